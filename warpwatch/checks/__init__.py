@@ -1,0 +1,1 @@
+"""Never report a time for a wrong answer."""

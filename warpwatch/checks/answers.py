@@ -1,0 +1,53 @@
+"""All that one call produced, copied so that the next call cannot change it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+
+from warpwatch.checks.reach import outputs
+from warpwatch.checks.state import Snapshot, keep, settle
+from warpwatch.checks.tolerance import TF32_RTOL, Tolerance, coarsest
+from warpwatch.definition import Case
+from warpwatch.engine.launch import Launch, seed
+
+Tensors = dict[str, torch.Tensor]
+
+_CALL_SEED = 2
+
+
+@dataclass(frozen=True)
+class Answer:
+    returned: Tensors
+    written: Tensors
+    """Those of the case's own tensors that the call changed."""
+    in_own_memory: bool
+    """It lies in tensors that set-up made, not in ones that the call allocated."""
+
+
+def answer(launch: Launch, start: Snapshot, own: Callable[[], Tensors]) -> Answer:
+    """Calls once, from `start` and with the same random numbers each time."""
+    start.restore()
+    if launch.reset:
+        launch.reset()
+    seed(_CALL_SEED)
+    value = launch.call()
+    settle()
+    returned = outputs(value)
+    return Answer(
+        {path: keep(tensor) for path, tensor in returned.items()},
+        {path: keep(tensor) for path, tensor in own().items() if start.has_changed(tensor)},
+        not returned or any(map(start.holds, returned.values())),
+    )
+
+
+def tolerance_for(case: Case, own: Tensors) -> Tolerance:
+    floor = coarsest(tensor.dtype for tensor in own.values())
+    if any(t.is_cuda and t.dtype == torch.float32 for t in own.values()) and _matmul_uses_tf32():
+        floor = max(floor, TF32_RTOL)
+    return Tolerance(case.rtol, case.atol, floor)
+
+
+def _matmul_uses_tf32() -> bool:
+    # Reading `allow_tf32` raises once this newer flag has been set; this one reflects both.
+    return bool(torch.backends.cuda.matmul.fp32_precision == "tf32")

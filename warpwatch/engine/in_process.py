@@ -1,0 +1,32 @@
+"""Both passes in the caller's process, for `ww.measure`."""
+
+from functools import cache
+
+import torch
+
+from warpwatch.definition import Case
+from warpwatch.engine.card import Card, has_gpu
+from warpwatch.engine.launch import generators_kept
+from warpwatch.engine.passes import Engine, Subject
+from warpwatch.engine.processor import Processor
+from warpwatch.records import Cache, Mode, Result
+
+
+@cache
+def _engine(gpu: int | None) -> Engine:
+    return Engine(Processor() if gpu is None else Card())
+
+
+def measure_here(case: Case, mode: Mode, cache: Cache) -> Result:
+    engine = _engine(torch.cuda.current_device() if has_gpu() else None)
+    subject = Subject(lambda: case, repeatable=False, mode=mode, cache=cache)
+    with generators_kept():
+        result = engine.first_pass(subject)
+        if isinstance(engine.device, Processor):
+            return result
+        engine.attach()
+        try:
+            return engine.second_pass(subject, result)
+        finally:
+            engine.device.synchronize()
+            engine.detach()

@@ -1,0 +1,69 @@
+"""Measuring only while the card is at its usual clock and has no other user."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol, TypeVar
+
+T = TypeVar("T")
+
+_ATTEMPTS = 3
+_CLOCK_TOLERANCE = 0.01
+_LONGEST_WAIT = 1.0
+_POLL_SECONDS = 0.005
+
+
+class Sensing(Protocol):
+    def throttles(self) -> list[str]: ...
+    def other_processes(self) -> int: ...
+
+
+@dataclass(frozen=True)
+class Reading:
+    clock: float
+    throttles: list[str]
+    other_processes: int
+
+
+def disturbance(reading: Reading, usual_clock: float) -> str | None:
+    """What, if anything, makes a time taken now unlike one taken on another night."""
+    if reading.other_processes:
+        return "another process was using the card"
+    if reading.clock < usual_clock * (1 - _CLOCK_TOLERANCE):
+        cause = f" ({', '.join(reading.throttles)})" if reading.throttles else ""
+        return f"the card's clock dropped{cause}"
+    return None
+
+
+class Watch:
+    def __init__(self, clock: Callable[[], float], sensors: Sensing) -> None:
+        self._clock, self._sensors = clock, sensors
+        self._usual = min(clock(), clock())
+        self._lasting: str | None = None
+        """A disturbance that waiting did not end. The next cells do not wait for it again."""
+
+    def undisturbed(self, measure: Callable[[], T]) -> tuple[T, str | None]:
+        """Measures, again if need be. Also gives the disturbance, if it stayed."""
+        for _ in range(_ATTEMPTS):
+            before = self._wait()
+            value = measure()
+            trouble = before or self._look()
+            if trouble is None or before:
+                break
+        return value, trouble
+
+    def _look(self) -> str | None:
+        reading = Reading(self._clock(), self._sensors.throttles(), self._sensors.other_processes())
+        if reading.clock > self._usual:
+            self._usual = max(self._usual, min(reading.clock, self._clock()))
+        return disturbance(reading, self._usual)
+
+    def _wait(self) -> str | None:
+        deadline = time.monotonic() + _LONGEST_WAIT
+        while (trouble := self._look()) not in (
+            None,
+            self._lasting,
+        ) and time.monotonic() < deadline:
+            time.sleep(_POLL_SECONDS)
+        self._lasting = trouble
+        return trouble

@@ -1,0 +1,1 @@
+"""The hardware and software that a result came from."""

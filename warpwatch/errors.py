@@ -1,0 +1,26 @@
+"""Errors that are shown to the user as a message, never as a traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+_CHOICES_SHOWN = 12
+
+
+class BadInput(ValueError):
+    """The user's spec, flags or benchmark file cannot be used as written."""
+
+
+class NoVerdict(RuntimeError):
+    """The input was fine, but there was nowhere to measure it or to store the results."""
+
+
+def unknown(kind: str, given: object, known: Iterable[str]) -> str:
+    """Says that `given` is no known `kind`, and names the nearest one or the choices."""
+    choices = list(dict.fromkeys(known))
+    complaint = f'unknown {kind} "{given}".'
+    if nearest := difflib.get_close_matches(str(given).lower(), choices, n=1):
+        return f'{complaint} Did you mean "{nearest[0]}"?'
+    if not choices:
+        return f"{complaint} There are none to choose from."
+    more = ", ..." if len(choices) > _CHOICES_SHOWN else "."
+    return f"{complaint} Choose from: {', '.join(choices[:_CHOICES_SHOWN])}{more}"

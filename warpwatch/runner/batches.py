@@ -1,0 +1,93 @@
+"""Seeing a batch through, with as many children as it takes. Every cell gets one result."""
+
+import socket
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+from warpwatch.records import Batch, Json, Result
+from warpwatch.runner.child import Child, Lost, Tell
+from warpwatch.runner.failures import at_place
+from warpwatch.runner.measuring import Progress, measure
+from warpwatch.runner.places import place_in_dump
+from warpwatch.wire import decode
+
+
+def run(batch: Batch, channel: socket.socket) -> Iterator[Json]:
+    progress = Progress(list(batch.cells))
+    while progress.waiting or progress.halfway:
+        with Child(partial(_work, batch, progress), channel) as child:
+            yield from _Follower(batch, progress, child).events()
+
+
+def _work(batch: Batch, progress: Progress, tell: Tell) -> None:
+    measure(batch, progress, tell)
+    tell({"event": "retired"})
+
+
+class _Follower:
+    def __init__(self, batch: Batch, progress: Progress, child: Child) -> None:
+        self._batch, self._progress, self._child = batch, progress, child
+        self._environment: dict[str, Json] = {}
+        self._position: int | None = None
+        self._has_begun = False
+
+    def events(self) -> Iterator[Json]:
+        try:
+            yield from self._follow()
+        except Lost as lost:
+            log = self._child.take_output()
+            reason = at_place(lost.reason, place_in_dump(log, self._batch.directory))
+            if self._position is not None:
+                yield self._report(self._position, Result(lost.status, reason, log=log), final=True)
+            elif not self._has_begun:
+                yield from self._fail_all(Result(lost.status, f"on start-up: {reason}", log=log))
+
+    def _follow(self) -> Iterator[Json]:
+        batch = self._batch
+        compiling = (
+            batch.compile_timeout,
+            f"set-up and the first call took over {batch.compile_timeout:g} s, the compile_timeout",
+        )
+        measuring = (batch.timeout, f"still running after {batch.timeout:g} s, the timeout")
+        (limit, overdue), since = compiling, time.monotonic()
+        while True:
+            message = self._child.receive(since + limit, overdue)
+            (limit, overdue), since = measuring, time.monotonic()
+            match message["event"]:
+                case "environment":
+                    self._environment = message["environment"]
+                    limit, overdue = compiling
+                case "cannot_start":
+                    result = decode(Result, message["result"])
+                    yield from self._fail_all(replace(result, log=self._child.take_output()))
+                case "begin":
+                    if not self._has_begun:
+                        self._child.take_output()  # What the import printed belongs to no cell.
+                    self._position, self._has_begun = message["position"], True
+                    yield message
+                case "compiling":
+                    limit, overdue = compiling
+                case "result":
+                    result = replace(
+                        decode(Result, message["result"]), log=self._child.take_output()
+                    )
+                    self._position = None
+                    yield self._report(message["position"], result, final=message["final"])
+                case "retired":
+                    return
+
+    def _fail_all(self, result: Result) -> Iterator[Json]:
+        for position in [*self._progress.halfway, *self._progress.waiting]:
+            yield self._report(position, result, final=True)
+
+    def _report(self, position: int, result: Result, *, final: bool) -> Json:
+        first = self._progress.halfway.get(position)
+        # Set-up runs in both passes, and usually prints the same.
+        log = first.log if first and result.status == "ok" else result.log
+        result = replace(result, log=log, environment=result.environment or self._environment)
+        self._progress.note(position, self._batch.cells[position], result, final=final)
+        if not final:
+            return {"event": "halfway", "position": position}
+        return {"event": "result", "position": position, "result": result}

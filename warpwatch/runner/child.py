@@ -1,0 +1,162 @@
+"""One forked child: starting it, hearing from it, and ending it."""
+
+import faulthandler
+import os
+import select
+import signal
+import socket
+import sys
+import time
+import traceback
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NoReturn
+
+from warpwatch.records import Json, Status
+from warpwatch.runner import processes
+from warpwatch.runner.output import FLOOD, Output
+from warpwatch.wire import Lines, encode
+
+Tell = Callable[[Json], None]
+
+_CHUNK = 2**16
+_POLL_SECONDS = 0.2
+_STACK_DUMP_SECONDS = 0.15
+
+
+class Lost(Exception):
+    """The child ended, or had to be ended, before its work was done."""
+
+    def __init__(self, status: Status, reason: str) -> None:
+        super().__init__(reason)
+        self.status, self.reason = status, reason
+
+
+class Child:
+    """Runs `work(tell)` in a fork. Use it in a `with` block.
+
+    `tell` waits until the parent asks for the next message. So the parent is idle while the child
+    measures, and everything printed is credited to the right cell.
+    """
+
+    def __init__(self, work: Callable[[Tell], None], channel: socket.socket) -> None:
+        self._channel = channel
+        self._link, childs_link = socket.socketpair()
+        self._printed, childs_output = os.pipe()
+        self._oom_kills = processes.oom_kills()
+        self._pid = os.fork()
+        if self._pid == 0:
+            # The server's reader still holds the socket, so `close` would leave it open.
+            os.close(channel.detach())
+            self._link.close()
+            os.close(self._printed)
+            _live(work, childs_link, childs_output)
+        childs_link.close()
+        os.close(childs_output)
+        os.set_blocking(self._printed, False)
+        self._open: list[socket.socket | int] = [channel, self._link, self._printed]
+        self._lines, self._output = Lines(), Output()
+        self._messages: deque[Json] = deque()
+        self._owes_reply = False
+
+    def __enter__(self) -> "Child":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._pid, signal.SIGKILL)
+        processes.end_descendants()
+        self._link.close()
+        os.close(self._printed)
+
+    def receive(self, deadline: float, overdue: str) -> Json:
+        """The next message. Raises `Lost`, with `overdue` as the reason if the deadline passes."""
+        if self._owes_reply:
+            with suppress(ConnectionError):
+                self._link.send(b".")
+        while not self._messages:
+            left = deadline - time.monotonic()
+            if left <= 0:
+                os.kill(self._pid, signal.SIGUSR1)
+                time.sleep(_STACK_DUMP_SECONDS)
+                raise Lost("timeout", overdue)
+            # Its own children may hold the link open, so the child's end is polled for too.
+            pause = _POLL_SECONDS if self._link in self._open else 0.005
+            ready = select.select(self._open, [], [], min(left, pause))[0]
+            if self._channel in ready:
+                raise ConnectionAbortedError  # In mid-request, only the worker's exit is heard.
+            self._read_output()
+            if self._output.size > FLOOD:
+                raise Lost("error", f"flooded its output: printed more than {FLOOD >> 20} MiB")
+            if self._link in ready:
+                self._read_link()
+            elif end := os.waitid(os.P_PID, self._pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+                raise self._explain(end)
+        self._owes_reply = True
+        return self._messages.popleft()
+
+    def take_output(self) -> str:
+        """What has been printed since the last time."""
+        self._read_output()
+        text, self._output = self._output.text(), Output()
+        return text
+
+    def _read_link(self) -> None:
+        try:
+            chunk = self._link.recv(_CHUNK)
+            self._messages += self._lines.feed(chunk)
+        except ConnectionError:
+            chunk = b""
+        except ValueError:
+            raise Lost("crashed", "wrote to a file descriptor that was not its own") from None
+        if not chunk:
+            self._open.remove(self._link)
+
+    def _read_output(self) -> None:
+        with suppress(BlockingIOError):
+            while self._printed in self._open and self._output.size <= FLOOD:
+                chunk = os.read(self._printed, _CHUNK)
+                self._output.add(chunk)
+                if not chunk:
+                    self._open.remove(self._printed)
+
+    def _explain(self, end: os.waitid_result) -> Lost:
+        if end.si_code == os.CLD_EXITED:
+            return Lost("crashed", f"the process exited with status {end.si_status}")
+        if end.si_status == signal.SIGKILL and processes.oom_kills() > self._oom_kills:
+            return Lost("out_of_memory", "the host ran out of memory and killed the process")
+        names = {int(known): known.name for known in signal.Signals}
+        name = names.get(end.si_status, f"signal {end.si_status}")
+        return Lost("crashed", f"killed by {name} ({signal.strsignal(end.si_status)})")
+
+
+def _live(work: Callable[[Tell], None], link: socket.socket, output: int) -> NoReturn:
+    own_pid = os.getpid()
+
+    def tell(message: Json) -> None:
+        if os.getpid() != own_pid:
+            os._exit(0)  # A benchmark forked, and this is the copy.
+        for stream in (sys.stdout, sys.stderr):
+            with suppress(Exception):
+                stream.flush()
+        link.sendall(encode(message))
+        link.recv(1)
+
+    status = 1
+    try:
+        os.setpgid(0, 0)
+        processes.die_with_parent()
+        processes.volunteer_for_oom_killer()
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        os.dup2(output, 1)
+        os.dup2(output, 2)
+        os.close(output)
+        faulthandler.enable(2, all_threads=False)
+        faulthandler.register(signal.SIGUSR1, 2)
+        work(tell)
+        status = 0
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        os._exit(status)

@@ -1,0 +1,104 @@
+"""Importing a benchmark file the way its author expects."""
+
+import hashlib
+import importlib
+import importlib.util
+import os
+import sys
+from pathlib import Path
+
+from warpwatch import axes, definition
+from warpwatch.definition import Benchmark
+from warpwatch.errors import BadInput
+from warpwatch.records import Listing
+from warpwatch.runner.places import is_users, place_of_error, show_place
+from warpwatch.suites import PREFIX, module_of
+
+
+def load(source: str, directory: str) -> list[Benchmark]:
+    """The benchmarks that the file's own top level declares, not those that it imports."""
+    os.chdir(directory)
+    # A cached module can outlive an edit made within a second, and would litter the user's tree.
+    sys.dont_write_bytecode = True
+    try:
+        if source.startswith(PREFIX):
+            file = importlib.import_module(module_of(source)).__file__
+        else:
+            file = source
+            _import_file(Path(source), directory)
+    except SyntaxError as error:
+        place = show_place(error.filename or source, error.lineno, directory)
+        raise BadInput(f"{place}: syntax error: {error.msg}. Mend that line.") from None
+    except (Exception, SystemExit) as error:
+        place = place_of_error(error, directory) or show_place(source, None, directory)
+        raise BadInput(f"{place}: {_import_complaint(error)}") from error
+    return [found for found in definition.declared if found.file == file]
+
+
+def listings(source: str, directory: str) -> list[Listing]:
+    before = set(sys.modules)
+    benchmarks = load(source, directory)
+    imported = (
+        vars(sys.modules[name])
+        for name in set(sys.modules) - before
+        if hasattr(sys.modules[name], "__dict__")
+    )
+    files = {
+        file
+        for module in imported
+        if isinstance(file := module.get("__file__"), str) and is_users(file)
+    }
+    source_hash = _hash(files | {found.file for found in benchmarks})
+    return [
+        Listing(
+            found.name,
+            source,
+            show_place(found.file, found.line, directory),
+            source_hash,
+            {name: axes.describe(values) for name, values in found.axes.items()},
+            found.modes,
+            found.versus,
+        )
+        for found in benchmarks
+    ]
+
+
+def _import_file(path: Path, directory: str) -> None:
+    root, parts = path.parent, [path.stem]
+    while (root / "__init__.py").is_file() and root.name.isidentifier():
+        parts.insert(0, root.name)
+        root = root.parent
+    sys.path[:0] = dict.fromkeys([str(path.parent), str(root)])
+    sys.path.append(directory)
+    if len(parts) > 1 and parts[0] not in sys.modules:
+        # A file may be named like its package; the package must win.
+        sys.path.insert(0, str(root))
+        importlib.import_module(".".join(parts[:-1]))
+        del sys.path[0]
+        if ".".join(parts) in sys.modules:
+            return
+    elif path.stem in sys.modules or "." in path.stem:
+        parts = [f"{path.stem.replace('.', '_')}_benchmark"]
+    else:
+        parts = [path.stem]
+    spec = importlib.util.spec_from_file_location(".".join(parts), path)
+    assert spec is not None and spec.loader is not None
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+
+
+def _import_complaint(error: BaseException) -> str:
+    if isinstance(error, BadInput):
+        return str(error)
+    if isinstance(error, ModuleNotFoundError):
+        return f"{error}. Install it for {sys.executable}, or put it beside the benchmark."
+    if isinstance(error, SystemExit):
+        return 'the file exits when imported. Put that under `if __name__ == "__main__":`.'
+    return f"importing it raised {type(error).__name__}: {error}"
+
+
+def _hash(files: set[str]) -> str:
+    """Of contents alone, so that it is the same in every checkout."""
+    sources = (Path(file) for file in files if file.endswith(".py") and os.path.isfile(file))
+    parts = sorted(hashlib.sha256(path.read_bytes()).digest() for path in sources)
+    return hashlib.sha256(b"".join(parts)).hexdigest()[:16]

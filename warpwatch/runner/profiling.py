@@ -1,0 +1,72 @@
+"""One cell's calls in this very process, for Nsight, a debugger or a Chrome trace."""
+
+import os
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import replace
+
+import torch
+
+from warpwatch.definition import Benchmark
+from warpwatch.engine.card import Card, has_gpu
+from warpwatch.engine.graphs import capture
+from warpwatch.engine.launch import eager, seed
+from warpwatch.engine.passes import NO_GRAPHS_ON_CPU, SEED, Unsupported
+from warpwatch.engine.processor import Processor
+from warpwatch.environment.flags import write_flags
+from warpwatch.records import FAILURES, Cell, Json, Result
+from warpwatch.runner.failures import diagnose
+from warpwatch.runner.loading import load
+
+
+def profile(
+    source: str, cell: Cell, flags: Mapping[str, Json], calls: int, trace: str | None
+) -> Result | None:
+    """Gives a result only if the cell cannot run here. A failure is raised, for a debugger."""
+    write_flags(flags)
+    benchmarks = {found.name: found for found in load(source, os.getcwd())}
+    write_flags(flags)
+    try:
+        _make_calls(benchmarks[cell.benchmark], cell, calls, trace)
+    except Exception as error:
+        result = diagnose(error, os.getcwd(), on_gpu=has_gpu(), context_error=None)
+        if result.status in FAILURES:
+            raise
+        return result
+    return None
+
+
+def _make_calls(benchmark: Benchmark, cell: Cell, calls: int, trace: str | None) -> None:
+    """Only the calls lie between cudaProfilerStart and Stop, each in an NVTX range."""
+    on_gpu = has_gpu()
+    if cell.mode == "cudagraph" and not on_gpu:
+        raise Unsupported(NO_GRAPHS_ON_CPU)
+    device = Card() if on_gpu else Processor()
+    with device.launching_as(cell.mode):
+        seed(SEED)
+        launch = eager(benchmark.set_up(cell.params, device.device))
+        launch.once()
+        if cell.mode == "cudagraph":
+            if launch.reset:
+                launch.reset()
+            captured = capture(launch.call)
+            launch = replace(launch, call=captured.graph.replay)
+        device.synchronize()
+        with ExitStack() as recording:
+            profiler = recording.enter_context(torch.profiler.profile()) if trace else None
+            if on_gpu:
+                recording.enter_context(torch.cuda.profiler.profile())
+            for _ in range(calls):
+                if launch.reset:
+                    launch.reset()
+                if cell.cache == "cold":
+                    device.flush()
+                device.synchronize()
+                with ExitStack() as ranges:
+                    ranges.enter_context(torch.profiler.record_function(cell.benchmark))
+                    if on_gpu:
+                        ranges.enter_context(torch.cuda.nvtx.range("warpwatch"))
+                    launch.call()
+                    device.synchronize()
+    if profiler and trace:
+        profiler.export_chrome_trace(trace)

@@ -1,0 +1,88 @@
+"""The requests that have one answer: what a file declares, and what this machine is."""
+
+import os
+import socket
+import time
+from collections.abc import Callable
+from functools import partial
+
+import torch
+
+from warpwatch.engine.card import Card
+from warpwatch.engine.cupti import Untrusted
+from warpwatch.engine.cupti_timer import CuptiTimer
+from warpwatch.engine.nvml import Sensors
+from warpwatch.environment.flags import read_flags
+from warpwatch.environment.machine import gpu_count, gpu_facts, host_facts
+from warpwatch.environment.variables import recorded_variables
+from warpwatch.errors import BadInput
+from warpwatch.records import Json
+from warpwatch.runner.child import Child, Lost, Tell
+from warpwatch.runner.loading import listings
+from warpwatch.runner.places import place_in_dump
+
+_DESCRIBE_SECONDS = 120
+
+
+def list_benchmarks(source: str, directory: str, timeout: float, channel: socket.socket) -> Json:
+    with Child(partial(_answer, partial(listings, source, directory)), channel) as child:
+        try:
+            return child.receive(time.monotonic() + timeout, f"it took over {timeout:g} s")
+        except Lost as lost:
+            place = place_in_dump(child.take_output(), directory) or source
+            advice = "Move that work into a benchmark's set-up."
+            return {
+                "event": "refused",
+                "reason": f"{place}: importing it failed: {lost.reason}. {advice}",
+            }
+
+
+def describe_machine(probe: bool, channel: socket.socket) -> Json:
+    with Child(partial(_answer, partial(_describe, probe)), channel) as child:
+        try:
+            return child.receive(time.monotonic() + _DESCRIBE_SECONDS, "CUDA did not answer")
+        except Lost as lost:
+            last_line = child.take_output().strip().rpartition("\n")[2]
+            return {
+                "event": "failed",
+                "reason": f"cannot query the devices: {lost.reason}. {last_line}",
+            }
+
+
+def _answer(question: Callable[[], Json], tell: Tell) -> None:
+    try:
+        tell({"event": "answer", "answer": question()})
+    except BadInput as error:
+        tell({"event": "refused", "reason": str(error)})
+
+
+def _describe(probe: bool) -> Json:
+    gpus = [gpu_facts(index) for index in range(gpu_count())]
+    shared = {
+        **host_facts(),
+        "flags": read_flags(),
+        "variables": recorded_variables(os.environ, ()),
+    }
+    return {
+        "environments": [{**facts, **shared} for facts in gpus or [gpu_facts(None)]],
+        "probes": [_probe(index) for index in range(len(gpus))] if probe else [],
+    }
+
+
+def _probe(index: int) -> Json:
+    """Tries out on one card what a measurement will need."""
+    torch.cuda.set_device(index)
+    card = Card()
+    sensors = Sensors(card.uuid)
+    try:
+        CuptiTimer(card).close()
+        no_cupti = None
+    except Untrusted as error:
+        no_cupti = str(error)
+    return {
+        "cupti_problem": no_cupti,
+        "nvml": sensors.available,
+        "sm_clock": card.clock(),
+        "throttles": sensors.throttles(),
+        "other_processes": sensors.other_processes(),
+    }

@@ -1,0 +1,63 @@
+"""The runner's main loop: one request at a time, each answered with events and then `done`."""
+
+import gc
+import importlib
+import json
+import os
+import signal
+import socket
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NoReturn
+
+from warpwatch.records import Batch, Json
+from warpwatch.runner.processes import adopt_orphans, end_descendants
+from warpwatch.wire import decode, encode
+
+
+def serve(channel_fd: int) -> NoReturn:
+    """Ends, with all its descendants, when the other end of the channel closes."""
+    channel = socket.socket(fileno=channel_fd)
+    channel.set_inheritable(False)
+    adopt_orphans()
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    # Ray starts its processes with SIGINT blocked, and that is inherited.
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    _import_once()
+    try:
+        with suppress(ConnectionError, SystemExit):
+            for line in channel.makefile("rb"):
+                for event in _answer(json.loads(line), channel):
+                    channel.sendall(encode(event))
+                channel.sendall(encode({"event": "done"}))
+    finally:
+        end_descendants()
+    os._exit(0)  # Tearing torch down takes most of a second.
+
+
+def _import_once() -> None:
+    """Does here what every child would otherwise repeat."""
+    import torch
+
+    importlib.import_module("warpwatch.runner.measuring")
+    for optional in ("pynvml", "triton", "triton.language"):
+        with suppress(ImportError):
+            importlib.import_module(optional)
+    if torch.version.cuda and os.environ.get("CUDA_VISIBLE_DEVICES") != "":
+        with suppress(ImportError, AttributeError):
+            # Hashes all of Triton's own files, for its cache key.
+            importlib.import_module("triton.runtime.cache").triton_key()
+    gc.freeze()
+
+
+def _answer(request: dict[str, Json], channel: socket.socket) -> Iterator[Json]:
+    from warpwatch.runner import batches, questions
+
+    match request:
+        case {"request": "measure", "batch": batch}:
+            yield from batches.run(decode(Batch, batch), channel)
+        case {"request": "list", "source": source, "directory": directory, "timeout": timeout}:
+            yield questions.list_benchmarks(source, directory, timeout, channel)
+        case {"request": "describe", "probe": probe}:
+            yield questions.describe_machine(probe, channel)

@@ -1,0 +1,45 @@
+"""Matrix products: square ones, and the thin ones of decoding."""
+
+import torch
+
+import warpwatch as ww
+from warpwatch.suites.kernels import choose
+from warpwatch.suites.kernels.matmul import matmul as triton_matmul
+
+# A CPU without half-precision instructions takes minutes over a larger product.
+_MOST_FLOPS_ON_CPU = 2**29
+
+
+@ww.benchmark(
+    name="gemm.matmul",
+    axes={
+        "mnk": [
+            (256, 256, 256),
+            (512, 512, 512),
+            (1024, 1024, 1024),
+            (2048, 2048, 2048),
+            (4096, 4096, 4096),
+            (16, 4096, 4096),
+            (128, 4096, 4096),
+            (128, 14336, 4096),
+        ],
+        "dtype": [torch.float16, torch.bfloat16],
+        "provider": ["torch", "triton"],
+    },
+)
+def matmul(
+    mnk: tuple[int, int, int], dtype: torch.dtype, provider: str, device: torch.device
+) -> ww.Case:
+    m, n, k = mnk
+    flops = 2 * m * n * k
+    if device.type == "cpu" and dtype.itemsize < 4 and flops > _MOST_FLOPS_ON_CPU:
+        raise ww.Skip("too large for a CPU in half precision")
+    a = torch.randn(m, k, dtype=dtype, device=device)
+    b = torch.randn(k, n, dtype=dtype, device=device)
+    return ww.Case(
+        choose(provider, {"torch": torch.mm, "triton": triton_matmul}),
+        args=(a, b),
+        reference=lambda a, b: a.float() @ b.float(),
+        flops=flops,
+        bytes=(m * k + k * n + m * n) * dtype.itemsize,
+    )

@@ -1,0 +1,35 @@
+"""A chain of small dependent operators, whose time goes on launches. CUDA graphs remove that."""
+
+import torch
+
+import warpwatch as ww
+from warpwatch.suites.kernels import choose, pointwise
+
+
+@ww.benchmark(
+    name="launch-chain.relax",
+    axes={"steps": [4, 16, 64], "n": [1024, 65536], "provider": ["torch", "triton"]},
+)
+def relax(steps: int, n: int, provider: str, device: torch.device) -> ww.Case:
+    """`x = sigmoid(x * gain + bias)`, repeated: three launches a step in torch, one in Triton."""
+    step = choose(provider, {"torch": _step, "triton": pointwise.relax})
+
+    def chain(x: torch.Tensor, gain: torch.Tensor, bias: torch.Tensor) -> torch.Tensor:
+        for _ in range(steps):
+            x = step(x, gain, bias)
+        return x
+
+    def reference(x: torch.Tensor, gain: torch.Tensor, bias: torch.Tensor) -> torch.Tensor:
+        x = x.double()
+        for _ in range(steps):
+            x = _step(x, gain, bias)
+        return x
+
+    # With |gain| under 4 each step contracts, so rounding does not build up.
+    gain = torch.rand(n, device=device) * 6 - 3
+    x, bias = (torch.randn(n, device=device) for _ in range(2))
+    return ww.Case(chain, args=(x, gain, bias), reference=reference)
+
+
+def _step(x: torch.Tensor, gain: torch.Tensor, bias: torch.Tensor) -> torch.Tensor:
+    return torch.sigmoid(x * gain + bias)

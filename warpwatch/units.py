@@ -1,0 +1,21 @@
+"""Values in base units, written for people."""
+
+_SCALES = {
+    "s": [(1.0, "s"), (1e-3, "ms"), (1e-6, "µs")],
+    "B": [(2.0**30, "GiB"), (2.0**20, "MiB"), (2.0**10, "KiB"), (1.0, "B")],
+    "B/s": [(1e9, "GB/s"), (1e6, "MB/s")],
+    "FLOP/s": [(1e12, "TFLOP/s"), (1e9, "GFLOP/s"), (1e6, "MFLOP/s")],
+}
+
+
+def show_quantity(value: float, unit: str) -> str:
+    """Three significant digits, in the largest unit that keeps the number at 1 or more."""
+    scales = _SCALES.get(unit, [(1.0, unit)])
+    size, name = next((scale for scale in scales if value >= scale[0] * 0.9995), scales[-1])
+    number = value / size
+    decimals = 0 if number >= 99.95 or name == "B" else 1 if number >= 9.995 else 2
+    return f"{number:.{decimals}f} {name}"
+
+
+def show_count(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
