@@ -1,0 +1,1 @@
+"""Specs, jobs and their dispatch, the SQL store and the command line."""

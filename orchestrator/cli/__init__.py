@@ -1,0 +1,44 @@
+"""The command line. A command imports what it needs when it runs, so that `--help` is quick."""
+
+from typing import Annotated
+
+import typer
+
+import warpwatch
+from warpwatch_orchestrator.cli import doctor, listing, profile, results, run
+
+app = typer.Typer(
+    help="Benchmark GPU kernels and CUDA graphs, and keep every result.",
+    epilog="To start: warpwatch run builtin:smoke",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command("run")(run.run)
+app.command("profile")(profile.profile)
+app.command("list")(listing.list_benchmarks)
+app.command("results")(results.results)
+app.command("doctor")(doctor.doctor)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"warpwatch {warpwatch.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Print the version."
+        ),
+    ] = False,
+) -> None: ...
+
+
+def main() -> None:
+    app(prog_name="warpwatch")

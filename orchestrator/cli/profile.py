@@ -1,0 +1,76 @@
+"""`warpwatch profile`: the one command that imports users' code into its own process."""
+
+import os
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from warpwatch.errors import BadInput, NoVerdict
+from warpwatch_orchestrator.cli import endings, options
+
+
+def profile(
+    target: Annotated[str, Argument(metavar="TARGET", help=options.TARGET_HELP)],
+    select: options.Select = None,
+    mode: options.Modes = None,
+    no_cudagraph: options.NoCudagraph = False,
+    cache: options.Caches = None,
+    variant: options.Variants = None,
+    axis: options.Axes = None,
+    calls: Annotated[
+        int, Option(min=1, max=1_000_000, metavar="N", help="How many calls to make.")
+    ] = 5,
+    trace: Annotated[
+        Path | None, Option(metavar="FILE", dir_okay=False, help="Write a Chrome trace here.")
+    ] = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Run one cell in this process, with no Ray: for Nsight, a debugger or a Chrome trace.
+
+    It is the first cell that the flags leave. Nothing is checked, timed or stored.
+    """
+    from warpwatch.axes import show_params
+    from warpwatch_orchestrator.jobs.steps import plan
+    from warpwatch_orchestrator.report.terminal import printable
+    from warpwatch_orchestrator.spec.request import Flags, assemble
+    from warpwatch_workers.runner_process import RunnerProcess
+
+    with endings.explained(as_json):
+        request = assemble([target], Flags(select, mode, no_cudagraph, cache, variant, axis))
+        if trace and not os.access(trace.absolute().parent, os.W_OK):
+            raise BadInput(
+                f"--trace: cannot write in {trace.absolute().parent}. Make that folder first."
+            )
+        with RunnerProcess(os.environ) as runner:
+            matrix = plan(request, runner).matrix
+        entry, cell = next(
+            (e, placed.cell) for e in matrix.entries for placed in matrix.cells(e, None)
+        )
+        name = printable(
+            " ".join(
+                filter(None, [cell.benchmark, show_params(cell.params), cell.mode, cell.cache])
+            )
+        )
+        if (total := sum(map(matrix.count, matrix.entries))) > 1:
+            print(
+                f"The first of {total:,} cells; -k, --axis and --mode choose another.",
+                file=sys.stderr,
+            )
+        chosen = request.spec.variants[cell.variant]
+        os.environ.update(chosen.env)  # Before torch is imported, which reads some of them once.
+
+        from warpwatch.runner import profiling
+
+        written = str(trace.absolute()) if trace else None
+        with redirect_stdout(sys.stderr if as_json else sys.stdout):
+            if refusal := profiling.profile(
+                entry.listing.source, cell, chosen.flags, calls, written
+            ):
+                raise NoVerdict(f"{name}: {refusal.status}: {refusal.reason}")
+    if as_json:
+        endings.print_json({"cell": cell, "calls": calls, "trace": written})
+    else:
+        print(f"{name}: {calls} calls made." + (f" The trace is in {trace}." if trace else ""))

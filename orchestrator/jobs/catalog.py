@@ -1,0 +1,51 @@
+"""Which benchmarks a request names."""
+
+import fnmatch
+import re
+from collections.abc import Callable
+
+from warpwatch import suites
+from warpwatch.errors import BadInput, unknown
+from warpwatch.records import Listing
+from warpwatch_orchestrator.spec.request import Request
+from warpwatch_orchestrator.spec.targets import Target
+
+_HOW_TO_DECLARE = "Decorate a function with @ww.benchmark."
+
+
+def gather(request: Request, list_source: Callable[[str], list[Listing]]) -> list[Listing]:
+    """All of them, before `select` has been applied."""
+    sources = dict.fromkeys(target.source for target in request.targets)
+    declared = {source: list_source(source) for source in sources}
+    chosen: dict[str, Listing] = {}
+    for target in request.targets:
+        siblings = [other for other in request.targets if other.folder == target.folder]
+        if target.folder and not any(declared[other.source] for other in siblings):
+            raise BadInput(f"{target.folder}: no file here declares a benchmark. {_HOW_TO_DECLARE}")
+        for listing in _wanted(target, declared[target.source]):
+            if (other := chosen.setdefault(listing.name, listing)) is not listing:
+                raise BadInput(
+                    f'{listing.place}: a benchmark named "{listing.name}" is also declared at '
+                    f"{other.place}. Their histories would mix: rename one, or give it name=."
+                )
+    return list(chosen.values())
+
+
+def is_selected(name: str, patterns: list[str]) -> bool:
+    """A pattern is a part of the name, or a glob for all of it. Case is ignored."""
+    return not patterns or any(
+        pattern.lower() in name.lower() or re.match(fnmatch.translate(pattern), name, re.IGNORECASE)
+        for pattern in patterns
+    )
+
+
+def _wanted(target: Target, listings: list[Listing]) -> list[Listing]:
+    if not listings and not target.folder:
+        raise BadInput(f"{target.source}: it declares no benchmark. {_HOW_TO_DECLARE}")
+    if target.name is None:
+        return listings
+    names = (target.name, f"{target.source.removeprefix(suites.PREFIX)}.{target.name}")
+    if found := [listing for listing in listings if listing.name in names]:
+        return found
+    complaint = unknown("benchmark", target.name, (listing.name for listing in listings))
+    raise BadInput(f"{target.source}: {complaint}")

@@ -1,0 +1,53 @@
+"""Which devices a job runs on."""
+
+import re
+from collections.abc import Sequence
+
+from warpwatch.errors import BadInput, NoVerdict
+from warpwatch.records import Device
+
+Gpus = int | list[int] | None
+"""How many to use, or which by index. None is all of them."""
+
+
+def matches(wanted: str, model: str) -> bool:
+    """By whole words, so that A10 is not an A100. `gpu` and `cuda` match every card."""
+    if wanted.lower() in ("gpu", "cuda"):
+        return not matches("cpu", model)
+    return re.search(rf"(?<![^\W_]){re.escape(wanted)}(?![^\W_])", model, re.IGNORECASE) is not None
+
+
+def parse_gpus(text: str | None) -> Gpus:
+    if text is None or text == "all":
+        return None
+    if not re.fullmatch(r"[0-9]{1,4}(,[0-9]{1,4})*,?", text):
+        raise BadInput(
+            f'--gpus: "{text}" is not a count (2), a list of indices (0,3 or 3,) or "all".'
+        )
+    return sorted({int(index) for index in text.split(",") if index}) if "," in text else int(text)
+
+
+def choose(available: Sequence[Device], wanted: Sequence[str], gpus: Gpus) -> list[int]:
+    """Positions in `available`. CPUs are used if they are asked for, or if no GPU is."""
+    cards = [position for position, device in enumerate(available) if device.is_gpu]
+    cpus = [position for position, device in enumerate(available) if not device.is_gpu]
+    needed = max(gpus) + 1 if isinstance(gpus, list) else gpus or 0
+    if needed > len(cards):
+        raise NoVerdict(
+            f"--gpus needs {needed} GPU{'s' * (needed > 1)}, and torch sees {len(cards)}."
+        )
+    if isinstance(gpus, list):
+        cards = [cards[index] for index in gpus]
+    if wanted:
+        cards = [p for p in cards if any(matches(name, available[p].model) for name in wanted)]
+    if isinstance(gpus, int):
+        cards = cards[:gpus]
+    if not wanted:
+        return cards or cpus
+    chosen = cards + [p for p in cpus if any(matches(name, available[p].model) for name in wanted)]
+    for name in wanted:
+        if not any(matches(name, available[position].model) for position in chosen):
+            models = ", ".join(dict.fromkeys(device.model for device in available))
+            limited = "" if gpus is None else " among those that --gpus allows"
+            raise NoVerdict(f'no worker has a device like "{name}"{limited}. There are: {models}.')
+    return chosen

@@ -1,0 +1,55 @@
+"""One job from start to end in this process."""
+
+import os
+import sys
+import tempfile
+from contextlib import ExitStack, redirect_stdout
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from warpwatch_orchestrator.jobs import provenance, steps
+from warpwatch_orchestrator.jobs.devices import parse_gpus
+from warpwatch_orchestrator.jobs.interrupts import Interrupts
+from warpwatch_orchestrator.jobs.progress import Progress
+from warpwatch_orchestrator.settings import read_settings, sqlite_url
+from warpwatch_orchestrator.spec.request import Request
+from warpwatch_orchestrator.store.database import open_database
+from warpwatch_orchestrator.store.ledger import close_abandoned_jobs
+from warpwatch_orchestrator.store.reading import JobReport, read_job
+from warpwatch_workers.runner_process import RunnerProcess
+
+
+@dataclass(frozen=True)
+class Choices:
+    """What is chosen for one run, and has no place in a spec."""
+
+    gpus: str | None = None
+    commit: str | None = None
+    branch: str | None = None
+    store: bool = True
+    with_attachments: bool = False
+
+
+def run_here(request: Request, choices: Choices, progress: Progress) -> JobReport:
+    settings, spec, gpus = read_settings(), request.spec, parse_gpus(choices.gpus)
+    source = provenance.discover(
+        provenance.home_of(request), choices.commit, choices.branch, spec.tracked_branch
+    )
+    with ExitStack() as stack:
+        stack.enter_context(redirect_stdout(sys.stderr))  # Ray prints, and --json must stay JSON.
+        url = settings.database_url
+        if not choices.store:
+            url = sqlite_url(Path(stack.enter_context(tempfile.TemporaryDirectory()), "job.db"))
+        with RunnerProcess(os.environ) as runner:
+            database = stack.enter_context(open_database(url))
+            close_abandoned_jobs(database)
+            plan = steps.plan(request, runner)
+            devices = steps.local_devices(runner, settings)
+        progress.say("starting workers")
+        interrupts = Interrupts()
+        interrupts.listen()
+        with steps.workers(settings, devices, spec.devices, gpus, interrupts) as members:
+            interrupts.listen()  # Ray has put in a handler of its own for SIGTERM.
+            job_id = steps.execute(database, plan, source, members, progress, interrupts)
+        report = read_job(database, job_id, with_attachments=choices.with_attachments)
+    return report if choices.store else replace(report, job=replace(report.job, id=None))

@@ -1,0 +1,23 @@
+"""Stopping a job in good order."""
+
+import signal
+
+
+class Interrupts:
+    """Turns Ctrl-C and SIGTERM into a flag, so that they never cut a write or a clean-up short."""
+
+    def __init__(self) -> None:
+        self._received = False
+
+    def __call__(self) -> bool:
+        return self._received
+
+    def listen(self) -> None:
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            if (
+                number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN
+            ):  # As under nohup.
+                signal.signal(number, self._receive)
+
+    def _receive(self, *_: object) -> None:
+        self._received = True

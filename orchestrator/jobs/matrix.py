@@ -1,0 +1,162 @@
+"""The cells that a spec expands to."""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from warpwatch.axes import interpret, show
+from warpwatch.definition import RESERVED_AXES
+from warpwatch.errors import BadInput, unknown
+from warpwatch.records import CACHES, MODES, PROVIDER, Cell, Json, Listing, Mode, canonical
+from warpwatch_orchestrator.jobs.catalog import is_selected
+from warpwatch_orchestrator.jobs.devices import matches
+from warpwatch_orchestrator.spec.request import Request
+
+MAX_CELLS = 1_000_000
+
+
+class Placed(NamedTuple):
+    cell: Cell
+    starts_group: bool
+    """A group is one shape's providers, variants, modes and cache states. It stays on one card."""
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One benchmark, with the spec applied to it."""
+
+    listing: Listing
+    axes: dict[str, list[Json]]
+    modes: list[Mode]
+    exclusions: list[dict[str, Json]]
+
+
+class Matrix:
+    """Raises `BadInput` if the spec does not fit the benchmarks, or gives too few or many cells."""
+
+    def __init__(self, request: Request, listings: list[Listing]) -> None:
+        self._request, self._spec = request, request.spec
+        self._check_names(listings)
+        chosen = [listing for listing in listings if is_selected(listing.name, self._spec.select)]
+        if not chosen:
+            names = (listing.name for listing in listings)
+            raise BadInput(
+                f"-k selects nothing: {unknown('benchmark', self._spec.select[0], names)}"
+            )
+        self.entries = [self._entry(listing) for listing in chosen]
+        self.check_on([None])
+
+    def cells(self, entry: Entry, model: str | None) -> Iterator[Placed]:
+        """With no `model`, exclusions that name a device do not apply."""
+        spec = self._spec
+        rules = [
+            {key: canonical(value) for key, value in rule.items() if key != "device"}
+            for rule in entry.exclusions
+            if "device" not in rule or (model and matches(show(rule["device"]), model))
+        ]
+        shape_axes = {name: values for name, values in entry.axes.items() if name != PROVIDER}
+        providers = [{PROVIDER: value} for value in entry.axes.get(PROVIDER, [])] or [{}]
+        for shape in itertools.product(*shape_axes.values()):
+            is_first = True
+            for provider in providers:
+                params = dict(zip(shape_axes, shape, strict=True)) | provider
+                for variant, mode, cache in itertools.product(
+                    spec.variants, entry.modes, spec.cache
+                ):
+                    cell = Cell(entry.listing.name, params, mode, cache, variant)
+                    if not any(_is_ruled_out(cell, rule) for rule in rules):
+                        yield Placed(cell, is_first)
+                        is_first = False
+
+    def count(self, entry: Entry) -> int:
+        return sum(1 for _ in self.cells(entry, None)) if entry.exclusions else self._size(entry)
+
+    def _size(self, entry: Entry) -> int:
+        others = (entry.modes, self._spec.cache, self._spec.variants)
+        return math.prod(map(len, (*entry.axes.values(), *others)))
+
+    def check_on(self, models: Sequence[str | None]) -> None:
+        total = len(models) * sum(map(self._size, self.entries))
+        if total > MAX_CELLS:
+            largest = max(self.entries, key=self._size).listing
+            raise BadInput(
+                f'{largest.place}: with "{largest.name}" the matrix has {total:,} cells, and a job '
+                f"may have {MAX_CELLS:,}. Narrow it with --axis or -k."
+            )
+        if total == 0:
+            listing = self.entries[0].listing
+            raise BadInput(
+                f'{listing.place}: the matrix is empty: "{listing.name}" runs only as '
+                f"{', '.join(listing.modes or ())}, and the job only as "
+                f"{', '.join(self._spec.modes)}. Add one of its modes with --mode."
+            )
+        if not any(next(self.cells(e, model), None) for e in self.entries for model in models):
+            raise BadInput(
+                f"{self._request.origin}exclude: it leaves the matrix empty. Drop a rule."
+            )
+
+    def _check_names(self, listings: list[Listing]) -> None:
+        request, spec = self._request, self._spec
+        axes = list(dict.fromkeys(name for listing in listings for name in listing.axes))
+        for name in spec.axes:
+            if name in RESERVED_AXES:
+                flag = "-k" if name == "benchmark" else f"--{name}"
+                raise BadInput(f'{request.origin_of_axis(name)}: "{name}" is no axis. Use {flag}.')
+            if name not in axes:
+                raise BadInput(f"{request.origin_of_axis(name)}: {unknown('axis', name, axes)}")
+        choices: dict[str, list[str]] = {"mode": [*MODES], "cache": [*CACHES]}
+        choices |= {
+            "benchmark": [listing.name for listing in listings],
+            "variant": request.variant_names,
+        }
+        for index, rule in enumerate(spec.exclude):
+            place = f"{request.origin}exclude[{index}]"
+            for key, value in rule.items():
+                if key not in (*axes, *RESERVED_AXES):
+                    raise BadInput(f"{place}: {unknown('axis', key, (*axes, *RESERVED_AXES))}")
+                if key in choices and show(value) not in choices[key]:
+                    raise BadInput(f"{place}: {unknown(key, show(value), choices[key])}")
+                if key in axes and not any(_meanings(value, listing, key) for listing in listings):
+                    having = next(listing for listing in listings if key in listing.axes)
+                    _interpret(value, having, key, f"{place}.{key}")
+
+    def _entry(self, listing: Listing) -> Entry:
+        axes = {name: axis.values for name, axis in listing.axes.items()}
+        for name in axes.keys() & self._spec.axes.keys():
+            origin = self._request.origin_of_axis(name)
+            values = (_interpret(value, listing, name, origin) for value in self._spec.axes[name])
+            axes[name] = list({canonical(value): value for value in values}.values())
+        exclusions = []
+        for rule in self._spec.exclude:
+            meant = {
+                key: [show(value)] if key in RESERVED_AXES else _meanings(value, listing, key)
+                for key, value in rule.items()
+            }
+            if all(meant.values()):
+                exclusions.append({key: value for key, (value,) in meant.items()})
+        modes = [mode for mode in self._spec.modes if mode in (listing.modes or MODES)]
+        return Entry(listing, axes, modes, exclusions)
+
+
+def _interpret(value: Json, listing: Listing, axis: str, origin: str) -> Json:
+    try:
+        return interpret(value, listing.axes[axis])
+    except BadInput as error:
+        raise BadInput(f'{origin}: for "{listing.name}", {error}') from None
+
+
+def _meanings(value: Json, listing: Listing, axis: str) -> list[Json]:
+    """One, or none if this benchmark has no such axis or the value cannot be on it."""
+    try:
+        return [interpret(value, listing.axes[axis])] if axis in listing.axes else []
+    except BadInput:
+        return []
+
+
+def _is_ruled_out(cell: Cell, rule: dict[str, str]) -> bool:
+    return all(
+        canonical(getattr(cell, key) if key in RESERVED_AXES else cell.params[key]) == value
+        for key, value in rule.items()
+    )

@@ -1,0 +1,198 @@
+"""One benchmark's table: a row for each shape, with providers and modes side by side."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from rich.cells import cell_len
+from rich.text import Text
+
+from warpwatch.axes import show
+from warpwatch.records import FAILURES, MODES, PROVIDER, Json, canonical
+from warpwatch.units import show_quantity
+from warpwatch_orchestrator.report.terminal import plain
+from warpwatch_orchestrator.store.reading import StoredResult
+
+_GAP = 2
+_SECTION_GAP = 4
+_NOTABLE = 1.05
+Labels = tuple[tuple[str, str], ...]
+ByMode = dict[str, StoredResult]
+
+
+@dataclass(frozen=True)
+class _Column:
+    heading: str
+    cells: list[Text]
+    left: bool = False
+
+    @property
+    def width(self) -> int:
+        return max(cell_len(self.heading), *(cell.cell_len for cell in self.cells))
+
+
+@dataclass(frozen=True)
+class _Section:
+    heading: str
+    columns: list[_Column]
+
+    @property
+    def width(self) -> int:
+        inner = sum(column.width for column in self.columns) + _GAP * (len(self.columns) - 1)
+        return max(inner, cell_len(self.heading))
+
+
+def comparison(results: Sequence[StoredResult], versus: Json, width: int) -> Iterator[Text]:
+    """Lines. Providers that do not fit beside each other go on in a block below."""
+    rows: dict[Labels, dict[str, ByMode]] = {}
+    names: dict[str, str] = {}
+    for result in results:
+        provider = canonical(result.params.get(PROVIDER))
+        rows.setdefault(_labels(result), {}).setdefault(provider, {})[result.mode] = result
+        if result.status == "ok" or result.status in FAILURES:
+            names[provider] = show(result.params.get(PROVIDER, ""))
+    rows = {labels: row for labels, row in rows.items() if _has_a_time(row)}
+    if not rows:
+        return
+    times = [name for name in ("gpu_time", "wall_time") if any(name in r.metrics for r in results)]
+    modes = [
+        m
+        for m in MODES
+        if any(r.mode == m and (r.metrics or r.status in FAILURES) for r in results)
+    ]
+    varying = [i for i, values in enumerate(zip(*rows, strict=True)) if len(set(values)) > 1]
+    first = next(iter(rows))
+    constant = [f"{name}={value}" for i, (name, value) in enumerate(first[:-2]) if i not in varying]
+    yield Text.assemble(plain(results[0].benchmark, "bold"), "  ", plain(" ".join(constant), "dim"))
+
+    labels = [
+        _Column(
+            first[i][0],
+            [plain("" if line else key[i][1]) for key in rows for line in range(len(times))],
+            left=True,
+        )
+        for i in varying
+    ]
+    labels.append(
+        _Column("", [plain(t.removesuffix("_time"), "dim") for _ in rows for t in times], left=True)
+    )
+    base = canonical(versus) if canonical(versus) in names else next(iter(names))
+    sections = [
+        _provider_section(list(rows.values()), provider, base, names, modes, times)
+        for provider in sorted(names, key=lambda provider: provider != base)
+    ]
+    block = [_Section("", labels)]
+    for section in sections:
+        if (
+            len(block) > 1
+            and sum(s.width + _SECTION_GAP for s in block) + section.width + _GAP > width
+        ):
+            yield from _lines(block)
+            block = block[:1]
+        block.append(section)
+    yield from _lines(block)
+
+
+def _labels(result: StoredResult) -> Labels:
+    """Variant and device come last: where they never vary, the job's heading has them."""
+    params = ((name, show(value)) for name, value in result.params.items() if name != PROVIDER)
+    return (
+        *params,
+        ("cache", result.cache),
+        ("variant", result.variant),
+        ("device", result.device),
+    )
+
+
+def _has_a_time(row: dict[str, ByMode]) -> bool:
+    return any(result.metrics for by_mode in row.values() for result in by_mode.values())
+
+
+def _provider_section(
+    rows: list[dict[str, ByMode]],
+    provider: str,
+    base: str,
+    names: dict[str, str],
+    modes: Sequence[str],
+    times: list[str],
+) -> _Section:
+    lines = [(row.get(provider, {}), row.get(base, {}), time) for row in rows for time in times]
+    columns = []
+    for mode in modes:
+        columns.append(_Column(mode, [_time(own.get(mode), time) for own, _, time in lines]))
+        if mode != modes[0]:
+            ratios = [_speed_up(own.get(modes[0]), own.get(mode), time) for own, _, time in lines]
+            columns.append(_Column(f"vs {modes[0]}", ratios))
+    if provider != base:
+        ratios = [
+            Text(" ").join(
+                _speed_up(other.get(mode), own.get(mode), time) or plain("-".rjust(5), "dim")
+                for mode in modes
+            )
+            for own, other, time in lines
+        ]
+        columns.append(_Column(f"vs {names[base]}", ratios))
+    rates = [_rate(own) if time == times[0] else Text() for own, _, time in lines]
+    if any(rates):
+        columns.append(_Column("best rate", rates))
+    return _Section(names[provider], columns)
+
+
+def _time(result: StoredResult | None, time: str) -> Text:
+    if result and time in result.metrics:
+        mark = "~" if result.disturbed else ""
+        return plain(
+            mark + show_quantity(result.metrics[time].value, "s"), "yellow" if mark else ""
+        )
+    return plain("failed", "red") if result and result.status in FAILURES else plain("-", "dim")
+
+
+def _speed_up(base: StoredResult | None, other: StoredResult | None, time: str) -> Text:
+    if not (base and other and time in base.metrics and time in other.metrics):
+        return Text()
+    if time == "gpu_time" and base.timer != other.timer:
+        return Text()
+    ratio = base.metrics[time].value / other.metrics[time].value
+    style = "green" if ratio >= _NOTABLE else "red" if ratio <= 1 / _NOTABLE else "dim"
+    decimals = 0 if ratio >= 99.95 else 1 if ratio >= 9.995 else 2
+    return plain(f"{ratio:.{decimals}f}×".rjust(5), style)
+
+
+def _rate(by_mode: ByMode) -> Text:
+    for name in ("throughput", "bandwidth"):
+        if rates := [result.metrics[name] for result in by_mode.values() if name in result.metrics]:
+            return plain(show_quantity(max(rate.value for rate in rates), rates[0].unit))
+    return Text()
+
+
+def _lines(block: list[_Section]) -> Iterator[Text]:
+    def line(parts: list[Text]) -> Text:
+        joined = Text(" " * _GAP) + Text(" " * _SECTION_GAP).join(parts)
+        joined.rstrip()
+        return joined
+
+    def across(section: _Section, texts: list[Text]) -> Text:
+        padded = [
+            _pad(text, column.width, column.left)
+            for text, column in zip(texts, section.columns, strict=True)
+        ]
+        return _pad(Text(" " * _GAP).join(padded), section.width, left=False)
+
+    def ruled(section: _Section) -> Text:
+        rule = (
+            "─" * max(section.width - cell_len(section.heading) - 1, 0) if section.heading else ""
+        )
+        title = Text.assemble(
+            plain(section.heading, "bold cyan"), (f" {rule}" if rule else "", "dim")
+        )
+        return _pad(title, section.width, left=True)
+
+    if any(section.heading for section in block):
+        yield line([ruled(section) for section in block])
+    yield line([across(s, [plain(column.heading, "dim") for column in s.columns]) for s in block])
+    for index in range(len(block[0].columns[0].cells)):
+        yield line([across(s, [column.cells[index] for column in s.columns]) for s in block])
+
+
+def _pad(text: Text, width: int, left: bool) -> Text:
+    space = Text(" " * max(width - text.cell_len, 0))
+    return Text.assemble(text, space) if left else Text.assemble(space, text)

@@ -1,0 +1,75 @@
+"""What `doctor` says about a machine."""
+
+import shutil
+from collections.abc import Iterator
+
+from rich.console import Console
+
+from warpwatch.axes import show_params
+from warpwatch.records import Json
+from warpwatch.units import show_quantity
+from warpwatch_orchestrator.report.terminal import grid, plain
+
+
+def findings(environments: list[Json], probes: list[Json]) -> Iterator[str]:
+    """What will limit or spoil measurements here."""
+    shared = environments[0]
+    if not shared["gpu"]:
+        if not shared["cuda"]:
+            cause = "This torch is built without CUDA"
+            cause += ", though an NVIDIA driver is installed" if shutil.which("nvidia-smi") else ""
+        else:
+            cause = "torch sees no GPU (check nvidia-smi and CUDA_VISIBLE_DEVICES)"
+        yield f"{cause}: eager cells are timed on the CPU, and the rest are unsupported."
+    if not shared["triton"]:
+        yield "Triton is not installed, and the built-in suites need it."
+    for index, probe in enumerate(probes):
+        if probe["cupti_problem"]:
+            yield f"GPU {index} gets a fallback timer and no kernel names: {probe['cupti_problem']}."
+        if not probe["nvml"]:
+            yield f"GPU {index}: NVML does not answer, so other users of it will go unnoticed."
+        if probe["other_processes"]:
+            yield f"GPU {index} has another process on it, so results will be marked disturbed."
+        if probe["throttles"]:
+            yield f"GPU {index} is being throttled: {', '.join(probe['throttles'])}."
+
+
+def print_machine(console: Console, document: Json) -> None:
+    shared, table = document["environments"][0], grid("left", "left")
+    rows = [
+        ("host", f"{shared['host']}, {shared['os']}"),
+        ("cpu", f"{shared['cpu']}, {shared['cpu_count']} cores"),
+    ]
+    for index, facts in enumerate(facts for facts in document["environments"] if facts["gpu"]):
+        parts = [
+            facts["gpu"],
+            f"capability {facts['compute_capability']}",
+            show_quantity(facts["gpu_memory"], "B"),
+        ]
+        parts += [f"{facts['power_limit']:.0f} W"] if facts["power_limit"] else []
+        rows.append((f"gpu {index}", ", ".join([*parts, facts["gpu_uuid"]])))
+    if shared["gpu"]:
+        rows.append(
+            ("driver", f"{shared['driver'] or 'unknown'}, runs CUDA {shared['driver_cuda']}")
+        )
+    else:
+        rows.append(("gpu", "none"))
+    rows += [
+        (name, shared[name] or "none")
+        for name in ("python", "torch", "triton", "cuda", "cudnn", "warpwatch")
+    ]
+    rows += [
+        ("arch list", " ".join(shared["arch_list"]) or "none"),
+        ("gencode flags", shared["gencode_flags"] or "none"),
+        ("variables", show_params(shared["variables"]) or "none that choose kernels"),
+        ("store", document["store"]),
+        ("ray", document["ray"] or "embedded, on loopback"),
+    ]
+    for name, value in rows:
+        table.add_row(plain(name, "dim"), plain(str(value)))
+    console.print(table)
+    console.print()
+    for finding in document["findings"]:
+        console.print(plain(finding, "yellow"), soft_wrap=True)
+    if not document["findings"]:
+        console.print(plain("Ready to measure.", "green"))

@@ -1,0 +1,117 @@
+"""Reading a spec file, with none of YAML's surprises.
+
+`no`, `3.10`, `1e3` and `2026-01-01` stay the text that was written; the schema and each axis
+then decide what they mean. A key given twice is an error.
+"""
+
+import codecs
+import json
+import re
+from pathlib import Path
+
+import yaml
+
+from warpwatch.errors import BadInput
+from warpwatch.records import Json
+
+MAX_BYTES = 2**18
+_MAX_VALUES = 100_000
+_MAX_DEPTH = 16
+_PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d{0,17})(\.\d+)?")
+_TEXT_KEYS = ("project", "benchmarks", "select", "devices", "tracked_branch")
+_BOMS = [(codecs.BOM_UTF32_LE, "utf-32"), (codecs.BOM_UTF32_BE, "utf-32")]
+_BOMS += [(codecs.BOM_UTF16_LE, "utf-16"), (codecs.BOM_UTF16_BE, "utf-16")]
+
+
+def read_document(path: Path) -> Json:
+    text = _read_text(path)
+    try:
+        if path.suffix.lower() == ".json":
+            json.loads(text, parse_int=str)
+            text = text.replace("\t", " ")  # Valid JSON has tabs only as spacing; YAML allows none.
+        if root := yaml.compose(text, Loader=yaml.SafeLoader):
+            return _Converter(path).convert(root, ())
+    except json.JSONDecodeError as error:
+        raise BadInput(f"{path}:{error.lineno}: not valid JSON: {error.msg}.") from None
+    except yaml.MarkedYAMLError as error:
+        line = f":{error.problem_mark.line + 1}" if error.problem_mark else ""
+        cause = ", ".join(filter(None, [error.context, error.problem]))
+        raise BadInput(f"{path}{line}: not valid YAML: {cause}.") from None
+    except yaml.YAMLError:
+        raise BadInput(f"{path}: it holds control characters. Save it as UTF-8 text.") from None
+    except RecursionError:
+        raise BadInput(f"{path}: values are nested more than {_MAX_DEPTH} deep.") from None
+    raise BadInput(f"{path}: it is empty. The least spec is `benchmarks: [builtin:smoke]`.")
+
+
+def _read_text(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise BadInput(f"{path}: cannot read it: {error.strerror}.") from None
+    if len(data) > MAX_BYTES:
+        raise BadInput(
+            f"{path}: a spec may have {MAX_BYTES >> 10} KiB. Put long axes in the benchmark."
+        )
+    try:
+        return data.decode(next((name for bom, name in _BOMS if data.startswith(bom)), "utf-8-sig"))
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise BadInput(f"{path}:{line}: not UTF-8 text. Save it as UTF-8.") from None
+
+
+class _Converter:
+    def __init__(self, path: Path) -> None:
+        self._path, self._values = path, 0
+
+    def convert(self, node: yaml.Node, keys: tuple[str, ...]) -> Json:
+        self._values += 1
+        if self._values > _MAX_VALUES:
+            raise self._refusal(node, f"it expands to more than {_MAX_VALUES:,} values")
+        if len(keys) > _MAX_DEPTH:
+            raise self._refusal(node, f"values are nested more than {_MAX_DEPTH} deep")
+        if isinstance(node, yaml.SequenceNode):
+            return [self.convert(item, (*keys, "")) for item in node.value]
+        if isinstance(node, yaml.MappingNode):
+            return self._mapping(node, keys)
+        assert isinstance(node, yaml.ScalarNode)
+        is_text = any(key in _TEXT_KEYS for key in keys[:1]) or keys[:3:2] == ("variants", "env")
+        return _text(node) if node.style else _plain(node.value, is_text)
+
+    def _mapping(self, node: yaml.MappingNode, keys: tuple[str, ...]) -> Json:
+        merged: dict[str, Json] = {}
+        own: dict[str, Json] = {}
+        for key, value in node.value:
+            if not isinstance(key, yaml.ScalarNode):
+                raise self._refusal(key, "a key must be a name")
+            if key.tag == "tag:yaml.org,2002:merge":
+                for part in value.value if isinstance(value, yaml.SequenceNode) else [value]:
+                    if not isinstance(part, yaml.MappingNode):
+                        raise self._refusal(key, "`<<` needs a mapping to merge")
+                    merged = self.convert(part, keys) | merged
+            elif (name := _text(key)) in own:
+                raise self._refusal(key, f'"{name}" is given twice. Keep one')
+            else:
+                own[name] = self.convert(value, (*keys, name))
+        return merged | own
+
+    def _refusal(self, node: yaml.Node, cause: str) -> BadInput:
+        return BadInput(f"{self._path}:{node.start_mark.line + 1}: {cause}.")
+
+
+def _text(node: yaml.ScalarNode) -> str:
+    """Joins the two escapes with which JSON writes a character past U+FFFF."""
+    return str(node.value).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def _plain(text: str, is_text: bool) -> Json:
+    if text in ("", "~", "null", "Null", "NULL"):
+        return None
+    if is_text:
+        return text
+    if text.lower() in ("true", "false"):
+        return text.lower() == "true"
+    if _PLAIN_NUMBER.fullmatch(text) and str(number := json.loads(text)) == text:
+        return number
+    return text

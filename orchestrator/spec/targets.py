@@ -1,0 +1,93 @@
+"""From targets, as a spec or a command names them, to the files to import."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from warpwatch import suites
+from warpwatch.errors import BadInput, unknown
+
+SPEC_SUFFIXES = (".yaml", ".yml", ".json")
+MAX_FILES = 1000
+_NOT_SEARCHED = {"__pycache__", "site-packages", "node_modules", "build"}
+_IMPORT = re.compile(rb"\bimport\b[^\n#]*\bwarpwatch\b|\bfrom\s+warpwatch\b|@\w+\.benchmark\b")
+
+
+@dataclass(frozen=True)
+class Target:
+    source: str
+    """An absolute path, or `builtin:NAME`."""
+    name: str | None = None
+    """The one benchmark wanted from it."""
+    folder: str | None = None
+    """The folder in which it was found, as that was written."""
+
+
+def is_spec(text: str) -> bool:
+    return text.lower().endswith(SPEC_SUFFIXES) and "::" not in text and not os.path.isdir(text)
+
+
+def resolve(text: str, base: Path) -> list[Target]:
+    written, separator, name = text.partition("::")
+    if separator and not name:
+        raise BadInput(f"{text}: a benchmark's name must follow `::`.")
+    if written.startswith(suites.PREFIX):
+        return [Target(suites.source_of(written), name or None)]
+    path = os.path.abspath(base / os.path.expanduser(written))
+    if not written or not os.path.exists(path):
+        raise BadInput(
+            f"{written or repr(written)}: no such file or folder.{_nearest(written, path)}"
+        )
+    if os.path.isdir(path):
+        if name:
+            raise BadInput(
+                f"{text}: `::NAME` follows a file. To pick from a folder, use -k {name}."
+            )
+        return [Target(file, folder=written) for file in _search(path, written)]
+    if not path.endswith(".py") or not os.path.isfile(path):
+        raise BadInput(
+            f"{written}: not a Python file. Specs end in .yaml or .json, and do not nest."
+        )
+    return [Target(path, name or None)]
+
+
+def _nearest(written: str, path: str) -> str:
+    if written.replace("_", "-") in suites.names():
+        return f' Did you mean "{suites.PREFIX}{written}"?'
+    folder, name = os.path.split(path)
+    siblings = os.listdir(folder) if os.access(folder, os.R_OK) and os.path.isdir(folder) else []
+    _, found, guess = unknown("file", name, siblings).partition(" Did you mean")
+    return found + guess if found else f" It was looked for in {folder}."
+
+
+def _search(top: str, written: str) -> list[str]:
+    """Only files that import warpwatch, so that a folder's other scripts are never run."""
+    files = []
+    for folder, folders, names in os.walk(top):
+        folders[:] = sorted(
+            name
+            for name in folders
+            if not name.startswith(".")
+            and name not in _NOT_SEARCHED
+            and not os.path.exists(os.path.join(folder, name, "pyvenv.cfg"))
+        )
+        for path in (Path(folder, name) for name in sorted(names)):
+            if path.suffix == ".py" and not path.name.startswith(".") and _uses_warpwatch(path):
+                files.append(str(path))
+        if len(files) > MAX_FILES:
+            raise BadInput(
+                f"{written}: more than {MAX_FILES:,} benchmark files. Name a smaller folder."
+            )
+    if not files:
+        raise BadInput(
+            f"{written}: no Python file here imports warpwatch, so there is nothing to run."
+        )
+    return files
+
+
+def _uses_warpwatch(path: Path) -> bool:
+    try:
+        return path.is_file() and _IMPORT.search(path.read_bytes()) is not None
+    except OSError as error:
+        raise BadInput(f"{path}: cannot read it: {error.strerror}.") from None

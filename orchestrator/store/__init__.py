@@ -1,0 +1,1 @@
+"""The SQL store. `ledger` makes every change of state; `reading` only reads."""

@@ -1,0 +1,57 @@
+"""Column types that hold the same values in SQLite and PostgreSQL."""
+
+import json
+import zlib
+from datetime import UTC, datetime
+
+from sqlalchemy import BigInteger, DateTime, Dialect, Integer, LargeBinary, Text, TypeDecorator
+
+from warpwatch.records import Json
+
+# SQLite numbers its rows by itself only for a key declared INTEGER, which it holds in 64 bits.
+BigId = BigInteger().with_variant(Integer(), "sqlite")
+
+
+class Prose(TypeDecorator[str]):
+    """Any text. PostgreSQL refuses NUL, and both refuse lone surrogates, so those are escaped."""
+
+    impl, cache_ok = Text, True
+
+    def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
+        return value and value.encode(errors="backslashreplace").decode().replace("\0", "\\x00")
+
+
+class Document(TypeDecorator[Json]):
+    """JSON, as text: PostgreSQL's own types would refuse an escaped NUL, or reorder keys."""
+
+    impl, cache_ok = Text, True
+
+    def process_bind_param(self, value: Json, dialect: Dialect) -> str:
+        return json.dumps(value, separators=(",", ":"), allow_nan=False)
+
+    def process_result_value(self, value: str | None, dialect: Dialect) -> Json:
+        return None if value is None else json.loads(value)
+
+
+class Packed(TypeDecorator[Json]):
+    """JSON, compressed with zlib."""
+
+    impl, cache_ok = LargeBinary, True
+
+    def process_bind_param(self, value: Json, dialect: Dialect) -> bytes:
+        return zlib.compress(json.dumps(value, separators=(",", ":")).encode())
+
+    def process_result_value(self, value: bytes | None, dialect: Dialect) -> Json:
+        return None if value is None else json.loads(zlib.decompress(value))
+
+
+class Moment(TypeDecorator[datetime]):
+    """A time in UTC."""
+
+    impl, cache_ok = DateTime, True
+
+    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and value.astimezone(UTC).replace(tzinfo=None)
+
+    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and value.replace(tzinfo=UTC)

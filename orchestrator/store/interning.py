@@ -1,0 +1,38 @@
+"""Finding the rows that many jobs share, and making those that are missing."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from sqlalchemy import Connection, Table, select
+from sqlalchemy.dialects import postgresql, sqlite
+
+Row = Mapping[str, Any]
+
+_CHUNK = 2000
+
+
+def intern(
+    connection: Connection, table: Table, key: Sequence[str], rows: Sequence[Row]
+) -> list[int]:
+    """The id of each row, by its unique `key`. The most selective column comes first in that."""
+    wanted = {tuple(row[name] for name in key): row for row in rows}
+    ids = _find(connection, table, key, list(wanted))
+    # Sorted, so that two transactions take their locks in the same order.
+    if missing := sorted(wanted.keys() - ids.keys()):
+        dialect = postgresql if connection.dialect.name == "postgresql" else sqlite
+        insert = dialect.insert(table).on_conflict_do_nothing()
+        connection.execute(insert, [wanted[values] for values in missing])
+        ids |= _find(connection, table, key, missing)
+    return [ids[tuple(row[name] for name in key)] for row in rows]
+
+
+def _find(
+    connection: Connection, table: Table, key: Sequence[str], wanted: list[tuple[Any, ...]]
+) -> dict[tuple[Any, ...], int]:
+    ids: dict[tuple[Any, ...], int] = {}
+    for start in range(0, len(wanted), _CHUNK):
+        columns = zip(key, zip(*wanted[start : start + _CHUNK], strict=True), strict=True)
+        query = select(table.c.id, *(table.c[name] for name in key))
+        query = query.where(*(table.c[name].in_(set(values)) for name, values in columns))
+        ids |= {tuple(row[1:]): row[0] for row in connection.execute(query)}
+    return ids

@@ -1,0 +1,98 @@
+"""Writing results, with their environments, series values, kernels and samples."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from sqlalchemy import Connection, insert
+
+from warpwatch.records import Result, digest
+from warpwatch_orchestrator.store import tables
+from warpwatch_orchestrator.store.interning import intern
+
+
+@dataclass(frozen=True)
+class Standing:
+    """Where a job's values go in their series."""
+
+    purpose: str
+    ordered_at: datetime
+    depth: int
+
+
+@dataclass(frozen=True)
+class Attempt:
+    cell_id: int
+    number: int
+    result: Result
+
+
+def record(
+    connection: Connection, job_id: int, standing: Standing, attempts: Sequence[Attempt]
+) -> list[int]:
+    """Gives the new results' ids."""
+    now = datetime.now(UTC)
+    found = [attempt.result for attempt in attempts]
+    environments = [{"digest": digest(r.environment, 12), "facts": r.environment} for r in found]
+    environment_ids = intern(connection, tables.environments, ["digest"], environments)
+    names = list({kernel.name for result in found for kernel in result.kernels})
+    name_rows = [{"digest": digest(name, 32), "name": name} for name in names]
+    name_ids = dict(
+        zip(names, intern(connection, tables.kernel_names, ["digest"], name_rows), strict=True)
+    )
+    rows = [
+        {
+            "job_id": job_id,
+            "cell_id": attempt.cell_id,
+            "environment_id": environment_id,
+            "attempt": attempt.number,
+            "purpose": standing.purpose,
+            "status": result.status,
+            "reason": result.reason,
+            "warnings": result.warnings,
+            "timer": result.timer,
+            "checked": result.checked,
+            "disturbed": result.disturbed,
+            "kernels": [[name_ids[k.name], k.count, k.time] for k in result.kernels],
+            "triton_configs": [vars(config) for config in result.triton_configs],
+            "measured_at": now,
+        }
+        for attempt, result, environment_id in zip(attempts, found, environment_ids, strict=True)
+    ]
+    inserted = insert(tables.results).returning(tables.results.c.cell_id, tables.results.c.id)
+    by_cell = {row.cell_id: row.id for row in connection.execute(inserted, rows)}
+    ids = [by_cell[attempt.cell_id] for attempt in attempts]
+    _record_points(connection, standing, now, dict(zip(ids, attempts, strict=True)))
+    attachments = [
+        {"result_id": result_id, "samples": result.samples, "log": result.log}
+        for result_id, result in zip(ids, found, strict=True)
+        if result.samples or result.log
+    ]
+    if attachments:
+        connection.execute(insert(tables.attachments), attachments)
+    return ids
+
+
+def _record_points(
+    connection: Connection, standing: Standing, now: datetime, attempts: dict[int, Attempt]
+) -> None:
+    values = [
+        (result_id, {"cell_id": attempt.cell_id, "metric": name, "unit": metric.unit}, metric)
+        for result_id, attempt in attempts.items()
+        for name, metric in attempt.result.metrics.items()
+    ]
+    series_ids = intern(
+        connection, tables.series, ["cell_id", "metric"], [row for _, row, _ in values]
+    )
+    points = [
+        {
+            "result_id": result_id,
+            "series_id": series_id,
+            "value": metric.value,
+            "margin": metric.margin,
+        }
+        | {"measured_at": now, **vars(standing)}
+        for (result_id, _, metric), series_id in zip(values, series_ids, strict=True)
+    ]
+    if points:
+        connection.execute(insert(tables.points), points)

@@ -1,0 +1,42 @@
+"""A host-wide lock on one device, so that two jobs never measure on it at once."""
+
+import fcntl
+import os
+from pathlib import Path
+
+# Not $TMPDIR, which differs between the users who share a card.
+_FOLDER = Path("/tmp")
+
+
+class DeviceLock:
+    """The kernel releases it when its holder dies."""
+
+    def __init__(self, device_id: str) -> None:
+        self._path = _FOLDER / f"warpwatch-{device_id}.lock"
+        self._descriptor: int | None = None
+
+    def try_acquire(self) -> bool:
+        if self._descriptor is None:
+            descriptor = self._open()
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                os.close(descriptor)
+                return False
+            self._descriptor = descriptor
+        return True
+
+    def release(self) -> None:
+        if self._descriptor is not None:
+            os.close(self._descriptor)
+            self._descriptor = None
+
+    def _open(self) -> int:
+        """Read-only, because `filelock` cannot open a lock that another user made in /tmp."""
+        flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+        try:
+            descriptor = os.open(self._path, flags | os.O_CREAT | os.O_EXCL)
+        except FileExistsError:
+            return os.open(self._path, flags)
+        os.fchmod(descriptor, 0o444)
+        return descriptor

@@ -1,0 +1,108 @@
+"""A runner, seen from the process that started it."""
+
+import os
+import select
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+import warpwatch
+from warpwatch.errors import BadInput, NoVerdict
+from warpwatch.records import Json, Listing
+from warpwatch.wire import Lines, decode, encode
+
+_BOOT = Path(warpwatch.__file__).parent / "runner" / "boot.py"
+_WITHHELD = ("WARPWATCH_DB", "WARPWATCH_TOKEN", "RAY_AUTH_TOKEN")
+_EXIT_SECONDS = 5
+
+
+class RunnerDied(NoVerdict):
+    pass
+
+
+class RunnerProcess:
+    def __init__(self, environ: Mapping[str, str], cores: Collection[int] = ()) -> None:
+        self._channel, theirs = socket.socketpair()
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115 (`close` closes it)
+        self._lines = Lines()
+        self._has_answered = False
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-u", _BOOT, str(theirs.fileno())],
+                env={name: value for name, value in environ.items() if name not in _WITHHELD},
+                stdin=subprocess.DEVNULL,
+                stdout=self._log,
+                stderr=self._log,
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,
+            )
+        if cores:
+            with suppress(OSError):
+                os.sched_setaffinity(self._process.pid, cores)
+
+    def __enter__(self) -> "RunnerProcess":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def send(self, request: Json) -> None:
+        with suppress(ConnectionError):  # `receive` tells why.
+            self._channel.sendall(encode(request))
+
+    def receive(self, timeout: float | None) -> list[Json]:
+        """The events that arrive first, or none if `timeout` passes."""
+        if not select.select([self._channel], [], [], timeout)[0]:
+            return []
+        with suppress(ConnectionError):
+            if chunk := self._channel.recv(2**20):
+                self._has_answered = True
+                return self._lines.feed(chunk)
+        status = self._process.wait()
+        self._log.seek(0)
+        last_line = self._log.read().decode(errors="replace").strip().rpartition("\n")[2]
+        if status < 0:
+            raise RunnerDied(f"the runner was killed by signal {-status}")
+        raise RunnerDied(f"the runner ended with status {status}: {last_line}".removesuffix(": "))
+
+    def listings(self, source: str, directory: str, timeout: float) -> list[Listing]:
+        request = {"request": "list", "source": source, "directory": directory, "timeout": timeout}
+        return decode(list[Listing], self._ask(request))
+
+    def describe(self, *, probe: bool = False) -> Json:
+        """`environments`, one for each visible GPU or else one for the CPU, and their `probes`."""
+        return self._ask({"request": "describe", "probe": probe})
+
+    def close(self) -> None:
+        """Ends the runner and all that it started."""
+        self._channel.close()
+        if self._has_answered:
+            with suppress(subprocess.TimeoutExpired):
+                self._process.wait(_EXIT_SECONDS)
+        if self._process.poll() != 0:
+            self._kill_session()
+        self._process.wait()
+        self._log.close()
+
+    def _ask(self, request: Json) -> Json:
+        self.send(request)
+        events: list[Json] = []
+        while len(events) < 2:
+            events += self.receive(None)
+        if events[0]["event"] == "answer":
+            return events[0]["answer"]
+        raise (BadInput if events[0]["event"] == "refused" else NoVerdict)(events[0]["reason"])
+
+    def _kill_session(self) -> None:
+        """For a runner that could not clean up. It led a session, and its descendants are in it."""
+        for pid in psutil.pids():
+            with suppress(OSError):
+                if os.getsid(pid) == self._process.pid:
+                    os.kill(pid, signal.SIGKILL)

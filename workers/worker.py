@@ -1,0 +1,136 @@
+"""The owner of one device. It is plain Python; `fleet` makes a Ray actor of it."""
+
+import os
+import time
+from dataclasses import dataclass, field
+
+from warpwatch.records import Batch, Device, Json, Result, canonical
+from warpwatch.wire import decode
+from warpwatch_workers.device_lock import DeviceLock
+from warpwatch_workers.runner_process import RunnerDied, RunnerProcess
+
+# Each holds a copy of torch. There is one for each set of variables, which torch reads once.
+_MOST_RUNNERS = 4
+# A runner's events wait in its socket meanwhile; it blocks only if they fill that.
+_GATHER_SECONDS = 0.2
+
+
+@dataclass
+class Report:
+    """What has happened since the last one."""
+
+    results: dict[int, Result] = field(default_factory=dict)
+    halfway: list[int] = field(default_factory=list)
+    current: int | None = None
+    waiting_for_device: bool = False
+    done: bool = False
+    """The batch is over. Any cell of it that has no result was not tried."""
+
+
+def cores_for(slot: int, slots: int, available: list[int]) -> list[int]:
+    """A worker's own cores, or none where there are too few. Two are left for everything else."""
+    each = (len(available) - 2) // slots
+    return available[2 + slot * each : 2 + (slot + 1) * each] if each >= 2 else []
+
+
+class Worker:
+    def __init__(self, slot: int, slots: int, gpu: bool, environ: dict[str, str] | None) -> None:
+        """`environ` is what benchmarks see in place of this process's own variables."""
+        self._environ = dict(os.environ if environ is None else environ)
+        if not gpu:
+            self._environ["CUDA_VISIBLE_DEVICES"] = ""
+        elif "CUDA_VISIBLE_DEVICES" in os.environ:
+            self._environ["CUDA_VISIBLE_DEVICES"] = os.environ["CUDA_VISIBLE_DEVICES"]
+        self._slot = slot
+        self._cores = cores_for(slot, slots, sorted(os.sched_getaffinity(0)))
+        self._runners: dict[str, RunnerProcess] = {}
+        self._batch: Batch | None = None
+        self._unanswered: set[int] = set()
+        self._current: int | None = None
+        self._has_begun = False
+        self._active: RunnerProcess | None = None
+        self._lock: DeviceLock | None = None
+        self._environment: dict[str, Json] = {}
+
+    def describe(self) -> tuple[Device, dict[str, Json]]:
+        """Call it before `start`."""
+        facts = self._environment = self._runner({}).describe()["environments"][0]
+        device = device_of(facts, self._slot)
+        self._lock = DeviceLock(device.id)
+        return device, facts
+
+    def start(self, batch: Batch) -> None:
+        self._batch, self._unanswered = batch, set(batch.cells)
+        self._current, self._has_begun = None, False
+
+    def poll(self) -> Report:
+        assert self._batch is not None and self._lock is not None
+        if self._active is None:
+            if not self._lock.try_acquire():
+                time.sleep(_GATHER_SECONDS)
+                return Report(waiting_for_device=True)
+            self._active = self._runner(self._batch.variant.env)
+            self._active.send({"request": "measure", "batch": self._batch})
+        report = self._gather(self._active, _GATHER_SECONDS)
+        if report.done:
+            self._batch = self._active = None
+            self._lock.release()
+        return report
+
+    def close(self) -> Report:
+        """Stops everything, and gives the results that were finished and not yet reported."""
+        report = self._gather(self._active, 0) if self._active else Report()
+        while self._runners:
+            self._runners.popitem()[1].close()
+        self._batch = self._active = None
+        if self._lock:
+            self._lock.release()
+        return report
+
+    def _gather(self, runner: RunnerProcess, seconds: float) -> Report:
+        report, deadline = Report(), time.monotonic() + seconds
+        try:
+            while not report.done:
+                for event in runner.receive(max(deadline - time.monotonic(), 0)):
+                    self._note(event, report)
+                if time.monotonic() >= deadline:
+                    break
+        except RunnerDied as error:
+            runner.close()
+            self._runners = {key: kept for key, kept in self._runners.items() if kept is not runner}
+            blamed = [self._current] if self._has_begun else self._unanswered
+            for position in self._unanswered.intersection(blamed):
+                report.results[position] = Result(
+                    "crashed", str(error), environment=self._environment
+                )
+            report.done = True
+        report.current = self._current
+        return report
+
+    def _note(self, event: Json, report: Report) -> None:
+        match event["event"]:
+            case "begin":
+                self._current, self._has_begun = event["position"], True
+            case "halfway":
+                report.halfway.append(event["position"])
+            case "result":
+                report.results[event["position"]] = decode(Result, event["result"])
+                self._unanswered.discard(event["position"])
+            case "done":
+                report.done = True
+
+    def _runner(self, variables: dict[str, str]) -> RunnerProcess:
+        key = canonical(variables)
+        runner = self._runners.pop(key, None) or RunnerProcess(
+            self._environ | variables, self._cores
+        )
+        self._runners[key] = runner
+        if len(self._runners) > _MOST_RUNNERS:
+            self._runners.pop(next(iter(self._runners))).close()
+        return runner
+
+
+def device_of(environment: dict[str, Json], slot: int = 0) -> Device:
+    if environment["gpu"]:
+        return Device(environment["gpu"], environment["gpu_uuid"], is_gpu=True)
+    return Device(f"CPU ({environment['cpu']})", f"cpu-{slot}", is_gpu=False)
