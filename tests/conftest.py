@@ -1,0 +1,117 @@
+import itertools
+import os
+import shutil
+import subprocess
+import textwrap
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from warpwatch.records import Batch, Cell, Variant
+from warpwatch_workers.worker import Worker
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
+settings.load_profile("seeded")
+
+PRELUDE = "import os, sys, time, torch\nimport warpwatch as ww\n"
+
+
+def pytest_collection_modifyitems(items):
+    needing = [item for item in items if item.get_closest_marker("gpu")]
+    if needing and not has_gpu():
+        for item in needing:
+            item.add_marker(
+                pytest.mark.skip(reason="needs an NVIDIA GPU and a CUDA build of torch")
+            )
+
+
+def has_gpu():
+    import torch
+
+    found = shutil.which("nvidia-smi") and subprocess.run(["nvidia-smi", "-L"], capture_output=True)
+    return bool(torch.version.cuda and found and b"GPU 0" in found.stdout)
+
+
+@pytest.fixture
+def write(tmp_path):
+    """Writes a file in the test's folder. A benchmark file gets two lines of imports first."""
+
+    def write(name, text):
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        text = textwrap.dedent(text).lstrip("\n")
+        path.write_text(PRELUDE + text if "@ww." in text else text)
+        return path
+
+    return write
+
+
+class Bench:
+    """A real worker, runner and children, without Ray or a store."""
+
+    def __init__(self, gpu):
+        self.worker = Worker(0, 1, gpu, None)
+        self.worker.describe()
+
+    def listings(self, source, directory=None):
+        return self.worker._runner({}).listings(
+            str(source), str(directory or folder_of(source)), 60
+        )
+
+    def batch(
+        self, source, modes=("eager",), caches=("cold",), timeout=60, compile_timeout=120, **variant
+    ):
+        cells = [
+            Cell(found.name, dict(zip(found.axes, values, strict=True)), mode, cache, "default")
+            for found in self.listings(source)
+            for values in itertools.product(*(axis.values for axis in found.axes.values()))
+            for mode in modes
+            if mode in (found.modes or modes)
+            for cache in caches
+        ]
+        cells = dict(enumerate(cells))
+        return Batch(
+            str(source), folder_of(source), Variant(**variant), cells, timeout, compile_timeout
+        )
+
+    def run(self, source, **options):
+        """Results by name. The name has the params, mode and cache too, where those vary."""
+        batch, results = self.batch(source, **options), {}
+        while left := {p: cell for p, cell in batch.cells.items() if p not in results}:
+            self.worker.start(Batch(**{**vars(batch), "cells": left}))
+            while True:
+                report = self.worker.poll()
+                assert not results.keys() & report.results.keys()
+                results |= report.results
+                if report.done:
+                    break
+        varying = [key for key in ("mode", "cache") if len(options.get(key + "s", "x")) > 1]
+        return {
+            " ".join(
+                [
+                    cell.benchmark,
+                    *map(str, cell.params.values()),
+                    *(getattr(cell, k) for k in varying),
+                ]
+            ): results[p]
+            for p, cell in batch.cells.items()
+        }
+
+
+def folder_of(source):
+    return str(source.parent) if isinstance(source, Path) else os.getcwd()
+
+
+@pytest.fixture(scope="session")
+def cpu():
+    bench = Bench(gpu=False)
+    yield bench
+    bench.worker.close()
+
+
+@pytest.fixture(scope="session")
+def gpu():
+    bench = Bench(gpu=True)
+    yield bench
+    bench.worker.close()

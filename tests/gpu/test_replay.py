@@ -1,0 +1,37 @@
+from pathlib import Path
+
+import pytest
+
+pytestmark = pytest.mark.gpu
+
+
+@pytest.fixture(scope="module")
+def results(gpu):
+    return gpu.run(Path(__file__).with_name("cases") / "replays.py", modes=("eager", "cudagraph"))
+
+
+def test_a_kernel_left_out_of_the_capture_cannot_pass_on_stale_output(results):
+    bad = {name: result.status for name, result in results.items() if name.startswith("bad")}
+    assert len(bad) == 8
+    assert bad == {name: "ok" if name.endswith("eager") else "wrong_result" for name in bad}
+    assert "on fresh inputs" in results["bad_left_out cudagraph"].reason
+    assert not results["bad_left_out cudagraph"].metrics
+
+
+def test_an_empty_graph_is_a_failed_capture(results):
+    assert results["empty cudagraph"].status == "capture_failed"
+    assert "the graph is empty" in results["empty cudagraph"].reason
+
+
+def test_in_place_stateful_random_and_index_kernels_pass(results):
+    good = {name: result for name, result in results.items() if name.startswith("good")}
+    assert len(good) == 24
+    assert {name: (r.reason, r.log) for name, r in good.items() if r.status != "ok"} == {}
+    assert [name for name, r in good.items() if not r.checked and "training" not in name] == []
+    assert [w for r in good.values() for w in r.warnings if "not checked" in w] == []
+
+
+def test_a_call_that_never_repeats_itself_is_timed_but_not_called_checked(results):
+    result = results["host_counter cudagraph"]
+    assert (result.status, result.checked) == ("ok", False)
+    assert "replay was not checked: output differs between two eager calls" in result.warnings
