@@ -155,7 +155,7 @@ def _axis_values(axis: object, given: object) -> list[Any]:
         raise BadInput(f"the axis {axis!r} must be named like a Python parameter.")
     if axis in RESERVED_AXES:
         raise BadInput(f'no axis may be called "{axis}": results use that name. Rename it.')
-    if isinstance(given, str | bytes | Mapping) or not isinstance(given, Iterable):
+    if isinstance(given, str | bytes) or not isinstance(given, Iterable):
         raise BadInput(f'axis "{axis}" needs a list of values, such as [{given!r}].')
     values = list(itertools.islice(given, MAX_AXIS_VALUES + 1))
     if not 0 < len(values) <= MAX_AXIS_VALUES:

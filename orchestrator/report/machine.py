@@ -25,9 +25,9 @@ def findings(environments: list[Json], probes: list[Json]) -> Iterator[str]:
         yield "Triton is not installed, and the built-in suites need it."
     for index, probe in enumerate(probes):
         if probe["cupti_problem"]:
-            yield f"GPU {index} gets a fallback timer and no kernel names: {probe['cupti_problem']}."
+            yield f"GPU {index} gets a fallback timer: {probe['cupti_problem']}."
         if not probe["nvml"]:
-            yield f"GPU {index}: NVML does not answer, so other users of it will go unnoticed."
+            yield f"GPU {index}: NVML does not answer, so its other users go unnoticed."
         if probe["other_processes"]:
             yield f"GPU {index} has another process on it, so results will be marked disturbed."
         if probe["throttles"]:

@@ -14,6 +14,7 @@ FLUSH, BEGIN, END, SPIN = (f"warpwatch_{name}" for name in ("flush", "begin", "e
 # Reading leaves clean lines, so the timed call pays for no write-back. Reading only twice the
 # L2's size leaves some of the call's data behind, and how much differs between processes.
 _FLUSH_TIMES_L2 = 4
+_CACHE_LINE = 128
 _FLUSH_THREADS = 512
 _PROBE_SECONDS = 40e-6
 
@@ -37,7 +38,7 @@ class Card:
         self._flush = self._module.bind(
             FLUSH,
             driver.allocate_zeros(size),
-            size // 16,
+            size // _CACHE_LINE,
             blocks=resident // _FLUSH_THREADS,
             threads=_FLUSH_THREADS,
         )

@@ -15,7 +15,7 @@ from warpwatch.engine.stopping import Rule, Timing, sample
 from warpwatch.records import Cache, Kernel
 
 NAME = "cupti"
-_RULE = Rule(precision=0.0035, budget=0.0085, enough=12, tick=32e-9)
+_RULE = Rule(precision=0.002, budget=0.009, enough=12, tick=32e-9)
 _PROOF_SECONDS = (100e-6, 600e-6)
 _MAX_KERNELS = 200
 _MAX_NAME = 1000

@@ -8,7 +8,7 @@ from typing import Protocol, TypeVar
 T = TypeVar("T")
 
 _ATTEMPTS = 3
-_CLOCK_TOLERANCE = 0.01
+_CLOCK_TOLERANCE = 0.0075
 _LONGEST_WAIT = 1.0
 _POLL_SECONDS = 0.005
 
