@@ -1,0 +1,136 @@
+"""Whole jobs, through Ray and SQLite: their speed, their order, and their memory."""
+
+import os
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import plain_loop
+import psutil
+import pynvml
+from harness import isolated, print_table
+
+from warpwatch.records import Result, canonical
+from warpwatch_orchestrator.jobs import steps
+from warpwatch_orchestrator.jobs.progress import Progress
+from warpwatch_orchestrator.jobs.provenance import Provenance
+from warpwatch_orchestrator.settings import Settings, sqlite_url
+from warpwatch_orchestrator.spec.request import Flags, assemble
+from warpwatch_orchestrator.store.database import open_database
+from warpwatch_orchestrator.store.reading import JobReport, read_job
+from warpwatch_workers.runner_process import RunnerProcess
+
+_HERE = Path(__file__).parent
+_MIB = 2**20
+Run = Callable[[str, bool, Progress], tuple[JobReport, float]]
+
+
+def main(parts: list[str]) -> None:
+    settings, ours = Settings(ray=None), None
+    with RunnerProcess(os.environ) as runner, tempfile.TemporaryDirectory() as folder:
+
+        def plan(file: str) -> steps.Plan:
+            return steps.plan(assemble([str(_HERE / file)], Flags()), runner)
+
+        devices = steps.local_devices(runner, settings)
+        with (
+            open_database(sqlite_url(Path(folder, "timers.db"))) as database,
+            steps.workers(settings, devices, [], 1) as members,
+        ):
+
+            def run(file: str, backwards: bool, progress: Progress) -> tuple[JobReport, float]:
+                started = time.perf_counter()
+                job = plan(file)
+                if backwards:
+                    job.matrix.entries = [
+                        replace(
+                            e, axes={k: v[::-1] for k, v in e.axes.items()}, modes=e.modes[::-1]
+                        )
+                        for e in reversed(job.matrix.entries)
+                    ]
+                job_id = steps.execute(database, job, Provenance(), members, progress)
+                seconds = time.perf_counter() - started
+                report = read_job(database, job_id)
+                print(
+                    f"\n{file}: {seconds:.1f} s,",
+                    dict(Counter((r.status, *r.warnings) for r in report.results)),
+                )
+                return report, seconds
+
+            if "matrix" in parts:
+                ours = _both_ways(run)
+            if "memory" in parts:
+                _memory(run, members[0].device.id)
+        matrix = plan("thousand.py").matrix
+    if "loop" in parts:
+        cells = [placed.cell for entry in matrix.entries for placed in matrix.cells(entry, None)]
+        theirs = isolated(plain_loop.run, str(_HERE / "thousand.py"), os.getcwd(), cells)
+        ratio = f", {theirs / ours:.2f}× warpwatch's {ours:.1f} s" if ours else ""
+        print(f"\nThe plain loop over the same {len(cells):,} cells: {theirs:.1f} s{ratio}")
+
+
+def _both_ways(run: Run) -> float:
+    """Gives the second run's seconds; the first also fills Triton's cache, for the peer too."""
+    backwards, _ = run("thousand.py", True, Progress())
+    forwards, seconds = run("thousand.py", False, Progress())
+    one, other = (
+        {
+            canonical([r.benchmark, r.params, r.mode]): r.metrics["gpu_time"].value
+            for r in report.results
+        }
+        for report in (forwards, backwards)
+    )
+    rows = []
+    for title, low, high in [
+        ("all", 0, 1),
+        ("under 3 µs", 0, 3e-6),
+        ("3 to 10 µs", 3e-6, 1e-5),
+        ("10 µs and more", 1e-5, 1),
+    ]:
+        gaps = [abs(other[key] / value - 1) for key, value in one.items() if low <= value < high]
+        shares = (
+            f"{sum(gap <= limit for gap in gaps) / max(len(gaps), 1):.1%}" for limit in (0.01, 0.02)
+        )
+        rows.append([title, len(gaps), *shares, f"{max(gaps, default=0):.1%}"])
+    print_table(
+        "gpu_time, backwards against forwards",
+        ["cells", "count", "within 1%", "within 2%", "worst"],
+        rows,
+    )
+    return seconds
+
+
+class _MemoryLog(Progress):
+    """The most that was in use during each 2,000 cells."""
+
+    def __init__(self, uuid: str) -> None:
+        pynvml.nvmlInit()
+        self._card = pynvml.nvmlDeviceGetHandleByUUID(uuid)
+        self._done, self._looked = 0, 0.0
+        self.peaks: dict[int, list[int]] = {}
+
+    def finished(self, results: Mapping[int, Result]) -> None:
+        if time.monotonic() - self._looked > 1:
+            this, others = psutil.Process(), 0
+            for process in this.children(recursive=True):
+                with suppress(psutil.Error):
+                    others += process.memory_info().rss
+            now = [this.memory_info().rss, others, pynvml.nvmlDeviceGetMemoryInfo(self._card).used]
+            stretch = (self._done // 2000 + 1) * 2000
+            self.peaks[stretch] = list(map(max, now, self.peaks.get(stretch, now)))
+            self._looked = time.monotonic()
+        self._done += len(results)
+
+
+def _memory(run: Run, uuid: str) -> None:
+    log = _MemoryLog(uuid)
+    run("ten_thousand.py", False, log)
+    print_table(
+        "Peak memory, MiB",
+        ["up to cell", "dispatcher", "Ray, worker, runners and children", "card"],
+        ([f"{cell:,}", *(size // _MIB for size in sizes)] for cell, sizes in log.peaks.items()),
+    )

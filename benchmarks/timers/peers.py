@@ -1,0 +1,108 @@
+"""Each timer at its own defaults. All give, for each kernel, its seconds and the seconds spent."""
+
+import json
+import statistics
+import tempfile
+import time
+from collections.abc import Callable, Iterable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import kernels
+import torch
+import triton.testing
+
+from warpwatch.engine.card import Card
+from warpwatch.engine.launch import eager
+from warpwatch.engine.passes import Engine
+from warpwatch.engine.placement import Placement
+from warpwatch.records import Metric, Result
+
+Readings = dict[str, tuple[float, float]]
+
+# nvbench would go on for 15 s. Stopping it sooner can only understate what it costs.
+NVBENCH_TIMEOUT = 2
+# Lets the card recover from the timer before, so that none is charged for another's heat.
+_REST_SECONDS = 0.1
+
+
+def _each(names: Iterable[str], repeats: int, timer: Callable[[Any], float]) -> Readings:
+    readings = {}
+    for name in names:
+        case = kernels.set_up(name)
+        eager(case).call()
+        torch.cuda.synchronize()
+        values, costs = [], []
+        for _ in range(repeats):
+            time.sleep(_REST_SECONDS)
+            started = time.perf_counter()
+            values.append(timer(case))
+            costs.append(time.perf_counter() - started)
+        readings[name] = statistics.median(values), statistics.median(costs)
+    return readings
+
+
+def warpwatch(names: Iterable[str], repeats: int) -> Readings:
+    """All that a job does for `gpu_time` once a cell is warm, the watch on the card included."""
+    card = Card()
+    engine = Engine(card, Placement(card))
+    engine.attach()
+    first = Result("ok", metrics={"wall_time": Metric(1e-3, "s")})
+
+    def timer(case: Any) -> float:
+        result = engine.add_gpu_time(first, case, eager(case), "eager", "cold")
+        assert result.timer == "cupti", result.warnings
+        return result.metrics["gpu_time"].value
+
+    return _each(names, repeats, timer)
+
+
+def do_bench(names: Iterable[str], repeats: int) -> Readings:
+    bench = partial(triton.testing.do_bench, return_mode="median")
+    return _each(names, repeats, lambda case: bench(eager(case).call) / 1e3)
+
+
+def do_bench_cudagraph(names: Iterable[str], repeats: int) -> Readings:
+    bench = partial(triton.testing.do_bench_cudagraph, return_mode="median")
+    return _each(names, repeats, lambda case: bench(eager(case).call) / 1e3)
+
+
+def inductor(names: Iterable[str], repeats: int) -> Readings:
+    from torch._inductor.runtime.benchmarking import InductorBenchmarker
+
+    bench = InductorBenchmarker().benchmark_gpu
+    return _each(names, repeats, lambda case: bench(eager(case).call) / 1e3)
+
+
+def nvbench(names: Iterable[str], repeats: int) -> Readings:
+    """Once for each kernel, whatever `repeats` is."""
+    import cuda.bench
+
+    names = list(names)
+
+    def run(state: Any) -> None:
+        call = eager(kernels.set_up(names[state.get_int64("kernel")])).call
+        call()
+        torch.cuda.synchronize()
+
+        def launch(context: Any) -> None:
+            with torch.cuda.stream(torch.cuda.ExternalStream(context.get_stream().addressof())):
+                call()
+
+        state.exec(launch, batched=False)
+
+    cuda.bench.register(run).add_int64_axis("kernel", range(len(names)))
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "nvbench.json")
+        options = ["--json", str(path), "--quiet", "--timeout", str(NVBENCH_TIMEOUT)]
+        cuda.bench.run_all_benchmarks(["nvbench", *options])
+        states = json.loads(path.read_text())["benchmarks"][0]["states"]
+
+    def summary(state: Any, tag: str) -> float:
+        return next(float(s["data"][0]["value"]) for s in state["summaries"] if s["tag"] == tag)
+
+    return {
+        name: (summary(state, "nv/cold/time/gpu/median"), summary(state, "nv/cold/walltime"))
+        for name, state in zip(names, states, strict=True)
+    }
