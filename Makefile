@@ -1,0 +1,29 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+LINKED := workers orchestrator migrations
+
+.PHONY: run test lint install
+
+run: $(INSTALLED)
+	@$(BIN)/warpwatch run builtin:smoke
+
+test: $(INSTALLED)
+	$(BIN)/pytest
+
+# mypy finds packages by their folders' names, so it is given links under the installed ones.
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	mkdir -p build/packages
+	for name in $(LINKED); do ln -sfn ../../$$name build/packages/warpwatch_$$name; done
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+install: $(INSTALLED)
+
+$(INSTALLED): pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("warpwatch needs Python 3.11 or later: make PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable '.[dev]'
+	@touch $@
