@@ -29,6 +29,7 @@ _COMMON_DTYPES = ["float16", "bfloat16", "float32", "float64", "int8", "int32", 
 _WORDS = {"none": None, "null": None, "true": True, "false": False}
 _NUMBER = re.compile(r"[-+]?(\d[\d_]*\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
+_INFINITIES = ("inf", "-inf")  # JSON has no number for them.
 _MAX_TEXT = 400
 
 
@@ -83,6 +84,8 @@ def from_json(given: Json, declared: Sequence[object]) -> Any:
         return {key: from_json(item, parts) for key, item in given.items()}
     if isinstance(given, str) and _DTYPE.fullmatch(given) and any(map(_is_dtype, declared)):
         return getattr(sys.modules["torch"], given)
+    if given in _INFINITIES and any(isinstance(value, float) for value in declared):
+        return float(given)
     return given
 
 
@@ -104,9 +107,18 @@ def _conform(given: Json, examples: list[Json], holds_dtypes: bool) -> Json:
     if value is None and (None in examples or kinds != {str} or holds_dtypes or given is None):
         return None
     if isinstance(value, list) and (list in kinds or not kinds):
-        parts = [part for example in examples if isinstance(example, list) for part in example]
-        return [_conform(item, parts, holds_dtypes) for item in value]
-    if holds_dtypes and str in kinds and (isinstance(value, str) or kinds == {str}):
+        lists = [example for example in examples if isinstance(example, list)]
+        aligned = [example for example in lists if len(example) == len(value)]
+        anywhere = [part for example in lists for part in example]
+        return [
+            _conform(item, [example[index] for example in aligned] or anywhere, holds_dtypes)
+            for index, item in enumerate(value)
+        ]
+    if value in _INFINITIES and float in kinds:
+        return value
+    names = [example for example in examples if isinstance(example, str)]
+    is_dtype_axis = holds_dtypes and any(map(_DTYPE.fullmatch, names))
+    if is_dtype_axis and (isinstance(value, str) or kinds == {str}):
         name = show(value).lower().removeprefix("torch.")
         if not _DTYPE.fullmatch(name := _SHORT_DTYPES.get(name, name)):
             raise BadInput(unknown("dtype", show(given), _COMMON_DTYPES))

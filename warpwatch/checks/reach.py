@@ -56,6 +56,8 @@ def _children(value: Any) -> Iterator[tuple[str, Any]]:
     if isinstance(value, torch.Tensor):
         if value.is_leaf:
             yield ".grad", value.grad
+        else:
+            yield ".leaves", _leaves(value)
     elif isinstance(value, tuple | list | deque):
         yield from ((f"[{index}]", item) for index, item in enumerate(value))
     elif isinstance(value, dict):
@@ -73,6 +75,18 @@ def _children(value: Any) -> Iterator[tuple[str, Any]]:
             for table in ("_parameters", "_buffers", "_modules"):
                 attributes.update(attributes.pop(table, {}))
         yield from ((f".{name}", item) for name, item in attributes.items())
+
+
+def _leaves(tensor: torch.Tensor) -> list[torch.Tensor]:
+    """Those whose gradients a backward pass from `tensor` would write."""
+    nodes: list[Any] = [tensor.grad_fn]
+    seen = set(nodes)
+    for node in nodes:
+        for earlier, _ in getattr(node, "next_functions", ()):
+            if earlier not in seen:
+                seen.add(earlier)
+                nodes.append(earlier)
+    return [node.variable for node in nodes if hasattr(node, "variable")]
 
 
 def _captured(function: types.FunctionType) -> Iterator[tuple[str, Any]]:

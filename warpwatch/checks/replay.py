@@ -101,14 +101,14 @@ def load_fresh(target: Reach, set_up: Callable[[], Case]) -> bool:
 def rescale(tensors: Tensors) -> None:
     """For set-ups that ignore the seed. Shrinking keeps signs, ranges and indices valid.
 
-    Each tensor gets its own factor: with one factor, a stale sum would still be right.
+    Each element gets its own factor: with one factor, a stale sum would still be right.
     """
     storages = {address(t): t for t in tensors.values() if t.is_floating_point() and t.numel()}
-    for index, tensor in enumerate(storages.values()):
+    for tensor in storages.values():
         if raw(tensor).numel() % tensor.element_size() == 0 and "float4" not in str(tensor.dtype):
             values = raw(tensor).view(tensor.dtype)
             wide = values.float() if tensor.element_size() == 1 else values
-            values.copy_(wide * (0.5 + 0.4 * (index * 0.618 % 1)))
+            values.copy_(torch.empty_like(wide).uniform_(0.25, 1).mul_(wide))
 
 
 def _generator_states() -> list[bytes]:

@@ -45,6 +45,7 @@ class Progress:
         self.halfway.pop(position, None)
         if not final:
             self.halfway[position] = result
+        if result.triton_configs:
             self.pins.setdefault(shape_of(cell), result.triton_configs)
 
 

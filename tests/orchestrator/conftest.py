@@ -1,0 +1,145 @@
+import glob
+import itertools
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import psutil
+import pytest
+
+
+@pytest.fixture(scope="session")
+def postgresql_socket():
+    """A server of the tests' own, reached through a socket in a private folder."""
+    initdb = shutil.which("initdb") or max(
+        glob.glob("/usr/lib/postgresql/*/bin/initdb"), default=None
+    )
+    if not initdb:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(
+            "PostgreSQL's initdb is not installed"
+        )
+    programs = Path(initdb).resolve().parent
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        options = {"check": True, "cwd": folder, "stdout": subprocess.DEVNULL}
+        if os.geteuid() == 0:  # PostgreSQL refuses to run as root.
+            shutil.chown(folder, "nobody")
+            options["user"] = "nobody"
+        setup = [
+            "-D",
+            "data",
+            "-U",
+            "tester",
+            "-A",
+            "trust",
+            "-E",
+            "UTF8",
+            "--no-locale",
+            "--no-sync",
+        ]
+        subprocess.run([programs / "initdb", *setup], **options)
+        control = [programs / "pg_ctl", "-D", "data", "-l", "log", "-w"]
+        subprocess.run([*control, "-o", f"-k {folder} -h '' -F", "start"], **options)
+        yield folder
+        subprocess.run([*control, "-m", "immediate", "stop"], **options)
+
+
+_numbers = itertools.count()
+
+
+@pytest.fixture
+def postgresql_url(postgresql_socket):
+    import psycopg
+
+    name = f"store_{next(_numbers)}"
+    with psycopg.connect(
+        host=postgresql_socket, user="tester", dbname="postgres", autocommit=True
+    ) as admin:
+        admin.execute(f"CREATE DATABASE {name}")
+    return f"postgresql://tester@/{name}?host={postgresql_socket}"
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def database_url(request, tmp_path):
+    if request.param == "sqlite":
+        return f"sqlite:///{tmp_path}/state/store.db"
+    return request.getfixturevalue("postgresql_url")
+
+
+class Command:
+    """The real command, in a folder and with a state folder of its own, on the CPU."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith("WARPWATCH_")}
+        self.environ = inherited | {
+            "WARPWATCH_HOME": str(folder / ".state"),
+            "CUDA_VISIBLE_DEVICES": "",
+        }
+
+    def start(self, *arguments, **variables):
+        return subprocess.Popen(
+            [sys.executable, "-m", "warpwatch", *map(str, arguments)],
+            cwd=self.folder,
+            env=self.environ | variables,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            start_new_session=True,
+        )
+
+    def __call__(self, *arguments, status=0, **variables):
+        process = self.start(*arguments, **variables)
+        stdout, stderr = process.communicate()
+        assert process.returncode == status, stdout + stderr
+        return subprocess.CompletedProcess(arguments, status, stdout, stderr)
+
+    def json(self, *arguments, **options):
+        return json.loads(self(*arguments, "--json", **options).stdout)
+
+    def processes(self):
+        """Every live process that it started, known by the state folder in their variables."""
+        mine = self.environ["WARPWATCH_HOME"]
+        everyone = psutil.process_iter(["environ"])
+        return [p for p in everyone if (p.info["environ"] or {}).get("WARPWATCH_HOME") == mine]
+
+
+@pytest.fixture
+def warpwatch(tmp_path):
+    command = Command(tmp_path)
+    yield command
+    left = command.processes()
+    for process in left:
+        process.kill()
+    assert left == []
+
+
+@pytest.fixture
+def matrix_of(tmp_path, monkeypatch):
+    """A spec's text and flags, applied to two benchmarks as a runner would list them."""
+    from warpwatch.records import Axis, Listing
+    from warpwatch_orchestrator.jobs.matrix import Matrix
+    from warpwatch_orchestrator.spec.request import Flags, assemble
+
+    axes = {
+        "provider": Axis(["torch", "triton"]),
+        "n": Axis([64, 128]),
+        "dtype": Axis(["float16"], holds_dtypes=True),
+    }
+    listings = [
+        Listing("mm", "/bench.py", "bench.py:1", "aa", axes, versus="torch"),
+        Listing(
+            "copy", "/bench.py", "bench.py:9", "aa", {"shape": Axis([[1, 2], None])}, ["eager"]
+        ),
+    ]
+    monkeypatch.chdir(tmp_path)
+
+    def matrix_of(text="", **flags):
+        Path("job.yaml").write_text("benchmarks: [builtin:smoke]\n" + text)
+        request = assemble(["job.yaml"], Flags(**flags))
+        return request.spec, Matrix(request, listings)
+
+    return matrix_of

@@ -1,0 +1,67 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+import zipfile
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+FOLDERS = {name: f"warpwatch_{name}" for name in ("workers", "orchestrator", "migrations")}
+FOLDERS["warpwatch"] = "warpwatch"
+
+
+def test_the_wheel_has_every_file_and_runs_among_a_users_packages_of_the_same_names(
+    tmp_path, write
+):
+    source, site, project = (tmp_path / name for name in ("source", "site", "project"))
+    for folder in FOLDERS:
+        shutil.copytree(
+            ROOT / folder, source / folder, ignore=shutil.ignore_patterns("__pycache__")
+        )
+    expected = {
+        f"{installed}/{path.relative_to(source / folder)}"
+        for folder, installed in FOLDERS.items()
+        for path in (source / folder).rglob("*.*")
+    }
+    for name in ("pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(ROOT / name, source)
+    subprocess.run(
+        [sys.executable, "-m", "build", "--wheel", "--no-isolation", "-q"], cwd=source, check=True
+    )
+    with zipfile.ZipFile(next(source.glob("dist/*.whl"))) as wheel:
+        assert {name for name in wheel.namelist() if ".dist-info/" not in name} == expected
+        wheel.extractall(site)
+
+    for name in ("workers", "dashboard", "migrations"):
+        write(f"project/{name}/__init__.py", f"OWNER = 'the user {name}'")
+    write(
+        "project/bench.py",
+        "import workers\n@ww.benchmark\ndef one():\n    print(workers.OWNER, ww.__file__)\n    return int",
+    )
+    path = os.pathsep.join([str(project), str(site), sysconfig.get_path("purelib")])
+    inherited = {
+        name: value for name, value in os.environ.items() if not name.startswith("WARPWATCH_")
+    }
+    printed = subprocess.check_output(
+        # Without `site`, the editable install of this checkout is not found.
+        [
+            sys.executable,
+            "-S",
+            "-m",
+            "warpwatch",
+            "run",
+            "bench.py",
+            "--device",
+            "cpu",
+            "--json",
+            "--details",
+        ],
+        cwd=project,
+        env=inherited | {"PYTHONPATH": path, "WARPWATCH_HOME": str(tmp_path / "state")},
+    )
+    assert (
+        json.loads(printed)["results"][0]["log"]
+        == f"the user workers {site}/warpwatch/__init__.py\n"
+    )

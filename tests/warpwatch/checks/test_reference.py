@@ -1,0 +1,113 @@
+import re
+
+import pytest
+import torch
+
+from warpwatch import Case
+from warpwatch.checks.reference import ReferenceCheck
+from warpwatch.checks.tolerance import WrongResult
+
+
+def check(case):
+    checker = ReferenceCheck(case, torch.device("cpu"))
+    checker.rehearse()
+    checker.run()
+
+
+def nothing(function):
+    """The same, returning None as a raw kernel launch does."""
+    return lambda *args: [function(*args), None][1]
+
+
+def right_cases():
+    x, y, steps = torch.randn(64), torch.randn(64), torch.zeros(())
+    index, norm = torch.randint(64, (200,)), torch.nn.BatchNorm1d(8)
+    weight = torch.randn(64, requires_grad=True)
+    graph = weight.sin()
+    return {
+        "in place": Case(torch.Tensor.add_, (x, y), reference=torch.add),
+        "both in place": Case(torch.Tensor.mul_, (x, y), reference=torch.Tensor.mul_),
+        "both return nothing": Case(
+            nothing(torch.Tensor.mul_), (x, y), reference=nothing(torch.Tensor.mul_)
+        ),
+        "closure in place": Case(lambda: x.mul_(2), reference=lambda: x * 2),
+        "closure reference": Case(torch.neg, (x,), reference=lambda: -x),
+        "output buffer": Case(
+            nothing(lambda x, out: torch.neg(x, out=out)), (x, y), reference=lambda x, _: -x
+        ),
+        "buffer holding the answer": Case(
+            nothing(lambda x, out: torch.neg(x, out=out)), (x, -x), reference=lambda x, _: -x
+        ),
+        "identity": Case(torch.Tensor.contiguous, (x,), reference=torch.clone),
+        "tiny update": Case(lambda x: x.add_(1e-6), (x,), reference=lambda x: x + 1e-6),
+        "counter": Case(lambda: x * steps.add_(1), reference=lambda: x * (steps + 1)),
+        "accumulator": Case(lambda: y.add_(x), reset=y.zero_, reference=lambda: x),
+        "reset with args": Case(
+            torch.Tensor.add_, (y, x), reset=lambda y, x: y.zero_(), reference=lambda y, x: x
+        ),
+        "indices": Case(torch.take, (x, index), reference=lambda x, index: x[index]),
+        "aliases": Case(lambda a, b: a.add_(1) + b, (x, x[:]), reference=lambda a, b: 2 * a + 2),
+        "expanded": Case(torch.neg, (x.expand(3, 64),), reference=lambda x: -x),
+        "random": Case(torch.dropout, (x, 0.5, True), reference=torch.dropout),
+        "module": Case(
+            norm,
+            (x.view(8, 8),),
+            reference=lambda x: (x - x.mean(0)) / (x.var(0, False) + 1e-5).sqrt(),
+        ),
+        "backward": Case(
+            lambda: graph.backward(y, retain_graph=True), reference=lambda: weight.cos() * y
+        ),
+        "extra outputs": Case(torch.sort, (x,), reference=torch.msort),
+        "skipped output": Case(torch.sort, (x,), reference=lambda x: (None, x.argsort())),
+        "dict": Case(lambda: {"b": x, "a": y}, reference=lambda: {"a": y, "b": x}),
+        "numbers": Case(lambda: x.sum().item(), reference=lambda: x.numpy().sum()),
+        "sparse": Case(torch.mv, (torch.eye(64).to_sparse(), x), reference=lambda _, x: x),
+        "coarse input": Case(
+            lambda x: (x * 3).float(), (x.bfloat16(),), reference=lambda x: x.float() * 3
+        ),
+    }
+
+
+@pytest.mark.parametrize("name", list(right_cases()))
+def test_a_right_answer_passes_and_the_inputs_are_left_as_they_were(name):
+    torch.manual_seed(0)
+    case = right_cases()[name]
+    dense = [arg for arg in case.args if isinstance(arg, torch.Tensor) and not arg.is_sparse]
+    before = [arg.clone() for arg in dense]
+    check(case)
+    if name != "buffer holding the answer":
+        assert all(map(torch.equal, before, dense))
+
+
+def wrong_cases():
+    x, out = torch.randn(64), torch.zeros(64)
+
+    def half_written(x, out):
+        out[:32] = -x[:32]
+        return out
+
+    return {
+        "differs in 64 of 64": Case(torch.sin, (x,), reference=torch.cos),
+        "output differs": Case(torch.Tensor.neg_, (x,), reference=lambda x: x),
+        "output[1] differs": Case(lambda: (x, x), reference=lambda: (x, -x)),
+        "args[1] differs": Case(nothing(half_written), (x, out), reference=lambda x, _: -x),
+        "differs in 32 of 64": Case(half_written, (x, -x), reference=lambda x, _: -x),
+        "wrote to none of shape (64,)": Case(
+            lambda x, out: None, (x, x.clone()), reference=lambda x, _: x
+        ),
+        "args[0] differs": Case(lambda x: None, (x,), reference=nothing(torch.Tensor.neg_)),
+        "the reference has output[1]": Case(lambda: (x,), reference=lambda: (x, x)),
+        "all NaN": Case(lambda: x * torch.nan, reference=lambda: x * torch.nan),
+        "has shape": Case(torch.sum, (x,), reference=lambda x: x.sum(0, keepdim=True)),
+    }
+
+
+@pytest.mark.parametrize("complaint", list(wrong_cases()))
+def test_a_wrong_answer_is_refused(complaint):
+    with pytest.raises(WrongResult, match=re.escape(complaint)):
+        check(wrong_cases()[complaint])
+
+
+def test_a_reference_that_gives_nothing_checks_nothing_and_says_so():
+    with pytest.raises(ValueError, match="the reference returned no tensor"):
+        check(Case(torch.neg, (torch.ones(2),), reference=lambda x: None))

@@ -1,0 +1,55 @@
+import pytest
+import torch
+
+from warpwatch.checks.tolerance import Tolerance, difference
+
+DEFAULT = Tolerance()
+FLOATS = [torch.float32, torch.float16, torch.bfloat16]
+
+
+@pytest.fixture
+def exact():
+    return torch.randn(64, 64, dtype=torch.float64, generator=torch.Generator().manual_seed(0))
+
+
+@pytest.mark.parametrize("scale", [1e-3, 1, 1e3])
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_rounding_passes_and_real_errors_fail_at_any_scale(exact, dtype, scale):
+    exact = exact * scale
+    assert difference(exact.to(dtype), exact, DEFAULT) is None
+    assert difference((exact * 1.05).to(dtype), exact, DEFAULT)
+    assert difference(torch.zeros_like(exact, dtype=dtype), exact, DEFAULT)
+
+
+def test_the_tolerance_follows_the_dtype_and_can_be_set(exact):
+    off = exact * 1.003
+    assert difference(off.bfloat16(), exact, DEFAULT) is None
+    assert difference(off.float(), exact, DEFAULT)
+    assert difference(off.float(), exact, Tolerance(rtol=0.01)) is None
+    assert difference(exact.float() + 0.5, exact, Tolerance(atol=0.6)) is None
+    assert difference(exact.float(), exact, Tolerance(rtol=0, atol=0))
+    assert difference(exact.to(torch.float8_e4m3fn), exact, DEFAULT) is None
+
+
+def test_one_wrong_element_is_found_and_placed(exact):
+    actual = exact.clone()
+    actual[3, 5] = float("nan")
+    assert "differs in 1 of 4,096 elements" in difference(actual, exact, DEFAULT)
+    assert "at [3, 5] it is nan" in difference(actual, exact, DEFAULT)
+
+
+@pytest.mark.parametrize("mask", [float("-inf"), -1e9, torch.finfo(torch.float32).min])
+def test_masked_values_do_not_loosen_the_check_on_the_rest(exact, mask):
+    expected = exact.float().masked_fill(exact > 1, mask)
+    assert difference(expected.clone(), expected, DEFAULT) is None
+    assert difference(expected + 0.01, expected, DEFAULT)
+
+
+def test_integers_are_compared_exactly_past_the_precision_of_a_double():
+    large = torch.tensor([2**60])
+    assert difference(large, large.clone(), DEFAULT) is None
+    assert str(2**60 + 1) in difference(large + 1, large, DEFAULT)
+
+
+def test_shapes_are_not_broadcast():
+    assert difference(torch.ones(4, 1), torch.ones(4), DEFAULT) == "has shape (4, 1), not (4,)"

@@ -1,0 +1,27 @@
+from hypothesis import given
+from hypothesis import strategies as st
+
+from warpwatch.engine.activities import Activity, busy_time, split_calls, summarize
+from warpwatch.records import Kernel
+
+
+@given(st.lists(st.tuples(st.integers(1, 100), st.integers(0, 30))))
+def test_busy_time_counts_each_busy_nanosecond_once(spans):
+    busy = {tick for start, length in spans for tick in range(start, start + length)}
+    assert (
+        busy_time(Activity(start, start + length, "k") for start, length in spans)
+        == len(busy) / 1e9
+    )
+
+
+def test_markers_and_what_runs_outside_them_belong_to_no_call():
+    names = ["stray", "open", "fill", "fill", "close", "reset", "open", "open", "add"]
+    trace = [Activity(10 * index, 10 * index + 5, name) for index, name in enumerate(names)]
+    calls = split_calls(reversed(trace), "open", "close")
+    assert [[found.name for found in work] for _, work in calls] == [["fill", "fill"], [], ["add"]]
+
+
+def test_kernels_are_listed_per_call_with_the_longest_first():
+    usual = [Activity(0, 10, "add"), Activity(10, 20, "add"), Activity(20, 120, "mm")]
+    calls = [[*usual, Activity(200, 900, "only once")], usual, usual]
+    assert summarize(calls) == [Kernel("mm", 1, 100e-9), Kernel("add", 2, 20e-9)]

@@ -1,0 +1,15 @@
+import subprocess
+from pathlib import Path
+
+import pytest
+import triton
+
+from warpwatch.engine import card
+
+
+@pytest.mark.parametrize("arch", ["sm_75", "sm_80", "sm_90", "sm_120"])
+def test_the_engines_own_kernels_assemble(arch, tmp_path):
+    source, cubin = Path(card.__file__).with_name("instruments.ptx"), tmp_path / "out.cubin"
+    subprocess.run([triton.knobs.nvidia.ptxas.path, "-arch", arch, source, "-o", cubin], check=True)
+    for name in (card.FLUSH, card.BEGIN, card.END, card.SPIN):
+        assert name.encode() in cubin.read_bytes()
