@@ -9,6 +9,7 @@ import triton.testing
 from warpwatch.checks.reach import reach
 from warpwatch.checks.reference import ReferenceCheck
 from warpwatch.checks.replay import check_replay
+from warpwatch.checks.unwritten import poisoned_allocations
 from warpwatch.engine.card import Card
 from warpwatch.engine.graphs import capture
 from warpwatch.engine.launch import eager, seed
@@ -25,13 +26,14 @@ def run(source: str, directory: str, cells: list[Cell]) -> float:
         set_up = partial(benchmarks[cell.benchmark].set_up, cell.params, card.device)
         with card.launching_as(cell.mode):
             seed(0)
-            case = set_up()
+            with poisoned_allocations(card.device):
+                case = set_up()
             call, as_set_up, check = (
                 eager(case).call,
                 reach(case),
                 ReferenceCheck(case, card.device),
             )
-            check.rehearse()
+            call()
             check.run()
             if cell.mode == "cudagraph":
                 check_replay(case, as_set_up, capture(call), set_up)

@@ -18,6 +18,12 @@ def test_a_kernel_left_out_of_the_capture_cannot_pass_on_stale_output(results):
     assert not results["bad_left_out cudagraph"].metrics
 
 
+@pytest.mark.parametrize("into", ["new", "buffer"])
+def test_a_kernel_that_writes_nothing_does_not_inherit_the_last_providers_answer(results, into):
+    assert results[f"stale {into} writes eager"].checked
+    assert results[f"stale {into} idle eager"].status == "wrong_result"
+
+
 def test_an_empty_graph_is_a_failed_capture(results):
     assert results["empty cudagraph"].status == "capture_failed"
     assert "the graph is empty" in results["empty cudagraph"].reason
@@ -25,7 +31,7 @@ def test_an_empty_graph_is_a_failed_capture(results):
 
 def test_in_place_stateful_random_and_index_kernels_pass(results):
     good = {name: result for name, result in results.items() if name.startswith("good")}
-    assert len(good) == 24
+    assert len(good) == 26
     assert {name: (r.reason, r.log) for name, r in good.items() if r.status != "ok"} == {}
     assert [name for name, r in good.items() if not r.checked and "training" not in name] == []
     assert [w for r in good.values() for w in r.warnings if "not checked" in w] == []

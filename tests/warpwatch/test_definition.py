@@ -15,7 +15,8 @@ def sized(n):
 def test_importing_warpwatch_needs_only_the_standard_library():
     script = (
         "import sys; before = set(sys.modules); import warpwatch; "
-        "print(sorted({m.split('.')[0] for m in set(sys.modules) - before} - sys.stdlib_module_names))"
+        "loaded = {name.split('.')[0] for name in set(sys.modules) - before}; "
+        "print(sorted(loaded - sys.stdlib_module_names))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "['warpwatch']\n"
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import torch
 
-from warpwatch.checks.reach import outputs
-from warpwatch.checks.state import Snapshot, keep, settle
+from warpwatch.checks.reach import is_plain, outputs
+from warpwatch.checks.state import Snapshot, address, keep, settle
 from warpwatch.checks.tolerance import TF32_RTOL, Tolerance, coarsest
 from warpwatch.definition import Case
 from warpwatch.engine.launch import Launch, seed
@@ -21,8 +21,10 @@ class Answer:
     returned: Tensors
     written: Tensors
     """Those of the case's own tensors that the call changed."""
-    in_own_memory: bool
-    """It lies in tensors that set-up made, not in ones that the call allocated."""
+    side_effects: Tensors
+    """Those of the written ones that it did not return."""
+    was_already_there: bool
+    """The call changed nothing, and returned nothing new."""
 
 
 def answer(launch: Launch, start: Snapshot, own: Callable[[], Tensors]) -> Answer:
@@ -34,10 +36,14 @@ def answer(launch: Launch, start: Snapshot, own: Callable[[], Tensors]) -> Answe
     value = launch.call()
     settle()
     returned = outputs(value)
+    changed = {path: tensor for path, tensor in own().items() if start.has_changed(tensor)}
+    written = {path: keep(tensor) for path, tensor in changed.items()}
+    storages = {address(tensor) for tensor in returned.values() if is_plain(tensor)}
     return Answer(
         {path: keep(tensor) for path, tensor in returned.items()},
-        {path: keep(tensor) for path, tensor in own().items() if start.has_changed(tensor)},
-        not returned or any(map(start.holds, returned.values())),
+        written,
+        {path: written[path] for path, t in changed.items() if address(t) not in storages},
+        not written and all(map(start.holds, returned.values())),
     )
 
 

@@ -1,9 +1,11 @@
 """Finding the tensors that a call can read or write: its arguments, and what it closes over."""
 
 import functools
+import itertools
 import types
 from collections import deque
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,8 +14,9 @@ import torch
 from warpwatch.definition import Case
 
 _MOST_OBJECTS = 50_000
+_MOST_CHILDREN = 4096
 # These hold caches and handles, never a benchmark's data.
-_OPAQUE = ("triton.", "logging.", "threading.", "torch._", "torch.cuda.", "torch.fx.")
+_OPAQUE = ("triton.", "os.", "logging.", "threading.", "torch._", "torch.cuda.", "torch.fx.")
 _COMPILED_MODULE = "OptimizedModule"
 
 
@@ -23,6 +26,7 @@ class Reach:
 
     tensors: dict[str, torch.Tensor] = field(default_factory=dict)
     numbers: dict[str, float] = field(default_factory=dict)
+    generators: list[torch.Generator] = field(default_factory=list)
 
 
 def reach(case: Case) -> Reach:
@@ -30,7 +34,7 @@ def reach(case: Case) -> Reach:
     seen: set[int] = set()
     queue: deque[tuple[str, Any]] = deque([("args", case.args), ("", case.fn), ("", case.reset)])
     alive = []  # An id is unique only while its object lives.
-    while queue and len(seen) < _MOST_OBJECTS:
+    while queue and len(seen) + len(found.numbers) < _MOST_OBJECTS:
         path, value = queue.popleft()
         if isinstance(value, int | float):
             found.numbers[path] = value
@@ -41,7 +45,10 @@ def reach(case: Case) -> Reach:
                 while path in found.tensors:
                     path += "'"
                 found.tensors[path or "self"] = value
-            queue.extend(((path + step).lstrip("."), child) for step, child in _children(value))
+            elif isinstance(value, torch.Generator):
+                found.generators.append(value)
+            children = itertools.islice(_children(value), _MOST_CHILDREN)
+            queue.extend(((path + step).lstrip("."), child) for step, child in children)
     return found
 
 
@@ -58,6 +65,10 @@ def _children(value: Any) -> Iterator[tuple[str, Any]]:
             yield ".grad", value.grad
         else:
             yield ".leaves", _leaves(value)
+    elif (type(value).__module__, type(value).__name__) == ("numpy", "ndarray"):
+        with suppress(TypeError, ValueError):  # Some dtypes and strides have no tensor.
+            if value.flags.writeable:
+                yield "", torch.from_numpy(value)
     elif isinstance(value, tuple | list | deque):
         yield from ((f"[{index}]", item) for index, item in enumerate(value))
     elif isinstance(value, dict):
@@ -71,6 +82,10 @@ def _children(value: Any) -> Iterator[tuple[str, Any]]:
         yield from _captured(value)
     elif not isinstance(value, type | types.ModuleType) and not _is_opaque(type(value)):
         attributes = dict(getattr(value, "__dict__", {}))
+        for kind in type(value).__mro__:
+            for name, slot in vars(kind).items() if "__slots__" in vars(kind) else ():
+                if isinstance(slot, types.MemberDescriptorType):
+                    attributes[name] = getattr(value, name, None)
         if isinstance(value, torch.nn.Module):
             for table in ("_parameters", "_buffers", "_modules"):
                 attributes.update(attributes.pop(table, {}))
@@ -104,10 +119,9 @@ def _captured(function: types.FunctionType) -> Iterator[tuple[str, Any]]:
     yield ".defaults", function.__defaults__
     yield ".defaults", function.__kwdefaults__
     if not home.startswith("torch."):
-        for name in code.co_names:
-            value = function.__globals__.get(name)
-            if isinstance(value, torch.Tensor | torch.nn.Module | types.FunctionType | dict | list):
-                yield f".{name}", value
+        inner = (constant for constant in code.co_consts if isinstance(constant, types.CodeType))
+        for name in itertools.chain(code.co_names, *(nested.co_names for nested in inner)):
+            yield f".{name}", function.__globals__.get(name)
 
 
 def _is_opaque(kind: type) -> bool:
@@ -128,7 +142,7 @@ def outputs(value: Any, path: str = "output") -> dict[str, torch.Tensor]:
     if isinstance(value, tuple | list):
         parts = [(f"[{index}]", item) for index, item in enumerate(value)]
     elif isinstance(value, Mapping):
-        parts = [(f"[{key!r}]", value[key]) for key in sorted(value, key=str)]
+        parts = [(f"[{key!r}]", value[key]) for key in value]
     elif hasattr(value, "__dataclass_fields__"):
         parts = [(f".{name}", getattr(value, name)) for name in value.__dataclass_fields__]
     else:

@@ -25,13 +25,14 @@ def check_replay(
     case: Case, as_set_up: Reach, captured: Captured, set_up: Callable[[], Case] | None
 ) -> str | None:
     """Raises `WrongResult`, or gives the reason why it cannot tell. The case is left as found."""
-    bound = reach(case).tensors
+    reached = reach(case)
+    bound = reached.tensors
     everything = [*bound.values(), *as_set_up.tensors.values()]
     found = Snapshot(everything)
     try:
         if not (set_up and load_fresh(as_set_up, set_up)):
             rescale(as_set_up.tensors)
-        start, launch = Snapshot(everything), eager(case)
+        start, launch = Snapshot(everything, reached.generators), eager(case)
         # The graph goes first, so that it cannot read what the eager call left in a buffer.
         actual = _replay(case, captured, start, bound)
         expected = answer(launch, start, lambda: reach(case).tensors)

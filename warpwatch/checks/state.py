@@ -12,6 +12,7 @@ from warpwatch.checks.reach import is_plain
 
 POISON = 0xFF
 """As every byte of a float, NaN."""
+_LARGE = 2**28
 
 
 def raw(tensor: torch.Tensor) -> torch.Tensor:
@@ -30,8 +31,11 @@ def settle() -> None:
 
 
 class Snapshot:
-    def __init__(self, tensors: Iterable[torch.Tensor]) -> None:
+    def __init__(
+        self, tensors: Iterable[torch.Tensor], generators: Iterable[torch.Generator] = ()
+    ) -> None:
         settle()
+        self._generators = [(generator, generator.get_state()) for generator in generators]
         storages = {address(tensor): tensor for tensor in tensors if is_plain(tensor)}
         self._saved = {key: (raw(tensor), keep(raw(tensor))) for key, tensor in storages.items()}
 
@@ -39,6 +43,8 @@ class Snapshot:
         settle()
         for live, saved in self._saved.values():
             live.copy_(saved)
+        for generator, state in self._generators:
+            generator.set_state(state)
         settle()
 
     def holds(self, tensor: torch.Tensor) -> bool:
@@ -50,22 +56,15 @@ class Snapshot:
             return True
         live, saved = self._saved[address(tensor)]
         word = torch.int64 if live.numel() and live.numel() % 8 == 0 else torch.uint8
-        return not torch.equal(live.view(word), saved.to(live.device).view(word))
+        return not torch.equal(live.to(saved.device).view(word), saved.view(word))
 
 
 def keep(tensor: torch.Tensor) -> torch.Tensor:
-    """A copy, on the host if the card has no room for it."""
+    """A copy, on the host if it would take memory that the call may need."""
+    size = tensor.numel() * tensor.element_size()
+    if tensor.is_cuda and size > _LARGE and size > torch.cuda.mem_get_info()[0] / 8:
+        return tensor.detach().cpu()
     try:
         return tensor.detach().clone()
     except torch.OutOfMemoryError:
         return tensor.detach().cpu()
-
-
-def overwrite_freed(sizes: Iterable[int], device: torch.device) -> None:
-    """Poisons the blocks that allocations of these sizes will get next.
-
-    A kernel that writes nothing to `torch.empty` would otherwise find the right answer there.
-    """
-    held = [torch.full((size,), POISON, dtype=torch.uint8, device=device) for size in sizes]
-    settle()
-    del held

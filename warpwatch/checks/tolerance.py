@@ -15,8 +15,11 @@ _RTOL = {
 }
 _FP8_RTOL = 0.25
 TF32_RTOL = 5e-3
-# Masks are filled with such values. They say nothing about the size of the real ones.
-_SENTINELS_FROM = 1e9
+_SAMPLED = 2048
+_PRIME = 2_654_435_761  # As a stride, it falls in step with no row length.
+# A largest value this far above the next is a mask's, and says nothing of the real ones.
+_MASK_FACTOR = 30
+_TAIL_FACTOR = 8
 _CHUNK = 2**25
 
 
@@ -57,7 +60,8 @@ def difference(actual: torch.Tensor, expected: torch.Tensor, tolerance: Toleranc
     atol = tolerance.atol
     if atol is None:
         # Sums cancel, so an element near zero carries the rounding of the typical one.
-        atol = rtol * _typical_size(want, wide) if rtol else 0.0
+        underflow = torch.finfo(actual.dtype).smallest_normal if inexact else 0.0
+        atol = rtol * max(_typical_size(want, wide), underflow) if rtol else 0.0
     wrong, first = 0, None
     for start in range(0, want.numel(), _CHUNK):
         a, e = got[start : start + _CHUNK].to(wide), want[start : start + _CHUNK].to(wide)
@@ -88,13 +92,21 @@ def _wide_dtype(*tensors: torch.Tensor) -> torch.dtype:
 
 
 def _typical_size(values: torch.Tensor, wide: torch.dtype) -> float:
-    """The root mean square of the ordinary values."""
-    squares, count = 0.0, 0.0
-    for chunk in values.split(_CHUNK):
-        size = chunk.to(wide).abs()
-        ordinary = size < _SENTINELS_FROM
-        if chunk.dtype == torch.float16:
-            ordinary &= size < torch.finfo(torch.float16).max
-        squares += float(torch.linalg.vector_norm(torch.where(ordinary, size, 0))) ** 2
-        count += int(ordinary.count_nonzero())
-    return float((squares / count) ** 0.5) if count else 0.0
+    """The root mean square of a sample, kept from being inflated by a mask or a long tail."""
+    count = values.numel()
+    spread = torch.arange(min(count, _SAMPLED), device=values.device) * _PRIME % count
+    narrow = values.element_size() == 1 and values.is_floating_point()  # FP8 cannot be indexed.
+    sample = (
+        values.view(torch.uint8)[spread].view(values.dtype) if narrow else values[spread]
+    ).cpu()
+    sizes = sample.to(wide).abs().double()
+    sizes = sizes[sizes.isfinite() & (sizes > 0)]
+    if not sizes.numel():
+        rest = (
+            values[:0] if narrow or count <= _SAMPLED else values[values.isfinite() & (values != 0)]
+        )
+        return _typical_size(rest, wide) if 0 < rest.numel() < count else 0.0
+    rest = sizes[sizes < sizes.max()]
+    if rest.numel() and rest.max() * _MASK_FACTOR < sizes.max():
+        sizes = rest
+    return min(float(sizes.square().mean().sqrt()), _TAIL_FACTOR * float(sizes.median()))

@@ -49,8 +49,12 @@ def allocate_zeros(size: int) -> int:
     """Device memory that torch's allocator, and so `peak_memory`, knows nothing of."""
     address = c_uint64()
     call("cuMemAlloc_v2", byref(address), c_size_t(size))
-    call("cuMemsetD8_v2", address, 0, c_size_t(size))
+    fill(address.value, 0, size)
     return address.value
+
+
+def fill(address: int, byte: int, size: int) -> None:
+    call("cuMemsetD8_v2", c_uint64(address), byte, c_size_t(size))
 
 
 def read_words(address: int, count: int) -> list[int]:

@@ -4,6 +4,7 @@ import os
 from contextlib import suppress
 from typing import Any
 
+_SM_CLOCK = 1
 _THROTTLES = {
     0x04: "power cap",
     0x08: "hardware slowdown",
@@ -38,8 +39,8 @@ class Sensors:
         milliwatts = self._read("nvmlDeviceGetEnforcedPowerLimit")
         return None if milliwatts is None else milliwatts / 1000
 
-    def sm_clock(self) -> float | None:
-        megahertz = self._read("nvmlDeviceGetClockInfo", 1)
+    def top_clock(self) -> float | None:
+        megahertz = self._read("nvmlDeviceGetMaxClockInfo", _SM_CLOCK)
         return None if megahertz is None else megahertz * 1e6
 
     def throttles(self) -> list[str]:

@@ -15,6 +15,7 @@ import torch
 from warpwatch.checks.reach import reach
 from warpwatch.checks.reference import ReferenceCheck
 from warpwatch.checks.replay import check_replay
+from warpwatch.checks.unwritten import poisoned_allocations
 from warpwatch.definition import Case
 from warpwatch.engine import cupti_timer, fallback_timers, wall_timer
 from warpwatch.engine.card import Card
@@ -68,17 +69,14 @@ class Engine:
         with self.device.launching_as(subject.mode):
             with subject.compiling():
                 with autotuning(subject.pins) as configs:
-                    seed(SEED)
-                    case = subject.set_up()
+                    case = self._set_up(subject)
                     launch, as_set_up = eager(case), reach(case)
-                    check = ReferenceCheck(case, self.device.device) if case.reference else None
-                    (check.rehearse if check else launch.once)()
+                    checked = case.reference is not None
+                    check = ReferenceCheck(case, self.device.device) if checked else None
+                    launch.once()
                     self.device.synchronize()
-                checked = check is not None
-                if check:
-                    check.run()
+                warnings = check.run() if check else []
                 del check
-            warnings: list[str] = []
             metrics: dict[str, Metric] = {}
             if isinstance(self.device, Card):
                 metrics["peak_memory"] = Metric(self._warm_up(launch), "B")
@@ -115,8 +113,7 @@ class Engine:
         pins = None if subject.pins is None else first.triton_configs
         with self.device.launching_as(subject.mode):
             with subject.compiling(), autotuning(pins) as configs:
-                seed(SEED)
-                case = subject.set_up()
+                case = self._set_up(subject)
                 launch = eager(case)
                 launch.once()
                 self.device.synchronize()
@@ -160,6 +157,11 @@ class Engine:
         if timing.median <= 0:
             return _warned(result, "the call does no work on the GPU, so it has no gpu_time")
         return _with_rates(_with_time(result, "gpu_time", timing, trouble), case, timing)
+
+    def _set_up(self, subject: Subject) -> Case:
+        seed(SEED)
+        with poisoned_allocations(self.device.device):
+            return subject.set_up()
 
     def _warm_up(self, launch: Launch) -> float:
         """Gives one call's peak memory. Workspaces that the first call made are not its own."""

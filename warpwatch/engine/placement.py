@@ -51,8 +51,8 @@ class Placement:
             return torch.empty(size, dtype=torch.uint8, device="cuda")
 
         block(self._size)
+        held = [block(self._size - 2 * _MIB)]
         self._anchors.append(block(2 * _MIB))
-        held = []
         for _ in range(_SMALL_SEGMENTS):
             held += [block(_MIB), block(_MIB - _SMALLEST_BLOCK)]
             self._anchors.append(block(_SMALLEST_BLOCK))

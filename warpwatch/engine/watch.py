@@ -16,6 +16,7 @@ _POLL_SECONDS = 0.005
 class Sensing(Protocol):
     def throttles(self) -> list[str]: ...
     def other_processes(self) -> int: ...
+    def top_clock(self) -> float | None: ...
 
 
 @dataclass(frozen=True)
@@ -25,11 +26,13 @@ class Reading:
     other_processes: int
 
 
-def disturbance(reading: Reading, usual_clock: float) -> str | None:
+def disturbance(reading: Reading, usual_clock: float, top_clock: float = 0) -> str | None:
     """What, if anything, makes a time taken now unlike one taken on another night."""
     if reading.other_processes:
         return "another process was using the card"
-    if reading.clock < usual_clock * (1 - _CLOCK_TOLERANCE):
+    # A card that was throttled from the start has never shown its usual clock.
+    expected = max(usual_clock, top_clock) if reading.throttles else usual_clock
+    if reading.clock < expected * (1 - _CLOCK_TOLERANCE):
         cause = f" ({', '.join(reading.throttles)})" if reading.throttles else ""
         return f"the card's clock dropped{cause}"
     return None
@@ -38,7 +41,7 @@ def disturbance(reading: Reading, usual_clock: float) -> str | None:
 class Watch:
     def __init__(self, clock: Callable[[], float], sensors: Sensing) -> None:
         self._clock, self._sensors = clock, sensors
-        self._usual = min(clock(), clock())
+        self._usual, self._top = min(clock(), clock()), sensors.top_clock() or 0
         self._lasting: str | None = None
         """A disturbance that waiting did not end. The next cells do not wait for it again."""
 
@@ -56,14 +59,18 @@ class Watch:
         reading = Reading(self._clock(), self._sensors.throttles(), self._sensors.other_processes())
         if reading.clock > self._usual:
             self._usual = max(self._usual, min(reading.clock, self._clock()))
-        return disturbance(reading, self._usual)
+        return disturbance(reading, self._usual, self._top)
 
     def _wait(self) -> str | None:
         deadline = time.monotonic() + _LONGEST_WAIT
-        while (trouble := self._look()) not in (
-            None,
-            self._lasting,
-        ) and time.monotonic() < deadline:
+        while (trouble := self._look()) and _kind(trouble) != _kind(self._lasting):
+            if time.monotonic() > deadline:
+                break
             time.sleep(_POLL_SECONDS)
         self._lasting = trouble
         return trouble
+
+
+def _kind(trouble: str | None) -> str:
+    """Without NVML's reasons, which come and go."""
+    return (trouble or "").partition(" (")[0]

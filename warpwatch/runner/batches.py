@@ -58,7 +58,6 @@ class _Follower:
             match message["event"]:
                 case "environment":
                     self._environment = message["environment"]
-                    limit, overdue = compiling
                 case "cannot_start":
                     result = decode(Result, message["result"])
                     yield from self._fail_all(replace(result, log=self._child.take_output()))

@@ -13,6 +13,7 @@ from warpwatch.records import Result, Status
 from warpwatch.runner.places import place_of_error
 
 _MAX_REASON = 600
+_OPENING = re.compile(r"(?:.*:\n)*.*")  # The first line, and the next while one ends in a colon.
 _NO_MEMORY = re.compile(r"out of memory|can't allocate memory|_ALLOC_FAILED|bad_alloc")
 _NO_CUDA = re.compile(
     r"not compiled with CUDA|Found no NVIDIA driver|No CUDA GPUs are available|0 active drivers"
@@ -25,7 +26,7 @@ def diagnose(
     error: BaseException, directory: str, *, on_gpu: bool, context_error: str | None
 ) -> Result:
     """`context_error` is what the CUDA context answers now, if the cell has broken it."""
-    message = str(error).strip().partition("\n")[0]
+    message = " ".join(_OPENING.findall(str(error).strip())[0].split())
     status: Status = "error"
     reason = f"{type(error).__name__}: {message}" if message else type(error).__name__
     located: BaseException | None = error
@@ -51,6 +52,8 @@ def diagnose(
         status, reason, located = "unsupported", f"{needs} a GPU", None
     elif isinstance(error, SystemExit):
         reason = f"it called sys.exit({error.code!r})"
+    elif type(error).__name__ == "BdbQuit":
+        reason = "it stopped at a breakpoint. To debug a cell, use `warpwatch profile`"
     elif "CompilationError" in type(error).__name__:
         # Triton's message opens with an excerpt of the kernel, and ends with the cause.
         reason = f"CompilationError: {str(error).strip().splitlines()[-1]}"

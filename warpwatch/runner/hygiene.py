@@ -54,4 +54,12 @@ def _not_restorable() -> tuple[object, ...]:
         torch.is_autocast_enabled("cuda"),
         torch.is_autocast_enabled("cpu"),
         torch.is_anomaly_enabled(),
+        sys.float_info.min / 2 == 0,  # True while denormals are flushed.
+        _changed_settings("torch._dynamo.config"),
+        _changed_settings("torch._inductor.config"),
     )
+
+
+def _changed_settings(module: str) -> str:
+    describe = getattr(sys.modules.get(module), "codegen_config", str)
+    return str(describe())

@@ -68,15 +68,16 @@ def measure(batch: Batch, progress: Progress, tell: Tell) -> None:
 class _Session:
     def __init__(self, batch: Batch, progress: Progress, tell: Tell) -> None:
         self._batch, self._progress, self._tell = batch, progress, tell
-        self._on_gpu = has_gpu()
         write_flags(batch.variant.flags)
-        self._machine = {**gpu_facts(0 if self._on_gpu else None), **host_facts()}
-        tell({"event": "environment", "environment": self._environment()})
-        card = Card() if self._on_gpu else None
-        placement = Placement(card) if card else None
+        # Before CUDA starts, so that variables which the file sets are in time for it.
         self._benchmarks = {found.name: found for found in load(batch.source, batch.directory)}
         write_flags(batch.variant.flags)  # The variant overrides what the file set on import.
-        self._engine = Engine(card or Processor(), placement)
+        self._on_gpu = has_gpu()
+        card = Card() if self._on_gpu else None
+        self._engine = Engine(card, Placement(card)) if card else Engine(Processor())
+        gpu = card.device.index if card else None
+        self._machine = {**gpu_facts(gpu), **host_facts()}
+        tell({"event": "environment", "environment": self._environment()})
         self._baseline = Baseline()
         self._is_fresh = True
 

@@ -134,6 +134,24 @@ def good_default_stream_set_up():
     return ww.Case(torch.neg, args=(x,), reference=lambda x: -x)
 
 
+@ww.benchmark(axes={"into": ["new", "buffer"], "provider": ["writes", "idle"]})
+def stale(into, provider):
+    """The idle provider gets the very blocks in which the one before it left the answer."""
+    x, buffer = randn(), torch.empty(4096, dtype=torch.int64, device="cuda")
+
+    def call():
+        out = buffer if into == "buffer" else torch.empty_like(buffer)
+        return out.copy_(x * 100) if provider == "writes" else out
+
+    return ww.Case(call, reference=lambda: (x * 100).long())
+
+
+@ww.benchmark
+def good_fp8():
+    x = randn().to(torch.float8_e4m3fn)
+    return ww.Case(torch.clone, args=(x,), reference=lambda x: x)
+
+
 @ww.benchmark
 def host_counter():
     x, calls = randn(), []

@@ -1,4 +1,6 @@
 import re
+from dataclasses import dataclass
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -6,12 +8,21 @@ import torch
 from warpwatch import Case
 from warpwatch.checks.reference import ReferenceCheck
 from warpwatch.checks.tolerance import WrongResult
+from warpwatch.checks.unwritten import poisoned_allocations
+from warpwatch.engine.launch import eager
+
+SHARED = SimpleNamespace(x=torch.randn(8))
+
+
+@dataclass(slots=True)
+class Slotted:
+    x: torch.Tensor
 
 
 def check(case):
     checker = ReferenceCheck(case, torch.device("cpu"))
-    checker.rehearse()
-    checker.run()
+    eager(case).once()
+    return checker.run()
 
 
 def nothing(function):
@@ -24,7 +35,50 @@ def right_cases():
     index, norm = torch.randint(64, (200,)), torch.nn.BatchNorm1d(8)
     weight = torch.randn(64, requires_grad=True)
     graph = weight.sin()
+    small, slotted, generator = x.bfloat16(), Slotted(x), torch.Generator()
+    copy, array = small.clone(), x.numpy().copy()
+
+    def descend():
+        parameter = x.clone().requires_grad_()
+        optimizer = torch.optim.SGD([parameter], lr=0.1, momentum=0.9)
+
+        def step():
+            parameter.grad = y.clone()
+            optimizer.step()
+            return parameter
+
+        return step
+
+    def draw():
+        return torch.randn(8, generator=generator)
+
     return {
+        "fill of zeros": Case(
+            nothing(torch.Tensor.zero_), (torch.zeros(8),), reference=torch.zeros_like
+        ),
+        "untouched flag": Case(
+            lambda flag: (-x, flag), (torch.zeros(()),), reference=lambda _: (-x, 0.0)
+        ),
+        "global object": Case(lambda: SHARED.x.mul_(2), reference=lambda: SHARED.x * 2),
+        "slots": Case(lambda: slotted.x.mul_(2), reference=lambda: slotted.x * 2),
+        "own generator": Case(draw, reference=draw),
+        "array": Case(lambda: array.__imul__(2), reference=lambda: array * 2),
+        "lazy optimizer": Case(descend(), reference=descend()),
+        "tiny update of a copy": Case(
+            lambda: small.sub_(y, alpha=1e-3), reference=lambda: copy - 1e-3 * y
+        ),
+        "dict against tensor": Case(lambda: {"out": x, "lse": y}, reference=lambda: x),
+        "status code": Case(
+            lambda x, out: len(torch.neg(x, out=out)), (x, y), reference=lambda x, _: -x
+        ),
+        "integer buffer holding the answer": Case(
+            nothing(lambda x, out: out.copy_(x.argsort())),
+            (x, x.argsort()),
+            reference=lambda x, _: x.argsort(),
+        ),
+        "both write a buffer holding the answer": Case(
+            nothing(torch.Tensor.copy_), (x.clone(), x), reference=nothing(torch.Tensor.copy_)
+        ),
         "in place": Case(torch.Tensor.add_, (x, y), reference=torch.add),
         "both in place": Case(torch.Tensor.mul_, (x, y), reference=torch.Tensor.mul_),
         "both return nothing": Case(
@@ -74,9 +128,8 @@ def test_a_right_answer_passes_and_the_inputs_are_left_as_they_were(name):
     case = right_cases()[name]
     dense = [arg for arg in case.args if isinstance(arg, torch.Tensor) and not arg.is_sparse]
     before = [arg.clone() for arg in dense]
-    check(case)
-    if name != "buffer holding the answer":
-        assert all(map(torch.equal, before, dense))
+    assert check(case) == []
+    assert all(map(torch.equal, before, dense))
 
 
 def wrong_cases():
@@ -87,6 +140,15 @@ def wrong_cases():
         return out
 
     return {
+        "it is 0, not": Case(
+            lambda x, out: out, (x, x.argsort()), reference=lambda x, _: x.argsort()
+        ),
+        "output['y']": Case(lambda: {"x": x}, reference=lambda: {"y": x}),
+        "args[0] differs in 64": Case(
+            lambda x: x.add_(1) * 0, (x,), reference=lambda x: x.add_(2) * 0
+        ),
+        "only rounding": Case(lambda x: x * 1.001, (x,), reference=lambda x: x),
+        "or infinite": Case(lambda: x / 0, reference=lambda: x / 0),
         "differs in 64 of 64": Case(torch.sin, (x,), reference=torch.cos),
         "output differs": Case(torch.Tensor.neg_, (x,), reference=lambda x: x),
         "output[1] differs": Case(lambda: (x, x), reference=lambda: (x, -x)),
@@ -106,6 +168,23 @@ def wrong_cases():
 def test_a_wrong_answer_is_refused(complaint):
     with pytest.raises(WrongResult, match=re.escape(complaint)):
         check(wrong_cases()[complaint])
+
+
+def test_what_passes_but_is_odd_gets_a_warning():
+    x = torch.randn(8)
+    assert check(Case(lambda x: 2 * (x + 1), (x,), reference=lambda x: 2 * x.add_(1))) == [
+        "the reference writes to args[0], and the call does not"
+    ]
+    assert check(Case(torch.Tensor.bfloat16, (x,), reference=torch.clone)) == [
+        "output is bfloat16, coarser than its inputs, and was checked as that"
+    ]
+
+
+def test_memory_that_nothing_wrote_does_not_hold_an_earlier_answer():
+    for _ in range(10):
+        torch.ones(4096)
+        with poisoned_allocations(torch.device("cpu")):
+            assert (torch.empty(4096) < -1e37).all()
 
 
 def test_a_reference_that_gives_nothing_checks_nothing_and_says_so():

@@ -38,11 +38,24 @@ def test_one_wrong_element_is_found_and_placed(exact):
     assert "at [3, 5] it is nan" in difference(actual, exact, DEFAULT)
 
 
-@pytest.mark.parametrize("mask", [float("-inf"), -1e9, torch.finfo(torch.float32).min])
+@pytest.mark.parametrize("mask", [float("-inf"), -1e4, -1e9, torch.finfo(torch.float32).min])
 def test_masked_values_do_not_loosen_the_check_on_the_rest(exact, mask):
-    expected = exact.float().masked_fill(exact > 1, mask)
+    expected = exact.float().masked_fill(exact > -0.5, mask)
     assert difference(expected.clone(), expected, DEFAULT) is None
     assert difference(expected + 0.01, expected, DEFAULT)
+
+
+def test_a_long_tail_does_not_hide_errors_in_the_bulk(exact):
+    expected = (4 * exact).exp()
+    assert difference(expected.bfloat16(), expected, DEFAULT) is None
+    assert difference(expected.masked_fill(expected < 10, 0).bfloat16(), expected, DEFAULT)
+
+
+def test_a_mostly_empty_tensor_is_judged_by_its_few_values():
+    expected = torch.zeros(2**20)
+    expected[[5, 6]] = torch.tensor([1.0, 1.5])
+    assert difference(expected + 1e-6, expected, DEFAULT) is None
+    assert difference(expected + 1e-2, expected, DEFAULT)
 
 
 def test_integers_are_compared_exactly_past_the_precision_of_a_double():

@@ -7,7 +7,9 @@ SOURCE = """
         tunings.append(None)
         return [(len(tunings) - 1 - (len(tunings) - 1) // 3) % 3] * len(quantiles)
 
-    @triton.autotune([triton.Config({"MARK": m}) for m in (1, 2, 3)], key=[], do_bench=prefers_the_next)
+    CONFIGS = [triton.Config({"MARK": m}) for m in (1, 2, 3)]
+
+    @triton.autotune(CONFIGS, key=[], do_bench=prefers_the_next)
     @triton.jit
     def mark(out, MARK: tl.constexpr):
         tl.store(out, MARK)

@@ -20,6 +20,11 @@ def test_a_lower_clock_or_another_process_is_a_disturbance(reading, found):
     assert disturbance(reading, usual_clock=1980) == found
 
 
+def test_a_card_that_is_throttled_from_the_start_is_disturbed_and_a_locked_one_is_not():
+    assert disturbance(Reading(1400, ["temperature"], 0), usual_clock=1400, top_clock=1980)
+    assert disturbance(Reading(1400, [], 0), usual_clock=1400, top_clock=1980) is None
+
+
 @dataclass
 class Script:
     """Readings that a test sets, and a measurement that lowers the clock for its first few runs."""
@@ -28,11 +33,14 @@ class Script:
     others: int = 0
     runs: int = 0
     looks: int = 0
-    dip: itertools.repeat = ()
+    dip: object = ()
 
     def clock(self):
         self.looks += 1
         return next(iter(self.dip), 1980)
+
+    def top_clock(self):
+        return 1980
 
     def throttles(self):
         return []

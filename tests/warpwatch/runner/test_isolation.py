@@ -2,6 +2,7 @@ import json
 
 SOURCE = """
     import json, random, threading
+    import torch._inductor.config as inductor
 
     torch.backends.cudnn.benchmark = True
 
@@ -15,6 +16,8 @@ SOURCE = """
         "folder": lambda: os.chdir("/"),
         "autocast": lambda: torch.autocast("cpu").__enter__(),
         "thread": lambda: threading.Thread(target=time.sleep, args=(60,), daemon=True).start(),
+        "denormals": lambda: torch.set_flush_denormal(True),
+        "inductor": lambda: setattr(inductor, "max_autotune", True),
         "none": int,
     }
 
@@ -24,6 +27,7 @@ SOURCE = """
         print(json.dumps([
             x.tolist(), random.random(), str((x @ x).dtype), torch.is_grad_enabled(), os.getcwd(),
             torch.get_num_threads(), "LEFT_BEHIND" in os.environ, threading.active_count(),
+            sys.float_info.min / 2, inductor.max_autotune,
             torch.backends.cuda.matmul.allow_tf32, torch.backends.cudnn.benchmark,
         ]))
         MISCHIEF[mischief]()
