@@ -38,7 +38,8 @@ def test_the_wheel_has_every_file_and_runs_among_a_users_packages_of_the_same_na
         write(f"project/{name}/__init__.py", f"OWNER = 'the user {name}'")
     write(
         "project/bench.py",
-        "import workers\n@ww.benchmark\ndef one():\n    print(workers.OWNER, ww.__file__)\n    return int",
+        "import workers\n@ww.benchmark\ndef one():\n"
+        "    print(workers.OWNER, ww.__file__)\n    return int",
     )
     path = os.pathsep.join([str(project), str(site), sysconfig.get_path("purelib")])
     inherited = {

@@ -3,12 +3,18 @@
 import logging
 import os
 import secrets
+import subprocess
+import sys
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import chdir, contextmanager, suppress
+from contextlib import chdir, contextmanager
 from pathlib import Path
+from types import ModuleType
+from typing import IO
 
 import psutil
+
+from warpwatch.errors import NoVerdict
 
 # Ray reads these when it is imported, so nothing may import it before `embedded_ray`.
 _SETTINGS = {
@@ -20,6 +26,8 @@ _SETTINGS = {
     "RAY_AUTH_MODE": "token",
     # A cell that exhausts memory must be the process that dies, not its worker.
     "RAY_memory_monitor_refresh_ms": "0",
+    # A runner ends all that it started when its worker goes, unless Ray kills it first.
+    "RAY_kill_child_processes_on_worker_exit": "false",
     "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",
 }
 _OBJECT_STORE_BYTES = 128 * 2**20
@@ -30,11 +38,7 @@ _LONGEST_TEMP_FOLDER = 20
 @contextmanager
 def embedded_ray(gpus: Sequence[int], workers: int) -> Iterator[None]:
     """`gpus` are indices among the cards that this process can see."""
-    parent = tempfile.gettempdir()
-    parent = parent if len(parent) <= _LONGEST_TEMP_FOLDER else "/tmp"
-    with tempfile.TemporaryDirectory(
-        prefix="warpwatch-", dir=parent, ignore_cleanup_errors=True
-    ) as home:
+    with _private_folder() as (home, janitor):
         # Without this file in its HOME, a head node calls the cloud providers' metadata addresses.
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
         visible = os.environ.get("CUDA_VISIBLE_DEVICES")
@@ -51,33 +55,55 @@ def embedded_ray(gpus: Sequence[int], workers: int) -> Iterator[None]:
         with _environ(inherited | _SETTINGS | private):
             import ray
 
-            others = psutil.Process().children(recursive=True)
+            known = set(psutil.Process().children(recursive=True))
+
+            def report_new_processes() -> None:
+                for process in set(psutil.Process().children(recursive=True)) - known:
+                    print(process.pid, file=janitor, flush=True)
+
             try:
                 # Ray puts the working directory on its workers' path, where users' modules lie.
                 with chdir(home):
-                    ray.init(
-                        address="local",
-                        num_cpus=workers,
-                        num_gpus=len(gpus),
-                        include_dashboard=False,
-                        object_store_memory=_OBJECT_STORE_BYTES,
-                        logging_level=logging.ERROR,
-                        log_to_driver=False,
-                        _temp_dir=home,
-                    )
+                    _start(ray, home, len(gpus), workers)
+                report_new_processes()
                 yield
             finally:
-                started = [p for p in psutil.Process().children(recursive=True) if p not in others]
+                report_new_processes()
                 ray.shutdown()
-                _end(started)
 
 
-def _end(processes: list[psutil.Process]) -> None:
-    """Ray's agents and idle workers take seconds to notice that their node has gone."""
-    for process in processes:
-        with suppress(psutil.Error):
-            process.kill()
-    psutil.wait_procs(processes, timeout=0.2)
+def _start(ray: ModuleType, home: str, gpus: int, workers: int) -> None:
+    try:
+        ray.init(
+            address="local",
+            num_cpus=workers,
+            num_gpus=gpus,
+            include_dashboard=False,
+            object_store_memory=_OBJECT_STORE_BYTES,
+            logging_level=logging.ERROR,
+            log_to_driver=False,
+            _temp_dir=home,
+        )
+    except Exception as error:  # Ray raises bare `Exception` too.
+        raise NoVerdict(f"the local Ray did not start: {error}") from None
+
+
+@contextmanager
+def _private_folder() -> Iterator[tuple[str, IO[str] | None]]:
+    """Ray's folder, and the input of the janitor that will remove it."""
+    parent = tempfile.gettempdir()
+    home = tempfile.mkdtemp(
+        prefix="warpwatch-", dir=parent if len(parent) <= _LONGEST_TEMP_FOLDER else "/tmp"
+    )
+    with subprocess.Popen(
+        [sys.executable, "-P", Path(__file__).with_name("janitor.py"), home],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        text=True,
+        start_new_session=True,
+    ) as janitor:
+        yield home, janitor.stdin
 
 
 @contextmanager

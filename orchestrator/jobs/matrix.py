@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from warpwatch.axes import interpret, show
+from warpwatch.axes import interpret
 from warpwatch.definition import RESERVED_AXES
 from warpwatch.errors import BadInput, unknown
-from warpwatch.records import CACHES, MODES, PROVIDER, Cell, Json, Listing, Mode, canonical
+from warpwatch.records import MODES, PROVIDER, Cell, Json, Listing, Mode, canonical
 from warpwatch_orchestrator.jobs.catalog import is_selected
-from warpwatch_orchestrator.jobs.devices import matches
+from warpwatch_orchestrator.jobs.exclusions import Exclusion, check_rules, exclusions_for
 from warpwatch_orchestrator.spec.request import Request
 
 MAX_CELLS = 1_000_000
@@ -30,7 +30,7 @@ class Entry:
     listing: Listing
     axes: dict[str, list[Json]]
     modes: list[Mode]
-    exclusions: list[dict[str, Json]]
+    exclusions: list[Exclusion]
 
 
 class Matrix:
@@ -51,22 +51,17 @@ class Matrix:
     def cells(self, entry: Entry, model: str | None) -> Iterator[Placed]:
         """With no `model`, exclusions that name a device do not apply."""
         spec = self._spec
-        rules = [
-            {key: canonical(value) for key, value in rule.items() if key != "device"}
-            for rule in entry.exclusions
-            if "device" not in rule or (model and matches(show(rule["device"]), model))
-        ]
         shape_axes = {name: values for name, values in entry.axes.items() if name != PROVIDER}
         providers = [{PROVIDER: value} for value in entry.axes.get(PROVIDER, [])] or [{}]
         for shape in itertools.product(*shape_axes.values()):
             is_first = True
             for provider in providers:
                 params = dict(zip(shape_axes, shape, strict=True)) | provider
-                for variant, mode, cache in itertools.product(
-                    spec.variants, entry.modes, spec.cache
+                for cache, variant, mode in itertools.product(
+                    spec.cache, spec.variants, entry.modes
                 ):
                     cell = Cell(entry.listing.name, params, mode, cache, variant)
-                    if not any(_is_ruled_out(cell, rule) for rule in rules):
+                    if not any(rule.rules_out(cell, model) for rule in entry.exclusions):
                         yield Placed(cell, is_first)
                         is_first = False
 
@@ -106,21 +101,7 @@ class Matrix:
                 raise BadInput(f'{request.origin_of_axis(name)}: "{name}" is no axis. Use {flag}.')
             if name not in axes:
                 raise BadInput(f"{request.origin_of_axis(name)}: {unknown('axis', name, axes)}")
-        choices: dict[str, list[str]] = {"mode": [*MODES], "cache": [*CACHES]}
-        choices |= {
-            "benchmark": [listing.name for listing in listings],
-            "variant": request.variant_names,
-        }
-        for index, rule in enumerate(spec.exclude):
-            place = f"{request.origin}exclude[{index}]"
-            for key, value in rule.items():
-                if key not in (*axes, *RESERVED_AXES):
-                    raise BadInput(f"{place}: {unknown('axis', key, (*axes, *RESERVED_AXES))}")
-                if key in choices and show(value) not in choices[key]:
-                    raise BadInput(f"{place}: {unknown(key, show(value), choices[key])}")
-                if key in axes and not any(_meanings(value, listing, key) for listing in listings):
-                    having = next(listing for listing in listings if key in listing.axes)
-                    _interpret(value, having, key, f"{place}.{key}")
+        check_rules(request, listings)
 
     def _entry(self, listing: Listing) -> Entry:
         axes = {name: axis.values for name, axis in listing.axes.items()}
@@ -128,16 +109,8 @@ class Matrix:
             origin = self._request.origin_of_axis(name)
             values = (_interpret(value, listing, name, origin) for value in self._spec.axes[name])
             axes[name] = list({canonical(value): value for value in values}.values())
-        exclusions = []
-        for rule in self._spec.exclude:
-            meant = {
-                key: [show(value)] if key in RESERVED_AXES else _meanings(value, listing, key)
-                for key, value in rule.items()
-            }
-            if all(meant.values()):
-                exclusions.append({key: value for key, (value,) in meant.items()})
         modes = [mode for mode in self._spec.modes if mode in (listing.modes or MODES)]
-        return Entry(listing, axes, modes, exclusions)
+        return Entry(listing, axes, modes, exclusions_for(listing, self._spec.exclude))
 
 
 def _interpret(value: Json, listing: Listing, axis: str, origin: str) -> Json:
@@ -145,18 +118,3 @@ def _interpret(value: Json, listing: Listing, axis: str, origin: str) -> Json:
         return interpret(value, listing.axes[axis])
     except BadInput as error:
         raise BadInput(f'{origin}: for "{listing.name}", {error}') from None
-
-
-def _meanings(value: Json, listing: Listing, axis: str) -> list[Json]:
-    """One, or none if this benchmark has no such axis or the value cannot be on it."""
-    try:
-        return [interpret(value, listing.axes[axis])] if axis in listing.axes else []
-    except BadInput:
-        return []
-
-
-def _is_ruled_out(cell: Cell, rule: dict[str, str]) -> bool:
-    return all(
-        canonical(getattr(cell, key) if key in RESERVED_AXES else cell.params[key]) == value
-        for key, value in rule.items()
-    )

@@ -15,6 +15,8 @@ from warpwatch_orchestrator.store.reading import StoredResult
 _GAP = 2
 _SECTION_GAP = 4
 _NOTABLE = 1.05
+_TIMES = ("gpu_time", "wall_time")
+_LINES = {"gpu_time": "gpu", "wall_time": "wall", "throughput": "rate", "bandwidth": "rate"}
 Labels = tuple[tuple[str, str], ...]
 ByMode = dict[str, StoredResult]
 
@@ -53,7 +55,7 @@ def comparison(results: Sequence[StoredResult], versus: Json, width: int) -> Ite
     rows = {labels: row for labels, row in rows.items() if _has_a_time(row)}
     if not rows:
         return
-    times = [name for name in ("gpu_time", "wall_time") if any(name in r.metrics for r in results)]
+    metrics = [name for name in _LINES if any(name in result.metrics for result in results)]
     modes = [
         m
         for m in MODES
@@ -67,17 +69,17 @@ def comparison(results: Sequence[StoredResult], versus: Json, width: int) -> Ite
     labels = [
         _Column(
             first[i][0],
-            [plain("" if line else key[i][1]) for key in rows for line in range(len(times))],
+            [plain("" if line else key[i][1]) for key in rows for line in range(len(metrics))],
             left=True,
         )
         for i in varying
     ]
     labels.append(
-        _Column("", [plain(t.removesuffix("_time"), "dim") for _ in rows for t in times], left=True)
+        _Column("", [plain(_LINES[name], "dim") for _ in rows for name in metrics], left=True)
     )
     base = canonical(versus) if canonical(versus) in names else next(iter(names))
     sections = [
-        _provider_section(list(rows.values()), provider, base, names, modes, times)
+        _provider_section(list(rows.values()), provider, base, names, modes, metrics)
         for provider in sorted(names, key=lambda provider: provider != base)
     ]
     block = [_Section("", labels)]
@@ -113,41 +115,40 @@ def _provider_section(
     base: str,
     names: dict[str, str],
     modes: Sequence[str],
-    times: list[str],
+    metrics: list[str],
 ) -> _Section:
-    lines = [(row.get(provider, {}), row.get(base, {}), time) for row in rows for time in times]
+    lines = [(row.get(provider, {}), row.get(base, {}), name) for row in rows for name in metrics]
     columns = []
     for mode in modes:
-        columns.append(_Column(mode, [_time(own.get(mode), time) for own, _, time in lines]))
+        columns.append(_Column(mode, [_value(own.get(mode), name) for own, _, name in lines]))
         if mode != modes[0]:
-            ratios = [_speed_up(own.get(modes[0]), own.get(mode), time) for own, _, time in lines]
+            ratios = [_speed_up(own.get(modes[0]), own.get(mode), name) for own, _, name in lines]
             columns.append(_Column(f"vs {modes[0]}", ratios))
     if provider != base:
         ratios = [
             Text(" ").join(
-                _speed_up(other.get(mode), own.get(mode), time) or plain("-".rjust(5), "dim")
-                for mode in modes
+                _speed_up(other.get(mode), own.get(mode), name) or plain("-".rjust(5), "dim")
+                for mode in (modes if name in _TIMES else ())
             )
-            for own, other, time in lines
+            for own, other, name in lines
         ]
         columns.append(_Column(f"vs {names[base]}", ratios))
-    rates = [_rate(own) if time == times[0] else Text() for own, _, time in lines]
-    if any(rates):
-        columns.append(_Column("best rate", rates))
     return _Section(names[provider], columns)
 
 
-def _time(result: StoredResult | None, time: str) -> Text:
-    if result and time in result.metrics:
-        mark = "~" if result.disturbed else ""
-        return plain(
-            mark + show_quantity(result.metrics[time].value, "s"), "yellow" if mark else ""
-        )
+def _value(result: StoredResult | None, name: str) -> Text:
+    if result and name in result.metrics:
+        text = show_quantity(result.metrics[name].value, result.metrics[name].unit)
+        if name not in _TIMES:
+            return plain(text, "dim")
+        return plain(f"~{text}", "yellow") if result.disturbed else plain(text)
+    if name not in _TIMES:
+        return Text()
     return plain("failed", "red") if result and result.status in FAILURES else plain("-", "dim")
 
 
 def _speed_up(base: StoredResult | None, other: StoredResult | None, time: str) -> Text:
-    if not (base and other and time in base.metrics and time in other.metrics):
+    if not (time in _TIMES and base and other and time in base.metrics and time in other.metrics):
         return Text()
     if time == "gpu_time" and base.timer != other.timer:
         return Text()
@@ -155,13 +156,6 @@ def _speed_up(base: StoredResult | None, other: StoredResult | None, time: str) 
     style = "green" if ratio >= _NOTABLE else "red" if ratio <= 1 / _NOTABLE else "dim"
     decimals = 0 if ratio >= 99.95 else 1 if ratio >= 9.995 else 2
     return plain(f"{ratio:.{decimals}f}×".rjust(5), style)
-
-
-def _rate(by_mode: ByMode) -> Text:
-    for name in ("throughput", "bandwidth"):
-        if rates := [result.metrics[name] for result in by_mode.values() if name in result.metrics]:
-            return plain(show_quantity(max(rate.value for rate in rates), rates[0].unit))
-    return Text()
 
 
 def _lines(block: list[_Section]) -> Iterator[Text]:

@@ -74,7 +74,7 @@ def _legend(results: Sequence[StoredResult]) -> Iterator[Text]:
             "dim",
         )
     elif any(result.metrics for result in results):
-        yield plain("Timed on the CPU. wall: the median of one call. Above 1× is faster.", "dim")
+        yield plain("Timed on the CPU. wall: the median time of one call.", "dim")
     if any(result.disturbed for result in results):
         yield plain("~ The card was disturbed.", "dim")
 
@@ -121,7 +121,7 @@ def _folded(results: Sequence[StoredResult]) -> Iterator[Text]:
         else:
             who = f"{len(members):,} cells of {where}"
         yield Text.assemble(
-            plain(kind, style), plain(f": {' '.join(text.split())} "), plain(f"[{who}]", "dim")
+            plain(kind, style), plain(f" ({who})", "dim"), plain(f": {' '.join(text.split())}")
         )
     if len(failures) > _FAILURES_SHOWN:
         yield plain(

@@ -42,8 +42,16 @@ class Request:
     targets: list[Target]
     spec_file: Path | None
     axes_from_flags: frozenset[str]
-    variant_names: list[str]
-    """Also those that --variant left out, which `exclude` may still name."""
+    as_written: Spec
+    """Before the flags. `exclude` may still name what they left out."""
+
+    @property
+    def variant_names(self) -> list[str]:
+        return list(self.as_written.variants)
+
+    def given_values(self, axis: str) -> list[str]:
+        both = (self.spec, self.as_written)
+        return [axes.show(value) for spec in both for value in spec.axes.get(axis, [])]
 
     @property
     def origin(self) -> str:
@@ -69,9 +77,8 @@ def assemble(arguments: Sequence[str], flags: Flags) -> Request:
     else:
         spec = validate({"benchmarks": direct}, "")
     given_axes = _axes(flags.axes or ())
-    variant_names = list(spec.variants)
-    spec = _with_flags(spec, flags).model_copy(update={"axes": spec.axes | given_axes})
-    return Request(spec, targets, files[0] if files else None, frozenset(given_axes), variant_names)
+    final = _with_flags(spec, flags).model_copy(update={"axes": spec.axes | given_axes})
+    return Request(final, targets, files[0] if files else None, frozenset(given_axes), spec)
 
 
 def _targets_of(spec: Spec, file: Path) -> list[Target]:

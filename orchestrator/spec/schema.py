@@ -158,6 +158,8 @@ def _complaint(problem: ErrorDetails) -> str:
             return "it is empty. Give it a value, or leave the key out."
         case "model_type" | "dict_type":
             return "expected keys and values, written `key: value`."
+        case "float_parsing" | "float_type":
+            return f'expected a number of seconds, such as 300, not "{given}".'
         case "list_type":
             return "expected a list, written `[a, b]`."
     message = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should")

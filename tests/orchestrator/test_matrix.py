@@ -38,6 +38,13 @@ def test_a_rule_drops_the_cells_that_match_all_its_keys(matrix_of):
     assert [matrix.count(entry) for entry in matrix.entries] == [3, 1]
 
 
+def test_a_list_in_a_rule_means_any_of_its_values(matrix_of):
+    _, matrix = matrix_of(
+        "exclude: [{n: [64, 128, 7], mode: [eager, cudagraph]}, {shape: [[1, 2]]}]"
+    )
+    assert cells(matrix) == ["* copy shape=None eager"]
+
+
 def test_two_spellings_of_one_value_make_one_cell(matrix_of):
     _, matrix = matrix_of(axes=["n=1000,1e3", "dtype=bf16,bfloat16"], select=["M*"])
     assert [entry.axes for entry in matrix.entries] == [
@@ -57,7 +64,8 @@ def test_two_spellings_of_one_value_make_one_cell(matrix_of):
         ("", {"axes": ["n=big"]}, '--axis n: for "mm", "big" is not the kind of value'),
         ("exclude: [{size: 1}]", {}, 'exclude[0]: unknown axis "size"'),
         ("exclude: [{mode: graph}]", {}, 'exclude[0]: unknown mode "graph"'),
-        ("exclude: [{n: [64, 128]}]", {}, "exclude[0].n:"),
+        ("exclude: [{n: big}]", {}, 'exclude[0].n: "big" is no value'),
+        ("exclude: [{provider: tritn}]", {}, 'Did you mean "triton"?'),
         ("exclude: [{cache: cold}]", {}, "leaves the matrix empty"),
         ("", {"select": ["cpy"]}, 'Did you mean "copy"?'),
         ("", {"select": ["copy"], "modes": ["cudagraph"]}, "bench.py:9: the matrix is empty"),

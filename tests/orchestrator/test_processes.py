@@ -70,8 +70,11 @@ def test_an_interrupt_keeps_what_was_measured_and_leaves_no_process(
 def test_a_killed_command_leaves_its_results_and_a_failed_job(warpwatch, stalled):
     wait_for(lambda: len(warpwatch.json("results")["results"]) == 3)
     assert warpwatch.json("results")["job"]["status"] == "running"
+    (head,) = (member for member in stalled[1] if member.name() == "gcs_server")
+    rays_folder = head.environ()["HOME"]
     stalled[0].kill()
     stalled[0].wait()
+    wait_for(lambda: not os.path.exists(rays_folder))
     document = warpwatch.json("results")
     assert (document["job"]["status"], len(document["results"])) == ("failed", 3)
 

@@ -67,8 +67,8 @@ def test_cells_that_did_not_run_fold_into_a_line_for_each_reason():
     failed = result("mine", "eager", n=64, status="wrong_result", reason="differs")
     text = printed([*skipped, failed, FOUR[2]], untracked="it is on x, not on main")
     assert text.count("odd") == 1
-    assert "skipped: odd [30 cells of mm]" in text
-    assert "wrong_result: differs [mm n=64 provider=mine eager]" in text
+    assert "skipped (30 cells of mm): odd" in text
+    assert "wrong_result (mm n=64 provider=mine eager): differs" in text
     assert "failed" in text.split("\n\n")[1]
     assert "32 cells: 1 ok, 30 skipped, 1 wrong_result." in text
     assert "kept out of the tracked history: it is on x, not on main." in text
@@ -77,7 +77,7 @@ def test_cells_that_did_not_run_fold_into_a_line_for_each_reason():
 def test_a_disturbed_time_is_marked():
     text = printed([result("torch", "eager", 4, 20, warnings=["disturbed: hot"])])
     assert "~4.00 µs" in text
-    assert "warning: disturbed: hot" in text
+    assert "warning (mm n=64 provider=torch eager): disturbed: hot" in text
 
 
 def test_users_text_is_neither_markup_nor_control_codes():

@@ -52,7 +52,8 @@ def test_a_spec_reads_the_same_however_it_was_saved(name, encoding):
 def test_variants_can_share_settings_through_anchors():
     spec = spec_of(
         SMOKE
-        + "variants:\n  a: &a {env: {X: 1}}\n  b: {<<: *a, flags: {torch.backends.cudnn.benchmark: true}}"
+        + "variants:\n  a: &a {env: {X: 1}}\n"
+        + "  b: {<<: *a, flags: {torch.backends.cudnn.benchmark: true}}"
     )
     assert (spec.variants["b"].env, spec.variants["b"].flags) == (
         {"X": "1"},

@@ -1,0 +1,23 @@
+"""Clears up after an embedded Ray, even if the process that started it is killed outright.
+
+Run as `janitor.py FOLDER`. It reads process ids, and when its input closes it ends those
+processes and removes the folder. Ray's agents would otherwise outlive their node.
+"""
+
+import shutil
+import sys
+from contextlib import suppress
+
+import psutil
+
+if __name__ == "__main__":
+    # A `Process` remembers its start time, so a later one with the same id is safe.
+    processes = []
+    for line in sys.stdin:
+        with suppress(psutil.Error):
+            processes.append(psutil.Process(int(line)))
+    for process in processes:
+        with suppress(psutil.Error):
+            process.kill()
+    psutil.wait_procs(processes, timeout=0.1)
+    shutil.rmtree(sys.argv[1], ignore_errors=True)
