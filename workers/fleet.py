@@ -64,6 +64,7 @@ class Member:
     def __init__(self, seat: Seat, environ: dict[str, str] | None) -> None:
         self._seat, self._environ = seat, environ
         self.pending: Any = None
+        self._closing: list[Any] = []
         self._launch()
 
     def wait_until_ready(self, interrupted: Callable[[], bool]) -> None:
@@ -91,14 +92,18 @@ class Member:
         self._launch()
         self.wait_until_ready(interrupted)
 
+    def begin_closing(self) -> None:
+        if ray.wait([self._described], timeout=0)[0] and not self._closing:
+            self._closing = [*filter(None, [self.pending]), self._actor.close.remote()]
+        self.pending = None
+
     def close(self) -> list[Report]:
         """Ends the actor, and gives the reports that were on their way."""
+        self.begin_closing()
         reports = []
-        if ray.wait([self._described], timeout=0)[0]:
-            for reference in filter(None, [self.pending, self._actor.close.remote()]):
-                with suppress(RayError, GetTimeoutError):
-                    reports.append(ray.get(reference, timeout=_CLOSE_SECONDS))
-        self.pending = None
+        for reference in self._closing:
+            with suppress(RayError, GetTimeoutError):
+                reports.append(ray.get(reference, timeout=_CLOSE_SECONDS))
         ray.kill(self._actor)
         return reports
 

@@ -53,6 +53,10 @@ class RunnerProcess:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    @property
+    def is_alive(self) -> bool:
+        return self._process.poll() is None
+
     def send(self, request: Json) -> None:
         with suppress(ConnectionError):  # `receive` tells why.
             self._channel.sendall(encode(request))
@@ -82,6 +86,8 @@ class RunnerProcess:
 
     def close(self) -> None:
         """Ends the runner and all that it started."""
+        if self._log.closed:
+            return
         self._channel.close()
         if self._has_answered:
             with suppress(subprocess.TimeoutExpired):

@@ -13,6 +13,7 @@ from warpwatch_workers.runner_process import RunnerDied, RunnerProcess
 _MOST_RUNNERS = 4
 # A runner's events wait in its socket meanwhile; it blocks only if they fill that.
 _GATHER_SECONDS = 0.2
+_WIND_DOWN_SECONDS = 10
 
 
 @dataclass
@@ -46,6 +47,7 @@ class Worker:
         self._runners: dict[str, RunnerProcess] = {}
         self._batch: Batch | None = None
         self._unanswered: set[int] = set()
+        self._halfway: set[int] = set()
         self._current: int | None = None
         self._has_begun = False
         self._active: RunnerProcess | None = None
@@ -61,7 +63,7 @@ class Worker:
 
     def start(self, batch: Batch) -> None:
         self._batch, self._unanswered = batch, set(batch.cells)
-        self._current, self._has_begun = None, False
+        self._current, self._has_begun, self._halfway = None, False, set()
 
     def poll(self) -> Report:
         assert self._batch is not None and self._lock is not None
@@ -78,8 +80,16 @@ class Worker:
         return report
 
     def close(self) -> Report:
-        """Stops everything, and gives the results that were finished and not yet reported."""
-        report = self._gather(self._active, 0) if self._active else Report()
+        """Stops everything, and gives the last results.
+
+        Cells that have had their first pass get a few seconds for their second.
+        """
+        report = Report()
+        if self._active and self._halfway & self._unanswered:
+            self._active.send({"request": "wind_down"})
+            report = self._gather(self._active, _WIND_DOWN_SECONDS)
+        elif self._active:
+            report = self._gather(self._active, 0)
         while self._runners:
             self._runners.popitem()[1].close()
         self._batch = self._active = None
@@ -97,7 +107,6 @@ class Worker:
                     break
         except RunnerDied as error:
             runner.close()
-            self._runners = {key: kept for key, kept in self._runners.items() if kept is not runner}
             blamed = [self._current] if self._has_begun else self._unanswered
             for position in self._unanswered.intersection(blamed):
                 report.results[position] = Result(
@@ -113,6 +122,7 @@ class Worker:
                 self._current, self._has_begun = event["position"], True
             case "halfway":
                 report.halfway.append(event["position"])
+                self._halfway.add(event["position"])
             case "result":
                 report.results[event["position"]] = decode(Result, event["result"])
                 self._unanswered.discard(event["position"])
@@ -121,9 +131,11 @@ class Worker:
 
     def _runner(self, variables: dict[str, str]) -> RunnerProcess:
         key = canonical(variables)
-        runner = self._runners.pop(key, None) or RunnerProcess(
-            self._environ | variables, self._cores
-        )
+        runner = self._runners.pop(key, None)
+        if runner and not runner.is_alive:
+            runner.close()
+        if not (runner and runner.is_alive):
+            runner = RunnerProcess(self._environ | variables, self._cores)
         self._runners[key] = runner
         if len(self._runners) > _MOST_RUNNERS:
             self._runners.pop(next(iter(self._runners))).close()

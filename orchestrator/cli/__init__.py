@@ -1,5 +1,7 @@
 """The command line. A command imports what it needs when it runs, so that `--help` is quick."""
 
+import io
+import sys
 from typing import Annotated
 
 import typer
@@ -41,4 +43,6 @@ def _options(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # Not every terminal has a µ.
     app(prog_name="warpwatch")

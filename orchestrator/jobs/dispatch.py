@@ -55,6 +55,9 @@ class Dispatcher:
                 else:
                     self._take(self._desks[member], report)
         if self._interrupted():
+            self._progress.say("stopping")
+            for member in self._desks:
+                member.begin_closing()
             for desk in self._desks.values():
                 for last in desk.member.close():
                     self._store(desk, last.results)

@@ -69,7 +69,10 @@ def workers(
         asks_for_cpu = gpus == 0 or any(matches(name, "CPU") for name in wanted)
         seats = fleet.seats(settings.cpu_workers, cpu_beside_gpus=asks_for_cpu)
         members = [fleet.Member(seat, environ) for seat in seats]
-        stack.callback(lambda: [member.close() for member in members])
+        for member in members:
+            stack.callback(member.close)
+        for member in members:
+            stack.callback(member.begin_closing)
         for member in members:
             member.wait_until_ready(interrupted)
         used = choose([member.device for member in members], wanted, gpus if settings.ray else None)

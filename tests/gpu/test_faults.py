@@ -44,6 +44,23 @@ def test_memory_that_an_earlier_cell_kept_does_not_fail_a_later_one(results):
     assert [results[f"hoarding {round} eager"].status for round in (1, 2)] == ["ok", "ok"]
 
 
+def test_stopping_during_a_hang_still_finishes_the_cells_before_it(gpu, write):
+    source = """
+        @ww.benchmark(axes={"n": range(4)})
+        def cell(n, device):
+            time.sleep(60 * (n == 2))
+            return torch.ones(8, device=device).neg
+    """
+    gpu.worker.start(gpu.batch(write("stalls.py", source)))
+    while (report := gpu.worker.poll()).current != 2:
+        assert not report.results
+    results = gpu.worker.close().results
+    assert {position: result.timer for position, result in results.items()} == {
+        0: "cupti",
+        1: "cupti",
+    }
+
+
 def test_a_card_shared_with_another_process_is_flagged(gpu, write):
     source = write(
         "shared.py", "@ww.benchmark\ndef neg(device):\n    return torch.ones(8, device=device).neg"

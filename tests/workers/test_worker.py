@@ -1,6 +1,8 @@
 import subprocess
 import sys
 
+import psutil
+
 from warpwatch_workers.device_lock import DeviceLock
 from warpwatch_workers.worker import cores_for
 
@@ -25,6 +27,19 @@ def test_a_worker_waits_while_another_process_has_its_device(cpu, write):
         pass
     assert all(report.waiting_for_device and not report.results for report in waiting)
     assert not report.waiting_for_device
+
+
+def test_a_runner_that_died_while_idle_costs_no_cell(cpu, write):
+    source = write("bench.py", "@ww.benchmark\ndef one():\n    print(os.getppid())\n    return int")
+    batch, runner = cpu.batch(source), psutil.Process(int(cpu.run(source)["one"].log))
+    runner.kill()
+    while runner.status() != psutil.STATUS_ZOMBIE:
+        pass
+    cpu.worker.start(batch)
+    results = {}
+    while not (report := cpu.worker.poll()).done:
+        results |= report.results
+    assert (results | report.results)[0].status == "ok"
 
 
 def test_a_released_lock_can_be_taken():

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 
 from warpwatch.records import Batch, Json, Result
-from warpwatch.runner.child import Child, Lost, Tell
+from warpwatch.runner.child import Child, Lost, Tell, WindDown
 from warpwatch.runner.failures import at_place
 from warpwatch.runner.measuring import Progress, measure
 from warpwatch.runner.places import place_in_dump
@@ -18,7 +18,10 @@ def run(batch: Batch, channel: socket.socket) -> Iterator[Json]:
     progress = Progress(list(batch.cells))
     while progress.waiting or progress.halfway:
         with Child(partial(_work, batch, progress), channel) as child:
-            yield from _Follower(batch, progress, child).events()
+            try:
+                yield from _Follower(batch, progress, child).events()
+            except WindDown:
+                progress.waiting.clear()  # The next child gives the rest their second pass.
 
 
 def _work(batch: Batch, progress: Progress, tell: Tell) -> None:

@@ -33,6 +33,10 @@ class Lost(Exception):
         self.status, self.reason = status, reason
 
 
+class WindDown(Exception):
+    """The worker spoke in mid-request, which it does only to say: begin no more cells."""
+
+
 class Child:
     """Runs `work(tell)` in a fork. Use it in a `with` block.
 
@@ -85,7 +89,7 @@ class Child:
             pause = _POLL_SECONDS if self._link in self._open else 0.005
             ready = select.select(self._open, [], [], min(left, pause))[0]
             if self._channel in ready:
-                raise ConnectionAbortedError  # In mid-request, only the worker's exit is heard.
+                raise WindDown if self._channel.recv(_CHUNK) else ConnectionAbortedError
             self._read_output()
             if self._output.size > FLOOD:
                 raise Lost("error", f"flooded its output: printed more than {FLOOD >> 20} MiB")
