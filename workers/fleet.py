@@ -110,7 +110,12 @@ class Member:
     def _launch(self) -> None:
         seat, remote = self._seat, ray.remote(Worker)
         here = NodeAffinitySchedulingStrategy(seat.node, soft=False)
-        placed: Any = remote.options(num_cpus=0, num_gpus=int(seat.gpu), scheduling_strategy=here)
+        placed: Any = remote.options(
+            num_cpus=0,
+            num_gpus=int(seat.gpu),
+            scheduling_strategy=here,
+            enable_task_events=False,  # Ray would keep a record of every poll.
+        )
         self._actor = placed.remote(seat.slot, seat.slots, seat.gpu, self._environ)
         self._described = self._actor.describe.remote()
 

@@ -17,4 +17,8 @@ def isolated(function: Callable[..., T], *arguments: Any) -> T:
 def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     print(f"\n{title}\n")
     for row in (header, ["---"] * len(header), *rows):
-        print(f"| {' | '.join(map(str, row))} |", flush=True)
+        print_row(row)
+
+
+def print_row(row: Sequence[object]) -> None:
+    print(f"| {' | '.join(map(str, row))} |", flush=True)

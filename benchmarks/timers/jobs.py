@@ -4,17 +4,15 @@ import os
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
 import plain_loop
-import psutil
-import pynvml
 from harness import isolated, print_table
+from memory import MemoryLog
 
-from warpwatch.records import Result, canonical
+from warpwatch.records import canonical
 from warpwatch_orchestrator.jobs import steps
 from warpwatch_orchestrator.jobs.progress import Progress
 from warpwatch_orchestrator.jobs.provenance import Provenance
@@ -25,7 +23,6 @@ from warpwatch_orchestrator.store.reading import JobReport, read_job
 from warpwatch_workers.runner_process import RunnerProcess
 
 _HERE = Path(__file__).parent
-_MIB = 2**20
 Run = Callable[[str, bool, Progress], tuple[JobReport, float]]
 
 
@@ -34,7 +31,8 @@ def main(parts: list[str]) -> None:
     with RunnerProcess(os.environ) as runner, tempfile.TemporaryDirectory() as folder:
 
         def plan(file: str) -> steps.Plan:
-            return steps.plan(assemble([str(_HERE / file)], Flags()), runner)
+            cache = ["warm" if file == "ten_thousand.py" else "cold"]  # Warm is quicker.
+            return steps.plan(assemble([str(_HERE / file)], Flags(cache=cache)), runner)
 
         devices = steps.local_devices(runner, settings)
         with (
@@ -64,7 +62,7 @@ def main(parts: list[str]) -> None:
             if "matrix" in parts:
                 ours = _both_ways(run)
             if "memory" in parts:
-                _memory(run, members[0].device.id)
+                run("ten_thousand.py", False, MemoryLog(members[0].device))
         matrix = plan("thousand.py").matrix
     if "loop" in parts:
         cells = [placed.cell for entry in matrix.entries for placed in matrix.cells(entry, None)]
@@ -102,35 +100,3 @@ def _both_ways(run: Run) -> float:
         rows,
     )
     return seconds
-
-
-class _MemoryLog(Progress):
-    """The most that was in use during each 2,000 cells."""
-
-    def __init__(self, uuid: str) -> None:
-        pynvml.nvmlInit()
-        self._card = pynvml.nvmlDeviceGetHandleByUUID(uuid)
-        self._done, self._looked = 0, 0.0
-        self.peaks: dict[int, list[int]] = {}
-
-    def finished(self, results: Mapping[int, Result]) -> None:
-        if time.monotonic() - self._looked > 1:
-            this, others = psutil.Process(), 0
-            for process in this.children(recursive=True):
-                with suppress(psutil.Error):
-                    others += process.memory_info().rss
-            now = [this.memory_info().rss, others, pynvml.nvmlDeviceGetMemoryInfo(self._card).used]
-            stretch = (self._done // 2000 + 1) * 2000
-            self.peaks[stretch] = list(map(max, now, self.peaks.get(stretch, now)))
-            self._looked = time.monotonic()
-        self._done += len(results)
-
-
-def _memory(run: Run, uuid: str) -> None:
-    log = _MemoryLog(uuid)
-    run("ten_thousand.py", False, log)
-    print_table(
-        "Peak memory, MiB",
-        ["up to cell", "dispatcher", "Ray, worker, runners and children", "card"],
-        ([f"{cell:,}", *(size // _MIB for size in sizes)] for cell, sizes in log.peaks.items()),
-    )
