@@ -7,6 +7,12 @@ import torch
 import warpwatch as ww
 
 
+@pytest.fixture(autouse=True)
+def on_the_cpu(monkeypatch):
+    """A CUDA context in this process would count as another user of the card in the GPU tests."""
+    monkeypatch.setattr("warpwatch.engine.in_process.has_gpu", lambda: False)
+
+
 def test_a_call_is_timed_and_its_reset_is_not():
     resets = []
 
