@@ -1,12 +1,8 @@
 """One Alembic tree for SQLite and PostgreSQL. A revision's file begins with its number."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from sqlalchemy import Connection, MetaData
-
-if TYPE_CHECKING:
-    from alembic.config import Config
+from sqlalchemy import Connection
 
 # Not Alembic's default, so that the store can share a database with another application.
 VERSION_TABLE = "warpwatch_version"
@@ -18,16 +14,11 @@ def revisions() -> list[str]:
     return sorted(path.name.partition("_")[0] for path in _HERE.glob("versions/[0-9]*.py"))
 
 
-def configuration(connection: Connection, metadata: MetaData | None = None) -> "Config":
-    from alembic.config import Config
-
-    config = Config(attributes={"connection": connection, "metadata": metadata})
-    config.set_main_option("script_location", str(_HERE).replace("%", "%%"))
-    return config
-
-
 def upgrade(connection: Connection) -> None:
     """Inside the caller's transaction, so that a failed upgrade changes nothing."""
     from alembic import command
+    from alembic.config import Config
 
-    command.upgrade(configuration(connection), "head")
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(_HERE).replace("%", "%%"))
+    command.upgrade(config, "head")

@@ -6,9 +6,7 @@ from warpwatch_migrations import VERSION_TABLE
 
 context.configure(
     connection=context.config.attributes["connection"],
-    target_metadata=context.config.attributes["metadata"],
     version_table=VERSION_TABLE,
-    render_as_batch=True,
     transactional_ddl=True,
 )
 with context.begin_transaction():

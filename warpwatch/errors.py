@@ -14,12 +14,17 @@ class NoVerdict(RuntimeError):
     """The input was fine, but there was nowhere to measure it or to store the results."""
 
 
+def did_you_mean(given: object, known: Iterable[str]) -> str | None:
+    nearest = difflib.get_close_matches(str(given).lower(), list(known), n=1)
+    return f'Did you mean "{nearest[0]}"?' if nearest else None
+
+
 def unknown(kind: str, given: object, known: Iterable[str]) -> str:
     """Says that `given` is no known `kind`, and names the nearest one or the choices."""
     choices = list(dict.fromkeys(known))
     complaint = f'unknown {kind} "{given}".'
-    if nearest := difflib.get_close_matches(str(given).lower(), choices, n=1):
-        return f'{complaint} Did you mean "{nearest[0]}"?'
+    if guess := did_you_mean(given, choices):
+        return f"{complaint} {guess}"
     if not choices:
         return f"{complaint} There are none to choose from."
     more = ", ..." if len(choices) > _CHOICES_SHOWN else "."

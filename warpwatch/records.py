@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
@@ -30,6 +31,11 @@ PROVIDER = "provider"
 def canonical(value: Json) -> str:
     """The one spelling of a JSON value that identities and digests are made from."""
     return json.dumps(value, sort_keys=True, separators=(",", ":"), allow_nan=False)
+
+
+def distinct(values: Iterable[Json]) -> list[Json]:
+    """In order, without repeats. Unlike in a set, 1, 1.0 and True are three values."""
+    return list({canonical(value): value for value in values}.values())
 
 
 def digest(value: Json, length: int) -> str:

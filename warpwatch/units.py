@@ -12,9 +12,12 @@ def show_quantity(value: float, unit: str) -> str:
     """Three significant digits, in the largest unit that keeps the number at 1 or more."""
     scales = _SCALES.get(unit, [(1.0, unit)])
     size, name = next((scale for scale in scales if value >= scale[0] * 0.9995), scales[-1])
-    number = value / size
-    decimals = 0 if number >= 99.95 or name == "B" else 1 if number >= 9.995 else 2
-    return f"{number:.{decimals}f} {name}"
+    return f"{value / size:.0f} B" if name == "B" else f"{show_number(value / size)} {name}"
+
+
+def show_number(number: float) -> str:
+    decimals = 0 if number >= 99.95 else 1 if number >= 9.995 else 2
+    return f"{number:.{decimals}f}"
 
 
 def show_count(count: int, noun: str) -> str:

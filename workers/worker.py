@@ -49,7 +49,6 @@ class Worker:
         self._unanswered: set[int] = set()
         self._halfway: set[int] = set()
         self._current: int | None = None
-        self._has_begun = False
         self._active: RunnerProcess | None = None
         self._lock: DeviceLock | None = None
         self._environment: dict[str, Json] = {}
@@ -63,7 +62,7 @@ class Worker:
 
     def start(self, batch: Batch) -> None:
         self._batch, self._unanswered = batch, set(batch.cells)
-        self._current, self._has_begun, self._halfway = None, False, set()
+        self._current, self._halfway = None, set()
 
     def poll(self) -> Report:
         assert self._batch is not None and self._lock is not None
@@ -107,7 +106,7 @@ class Worker:
                     break
         except RunnerDied as error:
             runner.close()
-            blamed = [self._current] if self._has_begun else self._unanswered
+            blamed = self._unanswered if self._current is None else [self._current]
             for position in self._unanswered.intersection(blamed):
                 report.results[position] = Result(
                     "crashed", str(error), environment=self._environment
@@ -119,7 +118,7 @@ class Worker:
     def _note(self, event: Json, report: Report) -> None:
         match event["event"]:
             case "begin":
-                self._current, self._has_begun = event["position"], True
+                self._current = event["position"]
             case "halfway":
                 report.halfway.append(event["position"])
                 self._halfway.add(event["position"])

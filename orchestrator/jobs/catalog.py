@@ -17,10 +17,10 @@ def gather(request: Request, list_source: Callable[[str], list[Listing]]) -> lis
     """All of them, before `select` has been applied."""
     sources = dict.fromkeys(target.source for target in request.targets)
     declared = {source: list_source(source) for source in sources}
+    fruitful = {target.folder for target in request.targets if declared[target.source]}
     chosen: dict[str, Listing] = {}
     for target in request.targets:
-        siblings = [other for other in request.targets if other.folder == target.folder]
-        if target.folder and not any(declared[other.source] for other in siblings):
+        if target.folder and target.folder not in fruitful:
             raise BadInput(f"{target.folder}: no file here declares a benchmark. {_HOW_TO_DECLARE}")
         for listing in _wanted(target, declared[target.source]):
             if (other := chosen.setdefault(listing.name, listing)) is not listing:

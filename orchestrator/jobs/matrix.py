@@ -9,7 +9,7 @@ from typing import NamedTuple
 from warpwatch.axes import interpret
 from warpwatch.definition import RESERVED_AXES
 from warpwatch.errors import BadInput, unknown
-from warpwatch.records import MODES, PROVIDER, Cell, Json, Listing, Mode, canonical
+from warpwatch.records import MODES, PROVIDER, Cell, Json, Listing, Mode, distinct
 from warpwatch_orchestrator.jobs.catalog import is_selected
 from warpwatch_orchestrator.jobs.exclusions import Exclusion, check_rules, exclusions_for
 from warpwatch_orchestrator.spec.request import Request
@@ -108,7 +108,7 @@ class Matrix:
         for name in axes.keys() & self._spec.axes.keys():
             origin = self._request.origin_of_axis(name)
             values = (_interpret(value, listing, name, origin) for value in self._spec.axes[name])
-            axes[name] = list({canonical(value): value for value in values}.values())
+            axes[name] = distinct(values)
         modes = [mode for mode in self._spec.modes if mode in (listing.modes or MODES)]
         return Entry(listing, axes, modes, exclusions_for(listing, self._spec.exclude))
 

@@ -8,7 +8,7 @@ from rich.text import Text
 
 from warpwatch.axes import show
 from warpwatch.records import FAILURES, MODES, PROVIDER, Json, canonical
-from warpwatch.units import show_quantity
+from warpwatch.units import show_number, show_quantity
 from warpwatch_orchestrator.report.terminal import plain
 from warpwatch_orchestrator.store.reading import StoredResult
 
@@ -154,8 +154,7 @@ def _speed_up(base: StoredResult | None, other: StoredResult | None, time: str) 
         return Text()
     ratio = base.metrics[time].value / other.metrics[time].value
     style = "green" if ratio >= _NOTABLE else "red" if ratio <= 1 / _NOTABLE else "dim"
-    decimals = 0 if ratio >= 99.95 else 1 if ratio >= 9.995 else 2
-    return plain(f"{ratio:.{decimals}f}×".rjust(5), style)
+    return plain(f"{show_number(ratio)}×".rjust(5), style)
 
 
 def _lines(block: list[_Section]) -> Iterator[Text]:

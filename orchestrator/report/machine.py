@@ -4,11 +4,12 @@ import shutil
 from collections.abc import Iterator
 
 from rich.console import Console
+from rich.table import Column, Table
 
 from warpwatch.axes import show_params
 from warpwatch.records import Json
 from warpwatch.units import show_quantity
-from warpwatch_orchestrator.report.terminal import grid, plain
+from warpwatch_orchestrator.report.terminal import plain
 
 
 def findings(environments: list[Json], probes: list[Json]) -> Iterator[str]:
@@ -35,7 +36,8 @@ def findings(environments: list[Json], probes: list[Json]) -> Iterator[str]:
 
 
 def print_machine(console: Console, document: Json) -> None:
-    shared, table = document["environments"][0], grid("left", "left")
+    shared = document["environments"][0]
+    table = Table.grid(Column(overflow="fold"), Column(overflow="fold"), padding=(0, 2))
     rows = [
         ("host", f"{shared['host']}, {shared['os']}"),
         ("cpu", f"{shared['cpu']}, {shared['cpu_count']} cores"),

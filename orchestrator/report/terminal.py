@@ -3,7 +3,6 @@
 import sys
 
 from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 
 _WIDTH_OF_A_FILE = 160
@@ -21,11 +20,3 @@ def printable(text: str) -> str:
 
 def plain(text: str, style: str = "") -> Text:
     return Text(printable(text), style=style)
-
-
-def grid(*justify: str) -> Table:
-    """Columns with no lines, and no header."""
-    table = Table.grid(padding=(0, 2))
-    for side in justify:
-        table.add_column(justify="right" if side == "right" else "left", overflow="fold")
-    return table

@@ -18,7 +18,7 @@ from pydantic_core import ErrorDetails
 from warpwatch.environment.flags import FLAGS, short_name
 from warpwatch.environment.variables import shown
 from warpwatch.errors import BadInput, unknown
-from warpwatch.records import CACHES, MODES, Cache, Json, Mode, Variant, canonical
+from warpwatch.records import CACHES, MODES, Cache, Json, Mode, Variant, distinct
 
 MAX_SECONDS = 86_400
 _COMPILE_TIMES_TIMEOUT = 5
@@ -28,10 +28,6 @@ _PROBLEMS_SHOWN = 5
 def _listed(value: Any) -> Any:
     """`modes: eager` means `modes: [eager]`."""
     return value if isinstance(value, list | dict) else [value]
-
-
-def _distinct(values: list[Any]) -> list[Any]:
-    return list({canonical(value): value for value in values}.values())
 
 
 def _printable(text: str) -> str:
@@ -49,7 +45,7 @@ def _not_a_switch(value: Any) -> Any:
 Text = Annotated[str, Field(min_length=1, max_length=4096), AfterValidator(_printable)]
 Name = Annotated[str, Field(min_length=1, max_length=200), AfterValidator(_printable)]
 Seconds = Annotated[float, BeforeValidator(_not_a_switch), Field(gt=0, le=MAX_SECONDS)]
-_SOME = (Field(min_length=1), BeforeValidator(_listed), AfterValidator(_distinct))
+_SOME = (Field(min_length=1), BeforeValidator(_listed), AfterValidator(distinct))
 
 
 class _Strict(BaseModel):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from warpwatch import suites
-from warpwatch.errors import BadInput, unknown
+from warpwatch.errors import BadInput, did_you_mean
 
 SPEC_SUFFIXES = (".yaml", ".yml", ".json")
 MAX_FILES = 1000
@@ -37,7 +37,7 @@ def resolve(text: str, base: Path) -> list[Target]:
     path = os.path.abspath(base / os.path.expanduser(written))
     if not written or not os.path.exists(path):
         raise BadInput(
-            f"{written or repr(written)}: no such file or folder.{_nearest(written, path)}"
+            f"{written or repr(written)}: no such file or folder. {_nearest(written, path)}"
         )
     if os.path.isdir(path):
         if name:
@@ -54,11 +54,10 @@ def resolve(text: str, base: Path) -> list[Target]:
 
 def _nearest(written: str, path: str) -> str:
     if written.replace("_", "-") in suites.names():
-        return f' Did you mean "{suites.PREFIX}{written}"?'
+        return f'Did you mean "{suites.PREFIX}{written}"?'
     folder, name = os.path.split(path)
     siblings = os.listdir(folder) if os.access(folder, os.R_OK) and os.path.isdir(folder) else []
-    _, found, guess = unknown("file", name, siblings).partition(" Did you mean")
-    return found + guess if found else f" It was looked for in {folder}."
+    return did_you_mean(name, siblings) or f"It was looked for in {folder}."
 
 
 def _search(top: str, written: str) -> list[str]:

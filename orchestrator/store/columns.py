@@ -12,6 +12,12 @@ from warpwatch.records import Json
 BigId = BigInteger().with_variant(Integer(), "sqlite")
 
 
+def params_in_order(stored: str, axes: list[str]) -> dict[str, Json]:
+    """A cell's `params` are stored with sorted keys. People read them in the axes' order."""
+    params = json.loads(stored)
+    return {name: params[name] for name in axes}
+
+
 class Prose(TypeDecorator[str]):
     """Any text. PostgreSQL refuses NUL, and both refuse lone surrogates, so those are escaped."""
 

@@ -6,9 +6,9 @@ from typing import Any
 from sqlalchemy import Connection, Table, select
 from sqlalchemy.dialects import postgresql, sqlite
 
-Row = Mapping[str, Any]
+from warpwatch_orchestrator.store.chunking import chunks
 
-_CHUNK = 2000
+Row = Mapping[str, Any]
 
 
 def intern(
@@ -30,8 +30,8 @@ def _find(
     connection: Connection, table: Table, key: Sequence[str], wanted: list[tuple[Any, ...]]
 ) -> dict[tuple[Any, ...], int]:
     ids: dict[tuple[Any, ...], int] = {}
-    for start in range(0, len(wanted), _CHUNK):
-        columns = zip(key, zip(*wanted[start : start + _CHUNK], strict=True), strict=True)
+    for chunk in chunks(wanted):
+        columns = zip(key, zip(*chunk, strict=True), strict=True)
         query = select(table.c.id, *(table.c[name] for name in key))
         query = query.where(*(table.c[name].in_(set(values)) for name, values in columns))
         ids |= {tuple(row[1:]): row[0] for row in connection.execute(query)}

@@ -1,7 +1,5 @@
 """Every change of a job's or a cell's state."""
 
-import itertools
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -14,12 +12,12 @@ from warpwatch_orchestrator.jobs.matrix import Matrix
 from warpwatch_orchestrator.jobs.provenance import Provenance
 from warpwatch_orchestrator.spec.schema import Spec
 from warpwatch_orchestrator.store import owners
+from warpwatch_orchestrator.store.chunking import chunks
+from warpwatch_orchestrator.store.columns import params_in_order
 from warpwatch_orchestrator.store.database import writing
 from warpwatch_orchestrator.store.interning import intern
 from warpwatch_orchestrator.store.recording import Attempt, Standing, record
 from warpwatch_orchestrator.store.tables import cells, commits, job_cells, jobs, projects
-
-_CHUNK = 2000
 
 
 @dataclass(frozen=True)
@@ -81,7 +79,7 @@ def _enqueue(
         for found in matrix.cells(entry, model)
     )
     group_start = 0
-    while chunk := list(itertools.islice(placed, _CHUNK)):
+    for chunk in chunks(placed):
         identities = [
             {
                 **vars(found.cell),
@@ -171,13 +169,10 @@ class JobLedger:
             taken = {
                 row.cell_id: row.position for row in connection.execute(claim.returning(job_cells))
             }
-            ids, claimed = list(taken), {}
-            for start in range(0, len(ids), _CHUNK):
-                for row in connection.execute(
-                    select(cells).where(cells.c.id.in_(ids[start : start + _CHUNK]))
-                ):
-                    stored = json.loads(row.params)
-                    params = {name: stored[name] for name in self.benchmarks[row.benchmark].axes}
+            claimed = {}
+            for ids in chunks(taken):
+                for row in connection.execute(select(cells).where(cells.c.id.in_(ids))):
+                    params = params_in_order(row.params, self.benchmarks[row.benchmark].axes)
                     claimed[taken[row.id]] = Cell(
                         row.benchmark, params, row.mode, row.cache, row.variant
                     )

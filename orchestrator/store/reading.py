@@ -1,6 +1,5 @@
 """A stored job, as the records that commands print."""
 
-import json
 from collections import defaultdict
 from dataclasses import dataclass, field
 
@@ -8,6 +7,8 @@ from sqlalchemy import Connection, Engine, func, select
 
 from warpwatch.errors import BadInput
 from warpwatch.records import Json, Kernel, Metric, TritonConfig
+from warpwatch_orchestrator.store.chunking import chunks
+from warpwatch_orchestrator.store.columns import params_in_order
 from warpwatch_orchestrator.store.tables import (
     attachments,
     cells,
@@ -24,7 +25,6 @@ from warpwatch_orchestrator.store.tables import (
 
 _METRIC_ORDER = {"gpu_time": 0, "wall_time": 1}
 _LARGEST_ID = 2**63 - 1
-_CHUNK = 2000
 
 
 @dataclass(frozen=True)
@@ -138,7 +138,7 @@ def _results(
     return [
         StoredResult(
             row.benchmark,
-            _in_order(json.loads(row.params), benchmarks[row.benchmark]["axes"]),
+            params_in_order(row.params, benchmarks[row.benchmark]["axes"]),
             row.mode,
             row.cache,
             row.variant,
@@ -161,10 +161,6 @@ def _results(
     ]
 
 
-def _in_order(params: dict[str, Json], axes: list[str]) -> dict[str, Json]:
-    return {name: params[name] for name in axes}
-
-
 def _metrics(connection: Connection, job_id: int) -> dict[int, dict[str, Metric]]:
     query = select(
         points.c.result_id, series.c.metric, series.c.unit, points.c.value, points.c.margin
@@ -179,6 +175,5 @@ def _metrics(connection: Connection, job_id: int) -> dict[int, dict[str, Metric]
 
 
 def _kernel_names(connection: Connection, ids: list[int]) -> dict[int, str]:
-    chunks = (ids[start : start + _CHUNK] for start in range(0, len(ids), _CHUNK))
-    queries = (select(kernel_names).where(kernel_names.c.id.in_(chunk)) for chunk in chunks)
+    queries = (select(kernel_names).where(kernel_names.c.id.in_(chunk)) for chunk in chunks(ids))
     return {row.id: row.name for query in queries for row in connection.execute(query)}
