@@ -3,9 +3,13 @@
 import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import combinations
 from typing import NamedTuple
 
 from warpwatch.records import Kernel
+
+# Nanoseconds between two kernels' lengths, below which their own start and end would matter.
+_TELLING_GAP = 200_000
 
 
 class Activity(NamedTuple):
@@ -58,3 +62,20 @@ def summarize(calls: Sequence[Sequence[Activity]]) -> list[Kernel]:
         for name in counts
     ]
     return sorted((kernel for kernel in kernels if kernel.count), key=lambda kernel: -kernel.time)
+
+
+def time_unit(recorded: Sequence[int], lasted: Sequence[int]) -> float | None:
+    """Nanoseconds in one unit of a trace, from kernels that counted their own. None if unclear."""
+    if len(recorded) != len(lasted):
+        return None
+    slopes = [
+        (long - short) / (more - fewer)
+        for (short, fewer), (long, more) in combinations(
+            sorted(zip(lasted, recorded, strict=True)), 2
+        )
+        if long - short >= _TELLING_GAP and more > fewer
+    ]
+    if not slopes:
+        return None
+    unit = statistics.median(slopes)
+    return 1 if abs(unit - 1) < 0.02 else unit

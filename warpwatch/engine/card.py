@@ -1,6 +1,6 @@
 """A GPU, as the timers use it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -17,6 +17,7 @@ _FLUSH_TIMES_L2 = 4
 _CACHE_LINE = 128
 _FLUSH_THREADS = 512
 _PROBE_SECONDS = 40e-6
+_MOST_SPINS = 8
 
 
 def has_gpu() -> bool:
@@ -32,7 +33,7 @@ class Card:
         properties = torch.cuda.get_device_properties(self.device)
         self.uuid = f"GPU-{properties.uuid}"
         self._module = driver.Module(Path(__file__).with_name("instruments.ptx").read_bytes())
-        self._report = driver.allocate_zeros(16)
+        self._report = driver.allocate_zeros(16 * _MOST_SPINS)
         size = _FLUSH_TIMES_L2 * properties.L2_cache_size
         resident = properties.multi_processor_count * properties.max_threads_per_multi_processor
         self._flush = self._module.bind(
@@ -77,12 +78,19 @@ class Card:
     def end(self) -> None:
         self._end(self._stream)
 
-    def spin(self, seconds: float) -> None:
-        self._module.bind(SPIN, self._report, round(seconds * 1e9))(self._stream)
+    def spin(self, seconds: float, slot: int = 0) -> None:
+        self._module.bind(SPIN, self._report + 16 * slot, round(seconds * 1e9))(self._stream)
+
+    def timed_spins(self, seconds: Sequence[float]) -> list[tuple[int, int]]:
+        """Each one's SM cycles and nanoseconds, by its own count. A preempted one runs over."""
+        assert len(seconds) <= _MOST_SPINS
+        for slot, wait in enumerate(seconds):
+            self.spin(wait, slot)
+        self.synchronize()
+        words = driver.read_words(self._report, 2 * len(seconds))
+        return list(zip(words[::2], words[1::2], strict=True))
 
     def clock(self) -> float:
         """The SM clock at this instant, in Hz. NVML's reading can be a tenth of a second old."""
-        self.spin(_PROBE_SECONDS)
-        self.synchronize()
-        cycles, nanoseconds = driver.read_words(self._report, 2)
+        ((cycles, nanoseconds),) = self.timed_spins([_PROBE_SECONDS])
         return cycles / nanoseconds * 1e9

@@ -8,15 +8,15 @@ from functools import lru_cache
 import torch
 
 from warpwatch.engine import cupti
-from warpwatch.engine.activities import Activity, busy_time, split_calls, summarize
+from warpwatch.engine.activities import Activity, busy_time, split_calls, summarize, time_unit
 from warpwatch.engine.card import BEGIN, END, FLUSH, SPIN, Card
 from warpwatch.engine.launch import Launch
 from warpwatch.engine.stopping import Rule, Timing, sample
 from warpwatch.records import Cache, Kernel
 
 NAME = "cupti"
-_RULE = Rule(precision=0.002, budget=0.009, enough=12, tick=32e-9)
-_PROOF_SECONDS = (100e-6, 600e-6)
+_RULE = Rule(precision=0.002, budget=0.0075, enough=12, tick=32e-9)
+_PROOF_SECONDS = (100e-6, 600e-6) * 3
 _MAX_KERNELS = 200
 _MAX_NAME = 1000
 _BRIEF_SECONDS = 20e-6
@@ -121,16 +121,11 @@ class CuptiTimer:
         """
         self._card.synchronize()
         self._tracer.discard()
-        repeats = 3
-        for seconds in _PROOF_SECONDS * repeats:
-            self._card.spin(seconds)
-        self._card.synchronize()
+        lasted = [nanoseconds for _, nanoseconds in self._card.timed_spins(_PROOF_SECONDS)]
         spins = [end - start for start, end, name in sorted(self._tracer.collect()) if name == SPIN]
-        if len(spins) != 2 * repeats or min(spins[1::2]) <= min(spins[::2]):
+        if (scale := time_unit(spins, lasted)) is None:
             raise cupti.Untrusted("CUPTI did not record a test kernel; is a profiler attached?")
-        known = (_PROOF_SECONDS[1] - _PROOF_SECONDS[0]) * 1e9
-        scale = known / (min(spins[1::2]) - min(spins[::2]))
-        return 1 if abs(scale - 1) < 0.02 else scale
+        return scale
 
 
 @lru_cache(maxsize=4096)

@@ -47,8 +47,12 @@ class Watch:
 
     def undisturbed(self, measure: Callable[[], T]) -> tuple[T, str | None]:
         """Measures, again if need be. Also gives the disturbance, if it stayed."""
-        for _ in range(_ATTEMPTS):
-            before = self._wait()
+        for attempt in range(_ATTEMPTS):
+            # NVML is slow, and what it would show beforehand, it still shows afterwards.
+            calm = not (
+                attempt or self._lasting or disturbance(Reading(self._clock(), [], 0), self._usual)
+            )
+            before = None if calm else self._wait()
             value = measure()
             trouble = before or self._look()
             if trouble is None or before:

@@ -1,7 +1,8 @@
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from warpwatch.engine.activities import Activity, busy_time, split_calls, summarize
+from warpwatch.engine.activities import Activity, busy_time, split_calls, summarize, time_unit
 from warpwatch.records import Kernel
 
 
@@ -25,3 +26,16 @@ def test_kernels_are_listed_per_call_with_the_longest_first():
     usual = [Activity(0, 10, "add"), Activity(10, 20, "add"), Activity(20, 120, "mm")]
     calls = [[*usual, Activity(200, 900, "only once")], usual, usual]
     assert summarize(calls) == [Kernel("mm", 1, 100e-9), Kernel("add", 2, 20e-9)]
+
+
+@pytest.mark.parametrize("preempted", [0, 2_000_000])
+@pytest.mark.parametrize("unit", [1, 0.4])
+def test_a_traces_unit_is_found_also_when_a_neighbour_preempts_the_test_kernels(unit, preempted):
+    lasted = [100_000, 600_000 + preempted] * 3
+    recorded = [round((nanoseconds + 550) / unit) for nanoseconds in lasted]
+    assert time_unit(recorded, lasted) == pytest.approx(unit, rel=1e-4)
+
+
+@pytest.mark.parametrize("recorded", [[], [100_000], [5, 5], [600_000, 100_000]])
+def test_a_trace_that_does_not_follow_the_test_kernels_has_no_unit(recorded):
+    assert time_unit(recorded, [100_000, 600_000]) is None
