@@ -54,8 +54,8 @@ class Bench:
         self.worker = Worker(0, 1, gpu, None)
         self.worker.describe()
 
-    def listings(self, source, directory=None):
-        return self.worker._runner({}).listings(
+    def listings(self, source, directory=None, env=None):
+        return self.worker._runner(env or {}).listings(
             str(source), str(directory or folder_of(source)), 60
         )
 
@@ -64,7 +64,7 @@ class Bench:
     ):
         cells = [
             Cell(found.name, dict(zip(found.axes, values, strict=True)), mode, cache, "default")
-            for found in self.listings(source)
+            for found in self.listings(source, env=variant.get("env"))
             for values in itertools.product(*(axis.values for axis in found.axes.values()))
             for mode in modes
             if mode in (found.modes or modes)

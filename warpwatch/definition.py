@@ -7,17 +7,22 @@ import numbers
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
 from typing import Any, TypeVar, cast, overload
 
 from warpwatch.axes import from_json, show, to_json
+from warpwatch.declarations import Requirement, Xfail, parse_requires, parse_xfail
 from warpwatch.errors import BadInput, unknown
-from warpwatch.records import MODES, PROVIDER, Json, Mode, canonical
+from warpwatch.records import MODES, PROVIDER, Cell, Json, Mode, canonical
 
 F = TypeVar("F", bound=Callable[..., Any])
+T = TypeVar("T")
+Rules = Mapping[str, Any] | Sequence[Mapping[str, Any]]
 
 RESERVED_AXES = ("mode", "cache", "variant", "device", "benchmark")
 MAX_AXIS_VALUES = 100_000
 MAX_NAME = 200
+MAX_CALLS = 10_000
 
 
 class Skip(Exception):
@@ -33,6 +38,8 @@ class Case:
         rtol, atol: Replace the tolerance that the dtype would get.
         reset: Restores state before each call, untimed.
         flops, bytes: The work in one call, from which rates are reported.
+        calls: In place of `args`, the arguments of a stream of calls, which are timed as one.
+        buckets: Sizes to which the dimensions that differ between `calls` are padded with zeros.
     """
 
     fn: Callable[..., Any]
@@ -44,6 +51,8 @@ class Case:
     reset: Callable[..., Any] | None = None
     flops: float | None = None
     bytes: float | None = None
+    calls: Sequence[Sequence[Any]] | None = None
+    buckets: Sequence[int] | None = None
 
     def __post_init__(self) -> None:
         for name in ("fn", "reference", "reset"):
@@ -61,6 +70,26 @@ class Case:
                 isinstance(value, numbers.Real) and 0 <= float(value) < math.inf
             ):
                 raise ValueError(f"Case: {name} must be a finite number, 0 or more, not {value!r}.")
+        if self.calls is not None or self.buckets is not None:
+            self._check_stream()
+
+    def _check_stream(self) -> None:
+        calls, buckets = self.calls, self.buckets
+        if not isinstance(calls, tuple | list) or not all(
+            isinstance(call, tuple | list) for call in calls
+        ):
+            raise TypeError("Case: calls must be a list of tuples, as in calls=[(x,) for x in xs].")
+        if self.args:
+            raise TypeError(
+                "Case: give args or calls, not both. Repeat a shared tensor in each call."
+            )
+        if not 0 < len(calls) <= MAX_CALLS:
+            raise ValueError(f"Case: calls needs 1 to {MAX_CALLS:,} entries, not {len(calls):,}.")
+        if buckets is not None and not (
+            isinstance(buckets, tuple | list | range)
+            and all(isinstance(size, int) and size > 0 for size in buckets)
+        ):
+            raise TypeError("Case: buckets must be a list of sizes, such as [64, 128, 256].")
 
 
 def as_case(value: object) -> Case:
@@ -83,9 +112,31 @@ class Benchmark:
     file: str
     """The module whose top level declared it, which may have used a factory from another."""
     line: int
+    requires: list[Requirement]
+    xfail: list[Xfail]
+
+    @cached_property
+    def _by_spelling(self) -> dict[str, dict[str, Any]]:
+        return {
+            name: {canonical(to_json(value)): value for value in values}
+            for name, values in self.axes.items()
+        }
+
+    def _arguments(self, params: Mapping[str, Json]) -> dict[str, Any]:
+        return {
+            name: self._by_spelling[name][spelling]
+            if (spelling := canonical(value)) in self._by_spelling[name]
+            else from_json(value, self.axes[name])
+            for name, value in params.items()
+        }
+
+    def values_of(self, cell: Cell) -> dict[str, Any]:
+        """What a `when` can ask about."""
+        how = {"mode": cell.mode, "cache": cell.cache, "variant": cell.variant}
+        return self._arguments(cell.params) | how
 
     def set_up(self, params: Mapping[str, Json], device: object) -> Case:
-        arguments = {name: from_json(value, self.axes[name]) for name, value in params.items()}
+        arguments = self._arguments(params)
         if self.takes_device:
             arguments["device"] = device
         return as_case(self.function(**arguments))
@@ -104,6 +155,8 @@ def benchmark(
     name: str | None = None,
     modes: Iterable[str] | None = None,
     versus: Any = None,
+    requires: Rules | None = None,
+    xfail: str | Rules | None = None,
 ) -> Callable[[F], F]: ...
 def benchmark(
     function: F | None = None,
@@ -113,14 +166,18 @@ def benchmark(
     name: str | None = None,
     modes: Iterable[str] | None = None,
     versus: Any = None,
+    requires: Rules | None = None,
+    xfail: str | Rules | None = None,
 ) -> F | Callable[[F], F]:
     """Declares a function that sets up one cell and returns a `Case` or a callable.
 
     Args:
         axes: The values of each of the function's parameters. Every combination is measured.
         name: Replaces the function's name.
-        modes: The only modes that make sense for it.
+        modes: The only modes that make sense for it. A job that names none runs them all.
         versus: The provider that the others are compared with; the first by default.
+        requires: What it needs, such as `{"capability": "9.0"}`; without that it is `unsupported`.
+        xfail: The reason for a known failure. In either, a rule with `"when"` is for some cells.
     """
 
     def declare(function: F) -> F:
@@ -141,6 +198,8 @@ def benchmark(
                 _checked_versus(versus, values),
                 _takes_device(function, values),
                 *_declaring_place(),
+                _parsed("requires", parse_requires, requires, values),
+                _parsed("xfail", parse_xfail, xfail, values),
             )
         except BadInput as error:
             raise BadInput(f'benchmark "{title}": {error}') from None
@@ -148,6 +207,13 @@ def benchmark(
         return function
 
     return declare if function is None else declare(function)
+
+
+def _parsed(argument: str, parse: Callable[..., T], *given: object) -> T:
+    try:
+        return parse(*given)
+    except BadInput as error:
+        raise BadInput(f"{argument}: {error}") from None
 
 
 def _axis_values(axis: object, given: object) -> list[Any]:
@@ -183,7 +249,7 @@ def _checked_modes(modes: Iterable[str] | None) -> list[Mode] | None:
     for mode in names:
         if mode not in MODES:
             raise BadInput(f"modes: {unknown('mode', mode, MODES)}")
-    return cast(list[Mode], names)
+    return cast(list[Mode], list(dict.fromkeys(names)))
 
 
 def _checked_versus(versus: object, axes: Mapping[str, list[Any]]) -> Json:

@@ -14,6 +14,10 @@ class NoVerdict(RuntimeError):
     """The input was fine, but there was nowhere to measure it or to store the results."""
 
 
+class Unsupported(RuntimeError):
+    """The cell cannot run on this device, driver or build. That is no failure."""
+
+
 def did_you_mean(given: object, known: Iterable[str]) -> str | None:
     nearest = difflib.get_close_matches(str(given).lower(), list(known), n=1)
     return f'Did you mean "{nearest[0]}"?' if nearest else None

@@ -1,12 +1,23 @@
 """`ww.measure`: one call, timed in the caller's own process."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 from warpwatch.definition import Case, as_case
 from warpwatch.errors import unknown
-from warpwatch.records import CACHES, MODES, Cache, Kernel, Metric, Mode, TritonConfig
+from warpwatch.records import (
+    CACHES,
+    MODES,
+    Cache,
+    Compilation,
+    Convolution,
+    Kernel,
+    Metric,
+    Mode,
+    TritonConfig,
+    TritonKernel,
+)
 from warpwatch.units import show_quantity
 
 
@@ -21,6 +32,9 @@ class Measurement:
     kernels: list[Kernel]
     triton_configs: list[TritonConfig]
     samples: dict[str, list[float]] = field(repr=False)
+    triton_kernels: list[TritonKernel]
+    convolutions: list[Convolution]
+    compilation: Compilation | None
 
     @property
     def wall_time(self) -> float:
@@ -54,12 +68,4 @@ def measure(
     from warpwatch.engine.in_process import measure_here
 
     result = measure_here(case, mode, cache)
-    return Measurement(
-        result.metrics,
-        result.timer,
-        result.checked,
-        result.warnings,
-        result.kernels,
-        result.triton_configs,
-        result.samples,
-    )
+    return Measurement(**{found.name: getattr(result, found.name) for found in fields(Measurement)})

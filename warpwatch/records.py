@@ -4,10 +4,10 @@ import hashlib
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any, Literal, get_args
+from typing import Any, Literal, Protocol, get_args
 
 Json = Any
-Mode = Literal["eager", "cudagraph"]
+Mode = Literal["eager", "cudagraph", "compile", "compile-cudagraph"]
 Cache = Literal["cold", "warm"]
 Status = Literal[
     "ok",
@@ -20,12 +20,22 @@ Status = Literal[
     "crashed",
     "error",
 ]
+Compatibility = Literal["native", "ptx", "none"]
+ObstacleKind = Literal[
+    "host_copy", "synchronisation", "allocation", "other_stream", "empty_graph", "unknown"
+]
 
 MODES: tuple[Mode, ...] = get_args(Mode)
+DEFAULT_MODES: tuple[Mode, ...] = ("eager", "cudagraph")
+COMPILED: tuple[Mode, ...] = ("compile", "compile-cudagraph")
 CACHES: tuple[Cache, ...] = get_args(Cache)
 FAILURES = frozenset(get_args(Status)) - {"ok", "skipped", "unsupported"}
 PROVIDER = "provider"
 """The axis that names rival implementations."""
+
+
+def uses_graphs(mode: str) -> bool:
+    return mode.endswith("cudagraph")
 
 
 def canonical(value: Json) -> str:
@@ -53,6 +63,12 @@ class Axis:
 
 
 @dataclass(frozen=True)
+class Variant:
+    env: dict[str, str] = field(default_factory=dict)
+    flags: dict[str, Json] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class Listing:
     """A benchmark as seen from outside the process that imported it."""
 
@@ -64,6 +80,9 @@ class Listing:
     axes: dict[str, Axis]
     modes: list[Mode] | None = None
     versus: Json = None
+    default_modes: list[Mode] | None = None
+    """For a job that names none, as are its `variants`."""
+    variants: dict[str, Variant] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -78,12 +97,6 @@ class Cell:
 
 
 @dataclass(frozen=True)
-class Variant:
-    env: dict[str, str] = field(default_factory=dict)
-    flags: dict[str, Json] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
 class Batch:
     """Cells of one file and one variant, for one runner."""
 
@@ -95,6 +108,8 @@ class Batch:
     """By position in the job."""
     timeout: float
     compile_timeout: float
+    ceilings: dict[str, float] = field(default_factory=dict)
+    """The card's measured rates. The worker fills them in."""
 
 
 @dataclass(frozen=True)
@@ -134,7 +149,80 @@ class TritonConfig:
 
 
 @dataclass(frozen=True)
-class Result:
+class TritonKernel:
+    name: str
+    target: str
+    registers: int
+    """For each thread, as are the bytes of `spills`."""
+    spills: int
+    shared_memory: int
+
+
+@dataclass(frozen=True)
+class Convolution:
+    direction: Literal["forward", "backward"]
+    input: list[int]
+    weight: list[int]
+    dtype: str
+    backend: str
+    on_cudnn: bool
+    workspace: int | None
+    """Bytes. None where torch's allocator cannot tell."""
+    cause: str | None
+    """Why it fell off cuDNN."""
+
+
+@dataclass(frozen=True)
+class Compilation:
+    """The reasons behind a compiled cell's counts."""
+
+    cached: bool
+    """Inductor's cache had all its code, so `compile_time` is that of a warm start."""
+    recompiles: list[str]
+    graph_breaks: list[str]
+    skipped_cudagraphs: list[str]
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """More distinct sizes than should each have a graph."""
+
+    distinct: int
+    buckets: list[int]
+    padding: float
+    """What those buckets would add, as a share of the sizes."""
+
+
+@dataclass(frozen=True)
+class CaptureFailure:
+    kind: ObstacleKind
+    place: str | None
+    remedy: str
+
+
+@dataclass(frozen=True)
+class KnownFailure:
+    reason: str
+    status: Status | None
+    """The only status that it excuses, if it names one."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Findings:
+    """What only some results have. They are stored as one document."""
+
+    xfail: str | None = None
+    """The declared reason for this failure, which makes it none."""
+    capture_failure: CaptureFailure | None = None
+    compatibility: Compatibility | None = None
+    compilation: Compilation | None = None
+    sizes: Sizes | None = None
+    triton_kernels: list[TritonKernel] = field(default_factory=list)
+    convolutions: list[Convolution] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Result(Findings):
     """What one attempt at a cell gave."""
 
     status: Status
@@ -149,3 +237,15 @@ class Result:
     samples: dict[str, list[float]] = field(default_factory=dict, repr=False)
     environment: dict[str, Json] = field(default_factory=dict, repr=False)
     log: str = field(default="", repr=False)
+
+
+class Outcome(Protocol):
+    @property
+    def status(self) -> str: ...
+    @property
+    def xfail(self) -> str | None: ...
+
+
+def has_failed(result: Outcome) -> bool:
+    """A failure that its benchmark declared is none."""
+    return result.status in FAILURES and not result.xfail

@@ -10,6 +10,10 @@ _SCALES = {
 
 def show_quantity(value: float, unit: str) -> str:
     """Three significant digits, in the largest unit that keeps the number at 1 or more."""
+    if unit == "ratio":
+        return f"{value:.0%}" if value >= 0.095 else f"{value:.1%}"
+    if unit in ("count", "calls"):
+        return f"{value:,.0f}" if unit == "count" else show_count(round(value), "call")
     scales = _SCALES.get(unit, [(1.0, unit)])
     size, name = next((scale for scale in scales if value >= scale[0] * 0.9995), scales[-1])
     return f"{value / size:.0f} B" if name == "B" else f"{show_number(value / size)} {name}"

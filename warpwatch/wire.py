@@ -5,7 +5,7 @@ import json
 import types
 from collections.abc import Callable
 from functools import cache
-from typing import Any, TypeVar, cast, get_args, get_origin, get_type_hints
+from typing import Any, TypeVar, Union, cast, get_args, get_origin, get_type_hints
 
 from warpwatch.records import Json
 
@@ -34,7 +34,7 @@ def _decoder(kind: Any) -> Callable[[Json], Any]:
     if origin is dict:
         key, item = inner[0], _decoder(inner[1])
         return lambda data: {key(name): item(value) for name, value in data.items()}
-    if origin is types.UnionType:
+    if origin in (types.UnionType, Union):
         present = _decoder(inner[0])
         return lambda data: None if data is None else present(data)
     return lambda data: data

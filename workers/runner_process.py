@@ -84,6 +84,10 @@ class RunnerProcess:
         """`environments`, one for each visible GPU or else one for the CPU, and their `probes`."""
         return self._ask({"request": "describe", "probe": probe})
 
+    def ceilings(self) -> dict[str, float]:
+        """Measures the card's copy bandwidth and GEMM rates."""
+        return dict(self._ask({"request": "ceilings"}))
+
     def close(self) -> None:
         """Ends the runner and all that it started."""
         if self._log.closed:

@@ -2,8 +2,10 @@
 
 import os
 import time
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 
+from warpwatch.errors import NoVerdict
 from warpwatch.records import Batch, Device, Json, Result, canonical
 from warpwatch.wire import decode
 from warpwatch_workers.device_lock import DeviceLock
@@ -14,6 +16,7 @@ _MOST_RUNNERS = 4
 # A runner's events wait in its socket meanwhile; it blocks only if they fill that.
 _GATHER_SECONDS = 0.2
 _WIND_DOWN_SECONDS = 10
+_CEILINGS_LAST_SECONDS = 6 * 3600
 
 
 @dataclass
@@ -52,6 +55,8 @@ class Worker:
         self._active: RunnerProcess | None = None
         self._lock: DeviceLock | None = None
         self._environment: dict[str, Json] = {}
+        self._ceilings: dict[str, float] = {}
+        self._ceilings_due = 0.0
 
     def describe(self) -> tuple[Device, dict[str, Json]]:
         """Call it before `start`."""
@@ -70,8 +75,9 @@ class Worker:
             if not self._lock.try_acquire():
                 time.sleep(_GATHER_SECONDS)
                 return Report(waiting_for_device=True)
-            self._active = self._runner(self._batch.variant.env)
-            self._active.send({"request": "measure", "batch": self._batch})
+            batch = replace(self._batch, ceilings=self._card_ceilings())
+            self._active = self._runner(batch.variant.env)
+            self._active.send({"request": "measure", "batch": batch})
         report = self._gather(self._active, _GATHER_SECONDS)
         if report.done:
             self._batch = self._active = None
@@ -95,6 +101,14 @@ class Worker:
         if self._lock:
             self._lock.release()
         return report
+
+    def _card_ceilings(self) -> dict[str, float]:
+        """Under no variant, so that all of a job's shares are of the same rates."""
+        if self._environment["gpu"] and time.monotonic() >= self._ceilings_due:
+            self._ceilings_due = time.monotonic() + _CEILINGS_LAST_SECONDS
+            with suppress(NoVerdict):  # The cells will say what is wrong with the card.
+                self._ceilings = self._runner({}).ceilings()
+        return self._ceilings
 
     def _gather(self, runner: RunnerProcess, seconds: float) -> Report:
         report, deadline = Report(), time.monotonic() + seconds

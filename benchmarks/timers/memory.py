@@ -41,8 +41,13 @@ class MemoryLog(Progress):
 
     def _in_use(self) -> list[int]:
         this, others = psutil.Process(), 0
-        for process in this.children(recursive=True):
+        ours = {process.pid: process for process in this.children(recursive=True)}
+        for process in ours.values():
             with suppress(psutil.Error):
                 others += process.memory_info().rss
-        card = pynvml.nvmlDeviceGetMemoryInfo(self._card).used if self._card else 0
+        users = pynvml.nvmlDeviceGetComputeRunningProcesses(self._card) if self._card else []
+        # In a container, NVML may know processes only by the host's ids for them.
+        by_our_ids = any(psutil.pid_exists(user.pid) for user in users)
+        counted = [user for user in users if user.pid in ours or not by_our_ids]
+        card = sum(user.usedGpuMemory or 0 for user in counted)
         return [this.memory_info().rss, others, card]

@@ -51,7 +51,7 @@ def warpwatch(names: Iterable[str], repeats: int) -> Readings:
     first = Result("ok", metrics={"wall_time": Metric(1e-3, "s")})
 
     def timer(case: Any) -> float:
-        result = engine.add_gpu_time(first, case, eager(case), "eager", "cold")
+        result = engine.add_gpu_time(first, case, eager(case), "cold")
         assert result.timer == "cupti", result.warnings
         return result.metrics["gpu_time"].value
 

@@ -11,8 +11,8 @@ from warpwatch.checks.reference import ReferenceCheck
 from warpwatch.checks.replay import check_replay
 from warpwatch.checks.unwritten import poisoned_allocations
 from warpwatch.engine.card import Card
-from warpwatch.engine.graphs import capture
 from warpwatch.engine.launch import eager, seed
+from warpwatch.graphs.capture import capture
 from warpwatch.records import Cell
 from warpwatch.runner.loading import load
 

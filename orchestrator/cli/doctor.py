@@ -1,22 +1,59 @@
 """`warpwatch doctor`."""
 
 import os
+from pathlib import Path
+from typing import Annotated
 
-from typer import Exit
+from typer import Exit, Option
 
+from warpwatch.records import Json
 from warpwatch_orchestrator.cli import endings, options
 
 
-def doctor(as_json: options.AsJson = False) -> None:
-    """Show this machine's environment, and what would limit measuring on it."""
-    from warpwatch.errors import NoVerdict
-    from warpwatch_orchestrator.report.machine import findings, print_machine
+def doctor(
+    arch_list: Annotated[
+        str | None,
+        Option(
+            metavar="LIST",
+            help="Judge this build: 'sm_80 compute_90', '8.0;9.0+PTX' or gencode flags.",
+        ),
+    ] = None,
+    extension: Annotated[
+        list[Path] | None, Option(metavar="FILE", help="Judge this compiled CUDA extension.")
+    ] = None,
+    capability: Annotated[
+        str | None, Option(metavar="X.Y", help="Judge for this card, not the ones here: 12.0.")
+    ] = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Show this machine's environment, whether the build fits its cards, and what limits timing."""
+    from warpwatch_orchestrator.jobs import builds
+    from warpwatch_orchestrator.report.machine import print_machine, print_verdicts
     from warpwatch_orchestrator.report.terminal import console
+
+    with endings.explained(as_json):
+        question = builds.question_from(arch_list, capability, extension or ())
+        document, status = ({}, endings.FINE) if question.is_complete else _examine()
+        verdicts = builds.verdicts(question, document.get("environments", []))
+    document["compatibility"] = builds.worst(verdicts)
+    document["builds"] = [{"build": name, **vars(verdict)} for name, verdict in verdicts]
+    if as_json:
+        endings.print_json(document)
+    elif question.builds or question.cards:
+        print_verdicts(console(), document["builds"])
+    else:
+        print_machine(console(), document)
+    raise Exit(status)
+
+
+def _examine() -> tuple[Json, int]:
+    from warpwatch.errors import NoVerdict
+    from warpwatch_orchestrator.report.machine import findings
     from warpwatch_orchestrator.settings import read_settings
     from warpwatch_orchestrator.store.database import open_database, shown_url
     from warpwatch_workers.runner_process import RunnerProcess
 
-    with endings.explained(as_json), RunnerProcess(os.environ) as runner:
+    with RunnerProcess(os.environ) as runner:
         settings, store_faults = read_settings(), []
         try:
             with open_database(settings.database_url):
@@ -30,8 +67,4 @@ def doctor(as_json: options.AsJson = False) -> None:
         "ray": settings.ray,
         "findings": [*findings(machine["environments"], machine["probes"]), *store_faults],
     }
-    if as_json:
-        endings.print_json(document)
-    else:
-        print_machine(console(), document)
-    raise Exit(endings.NO_VERDICT if store_faults else endings.FINE)
+    return document, endings.NO_VERDICT if store_faults else endings.FINE

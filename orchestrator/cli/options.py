@@ -13,7 +13,12 @@ Select = Annotated[
     ),
 ]
 Modes = Annotated[
-    list[str] | None, Option("--mode", metavar="MODE", help="eager or cudagraph. Both by default.")
+    list[str] | None,
+    Option(
+        "--mode",
+        metavar="MODE",
+        help="eager, cudagraph, compile or compile-cudagraph. The first two by default.",
+    ),
 ]
 NoCudagraph = Annotated[
     bool, Option("--no-cudagraph", help="Leave out the cells that use CUDA graphs.")
@@ -23,7 +28,8 @@ Caches = Annotated[
     Option("--cache", metavar="STATE", help="The L2 cache: cold (the default) or warm."),
 ]
 Variants = Annotated[
-    list[str] | None, Option("--variant", metavar="NAME", help="Only these of the spec's variants.")
+    list[str] | None,
+    Option("--variant", metavar="NAME", help="Only these of the spec's or the suite's variants."),
 ]
 Axes = Annotated[
     list[str] | None,

@@ -59,7 +59,7 @@ def profile(
                 f"The first of {total:,} cells; -k, --axis and --mode choose another.",
                 file=sys.stderr,
             )
-        chosen = request.spec.variants[cell.variant]
+        chosen = entry.variants[cell.variant]
         os.environ.update(chosen.env)  # Before torch is imported, which reads some of them once.
 
         from warpwatch.runner import profiling

@@ -52,7 +52,7 @@ def run(
     as_json: options.AsJson = False,
 ) -> None:
     """Run a job here, store its results and print them."""
-    from warpwatch.records import FAILURES
+    from warpwatch.records import has_failed
     from warpwatch_orchestrator.cli.results import present
     from warpwatch_orchestrator.jobs.here import Choices, run_here
     from warpwatch_orchestrator.report.progress_bar import ProgressBar
@@ -76,6 +76,4 @@ def run(
     present(report, as_json=as_json, details=details)
     if report.job.status != "done":
         raise Exit(endings.INTERRUPTED if report.job.status == "cancelled" else endings.NO_VERDICT)
-    raise Exit(
-        endings.FAILED if any(r.status in FAILURES for r in report.results) else endings.FINE
-    )
+    raise Exit(endings.FAILED if any(map(has_failed, report.results)) else endings.FINE)

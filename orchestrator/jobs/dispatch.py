@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 from warpwatch.errors import NoVerdict
-from warpwatch.records import Batch, Cell, Result
+from warpwatch.records import Batch, Cell, Result, Variant
 from warpwatch_orchestrator.jobs.progress import Progress
 from warpwatch_orchestrator.spec.schema import Spec
 from warpwatch_orchestrator.store.ledger import JobLedger
@@ -83,13 +83,18 @@ class Dispatcher:
             Batch(
                 source,
                 self._directory,
-                spec.variants[variant].record(),
+                self._variant(next(iter(cells.values()))),
                 cells,
                 spec.timeout,
                 spec.compile_seconds,
             )
-            for (source, variant), cells in groups.items()
+            for (source, _), cells in groups.items()
         )
+
+    def _variant(self, cell: Cell) -> Variant:
+        if self._spec.variants:
+            return self._spec.variants[cell.variant].record()
+        return self._ledger.benchmarks[cell.benchmark].variants.get(cell.variant, Variant())
 
     def _take(self, desk: _Desk, report: Report) -> None:
         assert desk.running is not None

@@ -19,6 +19,12 @@ class Exclusion:
     """For each key, the canonical values that match."""
     devices: list[str]
 
+    def rules_out_mode(self, mode: str) -> bool:
+        """In every cell, on every device."""
+        return not self.devices and self.values == {
+            "mode": {*self.values.get("mode", ()), canonical(mode)}
+        }
+
     def rules_out(self, cell: Cell, model: str | None) -> bool:
         if self.devices and not (model and any(matches(name, model) for name in self.devices)):
             return False
@@ -42,10 +48,10 @@ def exclusions_for(listing: Listing, rules: Sequence[Mapping[str, Json]]) -> lis
     return found
 
 
-def check_rules(request: Request, listings: Sequence[Listing]) -> None:
+def check_rules(request: Request, listings: Sequence[Listing], variants: list[str]) -> None:
     """A misspelt name would exclude nothing, silently. A number that is on no axis may be meant."""
     known: dict[str, list[str]] = {"mode": [*MODES], "cache": [*CACHES]}
-    known |= {"benchmark": [found.name for found in listings], "variant": request.variant_names}
+    known |= {"benchmark": [found.name for found in listings], "variant": variants}
     keys = [*(name for listing in listings for name in listing.axes), *RESERVED_AXES]
     for index, rule in enumerate(request.spec.exclude):
         place = f"{request.origin}exclude[{index}]"

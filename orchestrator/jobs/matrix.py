@@ -9,7 +9,17 @@ from typing import NamedTuple
 from warpwatch.axes import interpret
 from warpwatch.definition import RESERVED_AXES
 from warpwatch.errors import BadInput, unknown
-from warpwatch.records import MODES, PROVIDER, Cell, Json, Listing, Mode, distinct
+from warpwatch.records import (
+    DEFAULT_MODES,
+    MODES,
+    PROVIDER,
+    Cell,
+    Json,
+    Listing,
+    Mode,
+    Variant,
+    distinct,
+)
 from warpwatch_orchestrator.jobs.catalog import is_selected
 from warpwatch_orchestrator.jobs.exclusions import Exclusion, check_rules, exclusions_for
 from warpwatch_orchestrator.spec.request import Request
@@ -30,6 +40,7 @@ class Entry:
     listing: Listing
     axes: dict[str, list[Json]]
     modes: list[Mode]
+    variants: dict[str, Variant]
     exclusions: list[Exclusion]
 
 
@@ -58,7 +69,7 @@ class Matrix:
             for provider in providers:
                 params = dict(zip(shape_axes, shape, strict=True)) | provider
                 for cache, variant, mode in itertools.product(
-                    spec.cache, spec.variants, entry.modes
+                    spec.cache, entry.variants, entry.modes
                 ):
                     cell = Cell(entry.listing.name, params, mode, cache, variant)
                     if not any(rule.rules_out(cell, model) for rule in entry.exclusions):
@@ -69,7 +80,7 @@ class Matrix:
         return sum(1 for _ in self.cells(entry, None)) if entry.exclusions else self._size(entry)
 
     def _size(self, entry: Entry) -> int:
-        others = (entry.modes, self._spec.cache, self._spec.variants)
+        others = (entry.modes, self._spec.cache, entry.variants)
         return math.prod(map(len, (*entry.axes.values(), *others)))
 
     def check_on(self, models: Sequence[str | None]) -> None:
@@ -81,16 +92,34 @@ class Matrix:
                 f"may have {MAX_CELLS:,}. Narrow it with --axis or -k."
             )
         if total == 0:
-            listing = self.entries[0].listing
-            raise BadInput(
-                f'{listing.place}: the matrix is empty: "{listing.name}" runs only as '
-                f"{', '.join(listing.modes or ())}, and the job only as "
-                f"{', '.join(self._spec.modes)}. Add one of its modes with --mode."
-            )
+            raise self._empty()
         if not any(next(self.cells(e, model), None) for e in self.entries for model in models):
             raise BadInput(
                 f"{self._request.origin}exclude: it leaves the matrix empty. Drop a rule."
             )
+
+    def _empty(self) -> BadInput:
+        entry = self.entries[0]
+        listing, opening = entry.listing, f"{entry.listing.place}: the matrix is empty"
+        if not entry.variants:
+            return BadInput(f'{opening}: "{listing.name}" has none of those variants.')
+        if self._modes_of(listing):
+            return BadInput(
+                f'{opening}: "{listing.name}" runs as {", ".join(self._modes_of(listing))}, which '
+                "--no-cudagraph or exclude leaves out."
+            )
+        return BadInput(
+            f'{opening}: "{listing.name}" runs only as {", ".join(listing.modes or ())}, and the '
+            f"job only as {', '.join(self._spec.modes or ())}. Add one of its modes with --mode."
+        )
+
+    def _modes_of(self, listing: Listing) -> list[Mode]:
+        wanted = self._spec.modes or listing.default_modes or listing.modes or DEFAULT_MODES
+        return [mode for mode in wanted if mode in (listing.modes or MODES)]
+
+    def _variants_of(self, listing: Listing) -> dict[str, Variant]:
+        given = {name: variant.record() for name, variant in (self._spec.variants or {}).items()}
+        return given or listing.variants or {"default": Variant()}
 
     def _check_names(self, listings: list[Listing]) -> None:
         request, spec = self._request, self._spec
@@ -101,7 +130,15 @@ class Matrix:
                 raise BadInput(f'{request.origin_of_axis(name)}: "{name}" is no axis. Use {flag}.')
             if name not in axes:
                 raise BadInput(f"{request.origin_of_axis(name)}: {unknown('axis', name, axes)}")
-        check_rules(request, listings)
+        variants = list(
+            dict.fromkeys(name for found in listings for name in self._variants_of(found))
+        )
+        for name in spec.only_variants:
+            if name not in variants:
+                raise BadInput(
+                    f"{request.origin_of_variants}: {unknown('variant', name, variants)}"
+                )
+        check_rules(request, listings, variants)
 
     def _entry(self, listing: Listing) -> Entry:
         axes = {name: axis.values for name, axis in listing.axes.items()}
@@ -109,8 +146,13 @@ class Matrix:
             origin = self._request.origin_of_axis(name)
             values = (_interpret(value, listing, name, origin) for value in self._spec.axes[name])
             axes[name] = distinct(values)
-        modes = [mode for mode in self._spec.modes if mode in (listing.modes or MODES)]
-        return Entry(listing, axes, modes, exclusions_for(listing, self._spec.exclude))
+        rules = exclusions_for(listing, self._spec.exclude)
+        modes = [m for m in self._modes_of(listing) if not any(r.rules_out_mode(m) for r in rules)]
+        known = self._variants_of(listing)
+        variants = {
+            name: known[name] for name in self._spec.only_variants or known if name in known
+        }
+        return Entry(listing, axes, modes, variants, rules)
 
 
 def _interpret(value: Json, listing: Listing, axis: str, origin: str) -> Json:

@@ -16,7 +16,19 @@ _GAP = 2
 _SECTION_GAP = 4
 _NOTABLE = 1.05
 _TIMES = ("gpu_time", "wall_time")
-_LINES = {"gpu_time": "gpu", "wall_time": "wall", "throughput": "rate", "bandwidth": "rate"}
+_LINES = {
+    "gpu_time": "gpu",
+    "wall_time": "wall",
+    "throughput": "rate",
+    "bandwidth": "rate",
+    "workspace": "workspace",
+    "compile_time": "compile",
+    "recompiles": "recompiles",
+    "graph_breaks": "breaks",
+    "graphs_recorded": "graphs",
+    "graph_memory": "memory",
+    "break_even": "pays",
+}
 Labels = tuple[tuple[str, str], ...]
 ByMode = dict[str, StoredResult]
 
@@ -55,7 +67,7 @@ def comparison(results: Sequence[StoredResult], versus: Json, width: int) -> Ite
     rows = {labels: row for labels, row in rows.items() if _has_a_time(row)}
     if not rows:
         return
-    metrics = [name for name in _LINES if any(name in result.metrics for result in results)]
+    metrics = [name for name in _LINES if any(_shows(result, name) for result in results)]
     modes = [
         m
         for m in MODES
@@ -105,6 +117,11 @@ def _labels(result: StoredResult) -> Labels:
     )
 
 
+def _shows(result: StoredResult, metric: str) -> bool:
+    """A count that is zero for every cell gets no line."""
+    return metric in result.metrics and result.metrics[metric].value > 0
+
+
 def _has_a_time(row: dict[str, ByMode]) -> bool:
     return any(result.metrics for by_mode in row.values() for result in by_mode.values())
 
@@ -139,11 +156,16 @@ def _provider_section(
 def _value(result: StoredResult | None, name: str) -> Text:
     if result and name in result.metrics:
         text = show_quantity(result.metrics[name].value, result.metrics[name].unit)
+        if share := result.metrics.get(f"{name}_share"):
+            text += f" {show_quantity(share.value, share.unit):>4}"
         if name not in _TIMES:
             return plain(text, "dim")
-        return plain(f"~{text}", "yellow") if result.disturbed else plain(text)
+        marks = "~" * result.disturbed + "*" * (result.compatibility == "ptx")
+        return plain(marks + text, "yellow" if marks else "")
     if name not in _TIMES:
         return Text()
+    if result and result.xfail:
+        return plain("xfail", "dim")
     return plain("failed", "red") if result and result.status in FAILURES else plain("-", "dim")
 
 

@@ -6,10 +6,11 @@ from collections.abc import Iterator, Sequence
 from rich.console import Console
 from rich.text import Text
 
-from warpwatch.axes import show_params
-from warpwatch.records import FAILURES
-from warpwatch.units import show_count, show_quantity
+from warpwatch.records import has_failed
+from warpwatch.units import show_count
 from warpwatch_orchestrator.report.comparison import comparison
+from warpwatch_orchestrator.report.details import detail_lines, label
+from warpwatch_orchestrator.report.folding import fold_warnings
 from warpwatch_orchestrator.report.terminal import plain
 from warpwatch_orchestrator.store.reading import JobReport, StoredResult
 
@@ -25,18 +26,10 @@ def print_job(console: Console, report: JobReport, *, details: bool = False) -> 
     for name, results in by_benchmark.items():
         blocks.append(list(comparison(results, report.versus[name], console.width)))
         if details:
-            blocks.append([line for result in results for line in _details(result)])
+            blocks.append([line for result in results for line in detail_lines(result)])
     blocks += [list(_legend(report.results)), list(_folded(report.results)), list(_verdict(report))]
     console.print(
         Text("\n\n").join(Text("\n").join(block) for block in blocks if block), soft_wrap=True
-    )
-
-
-def label(result: StoredResult) -> str:
-    usual = ("cold", "default")
-    extras = (text for text in (result.cache, result.variant) if text not in usual)
-    return " ".join(
-        filter(None, [result.benchmark, show_params(result.params), result.mode, *extras])
     )
 
 
@@ -75,62 +68,61 @@ def _legend(results: Sequence[StoredResult]) -> Iterator[Text]:
         )
     elif any(result.metrics for result in results):
         yield plain("Timed on the CPU. wall: the median time of one call.", "dim")
+    if any(name.endswith("_share") for result in results for name in result.metrics):
+        yield plain("%: of this card's measured GEMM rate or copy bandwidth.", "dim")
+    if any("break_even" in result.metrics for result in results):
+        yield plain(
+            "pays: after how many calls the graphs have saved what they cost to make.", "dim"
+        )
+    if any(result.compatibility == "ptx" for result in results):
+        yield plain("* The code was compiled from PTX at load.", "dim")
     if any(result.disturbed for result in results):
         yield plain("~ The card was disturbed.", "dim")
 
 
-def _details(result: StoredResult) -> Iterator[Text]:
-    if not (result.metrics or result.log):
-        return
-    yield plain(f"  {label(result)}", "bold")
-    values = [
-        f"{name} {show_quantity(metric.value, metric.unit)}"
-        + (f" ±{metric.margin:.1%}" if metric.margin and metric.unit == "s" else "")
-        for name, metric in result.metrics.items()
-    ]
-    yield plain(f"    {', '.join(values) or f'{result.status}: {result.reason}'}")
-    for kernel in result.kernels:
-        yield plain(
-            f"    {show_quantity(kernel.time, 's'):>9}  {kernel.count}× {kernel.name[:140]}", "dim"
-        )
-    for chosen in result.triton_configs:
-        yield plain(f"    {chosen.kernel}: {show_params(chosen.config)}", "dim")
-    yield from (plain(f"    | {line}", "dim") for line in (result.log or "").splitlines())
-
-
 def _folded(results: Sequence[StoredResult]) -> Iterator[Text]:
     """One line for each reason and each warning, however many cells share it."""
-    groups: dict[tuple[str, str], list[StoredResult]] = defaultdict(list)
+    excused: dict[tuple[str, str], list[StoredResult]] = defaultdict(list)
+    failures: dict[tuple[str, str], list[StoredResult]] = defaultdict(list)
     for result in results:
-        if result.status != "ok":
-            groups[result.status, result.reason or ""].append(result)
-        for warning in result.warnings:
-            groups["warning", warning].append(result)
-    failures = [(key, members) for key, members in groups.items() if key[0] in FAILURES]
-    others = [(key, members) for key, members in groups.items() if key[0] not in FAILURES]
-    for (kind, text), members in others + failures[:_FAILURES_SHOWN]:
-        style = "bold red" if kind in FAILURES else "yellow" if kind == "warning" else "dim"
-        names = list(dict.fromkeys(member.benchmark for member in members))
-        where = (
-            ", ".join(names) if len(names) <= _NAMES_SHOWN else show_count(len(names), "benchmark")
-        )
-        if len(members) == 1:
-            who = label(members[0])
-        elif kind in FAILURES:
-            who = f"{len(members):,} cells, such as {label(members[0])}"
-        else:
-            who = f"{len(members):,} cells of {where}"
-        yield Text.assemble(
-            plain(kind, style), plain(f" ({who})", "dim"), plain(f": {' '.join(text.split())}")
-        )
+        if has_failed(result):
+            failures[result.status, result.reason or ""].append(result)
+        elif result.xfail:
+            excused["known failure", f"{result.xfail}. {result.status}: {result.reason}"].append(
+                result
+            )
+        elif result.status != "ok":
+            excused[result.status, result.reason or ""].append(result)
+    for (kind, text), members in excused.items():
+        yield _line(kind, "dim", members, text, quoting=False)
+    for folded in fold_warnings(results):
+        yield _line("warning", "yellow", folded.cells, folded.message, quoting=not folded.is_exact)
+    for (kind, text), members in list(failures.items())[:_FAILURES_SHOWN]:
+        yield _line(kind, "bold red", members, text, quoting=True)
     if len(failures) > _FAILURES_SHOWN:
         yield plain(
             f"And {len(failures) - _FAILURES_SHOWN:,} more reasons for failure: see --json.", "red"
         )
 
 
+def _line(kind: str, style: str, cells: list[StoredResult], text: str, *, quoting: bool) -> Text:
+    names = list(dict.fromkeys(cell.benchmark for cell in cells))
+    if len(cells) == 1:
+        who = label(cells[0])
+    elif quoting:
+        who = f"{len(cells):,} cells, such as {label(cells[0])}"
+    elif len(names) <= _NAMES_SHOWN:
+        who = f"{len(cells):,} cells of {', '.join(names)}"
+    else:
+        who = f"{len(cells):,} cells of {show_count(len(names), 'benchmark')}"
+    return Text.assemble(
+        plain(kind, style), plain(f" ({who})", "dim"), plain(f": {' '.join(text.split())}")
+    )
+
+
 def _verdict(report: JobReport) -> Iterator[Text]:
-    job, counts = report.job, Counter(result.status for result in report.results)
+    job = report.job
+    counts = Counter("known to fail" if r.xfail else r.status for r in report.results)
     parts = [
         f"{count:,} {status}"
         for status, count in sorted(counts.items(), key=lambda item: item[0] != "ok")
@@ -138,7 +130,7 @@ def _verdict(report: JobReport) -> Iterator[Text]:
     if missing := job.cells - len(report.results):
         parts.append(f"{missing:,} {'to go' if job.status == 'running' else 'not run'}")
     state = job.status.capitalize() + (f" ({job.reason})" if job.reason else "")
-    failed = bool(FAILURES & counts.keys())
+    failed = any(map(has_failed, report.results))
     style = "bold red" if failed or job.status != "done" else "bold green"
     yield Text.assemble(
         plain(f"{state}.", style), f" {show_count(job.cells, 'cell')}: {', '.join(parts)}."

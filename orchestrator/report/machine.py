@@ -11,6 +11,8 @@ from warpwatch.records import Json
 from warpwatch.units import show_quantity
 from warpwatch_orchestrator.report.terminal import plain
 
+_STYLES = {"native": "green", "ptx": "yellow", "none": "red"}
+
 
 def findings(environments: list[Json], probes: list[Json]) -> Iterator[str]:
     """What will limit or spoil measurements here."""
@@ -33,6 +35,22 @@ def findings(environments: list[Json], probes: list[Json]) -> Iterator[str]:
             yield f"GPU {index} has another process on it, so results will be marked disturbed."
         if probe["throttles"]:
             yield f"GPU {index} is being throttled: {', '.join(probe['throttles'])}."
+
+
+def print_verdicts(console: Console, builds: list[Json]) -> None:
+    for found in builds:
+        verdict = found["compatibility"]
+        why = _sentence(found["explanation"])
+        text = f"{found['build']} on {found['capability']}: {verdict}. {why}"
+        console.print(plain(text, _STYLES[verdict]), soft_wrap=True)
+        if verdict != "native":
+            listed = found["torch_cuda_arch_list"]
+            advice = f'  Build with TORCH_CUDA_ARCH_LIST="{listed}", or {found["nvcc_flag"]}'
+            console.print(plain(advice), soft_wrap=True)
+
+
+def _sentence(text: str) -> str:
+    return f"{text[0].upper()}{text[1:]}."
 
 
 def print_machine(console: Console, document: Json) -> None:
@@ -71,7 +89,8 @@ def print_machine(console: Console, document: Json) -> None:
         table.add_row(plain(name, "dim"), plain(str(value)))
     console.print(table)
     console.print()
+    print_verdicts(console, document["builds"])
     for finding in document["findings"]:
         console.print(plain(finding, "yellow"), soft_wrap=True)
-    if not document["findings"]:
+    if not document["findings"] and document["compatibility"] != "none":
         console.print(plain("Ready to measure.", "green"))

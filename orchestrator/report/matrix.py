@@ -22,6 +22,7 @@ def matrix_document(matrix: Matrix) -> Json:
             "source": entry.listing.source,
             "axes": entry.axes,
             "modes": entry.modes,
+            "variants": list(entry.variants),
             "cells": matrix.count(entry),
         }
         for entry in matrix.entries
@@ -37,10 +38,11 @@ def print_matrix(console: Console, document: Json) -> None:
             plain(source.removeprefix(os.path.join(os.getcwd(), "")), "bold cyan"), soft_wrap=True
         )
         for found in benchmarks:
-            modes = " and ".join(found["modes"]) or "in none of these modes"
-            count = f" {show_count(found['cells'], 'cell')}, {modes}"
+            modes = ", ".join(found["modes"]) or "in none of these modes"
+            variants = {} if found["variants"] == ["default"] else {"variant": found["variants"]}
+            count = f" {show_count(found['cells'], 'cell')}: {modes}"
             console.print(plain(f"  {found['name']}", "bold"), plain(count, "dim"), soft_wrap=True)
-            for name, values in found["axes"].items():
+            for name, values in (found["axes"] | variants).items():
                 more = (
                     f" and {len(values) - _VALUES_SHOWN:,} more"
                     if len(values) > _VALUES_SHOWN

@@ -7,7 +7,7 @@ from rich import progress as rich
 from rich.table import Column
 
 from warpwatch.axes import show_params
-from warpwatch.records import FAILURES, Cell, Result
+from warpwatch.records import Cell, Result, has_failed
 from warpwatch_orchestrator.jobs.progress import Progress
 from warpwatch_orchestrator.report.terminal import console, printable
 
@@ -72,7 +72,7 @@ class ProgressBar(Progress):
     def finished(self, results: Mapping[int, Result]) -> None:
         self._halfway -= results.keys()
         self._done += len(results)
-        self._failed += sum(result.status in FAILURES for result in results.values())
+        self._failed += sum(map(has_failed, results.values()))
         self._update()
 
     def _update(self) -> None:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from warpwatch import axes
-from warpwatch.errors import BadInput, unknown
-from warpwatch.records import Json
+from warpwatch.errors import BadInput
+from warpwatch.records import MODES, Json, uses_graphs
 from warpwatch_orchestrator.spec.documents import read_document
 from warpwatch_orchestrator.spec.schema import Spec, validate
 from warpwatch_orchestrator.spec.targets import Target, is_spec, resolve
@@ -45,10 +45,6 @@ class Request:
     as_written: Spec
     """Before the flags. `exclude` may still name what they left out."""
 
-    @property
-    def variant_names(self) -> list[str]:
-        return list(self.as_written.variants)
-
     def given_values(self, axis: str) -> list[str]:
         both = (self.spec, self.as_written)
         return [axes.show(value) for spec in both for value in spec.axes.get(axis, [])]
@@ -57,6 +53,11 @@ class Request:
     def origin(self) -> str:
         """Opens a complaint about a key of the spec."""
         return f"{self.spec_file}: " if self.spec_file else ""
+
+    @property
+    def origin_of_variants(self) -> str:
+        is_written = self.spec.only_variants == self.as_written.only_variants
+        return f"{self.origin}only_variants" if is_written else "--variant"
 
     def origin_of_axis(self, name: str) -> str:
         return f"--axis {name}" if name in self.axes_from_flags else f"{self.origin}axes.{name}"
@@ -102,14 +103,12 @@ def _with_flags(spec: Spec, flags: Flags) -> Spec:
             raise BadInput(f"{flag}: {str(error).partition(': ')[2].splitlines()[0]}") from None
         spec = spec.model_copy(update={key: getattr(checked, key)})
     if flags.no_cudagraph:
-        if not (modes := [mode for mode in spec.modes if "cudagraph" not in mode]):
+        if spec.modes and all(map(uses_graphs, spec.modes)):
             raise BadInput("--no-cudagraph leaves no mode to run. Add --mode eager.")
-        spec = spec.model_copy(update={"modes": modes})
+        rule = {"mode": list(filter(uses_graphs, MODES))}
+        spec = spec.model_copy(update={"exclude": [*spec.exclude, rule]})
     if flags.variants:
-        for name in (names := _split(flags.variants) or [""]):
-            if name not in spec.variants:
-                raise BadInput(f"--variant: {unknown('variant', name, spec.variants)}")
-        spec = spec.model_copy(update={"variants": {name: spec.variants[name] for name in names}})
+        spec = spec.model_copy(update={"only_variants": _split(flags.variants) or [""]})
     return spec
 
 

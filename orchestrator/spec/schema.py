@@ -87,22 +87,27 @@ class VariantSpec(_Strict):
         return Variant(self.env, dict(self.flags))
 
 
+_Variants = Annotated[
+    dict[
+        Name, Annotated[VariantSpec, BeforeValidator(lambda value: {} if value is None else value)]
+    ],
+    Field(min_length=1),
+]
+
+
 class Spec(_Strict):
+    """Without `modes` or `variants`, each benchmark runs in its own."""
+
     project: Name = "default"
     benchmarks: Annotated[list[Text], *_SOME]
     select: Annotated[list[Text], BeforeValidator(_listed)] = []
     devices: Annotated[list[Name], BeforeValidator(_listed)] = []
-    modes: Annotated[list[Mode], *_SOME] = ["eager", "cudagraph"]
+    modes: Annotated[list[Mode], *_SOME] | None = None
     cache: Annotated[list[Cache], *_SOME] = ["cold"]
     axes: dict[str, Annotated[list[JsonValue], *_SOME]] = {}
     exclude: list[Annotated[dict[str, JsonValue], Field(min_length=1)]] = []
-    variants: Annotated[
-        dict[
-            Name,
-            Annotated[VariantSpec, BeforeValidator(lambda value: {} if value is None else value)],
-        ],
-        Field(min_length=1),
-    ] = {"default": VariantSpec()}
+    variants: _Variants | None = None
+    only_variants: Annotated[list[Name], BeforeValidator(_listed)] = []
     timeout: Seconds = 120
     compile_timeout: Seconds | None = None
     tracked_branch: Name | None = None
@@ -114,7 +119,7 @@ class Spec(_Strict):
     def without_secrets(self) -> Json:
         """As it is stored."""
         data = self.model_dump(mode="json")
-        for variant in data["variants"].values():
+        for variant in (data["variants"] or {}).values():
             variant["env"] = {name: shown(name, value) for name, value in variant["env"].items()}
         return data
 

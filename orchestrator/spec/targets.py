@@ -33,7 +33,10 @@ def resolve(text: str, base: Path) -> list[Target]:
     if separator and not name:
         raise BadInput(f"{text}: a benchmark's name must follow `::`.")
     if written.startswith(suites.PREFIX):
-        return [Target(suites.source_of(written), name or None)]
+        sources = suites.sources_of(written)
+        if name and len(sources) > 1:
+            raise BadInput(f"{text}: `::NAME` follows one suite. To pick from all, use -k {name}.")
+        return [Target(source, name or None) for source in sources]
     path = os.path.abspath(base / os.path.expanduser(written))
     if not written or not os.path.exists(path):
         raise BadInput(
@@ -53,7 +56,7 @@ def resolve(text: str, base: Path) -> list[Target]:
 
 
 def _nearest(written: str, path: str) -> str:
-    if written.replace("_", "-") in suites.names():
+    if written.replace("_", "-") in (*suites.names(), suites.NIGHTLY):
         return f'Did you mean "{suites.PREFIX}{written}"?'
     folder, name = os.path.split(path)
     siblings = os.listdir(folder) if os.access(folder, os.R_OK) and os.path.isdir(folder) else []

@@ -33,7 +33,7 @@ class Document(TypeDecorator[Json]):
     impl, cache_ok = Text, True
 
     def process_bind_param(self, value: Json, dialect: Dialect) -> str:
-        return json.dumps(value, separators=(",", ":"), allow_nan=False)
+        return json.dumps(value, default=vars, separators=(",", ":"), allow_nan=False)
 
     def process_result_value(self, value: str | None, dialect: Dialect) -> Json:
         return None if value is None else json.loads(value)

@@ -7,7 +7,7 @@ from typing import Literal
 
 from sqlalchemy import ColumnElement, Connection, Engine, bindparam, func, insert, select, update
 
-from warpwatch.records import Cell, Device, Json, Result, canonical, digest
+from warpwatch.records import Cell, Device, Json, Result, Variant, canonical, digest
 from warpwatch_orchestrator.jobs.matrix import Matrix
 from warpwatch_orchestrator.jobs.provenance import Provenance
 from warpwatch_orchestrator.spec.schema import Spec
@@ -28,6 +28,8 @@ class JobBenchmark:
     source_hash: str
     axes: list[str]
     versus: Json
+    variants: dict[str, Variant]
+    """Its own, for a job that names none."""
 
 
 def create_job(
@@ -36,7 +38,9 @@ def create_job(
     """Stores a running job, with all its cells waiting."""
     now = datetime.now(UTC)
     benchmarks = {
-        found.name: JobBenchmark(found.source, found.source_hash, list(found.axes), found.versus)
+        found.name: JobBenchmark(
+            found.source, found.source_hash, list(found.axes), found.versus, found.variants
+        )
         for found in (entry.listing for entry in matrix.entries)
     }
     with writing(database) as connection:

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from sqlalchemy import Connection, Engine, func, select
 
 from warpwatch.errors import BadInput
-from warpwatch.records import Json, Kernel, Metric, TritonConfig
+from warpwatch.records import Findings, Json, Kernel, Metric, TritonConfig
+from warpwatch.wire import decode
 from warpwatch_orchestrator.store.chunking import chunks
 from warpwatch_orchestrator.store.columns import params_in_order
 from warpwatch_orchestrator.store.tables import (
@@ -45,7 +46,7 @@ class StoredJob:
 
 
 @dataclass(frozen=True)
-class StoredResult:
+class StoredResult(Findings):
     benchmark: str
     params: dict[str, Json]
     mode: str
@@ -156,6 +157,7 @@ def _results(
             [Kernel(names[name_id], count, time) for name_id, count, time in row.kernels],
             [TritonConfig(**config) for config in row.triton_configs],
             *((row.samples or {}, row.log or "") if with_attachments else ()),
+            **vars(decode(Findings, row.findings)),
         )
         for row in rows
     ]

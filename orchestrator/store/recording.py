@@ -1,12 +1,12 @@
 """Writing results, with their environments, series values, kernels and samples."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from datetime import UTC, datetime
 
 from sqlalchemy import Connection, insert
 
-from warpwatch.records import Result, digest
+from warpwatch.records import Findings, Result, digest
 from warpwatch_orchestrator.store import tables
 from warpwatch_orchestrator.store.interning import intern
 
@@ -56,6 +56,9 @@ def record(
             "kernels": [[name_ids[k.name], k.count, k.time] for k in result.kernels],
             "triton_configs": [vars(config) for config in result.triton_configs],
             "measured_at": now,
+            "findings": {
+                f.name: value for f in fields(Findings) if (value := getattr(result, f.name))
+            },
         }
         for attempt, result, environment_id in zip(attempts, found, environment_ids, strict=True)
     ]

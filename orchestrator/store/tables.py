@@ -119,6 +119,7 @@ results = Table(
     _required("kernels", Document),  # Each as [id in kernel_names, count, seconds].
     _required("triton_configs", Document),
     _required("measured_at", Moment),
+    Column("findings", Document, nullable=False, server_default="{}"),  # The non-empty ones.
     UniqueConstraint("job_id", "cell_id", "attempt"),
     Index("ix_results_cell", "cell_id", "id"),
 )

@@ -13,20 +13,18 @@ def results(gpu):
 def test_a_kernel_left_out_of_the_capture_cannot_pass_on_stale_output(results):
     bad = {name: result.status for name, result in results.items() if name.startswith("bad")}
     assert len(bad) == 8
-    assert bad == {name: "ok" if name.endswith("eager") else "wrong_result" for name in bad}
-    assert "on fresh inputs" in results["bad_left_out cudagraph"].reason
-    assert not results["bad_left_out cudagraph"].metrics
+    assert {status for name, status in bad.items() if name.endswith("eager")} == {"ok"}
+    for name in [name for name in bad if name.startswith("bad_left_out") and "graph" in name]:
+        assert results[name].capture_failure.kind == "other_stream"
+    unexplained = results["bad_last_kernel_left_out cudagraph"]
+    assert (unexplained.status, unexplained.metrics) == ("wrong_result", {})
+    assert "on fresh inputs" in unexplained.reason
 
 
 @pytest.mark.parametrize("into", ["new", "buffer"])
 def test_a_kernel_that_writes_nothing_does_not_inherit_the_last_providers_answer(results, into):
     assert results[f"stale {into} writes eager"].checked
     assert results[f"stale {into} idle eager"].status == "wrong_result"
-
-
-def test_an_empty_graph_is_a_failed_capture(results):
-    assert results["empty cudagraph"].status == "capture_failed"
-    assert "the graph is empty" in results["empty cudagraph"].reason
 
 
 def test_in_place_stateful_random_and_index_kernels_pass(results):

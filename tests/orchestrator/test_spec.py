@@ -25,8 +25,8 @@ def spec_of(text, name="job.yaml", **flags):
 
 def test_only_benchmarks_is_required():
     spec = spec_of("benchmarks: builtin:smoke")
-    assert (spec.project, spec.modes, spec.cache) == ("default", ["eager", "cudagraph"], ["cold"])
-    assert (list(spec.variants), spec.timeout, spec.compile_seconds) == (["default"], 120, 600)
+    assert (spec.project, spec.modes, spec.cache) == ("default", None, ["cold"])
+    assert (spec.variants, spec.timeout, spec.compile_seconds) == (None, 120, 600)
 
 
 def test_yaml_changes_no_value_silently():
@@ -114,7 +114,8 @@ def test_flags_replace_what_the_spec_says():
         cache=["warm,cold"],
     )
     assert (spec.project, spec.axes) == ("b", {"n": ["(3,4)", "5"], "m": [2]})
-    assert (list(spec.variants), spec.modes, spec.cache) == (["y"], ["eager"], ["warm", "cold"])
+    assert (spec.only_variants, spec.cache) == (["y"], ["warm", "cold"])
+    assert spec.exclude == [{"mode": ["cudagraph", "compile-cudagraph"]}]
 
 
 @pytest.mark.parametrize(
@@ -122,7 +123,6 @@ def test_flags_replace_what_the_spec_says():
     [
         ({"modes": ["graph"]}, '--mode: unknown mode "graph"'),
         ({"modes": ["cudagraph"], "no_cudagraph": True}, "leaves no mode"),
-        ({"variants": ["other"]}, '--variant: unknown variant "other"'),
         ({"axes": ["n"]}, "write it as NAME=VALUE"),
         ({"timeout": 0}, "--timeout: it should be greater than 0"),
         ({"project": ""}, "--project: it is empty"),

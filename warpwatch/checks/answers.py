@@ -25,6 +25,8 @@ class Answer:
     """Those of the written ones that it did not return."""
     was_already_there: bool
     """The call changed nothing, and returned nothing new."""
+    is_random: bool
+    """It drew random numbers on the GPU."""
 
 
 def answer(launch: Launch, start: Snapshot, own: Callable[[], Tensors]) -> Answer:
@@ -44,6 +46,7 @@ def answer(launch: Launch, start: Snapshot, own: Callable[[], Tensors]) -> Answe
         written,
         {path: written[path] for path, t in changed.items() if address(t) not in storages},
         not written and all(map(start.holds, returned.values())),
+        any(generator.get_offset() for generator in torch.cuda.default_generators),
     )
 
 

@@ -15,16 +15,25 @@ from warpwatch.checks.reach import Reach, is_plain, outputs, reach
 from warpwatch.checks.state import POISON, Snapshot, address, raw
 from warpwatch.checks.tolerance import Tolerance, WrongResult, difference
 from warpwatch.definition import Case
-from warpwatch.engine.graphs import Captured
 from warpwatch.engine.launch import eager, seed
+from warpwatch.engine.staging import Graphed
 
 _FRESH_SEED = 1
+# Compiled code rounds unlike eager code. Its reference judges that; a stale answer is far off.
+_COMPILED_RTOL = 0.1
+
+
+class WrongReplay(WrongResult):
+    pass
 
 
 def check_replay(
-    case: Case, as_set_up: Reach, captured: Captured, set_up: Callable[[], Case] | None
+    case: Case,
+    as_set_up: Reach,
+    graphed: Graphed,
+    set_up: Callable[[], Case] | None,
 ) -> str | None:
-    """Raises `WrongResult`, or gives the reason why it cannot tell. The case is left as found."""
+    """Raises `WrongReplay`, or gives the reason why it cannot tell. The case is left as found."""
     reached = reach(case)
     bound = reached.tensors
     everything = [*bound.values(), *as_set_up.tensors.values()]
@@ -34,12 +43,16 @@ def check_replay(
             rescale(as_set_up.tensors)
         start, launch = Snapshot(everything, reached.generators), eager(case)
         # The graph goes first, so that it cannot read what the eager call left in a buffer.
-        actual = _replay(case, captured, start, bound)
+        actual = _replay(case, graphed, start, bound)
         expected = answer(launch, start, lambda: reach(case).tensors)
         start.restore()
         tolerance = tolerance_for(case, bound)
+        if graphed.is_compiled:
+            tolerance = replace(tolerance, rtol=max(case.rtol or 0, _COMPILED_RTOL), atol=None)
         if not (wrong := _differences(actual, expected, bound, tolerance)):
             return None
+        if graphed.is_compiled and expected.is_random:
+            return "replay was not checked: compiled code draws other random numbers than eager"
         repeated = answer(launch, start, lambda: reach(case).tensors)
         start.restore()
         unrepeatable = _differences(repeated, expected, bound, tolerance)
@@ -47,25 +60,20 @@ def check_replay(
         found.restore()
     for path, complaint in wrong.items():
         if path not in unrepeatable:
-            raise WrongResult(
+            raise WrongReplay(
                 f"on fresh inputs the graph's {path} {complaint}. Some of the call's work, or "
                 "a value that it computes on the host, is missing from the capture"
             )
     return f"replay was not checked: {next(iter(wrong))} differs between two eager calls"
 
 
-def _replay(case: Case, captured: Captured, start: Snapshot, bound: Tensors) -> Answer:
-    allocated = [t for t in outputs(captured.output).values() if is_plain(t) and not start.holds(t)]
+def _replay(case: Case, graphed: Graphed, start: Snapshot, bound: Tensors) -> Answer:
+    allocated = [t for t in outputs(graphed.outputs).values() if is_plain(t) and not start.holds(t)]
     unpoisoned = Snapshot(t for t in allocated if t.is_cuda)
     for tensor in filter(unpoisoned.holds, allocated):
         raw(tensor).fill_(POISON)
-
-    def call() -> object:
-        captured.graph.replay()
-        return captured.output
-
     try:
-        return answer(replace(eager(case), call=call), start, lambda: bound)
+        return answer(replace(eager(case), call=graphed.answer), start, lambda: bound)
     finally:
         unpoisoned.restore()
 

@@ -44,7 +44,7 @@ class Card:
             threads=_FLUSH_THREADS,
         )
         self._begin, self._end = self._module.bind(BEGIN), self._module.bind(END)
-        self._graph_stream = torch.cuda.ExternalStream(driver.create_blocking_stream())
+        self._graph_stream = torch.cuda.ExternalStream(driver.create_stream(blocking=True))
         self._stream = torch.cuda.current_stream().cuda_stream
 
     @contextmanager

@@ -33,7 +33,8 @@ class Untrusted(RuntimeError):
 
 class Tracer:
     def __init__(self) -> None:
-        self._library = _load()
+        self.is_attached = False
+        self._library = library()
         self._buffers: dict[int, ctypes.Array[ctypes.c_char]] = {}
         self._free: list[int] = []
         self._filled: list[tuple[int, int]] = []
@@ -43,9 +44,11 @@ class Tracer:
         self._call("cuptiActivityRegisterCallbacks", *self._callbacks)
         for kind in _KINDS:
             self._call("cuptiActivityEnable", kind)
+        self.is_attached = True
 
     def detach(self, *, unload: bool) -> None:
         """Stops recording. Launches stay slower than before unless CUPTI is unloaded too."""
+        self.is_attached = False
         for kind in _KINDS:
             self._library.cuptiActivityDisable(kind)
         self._library.cuptiActivityFlushAll(_FORCED_FLUSH)
@@ -129,7 +132,11 @@ def tracer() -> Tracer:
     return Tracer()
 
 
-def _load() -> ctypes.CDLL:
+def is_attached() -> bool:
+    return bool(tracer.cache_info().currsize) and tracer().is_attached
+
+
+def library() -> ctypes.CDLL:
     """The copy that torch has loaded. A second copy in one process would record nothing."""
     found = re.search(r"/.*/libcupti[^/\n]*$", Path("/proc/self/maps").read_text(), re.MULTILINE)
     if not found:

@@ -2,7 +2,6 @@
 
 import enum
 import os
-from dataclasses import replace
 from functools import lru_cache
 
 import torch
@@ -12,6 +11,7 @@ from warpwatch.engine.activities import Activity, busy_time, split_calls, summar
 from warpwatch.engine.card import BEGIN, END, FLUSH, SPIN, Card
 from warpwatch.engine.launch import Launch
 from warpwatch.engine.stopping import Rule, Timing, sample
+from warpwatch.graphs.while_node import UNTRACED_TEST
 from warpwatch.records import Cache, Kernel
 
 NAME = "cupti"
@@ -54,6 +54,7 @@ class CuptiTimer:
         self._tracer.detach(unload=self._scale == 1)
 
     def time(self, launch: Launch, cache: Cache) -> tuple[Timing, list[Kernel]]:
+        """The kernels' names are as the linker has them. `readable` demangles them."""
         calls: list[list[Activity]] = []
         pace = _Pace.EACH_CALL
 
@@ -74,8 +75,10 @@ class CuptiTimer:
         self._card.synchronize()
         self._tracer.discard()
         timing = sample(draw, _RULE)
-        kernels = summarize(calls[-len(timing.samples) :])[:_MAX_KERNELS]
-        return timing, [replace(kernel, name=_readable(kernel.name)) for kernel in kernels]
+        kernels = summarize(calls[-len(timing.samples) :])
+        if any(kernel.name == UNTRACED_TEST for kernel in kernels):
+            raise cupti.Untrusted("it would miscount a while node made before it attached")
+        return timing, kernels[:_MAX_KERNELS]
 
     def _trace(
         self, launch: Launch, cache: Cache, count: int, pace: _Pace
@@ -129,6 +132,6 @@ class CuptiTimer:
 
 
 @lru_cache(maxsize=4096)
-def _readable(mangled: str) -> str:
+def readable(mangled: str) -> str:
     demangle = getattr(torch._C, "_demangle", str) if mangled.startswith("_Z") else str
     return str(demangle(mangled))[:_MAX_NAME]

@@ -63,23 +63,11 @@ def read_words(address: int, count: int) -> list[int]:
     return list(words)
 
 
-def create_blocking_stream() -> int:
-    """A stream that, unlike torch's, keeps order with kernels launched on the default one."""
+def create_stream(*, blocking: bool) -> int:
+    """A blocking one, unlike torch's, keeps order with kernels launched on the default stream."""
     stream = c_void_p()
-    call("cuStreamCreate", byref(stream), 0)
+    call("cuStreamCreate", byref(stream), int(not blocking))
     return stream.value or 0
-
-
-def captured_nodes(stream: int) -> int:
-    """How many nodes the capture under way on `stream` has so far."""
-    status, graph, count = c_int(), c_void_p(), c_size_t()
-    call(
-        "cuStreamGetCaptureInfo_v2", c_void_p(stream), byref(status), None, byref(graph), None, None
-    )
-    if not graph:
-        raise DriverError("CUDA error: the capture was invalidated by an earlier operation")
-    call("cuGraphGetNodes", graph, None, byref(count))
-    return count.value
 
 
 class Module:

@@ -6,9 +6,9 @@ from typing import Any
 import torch
 
 from warpwatch.engine.card import Card
-from warpwatch.engine.graphs import capture
 from warpwatch.engine.launch import Launch
 from warpwatch.engine.stopping import Rule, Timing, sample
+from warpwatch.graphs.capture import capture
 from warpwatch.records import Cache
 
 GRAPH_DIFFERENCE = "graph-difference"

@@ -9,6 +9,8 @@ from warpwatch.engine.card import Card, has_gpu
 from warpwatch.engine.launch import generators_kept
 from warpwatch.engine.passes import Engine, Subject
 from warpwatch.engine.processor import Processor
+from warpwatch.graphs.capture import CaptureFailed, obstacle_of
+from warpwatch.graphs.obstacles import REMEDIES
 from warpwatch.records import Cache, Mode, Result
 
 
@@ -21,7 +23,12 @@ def measure_here(case: Case, mode: Mode, cache: Cache) -> Result:
     engine = _engine(torch.cuda.current_device() if has_gpu() else None)
     subject = Subject(lambda: case, repeatable=False, mode=mode, cache=cache)
     with generators_kept():
-        result = engine.first_pass(subject)
+        try:
+            result = engine.first_pass(subject)
+        except CaptureFailed as error:
+            if obstacle := obstacle_of(error):
+                error.add_note(REMEDIES[obstacle.kind])
+            raise
         if isinstance(engine.device, Processor):
             return result
         engine.attach()

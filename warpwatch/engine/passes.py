@@ -5,14 +5,12 @@ attached. So the first pass checks the call and takes `wall_time` in a process t
 never touched, and the second sets up again, with CUPTI attached, and takes `gpu_time`.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
-import torch
-
-from warpwatch.checks.reach import reach
 from warpwatch.checks.reference import ReferenceCheck
 from warpwatch.checks.replay import check_replay
 from warpwatch.checks.unwritten import poisoned_allocations
@@ -20,22 +18,33 @@ from warpwatch.definition import Case
 from warpwatch.engine import cupti_timer, fallback_timers, wall_timer
 from warpwatch.engine.card import Card
 from warpwatch.engine.cupti import Untrusted
-from warpwatch.engine.graphs import Captured, capture
-from warpwatch.engine.launch import Launch, eager, seed
+from warpwatch.engine.launch import Launch, seed
 from warpwatch.engine.nvml import Sensors
 from warpwatch.engine.placement import Placement
 from warpwatch.engine.processor import Processor
+from warpwatch.engine.reporting import (
+    warned,
+    with_break_even,
+    with_compiles,
+    with_rates,
+    with_sizes,
+    with_time,
+    with_usage,
+)
+from warpwatch.engine.staging import Staged, check_mode
 from warpwatch.engine.stopping import Timing
 from warpwatch.engine.triton_configs import autotuning
 from warpwatch.engine.watch import Watch
-from warpwatch.records import Cache, Kernel, Metric, Mode, Result, TritonConfig
+from warpwatch.graphs.api_trace import tracing
+from warpwatch.graphs.capture import CaptureFailed
+from warpwatch.graphs.obstacles import behind_wrong_replay, from_trace
+from warpwatch.graphs.streams import as_one_call
+from warpwatch.observers.builds import Builds
+from warpwatch.observers.compiles import compiles
+from warpwatch.observers.usage import Usage, usage, usage_of_one_call
+from warpwatch.records import Cache, Kernel, Mode, Result, TritonConfig, uses_graphs
 
-NO_GRAPHS_ON_CPU = "CUDA graphs need a GPU"
 SEED = 0
-
-
-class Unsupported(RuntimeError):
-    """The cell cannot run on this device. That is no failure."""
 
 
 @dataclass(frozen=True)
@@ -54,8 +63,15 @@ class Subject:
 
 
 class Engine:
-    def __init__(self, device: Card | Processor, placement: Placement | None = None) -> None:
+    def __init__(
+        self,
+        device: Card | Processor,
+        placement: Placement | None = None,
+        builds: Builds | None = None,
+        ceilings: Mapping[str, float] | None = None,
+    ) -> None:
         self.device, self._placement = device, placement
+        self._builds, self._ceilings = builds, ceilings or {}
         self._watch = (
             Watch(device.clock, Sensors(device.uuid)) if isinstance(device, Card) else None
         )
@@ -64,37 +80,27 @@ class Engine:
 
     def first_pass(self, subject: Subject) -> Result:
         """On a CPU, this is the whole result."""
-        if subject.mode == "cudagraph" and isinstance(self.device, Processor):
-            raise Unsupported(NO_GRAPHS_ON_CPU)
+        check_mode(subject.mode, self.device.device)
         with self.device.launching_as(subject.mode):
-            with subject.compiling():
-                with autotuning(subject.pins) as configs:
-                    case = self._set_up(subject)
-                    launch, as_set_up = eager(case), reach(case)
-                    checked = case.reference is not None
-                    check = ReferenceCheck(case, self.device.device) if checked else None
-                    launch.once()
-                    self.device.synchronize()
-                warnings = check.run() if check else []
-                del check
-            metrics: dict[str, Metric] = {}
-            if isinstance(self.device, Card):
-                metrics["peak_memory"] = Metric(self._warm_up(launch), "B")
-            if subject.mode == "cudagraph":
-                captured = self._capture(launch, metrics["peak_memory"])
+            staged, result = self._checked(subject)
+            launch = staged.launch
+            if graphed := staged.record(self._pool(result)):
+                launch = graphed.launch
+                result = replace(result, metrics=result.metrics | graphed.metrics)
+                again = (lambda: as_one_call(subject.set_up())) if subject.repeatable else None
                 with subject.compiling():
-                    again = subject.set_up if subject.repeatable else None
-                    doubt = check_replay(case, as_set_up, captured, again)
-                if doubt:
-                    checked = False
-                    warnings.append(doubt)
-                launch = replace(launch, call=captured.graph.replay)
-            result = Result("ok", None, warnings, wall_timer.NAME, checked, triton_configs=configs)
-            timing, trouble = self._watched(
-                lambda: wall_timer.time_wall(self.device, launch, subject.cache)
+                    doubt = check_replay(staged.plain, staged.as_set_up, graphed, again)
+                result = warned(replace(result, checked=False), doubt) if doubt else result
+            timing, trouble = self._wall_time(launch, subject.cache)
+            result = with_time(result, "wall_time", timing, trouble)
+            if staged.stream and uses_graphs(subject.mode):
+                baseline, _ = self._wall_time(staged.unpadded_launch(), subject.cache)
+                result = with_break_even(with_sizes(result, staged.stream), staged.stream, baseline)
+            return (
+                result
+                if isinstance(self.device, Card)
+                else with_rates(result, staged.plain, timing)
             )
-            result = _with_time(replace(result, metrics=metrics), "wall_time", timing, trouble)
-            return result if isinstance(self.device, Card) else _with_rates(result, case, timing)
 
     def attach(self) -> None:
         """Ends the first passes of this process and begins the second ones."""
@@ -110,24 +116,31 @@ class Engine:
             self._cupti = None
 
     def second_pass(self, subject: Subject, first: Result) -> Result:
+        """For a cell whose graph failed, it looks for the cause instead."""
+        if first.status != "ok":
+            return self._trace_capture(subject, first)
         pins = None if subject.pins is None else first.triton_configs
         with self.device.launching_as(subject.mode):
             with subject.compiling(), autotuning(pins) as configs:
-                case = self._set_up(subject)
-                launch = eager(case)
-                launch.once()
-                self.device.synchronize()
-            if subject.mode == "cudagraph":
-                captured = self._capture(launch, first.metrics["peak_memory"])
-                launch = replace(launch, call=captured.graph.replay)
-            result = self.add_gpu_time(first, case, launch, subject.mode, subject.cache)
+                staged = self._ready(subject)
+            launch = staged.final_launch(self._pool(first))
+            # A stream's graphs are one for each size, which no single capture could hold.
+            capturable = subject.mode == "cudagraph" and not staged.stream and not launch.reset
+            call = staged.launch.call if capturable else None
+            result = self.add_gpu_time(first, staged.plain, launch, subject.cache, call)
         if any(config not in first.triton_configs for config in configs):
-            return _warned(result, "Triton chose different configs for gpu_time and wall_time")
+            return warned(result, "Triton chose different configs for gpu_time and wall_time")
         return result
 
     def add_gpu_time(
-        self, first: Result, case: Case, launch: Launch, mode: Mode, cache: Cache
+        self,
+        first: Result,
+        case: Case,
+        launch: Launch,
+        cache: Cache,
+        capturable: Callable[[], Any] | None = None,
     ) -> Result:
+        """`capturable` is the call behind a graph, which the better fallback timer needs."""
         card, wall_time = self.device, first.metrics["wall_time"].value
         assert isinstance(card, Card) and self._watch
         kernels: list[Kernel] = []
@@ -141,78 +154,82 @@ class Engine:
                 cupti, no_cupti = None, str(error)
         if cupti:
             timer = cupti_timer.NAME
-        elif mode == "cudagraph" and not launch.reset:
-            timer, call = fallback_timers.GRAPH_DIFFERENCE, eager(case).call
+        elif capturable:
+            timer = fallback_timers.GRAPH_DIFFERENCE
             timing, trouble = self._watched(
-                lambda: fallback_timers.time_graph_difference(card, call, cache, wall_time)
+                lambda: fallback_timers.time_graph_difference(card, capturable, cache, wall_time)
             )
         else:
             timer = fallback_timers.EVENTS
             timing, trouble = self._watched(
                 lambda: fallback_timers.time_events(card, launch, cache, wall_time)
             )
-        result = replace(first, timer=timer, kernels=kernels)
+        named = [replace(kernel, name=cupti_timer.readable(kernel.name)) for kernel in kernels]
+        result = replace(first, timer=timer, kernels=named)
         if not cupti:
-            result = _warned(result, f"timed without CUPTI: {no_cupti}")
+            result = warned(result, f"timed without CUPTI: {no_cupti}")
+        if self._builds:
+            fit, warnings = self._builds.of_call([k.name for k in kernels] if cupti else None)
+            result = warned(replace(result, compatibility=fit), *warnings)
         if timing.median <= 0:
-            return _warned(result, "the call does no work on the GPU, so it has no gpu_time")
-        return _with_rates(_with_time(result, "gpu_time", timing, trouble), case, timing)
+            return warned(result, "the call does no work on the GPU, so it has no gpu_time")
+        result = with_time(result, "gpu_time", timing, trouble)
+        return with_rates(result, case, timing, self._ceilings)
 
-    def _set_up(self, subject: Subject) -> Case:
+    def _checked(self, subject: Subject) -> tuple[Staged, Result]:
+        """Sets up, makes the first calls, and judges the answer. No graph of ours exists yet."""
+        device, result = self.device.device, Result("ok", timer=wall_timer.NAME)
+        # Once Inductor has recorded a graph, its calls pass no code that could be watched.
+        is_recorded = subject.mode == "compile-cudagraph"
+        with subject.compiling(), compiles() as compiled:
+            with autotuning(subject.pins) as configs:
+                staged = self._set_up(subject)
+                has_reference = staged.plain.reference is not None
+                check = ReferenceCheck(staged.judged, device) if has_reference else None
+                with usage(device) if is_recorded else nullcontext(Usage()) as used:
+                    staged.warm_up()
+                self.device.synchronize()
+            warnings = check.run() if check else []
+            del check
+            if isinstance(self.device, Card) and not is_recorded:
+                used = usage_of_one_call(staged.launch, device)
+        result = replace(result, checked=has_reference, triton_configs=configs)
+        return staged, with_compiles(
+            with_usage(warned(result, *warnings), used), compiled, subject.mode
+        )
+
+    def _trace_capture(self, subject: Subject, first: Result) -> Result:
+        with self.device.launching_as(subject.mode), subject.compiling(), tracing() as calls:
+            try:
+                with autotuning(subject.pins):
+                    self._ready(subject).record()
+            except Exception as error:
+                if obstacle := from_trace(calls):
+                    spoils = getattr(error, "spoils_process", True)
+                    raise CaptureFailed("", spoils_process=spoils, obstacle=obstacle) from error
+                raise
+        if obstacle := behind_wrong_replay(calls):
+            raise CaptureFailed("", spoils_process=False, obstacle=obstacle)
+        return first
+
+    def _set_up(self, subject: Subject) -> Staged:
         seed(SEED)
         with poisoned_allocations(self.device.device):
-            return subject.set_up()
+            return Staged(subject.set_up(), subject.mode)
 
-    def _warm_up(self, launch: Launch) -> float:
-        """Gives one call's peak memory. Workspaces that the first call made are not its own."""
-
-        def requested(statistic: str) -> int:
-            # Bytes asked for. Bytes granted depend on which blocks happen to be free.
-            return int(
-                torch.cuda.memory_stats_as_nested_dict()["requested_bytes"]["all"][statistic]
-            )
-
-        if launch.reset:
-            launch.reset()
-        torch.cuda.reset_peak_memory_stats()
-        before = requested("current")
-        launch.call()
+    def _ready(self, subject: Subject) -> Staged:
+        staged = self._set_up(subject)
+        staged.warm_up()
         self.device.synchronize()
-        return float(max(requested("peak") - before, 0))
+        return staged
 
-    def _capture(self, launch: Launch, peak_memory: Metric) -> Captured:
-        if launch.reset:
-            launch.reset()
-        return capture(
-            launch.call, self._placement and self._placement.graph_pool(peak_memory.value)
-        )
+    def _pool(self, result: Result) -> tuple[int, int] | None:
+        if self._placement is None or "peak_memory" not in result.metrics:
+            return None
+        return self._placement.graph_pool(result.metrics["peak_memory"].value)
+
+    def _wall_time(self, launch: Launch, cache: Cache) -> tuple[Timing, str | None]:
+        return self._watched(lambda: wall_timer.time_wall(self.device, launch, cache))
 
     def _watched(self, measure: Callable[[], Timing]) -> tuple[Timing, str | None]:
         return self._watch.undisturbed(measure) if self._watch else (measure(), None)
-
-
-def _warned(result: Result, warning: str) -> Result:
-    return replace(result, warnings=list(dict.fromkeys([*result.warnings, warning])))
-
-
-def _with_time(result: Result, name: str, timing: Timing, trouble: str | None) -> Result:
-    result = replace(
-        result,
-        metrics={name: Metric(timing.median, "s", timing.margin), **result.metrics},
-        samples={name: timing.samples, **result.samples},
-    )
-    if not timing.settled:
-        result = _warned(result, f"{name} was still drifting when its budget ended")
-    return _warned(replace(result, disturbed=True), f"disturbed: {trouble}") if trouble else result
-
-
-def _with_rates(result: Result, case: Case, timing: Timing) -> Result:
-    rates = {
-        name: Metric(float(work) / timing.median, unit, timing.margin)
-        for name, work, unit in (
-            ("throughput", case.flops, "FLOP/s"),
-            ("bandwidth", case.bytes, "B/s"),
-        )
-        if work
-    }
-    return replace(result, metrics={**result.metrics, **rates})

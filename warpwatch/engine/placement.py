@@ -10,7 +10,7 @@ from contextlib import suppress
 import torch
 
 from warpwatch.engine.card import Card
-from warpwatch.engine.graphs import Captured, capture
+from warpwatch.graphs.capture import Captured, capture
 
 _MIB = 2**20
 _LARGE_SEGMENT = 256 * _MIB

@@ -6,18 +6,19 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
-from warpwatch.records import Batch, Json, Result
+from warpwatch.declarations import against_declaration
+from warpwatch.places import place_in_dump, show_place
+from warpwatch.records import Batch, Json, KnownFailure, Result
 from warpwatch.runner.child import Child, Lost, Tell, WindDown
 from warpwatch.runner.failures import at_place
 from warpwatch.runner.measuring import Progress, measure
-from warpwatch.runner.places import place_in_dump
 from warpwatch.wire import decode
 
 
 def run(batch: Batch, channel: socket.socket) -> Iterator[Json]:
     progress = Progress(list(batch.cells))
     while progress.waiting or progress.halfway:
-        with Child(partial(_work, batch, progress), channel) as child:
+        with Child(partial(_work, batch, progress.for_next_child(batch)), channel) as child:
             try:
                 yield from _Follower(batch, progress, child).events()
             except WindDown:
@@ -35,13 +36,14 @@ class _Follower:
         self._environment: dict[str, Json] = {}
         self._position: int | None = None
         self._has_begun = False
+        self._known: dict[int, KnownFailure] = {}
 
     def events(self) -> Iterator[Json]:
         try:
             yield from self._follow()
         except Lost as lost:
             log = self._child.take_output()
-            reason = at_place(lost.reason, place_in_dump(log, self._batch.directory))
+            reason = at_place(lost.reason, show_place(place_in_dump(log), self._batch.directory))
             if self._position is not None:
                 yield self._report(self._position, Result(lost.status, reason, log=log), final=True)
             elif not self._has_begun:
@@ -69,6 +71,8 @@ class _Follower:
                         self._child.take_output()  # What the import printed belongs to no cell.
                     self._position, self._has_begun = message["position"], True
                     yield message
+                case "known_failure" if self._position is not None:
+                    self._known[self._position] = decode(KnownFailure, message["failure"])
                 case "compiling":
                     limit, overdue = compiling
                 case "result":
@@ -86,8 +90,12 @@ class _Follower:
 
     def _report(self, position: int, result: Result, *, final: bool) -> Json:
         first = self._progress.halfway.get(position)
+        if first and first.status != "ok" and not result.capture_failure:
+            result = first  # Looking for the cause found nothing better.
         # Set-up runs in both passes, and usually prints the same.
-        log = first.log if first and result.status == "ok" else result.log
+        log = first.log if first and (result.status == "ok" or first.status != "ok") else result.log
+        if final:
+            result = against_declaration(result, self._known.get(position))
         result = replace(result, log=log, environment=result.environment or self._environment)
         self._progress.note(position, self._batch.cells[position], result, final=final)
         if not final:

@@ -6,15 +6,18 @@ import torch
 
 from warpwatch.checks.tolerance import WrongResult
 from warpwatch.definition import Skip
-from warpwatch.engine.graphs import CaptureFailed
-from warpwatch.engine.passes import Unsupported
-from warpwatch.errors import BadInput
-from warpwatch.records import Result, Status
-from warpwatch.runner.places import place_of_error
+from warpwatch.errors import BadInput, Unsupported
+from warpwatch.graphs.capture import CaptureFailed, obstacle_of
+from warpwatch.graphs.obstacles import REMEDIES, TITLES, Obstacle
+from warpwatch.places import Place, place_of_error, show_place
+from warpwatch.records import CaptureFailure, Result, Status
+
+NO_CODE = "the build has no code for this card"
 
 _MAX_REASON = 600
 _OPENING = re.compile(r"(?:.*:\n)*.*")  # The first line, and the next while one ends in a colon.
 _NO_MEMORY = re.compile(r"out of memory|can't allocate memory|_ALLOC_FAILED|bad_alloc")
+_NO_IMAGE = re.compile("no kernel image is available|PTX JIT compilation was disabled")
 _NO_CUDA = re.compile(
     r"not compiled with CUDA|Found no NVIDIA driver|No CUDA GPUs are available|0 active drivers"
     r"|Cannot access accelerator device|Cannot initialize CUDA|libcuda\.so|No CUDA runtime"
@@ -23,9 +26,18 @@ _NO_CUDA = re.compile(
 
 
 def diagnose(
-    error: BaseException, directory: str, *, on_gpu: bool, context_error: str | None
+    error: BaseException,
+    directory: str,
+    *,
+    on_gpu: bool,
+    context_error: str | None,
+    declared_at: Place | None = None,
 ) -> Result:
     """`context_error` is what the CUDA context answers now, if the cell has broken it."""
+    if not context_error and (obstacle := obstacle_of(error)):
+        return _failed_capture(obstacle, show_place(obstacle.place or declared_at, directory))
+    if _NO_IMAGE.search(str(error)):
+        return Result("unsupported", NO_CODE, compatibility="none")
     message = " ".join(_OPENING.findall(str(error).strip())[0].split())
     status: Status = "error"
     reason = f"{type(error).__name__}: {message}" if message else type(error).__name__
@@ -38,8 +50,6 @@ def diagnose(
         status, reason, located = "unsupported", message, None
     elif isinstance(error, WrongResult):
         status, reason, located = "wrong_result", message, None
-    elif isinstance(error, CaptureFailed):
-        status, reason, located = "capture_failed", message, error.__cause__
     elif isinstance(error, BadInput):
         reason, located = message, None
     elif isinstance(error, torch.OutOfMemoryError | MemoryError) or (
@@ -57,8 +67,20 @@ def diagnose(
     elif "CompilationError" in type(error).__name__:
         # Triton's message opens with an excerpt of the kernel, and ends with the cause.
         reason = f"CompilationError: {str(error).strip().splitlines()[-1]}"
-    place = place_of_error(located, directory) if located else None
+    place = show_place(place_of_error(located), directory) if located else None
     return Result(status, at_place(reason[:_MAX_REASON], place))
+
+
+def spoils_capture(error: BaseException) -> bool:
+    """Whether torch is left inside a capture. One that was not ours may well have left it so."""
+    return error.spoils_process if isinstance(error, CaptureFailed) else bool(obstacle_of(error))
+
+
+def _failed_capture(obstacle: Obstacle, place: str | None) -> Result:
+    remedy = REMEDIES[obstacle.kind]
+    cause = at_place(f"{TITLES[obstacle.kind]}: {obstacle.detail[:_MAX_REASON]}", place)
+    failure = CaptureFailure(obstacle.kind, place, remedy)
+    return Result("capture_failed", f"{cause}. {remedy}", capture_failure=failure)
 
 
 def at_place(reason: str, place: str | None) -> str:

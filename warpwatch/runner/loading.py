@@ -10,8 +10,8 @@ from pathlib import Path
 from warpwatch import axes, definition
 from warpwatch.definition import Benchmark
 from warpwatch.errors import BadInput
+from warpwatch.places import is_users, place_of_error, show_place
 from warpwatch.records import Listing
-from warpwatch.runner.places import is_users, place_of_error, show_place
 from warpwatch.suites import PREFIX, module_of
 
 
@@ -27,10 +27,10 @@ def load(source: str, directory: str) -> list[Benchmark]:
             file = source
             _import_file(Path(source), directory)
     except SyntaxError as error:
-        place = show_place(error.filename or source, error.lineno, directory)
+        place = show_place((error.filename or source, error.lineno or 1), directory)
         raise BadInput(f"{place}: syntax error: {error.msg}. Mend that line.") from None
     except (Exception, SystemExit) as error:
-        place = place_of_error(error, directory) or show_place(source, None, directory)
+        place = show_place(place_of_error(error) or (source, 1), directory)
         raise BadInput(f"{place}: {_import_complaint(error)}") from error
     return [found for found in definition.declared if found.file == file]
 
@@ -48,16 +48,19 @@ def listings(source: str, directory: str) -> list[Listing]:
         for module in imported
         if isinstance(file := module.get("__file__"), str) and is_users(file)
     }
+    suite = vars(sys.modules[module_of(source)]) if source.startswith(PREFIX) else {}
     source_hash = _hash(files | {found.file for found in benchmarks})
     return [
         Listing(
             found.name,
             source,
-            show_place(found.file, found.line, directory),
+            str(show_place((found.file, found.line), directory)),
             source_hash,
             {name: axes.describe(values) for name, values in found.axes.items()},
             found.modes,
             found.versus,
+            suite.get("DEFAULT_MODES", found.modes),
+            suite.get("VARIANTS", {}),
         )
         for found in benchmarks
     ]

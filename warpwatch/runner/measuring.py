@@ -8,21 +8,37 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+import torch
+
+from warpwatch.checks.replay import WrongReplay
+from warpwatch.declarations import known_failure, unmet
 from warpwatch.engine import driver
 from warpwatch.engine.card import Card, has_gpu
-from warpwatch.engine.graphs import CaptureFailed
 from warpwatch.engine.passes import Engine, Subject
 from warpwatch.engine.placement import Placement
 from warpwatch.engine.processor import Processor
+from warpwatch.engine.reporting import warned
 from warpwatch.environment.flags import read_flags, write_flags
 from warpwatch.environment.machine import gpu_facts, host_facts
 from warpwatch.environment.variables import recorded_variables
-from warpwatch.errors import BadInput
-from warpwatch.records import FAILURES, Batch, Cell, Json, Result, TritonConfig, canonical
+from warpwatch.errors import BadInput, Unsupported
+from warpwatch.observers.builds import Builds
+from warpwatch.records import (
+    COMPILED,
+    FAILURES,
+    Batch,
+    Cell,
+    Json,
+    Result,
+    TritonConfig,
+    canonical,
+)
+from warpwatch.runner import compile_state
 from warpwatch.runner.child import Tell
-from warpwatch.runner.failures import diagnose
+from warpwatch.runner.failures import NO_CODE, diagnose, spoils_capture
 from warpwatch.runner.hygiene import Baseline
 from warpwatch.runner.loading import load
+from warpwatch.runner.python_warnings import python_warnings
 
 # First passes go on for this long before their second passes begin. Longer saves forks; shorter
 # stores results sooner. A file that is slow to import gets longer, in proportion.
@@ -48,6 +64,13 @@ class Progress:
         if result.triton_configs:
             self.pins.setdefault(shape_of(cell), result.triton_configs)
 
+    def for_next_child(self, batch: Batch) -> "Progress":
+        """A compiled cell gets a child to itself, once the other cells are done."""
+        left = [*self.halfway, *self.waiting]
+        chosen = {p for p in left if batch.cells[p].mode not in COMPILED} or {left[0]}
+        halfway = {p: first for p, first in self.halfway.items() if p in chosen}
+        return Progress([p for p in self.waiting if p in chosen], halfway, self.pins)
+
 
 def shape_of(cell: Cell) -> str:
     return canonical([cell.benchmark, cell.params])
@@ -58,26 +81,45 @@ def measure(batch: Batch, progress: Progress, tell: Tell) -> None:
     try:
         session = _Session(batch, progress, tell)
     except Exception as error:
-        traceback.print_exc()
         result = diagnose(error, batch.directory, on_gpu=True, context_error=None)
+        if isinstance(error, _Unservable):
+            result = replace(result, warnings=error.warnings, compatibility="none")
+        else:
+            traceback.print_exc()
         tell({"event": "cannot_start", "result": result})
         return
     session.run(max(_FIRST_PASSES_SECONDS, _TIMES_START_UP * (time.monotonic() - started)))
 
 
+class _Unservable(Unsupported):
+    def __init__(self, warnings: list[str]) -> None:
+        super().__init__(NO_CODE)
+        self.warnings = warnings
+
+
 class _Session:
     def __init__(self, batch: Batch, progress: Progress, tell: Tell) -> None:
         self._batch, self._progress, self._tell = batch, progress, tell
+        first = batch.cells[[*progress.halfway, *progress.waiting][0]]
+        self._is_one_cells = first.mode in COMPILED
+        if self._is_one_cells:
+            compile_state.isolate(batch, first)
         write_flags(batch.variant.flags)
         # Before CUDA starts, so that variables which the file sets are in time for it.
         self._benchmarks = {found.name: found for found in load(batch.source, batch.directory)}
         write_flags(batch.variant.flags)  # The variant overrides what the file set on import.
         self._on_gpu = has_gpu()
-        card = Card() if self._on_gpu else None
-        self._engine = Engine(card, Placement(card)) if card else Engine(Processor())
-        gpu = card.device.index if card else None
+        gpu = torch.cuda.current_device() if self._on_gpu else None
         self._machine = {**gpu_facts(gpu), **host_facts()}
+        self._builds = Builds(self._machine) if self._on_gpu else None
         tell({"event": "environment", "environment": self._environment()})
+        if self._builds is None:
+            self._engine = Engine(Processor())
+        elif self._builds.torch_runs:
+            card = Card()
+            self._engine = Engine(card, Placement(card), self._builds, batch.ceilings)
+        else:
+            raise _Unservable(self._builds.unusable())
         self._baseline = Baseline()
         self._is_fresh = True
 
@@ -85,34 +127,35 @@ class _Session:
         progress, engine = self._progress, self._engine
         turn = time.monotonic() + first_passes_seconds
         while progress.waiting and not (progress.halfway and time.monotonic() > turn):
-            if not self._attempt(progress.waiting[0], engine.first_pass, final=not self._on_gpu):
+            if not self._attempt(progress.waiting[0], engine.first_pass, is_first=True):
                 return
         if progress.halfway:
             engine.attach()
         for position, first in list(progress.halfway.items()):
-            if not self._attempt(position, partial(engine.second_pass, first=first), final=True):
+            if not self._attempt(position, partial(engine.second_pass, first=first)):
                 return
 
-    def _attempt(self, position: int, run: Callable[[Subject], Result], *, final: bool) -> bool:
+    def _attempt(
+        self, position: int, run: Callable[[Subject], Result], *, is_first: bool = False
+    ) -> bool:
         """Reports one pass over one cell, and says whether this process is fit for another."""
-        cell, fit = self._batch.cells[position], True
+        cell, fit, final = self._batch.cells[position], True, not (is_first and self._on_gpu)
         self._tell({"event": "begin", "position": position})
         try:
-            result = run(self._subject(cell))
+            with python_warnings() as warnings:
+                result = run(self._subject(cell))
+            result = warned(result, *warnings) if is_first else result
         except BaseException as error:
-            spoiled = isinstance(error, CaptureFailed) and error.spoils_process
+            spoiled = spoils_capture(error)
             broken = None if spoiled else self._context_error()
-            result = diagnose(
-                error, self._batch.directory, on_gpu=self._on_gpu, context_error=broken
-            )
-            final, fit = True, not (spoiled or broken)
-            if result.status in FAILURES:
-                traceback.print_exc()
+            result, fit = self._failure(cell, error, broken), not (spoiled or broken)
+            final = final or not _is_worth_tracing(result, error)
             if result.status == "out_of_memory" and self._on_gpu and not self._is_fresh:
                 return False  # An earlier cell may be holding the memory. A new child tries again.
         self._is_fresh = False
         result = replace(result, environment=self._environment())
-        fit = fit and self._baseline.restore()
+        # What a compiled cell leaves behind can meet only its own second pass.
+        fit = fit and (self._baseline.restore() or self._is_one_cells)
         self._progress.note(position, cell, result, final=final)
         self._tell({"event": "result", "position": position, "result": result, "final": final})
         return fit
@@ -120,11 +163,30 @@ class _Session:
     def _subject(self, cell: Cell) -> Subject:
         if cell.benchmark not in self._benchmarks:
             raise BadInput(f'under this variant, the file declares no benchmark "{cell.benchmark}"')
-        set_up = partial(
-            self._benchmarks[cell.benchmark].set_up, cell.params, self._engine.device.device
-        )
+        benchmark = self._benchmarks[cell.benchmark]
+        values = benchmark.values_of(cell)
+        if lack := unmet(benchmark.requires, values, self._machine):
+            raise Unsupported(lack)
+        if known := known_failure(benchmark.xfail, values):
+            self._tell({"event": "known_failure", "failure": known})  # The cell may not survive.
+        set_up = partial(benchmark.set_up, cell.params, self._engine.device.device)
         pins = self._progress.pins.get(shape_of(cell), [])
         return Subject(set_up, True, cell.mode, cell.cache, pins, self._compiling)
+
+    def _failure(self, cell: Cell, error: BaseException, context_error: str | None) -> Result:
+        benchmark = self._benchmarks.get(cell.benchmark)
+        result = diagnose(
+            error,
+            self._batch.directory,
+            on_gpu=self._on_gpu,
+            context_error=context_error,
+            declared_at=(benchmark.file, benchmark.line) if benchmark else None,
+        )
+        if result.status in FAILURES:
+            traceback.print_exc()
+        if self._builds and (result.status in FAILURES or result.compatibility == "none"):
+            return warned(result, *self._builds.unusable())
+        return result
 
     @contextmanager
     def _compiling(self) -> Iterator[None]:
@@ -133,8 +195,12 @@ class _Session:
         self._tell({"event": "measuring"})
 
     def _environment(self) -> dict[str, Json]:
-        variables = recorded_variables(os.environ, self._batch.variant.env)
-        return {**self._machine, "flags": read_flags(), "variables": variables}
+        return {
+            **self._machine,
+            "flags": read_flags(),
+            "variables": recorded_variables(os.environ, self._batch.variant.env),
+            "extensions": self._builds.extensions() if self._builds else {},
+        }
 
     def _context_error(self) -> str | None:
         try:
@@ -142,3 +208,9 @@ class _Session:
         except (driver.DriverError, MemoryError) as error:
             return str(error)
         return None
+
+
+def _is_worth_tracing(result: Result, error: BaseException) -> bool:
+    """torch names a host copy itself. For the rest, the second pass watches the capture."""
+    failure = result.capture_failure
+    return isinstance(error, WrongReplay) or bool(failure and failure.kind != "host_copy")

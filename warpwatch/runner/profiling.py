@@ -3,17 +3,18 @@
 import os
 from collections.abc import Mapping
 from contextlib import ExitStack
-from dataclasses import replace
 
 import torch
 
+from warpwatch.declarations import unmet
 from warpwatch.definition import Benchmark
 from warpwatch.engine.card import Card, has_gpu
-from warpwatch.engine.graphs import capture
-from warpwatch.engine.launch import eager, seed
-from warpwatch.engine.passes import NO_GRAPHS_ON_CPU, SEED, Unsupported
+from warpwatch.engine.launch import seed
+from warpwatch.engine.passes import SEED
 from warpwatch.engine.processor import Processor
+from warpwatch.engine.staging import Staged, check_mode
 from warpwatch.environment.flags import write_flags
+from warpwatch.environment.machine import gpu_facts, host_facts
 from warpwatch.records import FAILURES, Cell, Json, Result
 from warpwatch.runner.failures import diagnose
 from warpwatch.runner.loading import load
@@ -26,8 +27,12 @@ def profile(
     write_flags(flags)
     benchmarks = {found.name: found for found in load(source, os.getcwd())}
     write_flags(flags)
+    benchmark = benchmarks[cell.benchmark]
+    machine = gpu_facts(torch.cuda.current_device() if has_gpu() else None) | host_facts()
+    if lack := unmet(benchmark.requires, benchmark.values_of(cell), machine):
+        return Result("unsupported", lack)
     try:
-        _make_calls(benchmarks[cell.benchmark], cell, calls, trace)
+        _make_calls(benchmark, cell, calls, trace)
     except Exception as error:
         result = diagnose(error, os.getcwd(), on_gpu=has_gpu(), context_error=None)
         if result.status in FAILURES:
@@ -39,18 +44,14 @@ def profile(
 def _make_calls(benchmark: Benchmark, cell: Cell, calls: int, trace: str | None) -> None:
     """Only the calls lie between cudaProfilerStart and Stop, each in an NVTX range."""
     on_gpu = has_gpu()
-    if cell.mode == "cudagraph" and not on_gpu:
-        raise Unsupported(NO_GRAPHS_ON_CPU)
     device = Card() if on_gpu else Processor()
+    check_mode(cell.mode, device.device)
     with device.launching_as(cell.mode):
         seed(SEED)
-        launch = eager(benchmark.set_up(cell.params, device.device))
-        launch.once()
-        if cell.mode == "cudagraph":
-            if launch.reset:
-                launch.reset()
-            captured = capture(launch.call)
-            launch = replace(launch, call=captured.graph.replay)
+        staged = Staged(benchmark.set_up(cell.params, device.device), cell.mode)
+        staged.warm_up()
+        graphed = staged.record()
+        launch = graphed.launch if graphed else staged.launch
         device.synchronize()
         with ExitStack() as recording:
             profiler = recording.enter_context(torch.profiler.profile()) if trace else None

@@ -9,6 +9,7 @@ from functools import partial
 import torch
 
 from warpwatch.engine.card import Card
+from warpwatch.engine.ceilings import measure_ceilings
 from warpwatch.engine.cupti import Untrusted
 from warpwatch.engine.cupti_timer import CuptiTimer
 from warpwatch.engine.nvml import Sensors
@@ -16,10 +17,10 @@ from warpwatch.environment.flags import read_flags
 from warpwatch.environment.machine import gpu_count, gpu_facts, host_facts
 from warpwatch.environment.variables import recorded_variables
 from warpwatch.errors import BadInput
+from warpwatch.places import place_in_dump, show_place
 from warpwatch.records import Json
 from warpwatch.runner.child import Child, Lost, Tell
 from warpwatch.runner.loading import listings
-from warpwatch.runner.places import place_in_dump
 
 _DESCRIBE_SECONDS = 120
 
@@ -29,7 +30,7 @@ def list_benchmarks(source: str, directory: str, timeout: float, channel: socket
         try:
             return child.receive(time.monotonic() + timeout, f"it took over {timeout:g} s")
         except Lost as lost:
-            place = place_in_dump(child.take_output(), directory) or source
+            place = show_place(place_in_dump(child.take_output()), directory) or source
             advice = "Move that work into a benchmark's set-up."
             return {
                 "event": "refused",
@@ -38,7 +39,15 @@ def list_benchmarks(source: str, directory: str, timeout: float, channel: socket
 
 
 def describe_machine(probe: bool, channel: socket.socket) -> Json:
-    with Child(partial(_answer, partial(_describe, probe)), channel) as child:
+    return _ask_the_device(partial(_describe, probe), channel)
+
+
+def card_ceilings(channel: socket.socket) -> Json:
+    return _ask_the_device(measure_ceilings, channel)
+
+
+def _ask_the_device(question: Callable[[], Json], channel: socket.socket) -> Json:
+    with Child(partial(_answer, question), channel) as child:
         try:
             return child.receive(time.monotonic() + _DESCRIBE_SECONDS, "CUDA did not answer")
         except Lost as lost:
@@ -62,6 +71,7 @@ def _describe(probe: bool) -> Json:
         **host_facts(),
         "flags": read_flags(),
         "variables": recorded_variables(os.environ, ()),
+        "extensions": {},
     }
     return {
         "environments": [{**facts, **shared} for facts in gpus or [gpu_facts(None)]],

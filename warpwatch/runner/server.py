@@ -61,3 +61,5 @@ def _answer(request: dict[str, Json], channel: socket.socket) -> Iterator[Json]:
             yield questions.list_benchmarks(source, directory, timeout, channel)
         case {"request": "describe", "probe": probe}:
             yield questions.describe_machine(probe, channel)
+        case {"request": "ceilings"}:
+            yield questions.card_ceilings(channel)

@@ -5,9 +5,7 @@ import torch
 import warpwatch as ww
 from warpwatch.suites.kernels import choose
 from warpwatch.suites.kernels.matmul import matmul as triton_matmul
-
-# A CPU without half-precision instructions takes minutes over a larger product.
-_MOST_FLOPS_ON_CPU = 2**29
+from warpwatch.suites.models import skip_if_large_for_cpu
 
 
 @ww.benchmark(
@@ -32,8 +30,8 @@ def matmul(
 ) -> ww.Case:
     m, n, k = mnk
     flops = 2 * m * n * k
-    if device.type == "cpu" and dtype.itemsize < 4 and flops > _MOST_FLOPS_ON_CPU:
-        raise ww.Skip("too large for a CPU in half precision")
+    if dtype.itemsize < 4:
+        skip_if_large_for_cpu(device, flops=flops)
     a = torch.randn(m, k, dtype=dtype, device=device)
     b = torch.randn(k, n, dtype=dtype, device=device)
     return ww.Case(

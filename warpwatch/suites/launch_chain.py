@@ -28,7 +28,7 @@ def relax(steps: int, n: int, provider: str, device: torch.device) -> ww.Case:
     # With |gain| under 4 each step contracts, so rounding does not build up.
     gain = torch.rand(n, device=device) * 6 - 3
     x, bias = (torch.randn(n, device=device) for _ in range(2))
-    return ww.Case(chain, args=(x, gain, bias), reference=reference)
+    return ww.Case(chain, args=(x, gain, bias), reference=reference, bytes=4 * steps * x.nbytes)
 
 
 def _step(x: torch.Tensor, gain: torch.Tensor, bias: torch.Tensor) -> torch.Tensor:

@@ -1,4 +1,4 @@
-"""A small cut of every other suite, quick even on a CPU."""
+"""A small cut of the simplest suites, quick even on a CPU."""
 
 import torch
 

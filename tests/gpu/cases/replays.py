@@ -47,12 +47,6 @@ def bad_last_kernel_left_out():
 
 
 @ww.benchmark
-def empty():
-    x, out = randn(), randn()
-    return lambda: out if torch.cuda.is_current_stream_capturing() else torch.neg(x, out=out)
-
-
-@ww.benchmark
 def good_in_place():
     return ww.Case(torch.Tensor.add_, args=(randn(), randn()), reference=lambda x, y: x + y)
 

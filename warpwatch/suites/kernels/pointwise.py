@@ -29,6 +29,14 @@ def _relax(x, gain, bias, out, n, BLOCK: tl.constexpr):
     tl.store(out + index, tl.sigmoid(value + tl.load(bias + index, inside)), inside)
 
 
+@triton.jit
+def _swiglu(gate, up, out, n, BLOCK: tl.constexpr):
+    index = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
+    inside = index < n
+    value = tl.load(gate + index, inside).to(tl.float32)
+    tl.store(out + index, value * tl.sigmoid(value) * tl.load(up + index, inside), inside)
+
+
 def _launch(kernel: triton.JITFunction, *inputs: torch.Tensor) -> torch.Tensor:
     out = torch.empty_like(inputs[0])
     kernel[(triton.cdiv(out.numel(), _BLOCK),)](
@@ -48,3 +56,7 @@ def gelu(x: torch.Tensor) -> torch.Tensor:
 def relax(x: torch.Tensor, gain: torch.Tensor, bias: torch.Tensor) -> torch.Tensor:
     """`sigmoid(x * gain + bias)` in one kernel."""
     return _launch(_relax, x, gain, bias)
+
+
+def swiglu(gate: torch.Tensor, up: torch.Tensor) -> torch.Tensor:
+    return _launch(_swiglu, gate, up)

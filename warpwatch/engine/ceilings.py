@@ -1,0 +1,85 @@
+"""The most that a card does in practice: its copy bandwidth, and its GEMM rate in each format."""
+
+import time
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from functools import partial
+
+import torch
+
+from warpwatch.records import Metric
+
+COPY = "copy"
+
+_COPIED_BYTES = 2**29
+_SIDE, _DEPTH = 4096, 8192
+_TRIES = 4
+_REST_SECONDS = 0.02
+# fp32 code that seems this much faster than the card's fp32 GEMM is really using TF32.
+_BEYOND_FP32 = 1.25
+
+
+def measure_ceilings() -> dict[str, float]:
+    """Bytes or FLOPs a second. One that this card or build cannot measure is left out."""
+    found = {}
+    for name in (COPY, "float8", "float16", "tf32", "float32", "float64"):
+        with suppress(RuntimeError, ValueError):
+            work, call = _copy() if name == COPY else _product(name)
+            found[name] = work / _best_time(call)
+    return found
+
+
+def format_of(tensors: Iterable[torch.Tensor], *, tf32: bool) -> str | None:
+    """The number format that a call computes in, going by its largest floating-point tensor."""
+    floats = [tensor for tensor in tensors if tensor.is_floating_point()]
+    if not floats:
+        return None
+    bits = 8 * max(floats, key=torch.Tensor.numel).element_size()
+    return "tf32" if bits == 32 and tf32 else f"float{bits}"
+
+
+def shares(
+    rates: Mapping[str, Metric], ceilings: Mapping[str, float], number_format: str | None
+) -> dict[str, Metric]:
+    limits = {"bandwidth": ceilings.get(COPY), "throughput": ceilings.get(number_format or "")}
+    if number_format == "float32" and (limit := limits["throughput"]) and "throughput" in rates:
+        is_tf32 = rates["throughput"].value > _BEYOND_FP32 * limit
+        limits["throughput"] = ceilings.get("tf32") if is_tf32 else limit
+    return {
+        f"{name}_share": Metric(rates[name].value / limit, "ratio", rates[name].margin)
+        for name, limit in limits.items()
+        if limit and name in rates
+    }
+
+
+def _copy() -> tuple[int, Callable[[], object]]:
+    source = torch.rand(_COPIED_BYTES // 4, device="cuda")
+    return 2 * _COPIED_BYTES, partial(torch.empty_like(source).copy_, source)
+
+
+def _product(name: str) -> tuple[int, Callable[[], object]]:
+    # On zeros, a GEMM draws less power and runs faster than on any real data.
+    a, b = torch.randn(2, _SIDE, _DEPTH if name != "float64" else _SIDE // 4, device="cuda")
+    flops = 2 * _SIDE * a.numel()
+    torch.backends.cuda.matmul.fp32_precision = "tf32" if name == "tf32" else "ieee"
+    if name == "float8":
+        a, b, one = a.to(torch.float8_e4m3fn), b.to(torch.float8_e4m3fn), a.new_ones(())
+        scaled = partial(torch._scaled_mm, out_dtype=torch.bfloat16, use_fast_accum=True)
+        return flops, partial(scaled, a, b.T, one, one)
+    dtype = getattr(torch, name, torch.float32)
+    return flops, partial(torch.mm, a.to(dtype), b.to(dtype).T)
+
+
+def _best_time(call: Callable[[], object]) -> float:
+    """Of a few lone calls. A long run would show the power cap's rate, which no cell runs at."""
+    times = []
+    for _ in range(_TRIES):
+        start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+        time.sleep(_REST_SECONDS)
+        call()  # The timed one queues behind it, so that its launch does not count.
+        start.record()
+        call()
+        end.record()
+        end.synchronize()
+        times.append(float(start.elapsed_time(end)) / 1e3)
+    return min(times)

@@ -1,0 +1,1 @@
+"""CUDA graphs: capturing them, saying why that failed, and what they cost."""

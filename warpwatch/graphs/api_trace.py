@@ -1,0 +1,102 @@
+"""Watching the driver's API during a capture, through CUPTI's callbacks.
+
+CUDA gives one message for a copy, a wait and an allocation, and an extension that ignores its
+error code gives none. Only the call that was refused tells them apart.
+"""
+
+import ctypes
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from ctypes import POINTER, byref, c_char_p, c_int, c_uint32, c_void_p
+
+from warpwatch.engine import cupti
+from warpwatch.graphs import nodes
+from warpwatch.graphs.obstacles import CAPTURE_ERRORS, ApiCall
+from warpwatch.places import place_in_stack
+
+_DRIVER_API = 1
+_ON_EXIT = 1
+_STREAM_IN_LAUNCH, _STREAM_IN_CONFIG = 40, 32  # Byte offsets.
+_PER_THREAD_STREAM = 2
+
+
+class _Data(ctypes.Structure):
+    """The start of `CUpti_CallbackData`."""
+
+    _fields_ = (
+        ("site", c_int),
+        ("function", c_char_p),
+        ("params", c_void_p),
+        ("returned", POINTER(c_int)),
+    )
+
+
+_Callback = ctypes.CFUNCTYPE(None, c_void_p, c_int, c_uint32, POINTER(_Data))
+
+
+class _Log:
+    def __init__(self) -> None:
+        self.calls: list[ApiCall] = []
+        self._caller = threading.get_ident()
+        self._capturing: int | None = None
+
+    def note(self, _: int, domain: int, identifier: int, pointer: "ctypes._Pointer[_Data]") -> None:
+        data = pointer.contents
+        if data.site != _ON_EXIT:
+            return
+        name, code = data.function.decode(), data.returned[0]
+        if self._capturing is None:
+            if name.startswith("cuStreamBeginCapture") and code == 0:
+                self._capturing = _pointer_at(data.params)
+                self.calls.clear()
+            return
+        stream = _launch_stream(name, data.params) if code == 0 else None
+        if code in CAPTURE_ERRORS or "HtoD" in name:
+            self._add(name, code, "capturing")
+        elif stream not in (None, self._capturing):
+            self._add(name, code, "forked" if nodes.is_capturing(stream or 0) else "outside")
+        if name.startswith("cuStreamEndCapture") and _pointer_at(data.params) == self._capturing:
+            self._capturing = None
+
+    def _add(self, name: str, code: int, stream: str) -> None:
+        # A backward pass runs on a thread that may have no frame of the user's.
+        frames = (sys._getframe(), sys._current_frames()[self._caller])
+        place = next(filter(None, map(place_in_stack, frames)), None)
+        self.calls.append(ApiCall(name, code, place, stream))
+
+
+@contextmanager
+def tracing() -> Iterator[list[ApiCall]]:
+    """Lists what the block's last capture refused, uploaded, or launched on other streams.
+
+    The list stays empty where CUPTI is missing, or another tool holds its one subscription.
+    """
+    log, subscriber = _Log(), c_void_p()
+    callback = _Callback(log.note)
+    library = cupti.library() if cupti.is_attached() else None
+    if library is None or library.cuptiSubscribe(byref(subscriber), callback, None) != 0:
+        yield log.calls
+        return
+    try:
+        library.cuptiEnableDomain(1, subscriber, _DRIVER_API)
+        yield log.calls
+    finally:
+        library.cuptiUnsubscribe(subscriber)
+
+
+def _launch_stream(function: str, params: int) -> int | None:
+    """None for any call but a kernel's launch."""
+    name = function.removesuffix("_ptsz")
+    if name in ("cuLaunchKernel", "cuLaunchCooperativeKernel"):
+        stream = _pointer_at(params + _STREAM_IN_LAUNCH)
+    elif name == "cuLaunchKernelEx":
+        stream = _pointer_at(_pointer_at(params) + _STREAM_IN_CONFIG)
+    else:
+        return None
+    return _PER_THREAD_STREAM if name != function and not stream else stream
+
+
+def _pointer_at(address: int) -> int:
+    return c_void_p.from_address(address).value or 0

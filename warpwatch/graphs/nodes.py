@@ -1,0 +1,167 @@
+"""The driver's calls for editing a graph while it is being captured.
+
+They go through ctypes because these symbols are the same in CUDA 12 and 13, where
+cuda-bindings' signatures are not.
+"""
+
+import ctypes
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from ctypes import POINTER, byref, c_int, c_size_t, c_uint, c_uint64, c_void_p
+
+from warpwatch.engine.driver import DriverError, call
+
+_KERNEL_NODE, _CONDITIONAL_NODE = 0, 13
+_WHILE = 1
+_RELAXED = 2
+_REPLACE_DEPENDENCIES = 1
+_COOPERATIVE = 2
+
+
+class _NodeParams(ctypes.Structure):
+    """`CUgraphNodeParams`, holding a `CUDA_CONDITIONAL_NODE_PARAMS`."""
+
+    _fields_ = (
+        ("node_type", c_int),
+        ("reserved", c_int * 3),
+        ("handle", c_uint64),
+        ("kind", c_int),
+        ("bodies", c_uint),
+        ("graphs", POINTER(c_void_p)),
+        ("context", c_void_p),
+        ("padding", c_uint64 * 26),
+    )
+
+
+def graph_of(stream: int) -> c_void_p:
+    """The graph that `stream` is being captured into."""
+    return _frontier(stream)[0]
+
+
+def nodes_of(graph: c_void_p) -> list[c_void_p]:
+    count = c_size_t()
+    call("cuGraphGetNodes", graph, None, byref(count))
+    nodes = (c_void_p * count.value)()
+    if nodes:
+        call("cuGraphGetNodes", graph, nodes, byref(count))
+    return [c_void_p(node) for node in nodes]
+
+
+def is_capturing(stream: int) -> bool:
+    status = c_int()
+    with suppress(DriverError):
+        call("cuStreamIsCapturing", c_void_p(stream), byref(status))
+    return status.value != 0
+
+
+def new_condition(graph: c_void_p) -> int:
+    handle = c_uint64()
+    call("cuGraphConditionalHandleCreate", byref(handle), graph, _context(), 0, 0)
+    return handle.value
+
+
+def append_while(stream: int, condition: int) -> c_void_p:
+    """Adds a while node after all that `stream` has captured, and gives its empty body."""
+    graph, last, count = _frontier(stream)
+    node = c_void_p()
+    params = _NodeParams(
+        _CONDITIONAL_NODE, handle=condition, kind=_WHILE, bodies=1, context=_context()
+    )
+    call("cuGraphAddNode", byref(node), graph, last, count, byref(params))
+    call(
+        "cuStreamUpdateCaptureDependencies",
+        c_void_p(stream),
+        byref(node),
+        c_size_t(1),
+        _REPLACE_DEPENDENCIES,
+    )
+    return c_void_p(params.graphs[0])
+
+
+@contextmanager
+def capturing_into(graph: c_void_p, stream: int) -> Iterator[None]:
+    call("cuStreamBeginCaptureToGraph", c_void_p(stream), graph, None, None, c_size_t(0), _RELAXED)
+    try:
+        yield
+    except BaseException:
+        with suppress(DriverError):
+            call("cuStreamEndCapture", c_void_p(stream), byref(c_void_p()))
+        raise
+    call("cuStreamEndCapture", c_void_p(stream), byref(c_void_p()))
+
+
+@contextmanager
+def scratch_graph() -> Iterator[c_void_p]:
+    graph = c_void_p()
+    call("cuGraphCreate", byref(graph), 0)
+    yield graph
+    call("cuGraphDestroy", graph)  # Not after an error: a failed capture destroys it itself.
+
+
+@contextmanager
+def relaxed() -> Iterator[None]:
+    """Lets this thread load modules and make streams and memory in mid-capture."""
+    mode = c_int(_RELAXED)
+    call("cuThreadExchangeStreamCaptureMode", byref(mode))
+    try:
+        yield
+    finally:
+        call("cuThreadExchangeStreamCaptureMode", byref(mode))
+
+
+def has_cooperative_kernel(graph: c_void_p) -> bool:
+    for node in nodes_of(graph):
+        kind, attribute = c_int(), (c_int * 16)()
+        call("cuGraphNodeGetType", node, byref(kind))
+        if kind.value == _KERNEL_NODE:
+            call("cuGraphKernelNodeGetAttribute", node, _COOPERATIVE, attribute)
+            if attribute[0]:
+                return True
+    return False
+
+
+class Lease:
+    """Lasts until a graph, and all that was instantiated from it, has been destroyed.
+
+    The driver reports that on a thread of its own, which must not need Python's lock. So it is
+    given a semaphore to post.
+    """
+
+    def __init__(self, graph: c_void_p) -> None:
+        self._libc = ctypes.CDLL(None)
+        self._libc.malloc.restype = c_void_p
+        # Never freed: the driver may post it while the interpreter shuts down.
+        self._semaphore = c_void_p(self._libc.malloc(64))
+        self._libc.sem_init(self._semaphore, 0, 0)
+        token = c_void_p()
+        call("cuUserObjectCreate", byref(token), self._semaphore, self._libc.sem_post, 1, 1)
+        call("cuGraphRetainUserObject", graph, token, 1, 1)
+
+    @property
+    def has_ended(self) -> bool:
+        posts = c_int()
+        self._libc.sem_getvalue(self._semaphore, byref(posts))
+        return posts.value > 0
+
+
+def _context() -> c_void_p:
+    context = c_void_p()
+    call("cuCtxGetCurrent", byref(context))
+    return context
+
+
+def _frontier(stream: int) -> tuple[c_void_p, c_void_p, c_size_t]:
+    """The graph under capture, and the nodes that the next one would follow."""
+    graph, last, count = c_void_p(), c_void_p(), c_size_t()
+    call(
+        "cuStreamGetCaptureInfo_v2",
+        c_void_p(stream),
+        byref(c_int()),
+        None,
+        byref(graph),
+        byref(last),
+        byref(count),
+    )
+    if not graph:
+        raise DriverError("CUDA error: the capture was invalidated by an earlier operation")
+    return graph, last, count

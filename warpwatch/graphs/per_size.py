@@ -1,0 +1,60 @@
+"""One graph for each distinct size in a stream of calls."""
+
+import time
+from collections.abc import Callable, Hashable
+from functools import partial
+from typing import Any
+
+import torch
+
+from warpwatch.graphs.capture import Captured, capture, pool_size
+from warpwatch.graphs.streams import Step, Stream, corner
+from warpwatch.records import Metric
+
+
+class GraphsBySize:
+    """They share a pool, as a server's would. Each call copies its inputs in, and replays."""
+
+    def __init__(self, stream: Stream, fn: Callable[..., Any]) -> None:
+        pool = torch.cuda.graph_pool_handle()
+        graphs: dict[Hashable, tuple[Captured, dict[int, torch.Tensor]]] = {}
+        recording = 0.0
+        self.steps: list[Step] = []
+        for leaves in stream.leaves:
+            if (key := stream.key(leaves)) not in graphs:
+                started = time.perf_counter()
+                inputs = {i: _buffer(leaves[i], stream.shape(leaves, i)) for i in stream.changing}
+                call = stream.call(fn, [inputs.get(i, leaf) for i, leaf in enumerate(leaves)])
+                graphs[key] = capture(call, pool), inputs
+                recording += time.perf_counter() - started
+            captured, inputs = graphs[key]
+            copies = [
+                (corner(b.data, leaves[i].shape), leaves[i].detach()) for i, b in inputs.items()
+            ]
+            padded = [b.data for i, b in inputs.items() if b.shape != leaves[i].shape]
+            self.steps.append(partial(_replay, captured, padded, copies))
+        self.outputs = [captured.output for captured, _ in graphs.values()]
+        held = sum(buffer.nbytes for _, inputs in graphs.values() for buffer in inputs.values())
+        self.metrics = {
+            "graphs_recorded": Metric(len(graphs), "count"),
+            "graph_memory": Metric(pool_size(pool) + held, "B"),
+            "capture_time": Metric(recording, "s"),
+        }
+
+
+def _buffer(like: torch.Tensor, shape: tuple[int, ...]) -> torch.Tensor:
+    buffer = torch.zeros_like(like) if like.shape == shape else like.new_zeros(shape)
+    return buffer.requires_grad_(like.requires_grad)
+
+
+def _replay(
+    captured: Captured,
+    padded: list[torch.Tensor],
+    copies: list[tuple[torch.Tensor, torch.Tensor]],
+) -> Any:
+    for buffer in padded:
+        buffer.zero_()
+    for target, source in copies:
+        target.copy_(source)
+    captured.graph.replay()
+    return captured.output

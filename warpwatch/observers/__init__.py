@@ -1,0 +1,1 @@
+"""What a call used: which convolution back ends, Triton kernels, extensions and compiles."""

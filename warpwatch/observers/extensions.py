@@ -1,0 +1,85 @@
+"""The CUDA extensions that a benchmark has loaded, and the architectures in each."""
+
+import ctypes
+import mmap
+import os
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from warpwatch.environment.architectures import Arch
+from warpwatch.environment.cuobjdump import architectures_in
+from warpwatch.errors import BadInput, NoVerdict
+
+_MAPPED = re.compile(r" r-xp \S+ \S+ \d+ +(/.*)$", re.MULTILINE)
+_TORCH = os.path.join(os.path.dirname(os.path.realpath(torch.__file__)), "")
+_VENDORS = re.compile(r"/(nvidia|triton|cuda[-\d.]*)/(.*/)?lib[^/]*$|/lib(cu|nv|nccl)[^/]*\.so\.\d")
+_SECTION = b".nv_fatbin\0"
+
+_LOADS_OFFSET = 32  # Of `dlpi_adds`, in `dl_phdr_info`.
+_Visitor = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_size_t, ctypes.c_void_p)
+
+
+@dataclass(frozen=True)
+class Extension:
+    path: str
+    archs: list[Arch]
+    _defines: dict[str, bool] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        return os.path.basename(self.path)
+
+    def defines_any(self, kernels: Iterable[str]) -> bool:
+        """By mangled names, which a library holds as text in order to register its kernels."""
+        kernels = list(kernels)
+        if new := [name for name in kernels if name not in self._defines]:
+            with suppress(OSError), open(self.path, "rb") as file, _mapped(file) as contents:
+                self._defines.update({n: contents.find(f"{n}\0".encode()) >= 0 for n in new})
+        return any(map(self._defines.get, kernels))
+
+
+class Extensions:
+    def __init__(self) -> None:
+        self._known: dict[str, Extension | None] = {}
+        self._loads = -1
+
+    def loaded(self) -> list[Extension]:
+        """Empty where cuobjdump is missing."""
+        if (loads := _count_loads()) != self._loads:
+            self._loads = loads
+            for path in _MAPPED.findall(Path("/proc/self/maps").read_text(errors="replace")):
+                if path not in self._known:
+                    self._known[path] = _inspect(path)
+        return [found for found in self._known.values() if found]
+
+
+def _inspect(path: str) -> Extension | None:
+    if path.startswith(_TORCH) or _VENDORS.search(path):
+        return None
+    with suppress(OSError, ValueError, BadInput, NoVerdict):
+        with open(path, "rb") as file, _mapped(file) as contents:
+            has_gpu_code = contents.rfind(_SECTION) >= 0
+        return Extension(path, architectures_in(path)) if has_gpu_code else None
+    return None
+
+
+def _mapped(file: Any) -> mmap.mmap:
+    return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+
+
+def _count_loads() -> int:
+    """How many libraries have ever been loaded. Reading the maps for each cell would be slow."""
+    counts = []
+
+    def visit(library: int, *_: int) -> int:
+        counts.append(ctypes.c_uint64.from_address(library + _LOADS_OFFSET).value)
+        return 1
+
+    ctypes.PyDLL(None).dl_iterate_phdr(_Visitor(visit), None)
+    return counts[0]

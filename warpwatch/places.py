@@ -1,0 +1,52 @@
+"""Finding the line of the user's own code in a traceback or a stack."""
+
+import os
+import re
+import sysconfig
+import traceback
+from collections.abc import Iterable
+from pathlib import Path
+from types import FrameType
+
+Place = tuple[str, int]
+"""A file and a line."""
+
+_PACKAGE = str(Path(__file__).parent)
+_SUITES = os.path.join(_PACKAGE, "suites", "")
+_LIBRARIES = (sysconfig.get_path("stdlib") + os.sep, _PACKAGE + os.sep, "<")
+_GENERATED = re.compile(r"/(site|dist)-packages/|/torchinductor_|/warpwatch-cell-")
+_DUMPED_FRAME = re.compile(r'^  File "(.+)", line (\d+) in ', re.MULTILINE)
+
+
+def is_users(file: str) -> bool:
+    if file.startswith(_SUITES):
+        return True
+    return not file.startswith(_LIBRARIES) and not _GENERATED.search(file)
+
+
+def show_place(place: Place | None, directory: str) -> str | None:
+    if place is None:
+        return None
+    file, line = place
+    if file.startswith(_SUITES):
+        file = f"warpwatch/suites/{file.removeprefix(_SUITES)}"
+    return f"{file.removeprefix(os.path.join(directory, ''))}:{line}"
+
+
+def place_of_error(error: BaseException) -> Place | None:
+    return _innermost(reversed(list(traceback.walk_tb(error.__traceback__))))
+
+
+def place_in_stack(frame: FrameType) -> Place | None:
+    return _innermost(traceback.walk_stack(frame))
+
+
+def place_in_dump(log: str) -> Place | None:
+    """From the stack that `faulthandler` prints when a process crashes or is found hanging."""
+    frames = _DUMPED_FRAME.findall(log)
+    return next(((file, int(line)) for file, line in frames if is_users(file)), None)
+
+
+def _innermost(frames: Iterable[tuple[FrameType, int]]) -> Place | None:
+    places = ((frame.f_code.co_filename, line) for frame, line in frames)
+    return next((place for place in places if is_users(place[0])), None)

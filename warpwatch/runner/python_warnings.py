@@ -1,0 +1,26 @@
+"""The Python warnings that a cell gives, for its result."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_MOST = 10
+_MAX_TEXT = 300
+
+
+@contextmanager
+def python_warnings() -> Iterator[list[str]]:
+    """The filters apply as usual, but what an earlier cell was warned of is not held back."""
+    found: list[str] = []
+    with warnings.catch_warnings():
+        show = warnings.showwarning
+
+        def note(message: Warning | str, category: type[Warning], *rest: object) -> None:
+            line = str(message).strip().partition("\n")[0].partition(" (Triggered internally")[0]
+            text = f"{category.__name__}: {line[:_MAX_TEXT]}"
+            if text not in found and len(found) < _MOST:
+                found.append(text)
+                show(message, category, *rest)  # type: ignore[arg-type]
+
+        warnings.showwarning = note  # type: ignore[assignment]
+        yield found

@@ -1,0 +1,84 @@
+"""Causal attention with grouped queries: each SDPA back end, and a Triton kernel."""
+
+from collections.abc import Callable
+from functools import partial
+
+import torch
+from torch.nn import functional
+
+import warpwatch as ww
+from warpwatch.suites.kernels import attention, choose
+from warpwatch.suites.models import definitions, skip_if_large_for_cpu, transformer
+
+_BACK_ENDS = {"flash": "flash", "cudnn": "cudnn", "efficient": "mem_efficient", "math": "math"}
+_MODELS = ["llama-3.2-1b", "llama-3-8b"]
+_LAST: dict[str, list[object]] = {"dtype": [torch.bfloat16], "provider": [*_BACK_ENDS, "triton"]}
+_AMPERE = {"when": lambda provider: provider != "math", "capability": "8.0"}
+
+
+@ww.benchmark(
+    name="attention.prefill",
+    axes={"model": _MODELS, "tokens": [512, 2048], **_LAST},
+    requires=_AMPERE,
+)
+def prefill(
+    model: str, tokens: int, dtype: torch.dtype, provider: str, device: torch.device
+) -> ww.Case:
+    q, k, v = _inputs(model, 1, tokens, tokens, dtype, device)
+    sdpa = partial(functional.scaled_dot_product_attention, is_causal=True, enable_gqa=True)
+    if provider == "efficient":  # It cannot share a key among heads.
+        k, v = (tensor.repeat_interleave(q.shape[1] // k.shape[1], dim=1) for tensor in (k, v))
+    return _case(_provider(provider, sdpa, attention.prefill), q, k, v)
+
+
+@ww.benchmark(
+    name="attention.decode",
+    axes={"model": _MODELS, "batch": [1, 16], "context": [4096], **_LAST},
+    requires=_AMPERE,
+)
+def decode(
+    model: str, batch: int, context: int, dtype: torch.dtype, provider: str, device: torch.device
+) -> ww.Case:
+    q, k, v = _inputs(model, batch, 1, context, dtype, device)
+    return _case(_provider(provider, decode_with_sdpa, attention.decode), q, k, v)
+
+
+def decode_with_sdpa(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor) -> torch.Tensor:
+    """The heads that share a key go in as its queries, which every back end can take."""
+    grouped = q.reshape(*k.shape[:2], -1, q.shape[-1])
+    return functional.scaled_dot_product_attention(grouped, k, v).reshape(q.shape)
+
+
+def _provider(
+    name: str, sdpa: Callable[..., torch.Tensor], triton: Callable[..., torch.Tensor]
+) -> Callable[..., torch.Tensor]:
+    # Set here, since `sdpa_kernel` around each call would count in its wall_time.
+    for provider, flag in _BACK_ENDS.items() if name in _BACK_ENDS else ():
+        getattr(torch.backends.cuda, f"enable_{flag}_sdp")(provider == name)
+    chosen: Callable[..., torch.Tensor] = choose(
+        name, dict.fromkeys(_BACK_ENDS, sdpa) | {"triton": triton}
+    )
+    return chosen
+
+
+def _inputs(
+    name: str, batch: int, queries: int, keys: int, dtype: torch.dtype, device: torch.device
+) -> tuple[torch.Tensor, ...]:
+    model = transformer(name)
+    skip_if_large_for_cpu(device, flops=4 * batch * queries * keys * model.hidden)
+    randn = partial(torch.randn, dtype=dtype, device=device)
+    # Wide queries make each pick a few values. An average of them all would be near zero.
+    q = 3 * randn(batch, model.heads, queries, model.head_dim)
+    return q, *(randn(batch, model.kv_heads, keys, model.head_dim) for _ in range(2))
+
+
+def _case(fn: Callable[..., torch.Tensor], *qkv: torch.Tensor) -> ww.Case:
+    q, k, _ = qkv
+    seen = k.shape[2] - (q.shape[2] - 1) / 2  # Keys for the average query.
+    return ww.Case(
+        fn,
+        args=qkv,
+        reference=definitions.attention,
+        flops=4 * q.numel() * seen,
+        bytes=2 * (q.nbytes + k.nbytes),
+    )

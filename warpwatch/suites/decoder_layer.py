@@ -1,0 +1,61 @@
+"""One decoding step of one transformer layer, with its KV cache."""
+
+import torch
+
+import warpwatch as ww
+from warpwatch.records import MODES
+from warpwatch.suites import attention, rms_norm, rotary, swiglu
+from warpwatch.suites.kernels import attention as triton_attention
+from warpwatch.suites.kernels import choose, pointwise, rowwise
+from warpwatch.suites.models import skip_if_large_for_cpu, transformer
+from warpwatch.suites.models.decoder import BY_DEFINITION, DecoderLayer, Operators
+
+_PROVIDERS = {
+    "torch": Operators(
+        rms_norm.with_torch, rotary.with_torch, attention.decode_with_sdpa, swiglu.with_torch
+    ),
+    "triton": Operators(
+        rowwise.rms_norm, rowwise.rotary, triton_attention.decode, pointwise.swiglu
+    ),
+}
+_CACHE: dict[str, list[object]] = {"context": [2048], "dtype": [torch.bfloat16]}
+_AMPERE = {"capability": "8.0"}
+
+
+@ww.benchmark(
+    name="decoder-layer.step",
+    axes={
+        "model": ["llama-3.2-1b", "qwen2.5-7b", "llama-3-8b"],
+        "batch": [1, 16],
+        **_CACHE,
+        "provider": _PROVIDERS,
+    },
+    requires=_AMPERE,
+)
+def step(
+    model: str, batch: int, context: int, dtype: torch.dtype, provider: str, device: torch.device
+) -> ww.Case:
+    """Both providers use cuBLAS for the projections."""
+    shape, operators = transformer(model), choose(provider, _PROVIDERS)
+    skip_if_large_for_cpu(device, size=3 * shape.hidden * shape.ffn * dtype.itemsize)
+    layer = DecoderLayer(shape, batch, context, dtype, device)
+    weights = sum(
+        found.numel() for found in (layer.qkv, layer.out, layer.gate, layer.up, layer.down)
+    )
+    return ww.Case(
+        lambda x: layer(x, operators),
+        args=(torch.randn(batch, shape.hidden, dtype=dtype, device=device),),
+        reference=lambda x: layer(x, BY_DEFINITION),
+        rtol=8 * torch.finfo(dtype).eps + 1e-4,  # A dozen steps, each rounded.
+        flops=2 * batch * (weights + 2 * context * shape.hidden),
+        bytes=sum(parameter.nbytes for parameter in layer.parameters()),
+    )
+
+
+# One shape, because each compiled cell takes a process and several seconds.
+ww.benchmark(
+    name="decoder-layer.compiled",
+    axes={"model": ["llama-3.2-1b"], "batch": [4], **_CACHE, "provider": ["torch"]},
+    modes=MODES,
+    requires=_AMPERE,
+)(step)

@@ -1,0 +1,69 @@
+"""One layer of a Llama-style decoder, taking one token a sequence."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch.nn import functional
+
+from warpwatch.suites.models import Transformer, definitions
+
+Operator = Callable[..., torch.Tensor]
+
+
+@dataclass(frozen=True)
+class Operators:
+    rms_norm: Operator
+    rotary: Operator
+    attention: Operator
+    swiglu: Operator
+    linear: Operator = functional.linear
+
+
+BY_DEFINITION = Operators(
+    definitions.rms_norm,
+    definitions.rotary,
+    definitions.attention,
+    definitions.swiglu,
+    lambda x, weight: x.float() @ weight.float().T,
+)
+
+
+class DecoderLayer(torch.nn.Module):
+    """Its tensors are parameters, so that Inductor's graphs need not copy them."""
+
+    def __init__(
+        self, model: Transformer, batch: int, context: int, dtype: torch.dtype, device: torch.device
+    ) -> None:
+        super().__init__()
+
+        def fixed(tensor: torch.Tensor) -> torch.nn.Parameter:
+            return torch.nn.Parameter(tensor, requires_grad=False)
+
+        def normal(*shape: int, mean: float = 0, std: float) -> torch.nn.Parameter:
+            return fixed(torch.empty(shape, dtype=dtype, device=device).normal_(mean, std))
+
+        hidden, ffn, self.head_dim = model.hidden, model.ffn, model.head_dim
+        self.widths = [hidden, *[model.kv_heads * model.head_dim] * 2]
+        self.first_norm, self.second_norm = (normal(hidden, mean=1, std=0.1) for _ in range(2))
+        self.qkv = normal(sum(self.widths), hidden, std=hidden**-0.5)
+        self.out = normal(hidden, hidden, std=hidden**-0.5)
+        self.gate, self.up = (normal(ffn, hidden, std=hidden**-0.5) for _ in range(2))
+        self.down = normal(hidden, ffn, std=ffn**-0.5)
+        # Wide keys make attention pick a few values. An average of them all would be near zero.
+        self.keys = normal(batch, model.kv_heads, context, model.head_dim, std=3)
+        self.values = normal(batch, model.kv_heads, context, model.head_dim, std=1)
+        positions = torch.full((batch,), context - 1, device=device)
+        self.cos, self.sin = map(fixed, definitions.rotary_tables(positions, model.head_dim))
+
+    def forward(self, x: torch.Tensor, ops: Operators) -> torch.Tensor:
+        """The token takes the cache's last place, so every call does the same."""
+        parts = ops.linear(ops.rms_norm(x, self.first_norm), self.qkv).split(self.widths, dim=1)
+        q, k, v = (part.unflatten(1, (-1, self.head_dim)) for part in parts)
+        self.keys[:, :, -1] = ops.rotary(k, self.cos, self.sin)
+        self.values[:, :, -1] = v
+        seen = ops.attention(ops.rotary(q, self.cos, self.sin)[:, :, None], self.keys, self.values)
+        x = x + ops.linear(seen.flatten(1), self.out)
+        normed = ops.rms_norm(x, self.second_norm)
+        mixed = ops.swiglu(ops.linear(normed, self.gate), ops.linear(normed, self.up))
+        return x + ops.linear(mixed, self.down)

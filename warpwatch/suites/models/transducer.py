@@ -1,0 +1,119 @@
+"""Batched greedy decoding of an RNN-T, with an LSTM predictor and a joint network."""
+
+import torch
+from torch import nn
+
+ENCODER_WIDTH = 1024
+VOCABULARY = 1024
+BLANK = VOCABULARY
+MOST_A_FRAME = 4
+"""Tokens, after which a decoder moves on whatever the network says."""
+
+_SHARE_OF_BLANKS = 0.75
+State = tuple[torch.Tensor, torch.Tensor]
+
+
+class Transducer(nn.Module):
+    """Its weights are random, and scaled so that it emits about as often as a trained one."""
+
+    def __init__(self, hidden: int, dtype: torch.dtype, device: torch.device) -> None:
+        super().__init__()
+        self.hidden = hidden
+        self.embedding = nn.Embedding(VOCABULARY + 1, hidden, dtype=dtype, device=device)
+        self.lstm = nn.LSTM(hidden, hidden, dtype=dtype, device=device)
+        self.from_encoder = nn.Linear(ENCODER_WIDTH, hidden, dtype=dtype, device=device)
+        self.from_predictor = nn.Linear(hidden, hidden, dtype=dtype, device=device)
+        self.classifier = nn.Linear(hidden, VOCABULARY + 1, dtype=dtype, device=device)
+        self.requires_grad_(False).eval()
+        tokens = torch.randint(VOCABULARY, (256,), device=device)
+        heard = self.from_encoder(torch.randn(256, ENCODER_WIDTH, dtype=dtype, device=device))
+        expected, _ = self.predict(tokens, self.initial_state(256))
+        self.from_predictor.weight *= (gain := heard.std() / expected.std())
+        best = self.classifier((heard + gain * expected).relu())[:, :BLANK].amax(1)
+        self.classifier.weight[BLANK] = 0
+        self.classifier.bias[BLANK] = best.float().quantile(_SHARE_OF_BLANKS)
+
+    def initial_state(self, batch: int) -> State:
+        zeros = self.embedding.weight.new_zeros(1, batch, self.hidden)
+        return zeros, zeros.clone()
+
+    def predict(self, last: torch.Tensor, state: State) -> tuple[torch.Tensor, State]:
+        output, after = self.lstm(self.embedding(last)[None], state)
+        return self.from_predictor(output[0]), after
+
+    def choose(
+        self, heard: torch.Tensor, last: torch.Tensor, state: State
+    ) -> tuple[torch.Tensor, State]:
+        """Each utterance's likeliest token, and the state that it would have on emitting that."""
+        expected, after = self.predict(last, state)
+        return self.classifier((heard + expected).relu()).argmax(1), after
+
+
+class Decoder:
+    """All its state is in tensors that are updated in place, so each method can be captured."""
+
+    def __init__(self, model: Transducer, encoded: torch.Tensor, lengths: torch.Tensor) -> None:
+        batch, frames, _ = encoded.shape
+        self.model, self.encoded, self.lengths = model, encoded, lengths
+        self.heard = encoded.new_zeros(batch, frames, model.hidden)
+        self.state = model.initial_state(batch)
+        self.counters = lengths.new_zeros(3, batch)
+        self.frame, self.emitted_here, self.count = self.counters
+        self.last = torch.zeros_like(lengths)
+        self.rows = torch.arange(batch, device=encoded.device)
+        # One place to spare, for the blank that a step writes after the last token.
+        self.tokens = lengths.new_zeros(batch, frames * MOST_A_FRAME + 1)
+        self.running = torch.zeros((), dtype=torch.bool, device=encoded.device)
+
+    def start(self) -> None:
+        self.heard.copy_(self.model.from_encoder(self.encoded))
+        for tensor in (*self.state, self.counters):
+            tensor.zero_()
+        self.last.fill_(BLANK)
+        self.tokens.fill_(BLANK)
+        torch.any(self.frame < self.lengths, out=self.running)
+
+    def step(self) -> None:
+        """Each unfinished utterance either emits a token or moves to its next frame."""
+        active = self.frame < self.lengths
+        heard = self.heard[self.rows, self.frame.clamp(max=self.heard.shape[1] - 1)]
+        token, after = self.model.choose(heard, self.last, self.state)
+        emits = active & (token != BLANK) & (self.emitted_here < MOST_A_FRAME)
+        self.tokens.scatter_(1, self.count[:, None], token.masked_fill(~emits, BLANK)[:, None])
+        torch.where(emits, token, self.last, out=self.last)
+        for kept, new in zip(self.state, after, strict=True):
+            torch.where(emits[:, None], new, kept, out=kept)
+        self.count += emits
+        self.emitted_here.add_(1).mul_(emits)
+        self.frame += active ^ emits
+        torch.any(self.frame < self.lengths, out=self.running)
+
+
+def decode_on_the_host(
+    model: Transducer, encoded: torch.Tensor, lengths: torch.Tensor
+) -> torch.Tensor:
+    """The same search, kept in Python lists.
+
+    The network still sees the whole batch: at another batch size it rounds differently, and one
+    near tie would then change every later token.
+    """
+    batch, frames, _ = encoded.shape
+    heard, state, ends = model.from_encoder(encoded), model.initial_state(batch), lengths.tolist()
+    texts: list[list[int]] = [[] for _ in ends]
+    frame, emitted_here = [0] * batch, [0] * batch
+    while unfinished := [row for row in range(batch) if frame[row] < ends[row]]:
+        now = heard[list(range(batch)), [min(at, frames - 1) for at in frame]]
+        last = lengths.new_tensor([text[-1] if text else BLANK for text in texts])
+        chosen, after = model.choose(now, last, state)
+        tokens, emitting = chosen.tolist(), []
+        for row in unfinished:
+            if tokens[row] == BLANK or emitted_here[row] == MOST_A_FRAME:
+                frame[row], emitted_here[row] = frame[row] + 1, 0
+            else:
+                texts[row].append(tokens[row])
+                emitted_here[row] += 1
+                emitting.append(row)
+        for kept, new in zip(state, after, strict=True):
+            kept[:, emitting] = new[:, emitting]
+    width = frames * MOST_A_FRAME + 1
+    return lengths.new_tensor([text + [BLANK] * (width - len(text)) for text in texts])

@@ -1,0 +1,27 @@
+"""The gated activation between an MLP's two projections."""
+
+import torch
+from torch.nn import functional
+
+import warpwatch as ww
+from warpwatch.suites.kernels import choose, pointwise
+from warpwatch.suites.models import TOKEN_AXES, definitions, skip_if_large_for_cpu, transformer
+
+
+@ww.benchmark(name="swiglu.forward", axes=TOKEN_AXES)
+def forward(
+    model: str, tokens: int, dtype: torch.dtype, provider: str, device: torch.device
+) -> ww.Case:
+    shape = (tokens, transformer(model).ffn)
+    size = 3 * shape[0] * shape[1] * dtype.itemsize
+    skip_if_large_for_cpu(device, size=size)
+    return ww.Case(
+        choose(provider, {"torch": with_torch, "triton": pointwise.swiglu}),
+        args=[torch.randn(shape, dtype=dtype, device=device) for _ in range(2)],
+        reference=definitions.swiglu,
+        bytes=size,
+    )
+
+
+def with_torch(gate: torch.Tensor, up: torch.Tensor) -> torch.Tensor:
+    return functional.silu(gate) * up
