@@ -163,6 +163,34 @@ def test_doctor_says_what_limits_this_machine(warpwatch):
     assert "file is not a database" in document["findings"][-1]
 
 
+def test_doctor_judges_a_build_against_a_card_that_is_not_here(warpwatch):
+    pair = ("doctor", "--arch-list", "sm_80 compute_90", "--capability")
+    verdicts = [warpwatch.json(*pair, card)["compatibility"] for card in ("8.6", "12.0", "7.5")]
+    assert verdicts == ["native", "ptx", "none"]
+    assert 'Build with TORCH_CUDA_ARCH_LIST="12.0"' in warpwatch(*pair, "12.0").stdout
+    assert '--capability: "H100" is no' in warpwatch.json(*pair, "H100", status=2)["error"]
+    assert "Add, say, --capability" in warpwatch.json(*pair[:3], status=2)["error"]
+
+
+def test_the_nightly_is_every_suite_in_its_own_modes_and_variants(warpwatch):
+    document = warpwatch.json("list", "builtin:nightly")
+    found = {benchmark["name"]: benchmark for benchmark in document["benchmarks"]}
+    assert document["cells"] >= 1000
+    assert found["conv.forward"]["variants"] == ["default", "cudnn-v7", "heuristic-b", "benchmark"]
+    assert found["gemm.matmul"]["variants"] == ["default"]
+    assert found["conv.forward"]["modes"] == ["eager"]
+    assert "compile-cudagraph" in found["dynamic-shapes.mlp"]["modes"]
+    assert "smoke.add" not in found
+
+
+def test_a_suites_own_variant_reaches_its_cells(warpwatch):
+    cut = ("--axis", "layer=resnet50-1x1", "--axis", "dtype=float32", "--variant", "cudnn-v7")
+    document = warpwatch.json("run", "builtin:conv::forward", "builtin:softmax", *cut)
+    assert [result["variant"] for result in document["results"]] == ["cudnn-v7"] * 2
+    (facts,) = document["environments"].values()
+    assert facts["variables"]["TORCH_CUDNN_V8_API_DISABLED"] == "1"
+
+
 def test_help_loads_none_of_the_slow_libraries():
     command = [sys.executable, "-X", "importtime", "-m", "warpwatch", "run", "--help"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)

@@ -1,11 +1,15 @@
 import re
+from dataclasses import replace
 
 import pytest
 
 from warpwatch.axes import show_params
 from warpwatch.errors import BadInput, NoVerdict
-from warpwatch.records import Device
+from warpwatch.records import MODES, Device, Listing, Variant
 from warpwatch_orchestrator.jobs.devices import choose, parse_gpus
+from warpwatch_orchestrator.jobs.matrix import Matrix
+from warpwatch_orchestrator.spec.request import Flags, assemble
+from warpwatch_orchestrator.spec.schema import validate
 
 
 def cells(matrix, model=None):
@@ -107,3 +111,29 @@ def test_devices_are_chosen_by_model_and_count(wanted, gpus, chosen):
 def test_a_device_that_is_not_there_gives_no_verdict(wanted, gpus):
     with pytest.raises(NoVerdict):
         choose(DEVICES, wanted, parse_gpus(gpus))
+
+
+def test_a_job_that_names_modes_or_variants_replaces_a_benchmarks_own():
+    own = {"default": Variant(), "v7": Variant({"OLD": "1"})}
+    listings = [Listing("a", "/a.py", "a.py:1", "", {}, None, None, list(MODES[1:]), own)]
+
+    def ways(variants=None, **flags):
+        request = assemble(["builtin:smoke"], Flags(**flags))
+        if variants:
+            request = replace(request, spec=validate({"benchmarks": "-", "variants": variants}, ""))
+        (entry,) = Matrix(request, listings).entries
+        return entry.modes, entry.variants
+
+    assert ways() == (["cudagraph", "compile", "compile-cudagraph"], own)
+    assert ways(no_cudagraph=True) == (["compile"], own)
+    assert ways(modes=["eager"]) == (["eager"], own)
+    assert ways({"v7": {}})[1] == {"v7": Variant()}
+
+
+def test_variant_picks_among_the_specs_and_refuses_others(matrix_of):
+    _, matrix = matrix_of("variants: {x: {}, y: {}}", variants=["y"])
+    assert [list(entry.variants) for entry in matrix.entries] == [["y"], ["y"]]
+    with pytest.raises(BadInput, match='--variant: unknown variant "other"'):
+        matrix_of(variants=["other"])
+    with pytest.raises(BadInput, match='only_variants: unknown variant "z"'):
+        matrix_of("only_variants: z")

@@ -1,9 +1,11 @@
 import io
 import textwrap
+from dataclasses import replace
 
 from rich.console import Console
 
-from warpwatch.records import Metric
+from warpwatch.graphs.sizes import sizes_warning
+from warpwatch.records import Metric, Sizes
 from warpwatch_orchestrator.report.job import print_job
 from warpwatch_orchestrator.store.reading import JobReport, StoredJob, StoredResult
 
@@ -85,3 +87,26 @@ def test_users_text_is_neither_markup_nor_control_codes():
     text = printed([result(odd, "eager", 1, 1), result("x", "eager", status="error", reason=odd)])
     assert text.count("[/bold] :smile: \\x1b[2J") >= 2
     assert "\x1b" not in text
+
+
+def test_too_many_sizes_is_one_warning_for_a_job_with_the_highest_count():
+    counts = [Sizes(9, [8], 0.1), Sizes(53, [16, 64], 0.2), Sizes(12, [], 0)]
+    cells = [
+        replace(result("torch", "eager", 1, 1, n=n), sizes=sizes, warnings=[sizes_warning(sizes)])
+        for n, sizes in enumerate(counts)
+    ]
+    (line,) = [line for line in printed(cells).splitlines() if "distinct" in line]
+    assert line.startswith("warning (3 cells, such as mm n=1 provider=torch eager): too many")
+    assert "sizes: 53," in line and "buckets=[16, 64]" in line
+
+
+def test_warnings_that_name_different_things_stay_apart():
+    cells = [result("torch", "eager", 1, 1, n=n, warnings=[f"no sm_{n}"]) for n in (80, 90)]
+    assert printed(cells).count("warning (") == 2
+
+
+def test_ptx_and_a_known_failure_are_marked_in_the_table():
+    failed = result("torch", "cudagraph", status="capture_failed", reason="copy")
+    text = printed([replace(FOUR[2], compatibility="ptx"), replace(failed, xfail="uploads")])
+    assert "*4.00 µs      xfail" in text
+    assert "Tracebacks" not in text

@@ -10,7 +10,17 @@ from alembic.migration import MigrationContext
 from sqlalchemy import func, select, text
 
 from warpwatch.errors import BadInput, NoVerdict
-from warpwatch.records import Device, Kernel, Metric, Result, TritonConfig
+from warpwatch.records import (
+    Compilation,
+    Convolution,
+    Device,
+    Kernel,
+    Metric,
+    Result,
+    Sizes,
+    TritonConfig,
+    TritonKernel,
+)
 from warpwatch_migrations import VERSION_TABLE
 from warpwatch_orchestrator.jobs.provenance import Commit, Provenance
 from warpwatch_orchestrator.store import tables
@@ -30,6 +40,11 @@ TIMED = Result(
     samples={"gpu_time": [6.3e-06, 6.332e-06]},
     environment={"driver": "580", "arch_list": ["sm_90"]},
     log="hello",
+    compatibility="ptx",
+    compilation=Compilation(True, ["size"], [], ["mutated inputs"]),
+    sizes=Sizes(53, [16, 472], 0.16),
+    triton_kernels=[TritonKernel("mm", "sm_90a", 149, 0, 40960)],
+    convolutions=[Convolution("forward", [1], [2], "float16", "Cudnn", True, 2**32 + 1, None)],
 )
 
 
@@ -89,6 +104,16 @@ def test_a_result_comes_back_whole(database, new_job):
         first.environment: TIMED.environment
         | {"git_commit": "abc", "git_branch": "main", "git_dirty": False, "source_hash": "aa"}
     }
+
+
+def test_results_from_before_findings_open_whole(database, database_url, new_job):
+    measure_all(new_job(), Result("ok", metrics=TIMED.metrics, kernels=TIMED.kernels))
+    before = read_job(database, None)
+    with writing(database) as connection:
+        connection.execute(text("ALTER TABLE results DROP COLUMN findings"))
+        connection.execute(text(f"UPDATE {VERSION_TABLE} SET version_num = '0001'"))
+    with open_database(database_url) as upgraded:
+        assert read_job(upgraded, None) == before
 
 
 def test_any_text_can_be_stored(database, new_job):

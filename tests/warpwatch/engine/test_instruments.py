@@ -5,6 +5,7 @@ import pytest
 import triton
 
 from warpwatch.engine import card
+from warpwatch.graphs import while_node
 
 
 @pytest.mark.parametrize("arch", ["sm_75", "sm_80", "sm_90", "sm_120"])
@@ -13,3 +14,9 @@ def test_the_engines_own_kernels_assemble(arch, tmp_path):
     subprocess.run([triton.knobs.nvidia.ptxas.path, "-arch", arch, source, "-o", cubin], check=True)
     for name in (card.FLUSH, card.BEGIN, card.END, card.SPIN):
         assert name.encode() in cubin.read_bytes()
+
+
+def test_the_while_nodes_kernel_assembles(tmp_path):
+    source, cubin = Path(while_node.__file__).with_name("loop.ptx"), tmp_path / "out.cubin"
+    subprocess.run([triton.knobs.nvidia.ptxas.path, "-arch=sm_80", source, "-o", cubin], check=True)
+    assert b"cudaGraphSetConditional" in cubin.read_bytes()
