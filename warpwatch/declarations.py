@@ -1,18 +1,22 @@
 """What a benchmark declares about some or all of its cells: their needs, and known failures."""
 
 import inspect
+import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from warpwatch.axes import show, to_json
+from warpwatch.devices import matches
 from warpwatch.errors import BadInput, unknown
 from warpwatch.needs import Need, parse_need
 from warpwatch.records import CACHES, FAILURES, MODES, Json, KnownFailure, Result, canonical
 
 Values = Mapping[str, Any]
-"""One cell's axis values, `mode`, `cache` and `variant`."""
+"""One cell's axis values, `mode`, `cache`, `variant` and `device`."""
 When = Callable[[Values], bool]
+
+PASSES = "it passes now, so remove its xfail"
 
 
 @dataclass(frozen=True)
@@ -46,9 +50,12 @@ def parse_xfail(given: object, axes: Mapping[str, list[Any]]) -> list[Xfail]:
             raise BadInput(f'{unknown("key", min(extra), keys)} Axes and modes go under "when".')
         if not (reason := _reason(rule.get("reason"))):
             raise BadInput('a known failure needs a "reason".')
-        if (status := rule.get("status")) is not None and str(status) not in FAILURES:
-            raise BadInput(unknown("failing status", status, sorted(FAILURES)))
-        found.append(Xfail(_when(rule.get("when"), axes), KnownFailure(reason, status)))
+        named = rule.get("status") or sorted(FAILURES)
+        statuses = list(named) if isinstance(named, list | tuple | set) else [named]
+        for status in statuses:
+            if str(status) not in FAILURES:
+                raise BadInput(unknown("failing status", status, sorted(FAILURES)))
+        found.append(Xfail(_when(rule.get("when"), axes), KnownFailure(reason, statuses)))
     return found
 
 
@@ -61,18 +68,17 @@ def unmet(rules: Sequence[Requirement], cell: Values, machine: Mapping[str, Json
     return None
 
 
-def known_failure(rules: Sequence[Xfail], cell: Values) -> KnownFailure | None:
-    return next((rule.failure for rule in rules if rule.when(cell)), None)
+def known_failures(rules: Sequence[Xfail], cell: Values) -> list[KnownFailure]:
+    return [rule.failure for rule in rules if rule.when(cell)]
 
 
-def against_declaration(result: Result, known: KnownFailure | None) -> Result:
-    """Marks the failure that was declared, and warns when the cell has stopped failing."""
-    if known and result.status == "ok":
-        passes = f"it passes now, so remove its xfail: {known.reason}"
-        return replace(result, warnings=[*result.warnings, passes])
-    if known and result.status in FAILURES and known.status in (None, result.status):
-        return replace(result, xfail=known.reason)
-    return result
+def against_declarations(result: Result, known: Sequence[KnownFailure]) -> Result:
+    """Marks a failure that was declared, and warns when the cell has stopped failing."""
+    if result.status == "ok":
+        passes = (f"{PASSES}: {failure.reason}" for failure in known)
+        return replace(result, warnings=[*result.warnings, *passes])
+    reasons = (failure.reason for failure in known if result.status in failure.statuses)
+    return replace(result, xfail=next(reasons, None))
 
 
 def _rules(given: object, example: str) -> list[dict[str, Any]]:
@@ -90,10 +96,12 @@ def _reason(given: object) -> str | None:
 
 
 def _when(given: object, axes: Mapping[str, list[Any]]) -> When:
-    known: dict[str, Sequence[Any]] = {**axes, "mode": MODES, "cache": CACHES, "variant": ()}
+    known: dict[str, Sequence[Any]] = {**axes, "mode": MODES, "cache": CACHES}
+    known |= {"variant": (), "device": ()}
     if callable(given):
         parameters = inspect.signature(given).parameters.values()
-        names = [p.name for p in parameters if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)]
+        named = [p for p in parameters if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)]
+        names = [p.name for p in named if p.default is p.empty or p.name in known]
     elif isinstance(given, Mapping | None):
         names = list(given or ())
     else:
@@ -105,7 +113,13 @@ def _when(given: object, axes: Mapping[str, list[Any]]) -> When:
         takes_all = any(p.kind is p.VAR_KEYWORD for p in parameters)
         return lambda cell: bool(given(**(cell if takes_all else {n: cell[n] for n in names})))
     wanted = {name: _spellings(name, value, known[name]) for name, value in (given or {}).items()}
-    return lambda cell: all(canonical(to_json(cell[name])) in wanted[name] for name in wanted)
+    return lambda cell: all(_is_among(name, cell[name], wanted[name]) for name in wanted)
+
+
+def _is_among(name: str, value: object, spellings: set[str]) -> bool:
+    if name == "device":
+        return any(matches(str(json.loads(wanted)), str(value)) for wanted in spellings)
+    return canonical(to_json(value)) in spellings
 
 
 def _spellings(axis: str, given: object, declared: Sequence[Any]) -> set[str]:

@@ -130,9 +130,14 @@ class Benchmark:
             for name, value in params.items()
         }
 
-    def values_of(self, cell: Cell) -> dict[str, Any]:
+    def values_of(self, cell: Cell, gpu: str | None) -> dict[str, Any]:
         """What a `when` can ask about."""
-        how = {"mode": cell.mode, "cache": cell.cache, "variant": cell.variant}
+        how = {
+            "mode": cell.mode,
+            "cache": cell.cache,
+            "variant": cell.variant,
+            "device": gpu or "CPU",
+        }
         return self._arguments(cell.params) | how
 
     def set_up(self, params: Mapping[str, Json], device: object) -> Case:

@@ -76,8 +76,8 @@ def parse_need(key: str, given: object) -> Need:
     if not all(bounds):
         raise BadInput(f'{key}: "{text}" is no version. Write "9.0", or ">=9.0,<10".')
     parsed = [(bound[1] or ">=", parse_version(bound[2])) for bound in bounds if bound]
-    if "capability" in key and any(version[0] >= 30 for _, version in parsed):
-        raise BadInput(f'{key}: write it with its dot, as in "9.0", not "{text}".')
+    if any(version[0] >= (30 if "capability" in key else 1000) for _, version in parsed):
+        raise BadInput(f'{key}: write it with its dots, as in "9.0", not "{text}".')
     if key == "driver" and parsed[0][1][0] < _FIRST_DRIVER_RELEASE:
         key = "driver_cuda"
     return Need(key, parsed)

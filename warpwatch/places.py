@@ -34,7 +34,11 @@ def show_place(place: Place | None, directory: str) -> str | None:
 
 
 def place_of_error(error: BaseException) -> Place | None:
-    return _innermost(reversed(list(traceback.walk_tb(error.__traceback__))))
+    """Dynamo raises from its own frames, and keeps the code that it was tracing apart."""
+    traced = [(frame.filename, frame.lineno) for frame in getattr(error, "real_stack", None) or ()]
+    return next((place for place in reversed(traced) if is_users(place[0])), None) or _innermost(
+        reversed(list(traceback.walk_tb(error.__traceback__)))
+    )
 
 
 def place_in_stack(frame: FrameType) -> Place | None:

@@ -156,6 +156,8 @@ class TritonKernel:
     """For each thread, as are the bytes of `spills`."""
     spills: int
     shared_memory: int
+    tf32: bool = False
+    """Its own code multiplies in TF32. Inductor's kernels follow torch's flag instead."""
 
 
 @dataclass(frozen=True)
@@ -181,6 +183,7 @@ class Compilation:
     recompiles: list[str]
     graph_breaks: list[str]
     skipped_cudagraphs: list[str]
+    hit_recompile_limit: bool = False
 
 
 @dataclass(frozen=True)
@@ -203,8 +206,8 @@ class CaptureFailure:
 @dataclass(frozen=True)
 class KnownFailure:
     reason: str
-    status: Status | None
-    """The only status that it excuses, if it names one."""
+    statuses: list[Status]
+    """Those that it excuses."""
 
 
 @dataclass(frozen=True, kw_only=True)

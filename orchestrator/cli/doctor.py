@@ -12,7 +12,7 @@ from warpwatch_orchestrator.cli import endings, options
 
 def doctor(
     arch_list: Annotated[
-        str | None,
+        list[str] | None,
         Option(
             metavar="LIST",
             help="Judge this build: 'sm_80 compute_90', '8.0;9.0+PTX' or gencode flags.",
@@ -22,7 +22,8 @@ def doctor(
         list[Path] | None, Option(metavar="FILE", help="Judge this compiled CUDA extension.")
     ] = None,
     capability: Annotated[
-        str | None, Option(metavar="X.Y", help="Judge for this card, not the ones here: 12.0.")
+        list[str] | None,
+        Option(metavar="X.Y", help="Judge for this card, not the ones here: 12.0."),
     ] = None,
     as_json: options.AsJson = False,
 ) -> None:
@@ -32,7 +33,7 @@ def doctor(
     from warpwatch_orchestrator.report.terminal import console
 
     with endings.explained(as_json):
-        question = builds.question_from(arch_list, capability, extension or ())
+        question = builds.question_from(arch_list or (), capability or (), extension or ())
         document, status = ({}, endings.FINE) if question.is_complete else _examine()
         verdicts = builds.verdicts(question, document.get("environments", []))
     document["compatibility"] = builds.worst(verdicts)

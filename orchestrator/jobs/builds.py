@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
+from warpwatch import axes
 from warpwatch.environment.arch_spellings import parse_archs, parse_capability
 from warpwatch.environment.architectures import Arch, Capability, Verdict, judge
 from warpwatch.environment.cuobjdump import architectures_in
@@ -28,12 +29,12 @@ class Question:
         return bool(self.builds and self.cards)
 
 
-def question_from(arch_list: str | None, capability: str | None, files: Sequence[Path]) -> Question:
+def question_from(lists: Sequence[str], cards: Sequence[str], files: Sequence[Path]) -> Question:
     builds = {str(file): _read(f"--extension {file}", _archs_of, str(file)) for file in files}
-    if arch_list is not None:
-        builds = {"this build": _read("--arch-list", parse_archs, arch_list), **builds}
-    cards = [] if capability is None else capability.split(",")
-    return Question(builds, [_read("--capability", parse_capability, card) for card in cards])
+    if archs := [code for text in lists for code in _read("--arch-list", parse_archs, text)]:
+        builds = {"this build": list(dict.fromkeys(archs)), **builds}
+    names = [name for text in cards for name in _read("--capability", axes.split, text) or [""]]
+    return Question(builds, [_read("--capability", parse_capability, name) for name in names])
 
 
 def verdicts(question: Question, environments: Sequence[Json]) -> list[tuple[str, Verdict]]:

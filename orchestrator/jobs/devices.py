@@ -3,18 +3,12 @@
 import re
 from collections.abc import Sequence
 
+from warpwatch.devices import matches
 from warpwatch.errors import BadInput, NoVerdict
 from warpwatch.records import Device
 
 Gpus = int | list[int] | None
 """How many to use, or which by index. None is all of them."""
-
-
-def matches(wanted: str, model: str) -> bool:
-    """By whole words, so that A10 is not an A100. `gpu` and `cuda` match every card."""
-    if wanted.lower() in ("gpu", "cuda"):
-        return not matches("cpu", model)
-    return re.search(rf"(?<![^\W_]){re.escape(wanted)}(?![^\W_])", model, re.IGNORECASE) is not None
 
 
 def parse_gpus(text: str | None) -> Gpus:

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from warpwatch.axes import interpret, show
 from warpwatch.definition import RESERVED_AXES
+from warpwatch.devices import matches
 from warpwatch.errors import BadInput, unknown
 from warpwatch.records import CACHES, MODES, Axis, Cell, Json, Listing, canonical
-from warpwatch_orchestrator.jobs.devices import matches
 from warpwatch_orchestrator.spec.request import Request
 
 

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING
 
 from sqlalchemy import Engine
 
+from warpwatch.devices import matches
 from warpwatch.errors import NoVerdict
 from warpwatch.records import Device
 from warpwatch_orchestrator.jobs.catalog import gather
-from warpwatch_orchestrator.jobs.devices import Gpus, choose, matches
+from warpwatch_orchestrator.jobs.devices import Gpus, choose
 from warpwatch_orchestrator.jobs.matrix import Matrix
 from warpwatch_orchestrator.jobs.progress import Progress
 from warpwatch_orchestrator.jobs.provenance import Provenance

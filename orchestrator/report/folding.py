@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from warpwatch.declarations import PASSES
 from warpwatch.graphs.sizes import TOO_MANY
 from warpwatch_orchestrator.store.reading import StoredResult
 
@@ -36,4 +37,6 @@ def fold_warnings(results: Sequence[StoredResult]) -> list[Folded]:
 
 
 def _kind(warning: str) -> str:
+    if warning.startswith(PASSES):
+        return warning  # Each names a rule to remove.
     return TOO_MANY if warning.startswith(TOO_MANY) else _NUMBERS.sub("#", warning)

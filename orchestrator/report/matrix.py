@@ -26,6 +26,7 @@ def matrix_document(matrix: Matrix) -> Json:
             "cells": matrix.count(entry),
         }
         for entry in matrix.entries
+        if entry.variants
     ]
     return {"benchmarks": benchmarks, "cells": sum(map(operator.itemgetter("cells"), benchmarks))}
 

@@ -67,3 +67,16 @@ def test_a_convolution_inside_a_compiled_graph_is_seen(results):
 def test_a_capture_that_fails_inside_inductor_is_diagnosed_like_any_other(results):
     failure = results["waiting compile-cudagraph"].capture_failure
     assert (failure.kind, failure.place.partition(":")[0]) == ("synchronisation", "compiles.py")
+
+
+@pytest.mark.parametrize("buckets", [None, [8]])
+def test_what_a_graph_writes_to_its_arguments_is_copied_back(results, buckets):
+    result = results[f"into_a_buffer {buckets} cudagraph"]
+    assert result.checked, result.reason
+
+
+def test_parts_that_inductor_leaves_out_of_its_graphs_are_named(results):
+    result = results["partly_on_the_host compile-cudagraph"]
+    assert values(result)["graphs_recorded"] == 2
+    (reason,) = result.compilation.skipped_cudagraphs
+    assert "cpu ops" in reason.lower() and reason.endswith("for those parts of the call")

@@ -8,11 +8,13 @@ BENCH = """
         modes=["eager"],
         requires={"when": {"fault": "unmet"}, "torch": "99", "reason": "a new operator"},
         xfail=[
+            {"when": {"fault": "raises"}, "status": ["timeout", "crashed"], "reason": "slow"},
             {"when": {"fault": ["raises", "exits", "mended"]}, "reason": "a known bug"},
             {"when": {"fault": "other"}, "status": "wrong_result", "reason": "it rounds badly"},
         ],
     )
     def faulty(fault):
+        warnings.warn("size 99 is slow in float16")
         if fault == "exits":
             os._exit(3)
         assert fault == "mended"
@@ -45,6 +47,10 @@ def test_another_kind_of_failure_is_not_excused_and_warnings_fold_across_workers
     document = warpwatch.json(*arguments, status=1, WARPWATCH_CPU_WORKERS="2")
     assert document["results"][0]["xfail"] is None
     assert [w for w in document["warnings"] if "drifting" not in w["message"]] == [
-        {"message": "UserWarning: size 0 is slow in float16", "count": 12, "benchmarks": ["noisy"]}
+        {
+            "message": "UserWarning: size 99 is slow in float16",
+            "count": 13,
+            "benchmarks": ["faulty", "noisy"],
+        }
     ]
     assert warpwatch("results").stdout.count("is slow in float16") == 1

@@ -4,11 +4,18 @@ import pytest
 import torch
 
 import warpwatch as ww
-from warpwatch.declarations import known_failure, parse_requires, parse_xfail, unmet
+from warpwatch.declarations import known_failures, parse_requires, parse_xfail, unmet
 from warpwatch.errors import BadInput
 
 AXES = {"shape": [(1, 2), (3, 4)], "dtype": [torch.float16, torch.bfloat16], "n": [1, 2]}
-CELL = {"shape": (1, 2), "dtype": torch.float16, "n": 1, "mode": "eager", "variant": "default"}
+CELL = {
+    "shape": (1, 2),
+    "dtype": torch.float16,
+    "n": 1,
+    "mode": "eager",
+    "variant": "default",
+    "device": "NVIDIA A100-SXM4",
+}
 A100 = {
     "gpu": "A100",
     "compute_capability": "8.0",
@@ -55,12 +62,15 @@ def test_a_cpu_meets_only_needs_of_software():
         ({"n": [1, 2], "mode": ["eager", "compile"], "dtype": "float16"}, True),
         ({"n": 1, "mode": "cudagraph"}, False),
         ({"variant": "other"}, False),
+        ({"device": ["H100", "a100"]}, True),
+        ({"device": "A10"}, False),
+        (lambda n, limit=1: n <= limit, True),
         (lambda n, dtype: n == 1 and dtype.itemsize == 2, True),
         (lambda **cell: cell["shape"][0] > 1, False),
     ],
 )
 def test_when_picks_single_cells(when, applies):
-    failure = known_failure(parse_xfail({"when": when, "reason": "known"}, AXES), CELL)
+    failure = known_failures(parse_xfail({"when": when, "reason": "known"}, AXES), CELL)
     lack = unmet(parse_requires({"when": when, "capability": "9.0"}, AXES), CELL, A100)
     assert (bool(failure), bool(lack)) == (applies, applies)
 
@@ -74,6 +84,7 @@ def test_when_picks_single_cells(when, applies):
         ({"requires": {"when": {"n": 1}}}, "names nothing that is needed"),
         ({"requires": {"torch": 2.10}}, "2.10 would be 2.1"),
         ({"requires": {"capability": 90}}, "with its dot"),
+        ({"requires": {"cudnn": 90100}}, "with its dots"),
         ({"requires": {"cudnn": "new"}}, "is no version"),
         ({"requires": {"memory": 40}}, "is no size"),
         ({"xfail": True}, "xfail: expected a dict"),

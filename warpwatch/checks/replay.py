@@ -21,6 +21,7 @@ from warpwatch.engine.staging import Graphed
 _FRESH_SEED = 1
 # Compiled code rounds unlike eager code. Its reference judges that; a stale answer is far off.
 _COMPILED_RTOL = 0.1
+_COMPILED_OUTLIERS = 0.25
 
 
 class WrongReplay(WrongResult):
@@ -48,7 +49,9 @@ def check_replay(
         start.restore()
         tolerance = tolerance_for(case, bound)
         if graphed.is_compiled:
-            tolerance = replace(tolerance, rtol=max(case.rtol or 0, _COMPILED_RTOL), atol=None)
+            tolerance = replace(
+                tolerance, rtol=max(case.rtol or 0, _COMPILED_RTOL), outliers=_COMPILED_OUTLIERS
+            )
         if not (wrong := _differences(actual, expected, bound, tolerance)):
             return None
         if graphed.is_compiled and expected.is_random:

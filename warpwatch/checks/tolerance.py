@@ -20,6 +20,7 @@ _PRIME = 2_654_435_761  # As a stride, it falls in step with no row length.
 # A largest value this far above the next is a mask's, and says nothing of the real ones.
 _MASK_FACTOR = 30
 _TAIL_FACTOR = 8
+_FEW_CHOICES = 16  # Among fewer indices than this, a broken tie would be too large a share.
 _CHUNK = 2**25
 
 
@@ -35,6 +36,8 @@ class Tolerance:
     atol: float | None = None
     floor: float = 0.0
     """The least default `rtol`, where the inputs are coarser than the output."""
+    outliers: float = 0.0
+    """The share of elements that may differ, as they do where rounding breaks a tie."""
 
 
 def coarsest(dtypes: Iterable[torch.dtype]) -> float:
@@ -70,7 +73,8 @@ def difference(actual: torch.Tensor, expected: torch.Tensor, tolerance: Toleranc
             wrong += count
             at = int(bad.to(torch.uint8).argmax())
             first = first or (start + at, a[at].item(), e[at].item())
-    if first is None:
+    allowed = tolerance.outliers * (want.numel() if inexact else max(want.numel(), _FEW_CHOICES))
+    if first is None or wrong <= allowed:
         return None
     flat, found, wanted = first
     index: list[int] = []

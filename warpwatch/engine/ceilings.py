@@ -15,8 +15,6 @@ _COPIED_BYTES = 2**29
 _SIDE, _DEPTH = 4096, 8192
 _TRIES = 4
 _REST_SECONDS = 0.02
-# fp32 code that seems this much faster than the card's fp32 GEMM is really using TF32.
-_BEYOND_FP32 = 1.25
 
 
 def measure_ceilings() -> dict[str, float]:
@@ -42,9 +40,6 @@ def shares(
     rates: Mapping[str, Metric], ceilings: Mapping[str, float], number_format: str | None
 ) -> dict[str, Metric]:
     limits = {"bandwidth": ceilings.get(COPY), "throughput": ceilings.get(number_format or "")}
-    if number_format == "float32" and (limit := limits["throughput"]) and "throughput" in rates:
-        is_tf32 = rates["throughput"].value > _BEYOND_FP32 * limit
-        limits["throughput"] = ceilings.get("tf32") if is_tf32 else limit
     return {
         f"{name}_share": Metric(rates[name].value / limit, "ratio", rates[name].margin)
         for name, limit in limits.items()

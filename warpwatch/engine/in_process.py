@@ -11,7 +11,7 @@ from warpwatch.engine.passes import Engine, Subject
 from warpwatch.engine.processor import Processor
 from warpwatch.graphs.capture import CaptureFailed, obstacle_of
 from warpwatch.graphs.obstacles import REMEDIES
-from warpwatch.records import Cache, Mode, Result
+from warpwatch.records import COMPILED, Cache, Mode, Result
 
 
 @cache
@@ -22,6 +22,8 @@ def _engine(gpu: int | None) -> Engine:
 def measure_here(case: Case, mode: Mode, cache: Cache) -> Result:
     engine = _engine(torch.cuda.current_device() if has_gpu() else None)
     subject = Subject(lambda: case, repeatable=False, mode=mode, cache=cache)
+    if mode in COMPILED:
+        torch.compiler.reset()  # Or an earlier measurement's shapes and graphs would count.
     with generators_kept():
         try:
             result = engine.first_pass(subject)

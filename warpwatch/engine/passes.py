@@ -184,8 +184,7 @@ class Engine:
         with subject.compiling(), compiles() as compiled:
             with autotuning(subject.pins) as configs:
                 staged = self._set_up(subject)
-                has_reference = staged.plain.reference is not None
-                check = ReferenceCheck(staged.judged, device) if has_reference else None
+                check = ReferenceCheck(staged.judged, device) if staged.judged.reference else None
                 with usage(device) if is_recorded else nullcontext(Usage()) as used:
                     staged.warm_up()
                 self.device.synchronize()
@@ -193,7 +192,7 @@ class Engine:
             del check
             if isinstance(self.device, Card) and not is_recorded:
                 used = usage_of_one_call(staged.launch, device)
-        result = replace(result, checked=has_reference, triton_configs=configs)
+        result = replace(result, checked=staged.plain.reference is not None, triton_configs=configs)
         return staged, with_compiles(
             with_usage(warned(result, *warnings), used), compiled, subject.mode
         )

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import torch
 
@@ -9,7 +10,7 @@ from warpwatch.checks.reach import reach
 from warpwatch.definition import Case
 from warpwatch.engine.ceilings import format_of, shares
 from warpwatch.engine.stopping import Timing
-from warpwatch.graphs.sizes import TOO_MANY, break_even, sizes_warning, too_many
+from warpwatch.graphs.sizes import TOO_MANY, Size, break_even, sizes_warning, too_many
 from warpwatch.graphs.streams import Stream
 from warpwatch.observers.compiles import Compiles
 from warpwatch.observers.conv_paths import fall_warnings
@@ -44,12 +45,8 @@ def with_rates(
         if work
     }
     if ceilings:
-        on_cudnn = any(found.on_cudnn for found in result.convolutions)
-        precision = torch.backends.cudnn.conv if on_cudnn else torch.backends.cuda.matmul  # type: ignore[attr-defined]
         tensors = reach(case).tensors.values() if case.flops else ()
-        rates |= shares(
-            rates, ceilings, format_of(tensors, tf32=precision.fp32_precision == "tf32")
-        )
+        rates |= shares(rates, ceilings, format_of(tensors, tf32=_uses_tf32(result)))
     return _with_metrics(result, rates)
 
 
@@ -68,11 +65,13 @@ def with_compiles(result: Result, found: Compiles, mode: Mode) -> Result:
     metrics, skips = found.metrics, found.compilation.skipped_cudagraphs
     if mode == "compile-cudagraph" and "graphs_recorded" not in metrics:
         metrics |= {"graphs_recorded": Metric(0, "count"), "graph_memory": Metric(0, "B")}
-        skips = skips or ["it found no work on the GPU that it could record"]
+        skips = skips or ["it recorded none, and gave no reason"]
     compilation = replace(found.compilation, skipped_cudagraphs=skips)
     result = _with_metrics(replace(result, compilation=compilation), metrics)
     result = warned(result, *(f"Inductor skipped CUDA graphs: {reason}" for reason in skips))
-    return _with_sizes(result, too_many(len(found.sizes), found.sizes))
+    if compilation.hit_recompile_limit:
+        result = warned(result, "Dynamo hit its recompile limit, so further variants ran as eager")
+    return _with_sizes(result, too_many([Size((size,)) for size in found.sizes]))
 
 
 def with_sizes(result: Result, stream: Stream) -> Result:
@@ -80,8 +79,7 @@ def with_sizes(result: Result, stream: Stream) -> Result:
     if not result.metrics.get("graphs_recorded", Metric(0, "count")).value:
         return result
     others = [warning for warning in result.warnings if not warning.startswith(TOO_MANY)]
-    graphs = len(set(map(stream.key, stream.leaves)))
-    return _with_sizes(replace(result, warnings=others), too_many(graphs, stream.sizes()))
+    return _with_sizes(replace(result, warnings=others), too_many(stream.sizes, stream.buckets))
 
 
 def with_break_even(result: Result, stream: Stream, eager: Timing) -> Result:
@@ -95,6 +93,13 @@ def with_break_even(result: Result, stream: Stream, eager: Timing) -> Result:
     if calls is None:
         return warned(result, "its graphs never pay for themselves: eager is as fast")
     return _with_metrics(result, {"break_even": Metric(calls, "calls")})
+
+
+def _uses_tf32(result: Result) -> bool:
+    backends: Any = torch.backends
+    on_cudnn = any(found.on_cudnn for found in result.convolutions)
+    flags = backends.cudnn.conv if on_cudnn else backends.cuda.matmul
+    return flags.fp32_precision == "tf32" or any(built.tf32 for built in result.triton_kernels)
 
 
 def _with_sizes(result: Result, sizes: Sizes | None) -> Result:

@@ -53,6 +53,8 @@ class Staged:
             steps = self.stream.steps(fn)
             self.judged = replace(self.plain, fn=partial(self.stream.answers, steps))
             self.launch = replace(self.launch, call=partial(run_all, steps))
+            if self.stream.buckets and not case.reference and mode not in COMPILED:
+                self.judged = replace(self.judged, reference=self.plain.fn)
 
     def unpadded_launch(self) -> Launch:
         """A stream's calls as eager, which its graphs have to beat."""
@@ -62,8 +64,10 @@ class Staged:
 
     def warm_up(self) -> None:
         """The first calls, where compiling and autotuning happen."""
-        if self.stream and self.stream.is_padded:
-            self.stream.learn_shapes(eager(self.plain).once())
+        if self.stream and (self.stream.buckets or self._mode == "cudagraph"):
+            if self.launch.reset:
+                self.launch.reset()
+            self.stream.learn_from(eager(self.plain).call)
         for _ in range(_CALLS_TO_RECORD if self._mode == "compile-cudagraph" else 1):
             self.launch.once()
 

@@ -13,7 +13,9 @@ _NAMED = re.compile(rf"(?P<kind>sm|compute|lto)_?{_NUMBER}")
 _BARE = re.compile(rf"{_NUMBER}(?P<extra>\+ptx|-real|-virtual)?")
 _OPTION = re.compile(r"(?<![\w+-])--?(gencode|generate-code|arch|gpu-architecture|code|gpu-code)\b")
 _WORD = re.compile(r"[^\s,;=\[\]()\"'\\]+")
-_PREFIX = re.compile(r"^\s*(export\s+|-d)?(torch_cuda_arch_list|cmake_cuda_architectures)\s*=")
+_PREFIX = re.compile(
+    r"^\s*(export\s+|-d)?(torch_cuda_arch_list|cmake_cuda_architectures)(:string)?\s*="
+)
 # What each of TORCH_CUDA_ARCH_LIST's names stands for.
 _GENERATIONS = {
     "kepler": "3.5+ptx",
@@ -39,6 +41,8 @@ def parse_archs(text: str) -> list[Arch]:
     if len(text) > MAX_TEXT:
         raise BadInput(f"it is longer than {MAX_TEXT:,} characters.")
     text = _PREFIX.sub("", text.lower())
+    if not _OPTION.search(text):
+        text = re.sub(r"\barch\s*=", "-gencode arch=", text)  # A flag's value alone.
     if _OPTION.search(text):
         found = list(_from_flags(text))
     else:
@@ -49,7 +53,8 @@ def parse_archs(text: str) -> list[Arch]:
 
 
 def parse_capability(text: str) -> Capability:
-    found = _NAMED.fullmatch(word := text.strip().lower()) or re.fullmatch(_NUMBER, word)
+    word = re.sub(r"^\((\d+), *(\d)\)$", r"\1.\2", text.strip().lower())  # As torch prints it.
+    found = _NAMED.fullmatch(word) or re.fullmatch(_NUMBER, word)
     # A bare 12 is likelier to mean 12.0 than 1.2.
     if not found or int(found["major"]) < 2:
         raise BadInput(f'"{text}" is no compute capability. Write it like 9.0 or sm_90.')
@@ -76,7 +81,10 @@ def _from_flags(text: str) -> Iterator[Arch]:
             yield from _targets(value)
         elif not names_code:
             for target in _targets(value):
-                yield from (target, target._replace(is_ptx=True))
+                ptx = target._replace(is_ptx=True)
+                yield from (target, ptx)
+                if not target.is_ptx and target.suffix == "a":
+                    yield ptx._replace(suffix="")  # nvcc's shorthand adds the portable PTX too.
 
 
 def _targets(value: str) -> list[Arch]:
@@ -86,7 +94,7 @@ def _targets(value: str) -> list[Arch]:
         raise BadInput(f'"{first}" is no architecture. Name the targets, as in sm_90.')
     targets = _from_word(first)
     for word in rest:
-        if not word.startswith(("sm_", "compute_", "lto_")):
+        if not re.fullmatch(r"(sm|compute|lto)_\d\w*", word):
             break
         targets += _from_word(word)
     return targets
@@ -102,6 +110,8 @@ def _from_word(word: str) -> list[Arch]:
         return [_arch(found, is_ptx=is_ptx) for is_ptx in kinds]
     if word in _GENERATIONS:
         return [code for part in _GENERATIONS[word].split() for code in _from_word(part)]
+    if word in ("all", "all-major", "common", "native", "auto"):
+        raise BadInput(f'"{word}" depends on the machine that builds. Name the architectures.')
     advice = did_you_mean(word, _GENERATIONS) or f"Write the list like {_EXAMPLES}."
     raise BadInput(f'"{word}" is no architecture. {advice}')
 

@@ -55,7 +55,7 @@ def loads_on(code: Arch, device: Capability) -> bool:
     if built == card or code.suffix == "a":
         return built == card
     if code.is_ptx and not code.suffix:
-        return device >= code.capability
+        return card >= built
     return built.major == card.major and built < card and not _TEGRA & {built, card}
 
 

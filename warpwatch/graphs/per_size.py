@@ -11,6 +11,9 @@ from warpwatch.graphs.capture import Captured, capture, pool_size
 from warpwatch.graphs.streams import Step, Stream, corner
 from warpwatch.records import Metric
 
+Pairs = list[tuple[torch.Tensor, torch.Tensor]]
+"""A graph's buffer, and the argument that it stands for."""
+
 
 class GraphsBySize:
     """They share a pool, as a server's would. Each call copies its inputs in, and replays."""
@@ -20,19 +23,20 @@ class GraphsBySize:
         graphs: dict[Hashable, tuple[Captured, dict[int, torch.Tensor]]] = {}
         recording = 0.0
         self.steps: list[Step] = []
-        for leaves in stream.leaves:
-            if (key := stream.key(leaves)) not in graphs:
+        for size, leaves in zip(stream.sizes, stream.leaves, strict=True):
+            if (key := size.padded(stream.buckets)) not in graphs:
                 started = time.perf_counter()
                 inputs = {i: _buffer(leaves[i], stream.shape(leaves, i)) for i in stream.changing}
                 call = stream.call(fn, [inputs.get(i, leaf) for i, leaf in enumerate(leaves)])
                 graphs[key] = capture(call, pool), inputs
                 recording += time.perf_counter() - started
             captured, inputs = graphs[key]
-            copies = [
-                (corner(b.data, leaves[i].shape), leaves[i].detach()) for i, b in inputs.items()
-            ]
+            pairs = {
+                i: (corner(b.data, leaves[i].shape), leaves[i].data) for i, b in inputs.items()
+            }
             padded = [b.data for i, b in inputs.items() if b.shape != leaves[i].shape]
-            self.steps.append(partial(_replay, captured, padded, copies))
+            written = [pairs[index] for index in stream.written]
+            self.steps.append(partial(_replay, captured, padded, list(pairs.values()), written))
         self.outputs = [captured.output for captured, _ in graphs.values()]
         held = sum(buffer.nbytes for _, inputs in graphs.values() for buffer in inputs.values())
         self.metrics = {
@@ -47,14 +51,12 @@ def _buffer(like: torch.Tensor, shape: tuple[int, ...]) -> torch.Tensor:
     return buffer.requires_grad_(like.requires_grad)
 
 
-def _replay(
-    captured: Captured,
-    padded: list[torch.Tensor],
-    copies: list[tuple[torch.Tensor, torch.Tensor]],
-) -> Any:
+def _replay(captured: Captured, padded: list[torch.Tensor], read: Pairs, written: Pairs) -> Any:
     for buffer in padded:
         buffer.zero_()
-    for target, source in copies:
-        target.copy_(source)
+    for buffer, argument in read:
+        buffer.copy_(argument)
     captured.graph.replay()
+    for buffer, argument in written:
+        argument.copy_(buffer)
     return captured.output

@@ -4,12 +4,10 @@ import bisect
 import itertools
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from typing import NamedTuple
 
 from warpwatch.records import Sizes
-
-Size = tuple[int, ...]
-"""One call's extent in each dimension that differs between calls."""
 
 LIMIT = 8
 """Inductor's own `cudagraph_dynamic_shape_warn_limit`."""
@@ -20,26 +18,47 @@ _ALIGNED_FROM = 64
 _MOST_CANDIDATES = 200
 
 
+class Size(NamedTuple):
+    """What sets one call apart. Equal ones can share a graph."""
+
+    tensors: tuple[tuple[int, ...], ...]
+    """For each tensor, its extent in the dimensions that differ between calls."""
+    rest: Hashable = None
+
+    @property
+    def volume(self) -> int:
+        return sum(math.prod(extents) for extents in self.tensors if extents)
+
+    def padded(self, buckets: Sequence[int]) -> "Size":
+        tensors = (tuple(bucket_for(n, buckets) for n in extents) for extents in self.tensors)
+        return Size(tuple(tensors), self.rest)
+
+
 def bucket_for(extent: int, buckets: Sequence[int]) -> int:
     """The smallest that holds it. An extent past the largest is left as it is."""
     index = bisect.bisect_left(buckets, extent)
     return buckets[index] if index < len(buckets) else extent
 
 
-def too_many(graphs: int, sizes: Sequence[Size]) -> Sizes | None:
+def too_many(sizes: Sequence[Size], buckets_in_use: Sequence[int] = ()) -> Sizes | None:
     """None within the limit. `sizes` has an entry for each call, so common ones weigh more."""
+    graphs = len({size.padded(buckets_in_use) for size in sizes})
     if graphs <= LIMIT:
         return None
-    extents = Counter(extent for size in sizes for extent in size)
-    # More graphs than sizes means that something else varies too, which padding will not remove.
-    allowed = LIMIT // math.ceil(graphs / max(len(set(sizes)), 1))
-    for count in range(allowed if extents else 0, 0, -1):
-        buckets = _least_padding(extents, count)
-        padded = [tuple(bucket_for(extent, buckets) for extent in size) for size in sizes]
-        if len(set(padded)) <= allowed:
-            added = sum(map(sum, padded)) / max(sum(map(sum, sizes)), 1) - 1
-            return Sizes(graphs, buckets, added)
-    return Sizes(graphs, [], 0.0)
+    extents = Counter(n for size in sizes for tensor in size.tensors for n in tensor)
+    # Small extents, such as a batch's, cost little by themselves and much once multiplied.
+    small = sorted(n for n in extents if 0 < n < _ALIGNED_FROM)[:LIMIT]
+    calls, choices = Counter(sizes), []
+    for fitted in _least_padding(extents) if extents else ():
+        for kept in ([], small, small[-1:]):
+            buckets = sorted({*fitted, *kept})
+            if len({size.padded(buckets) for size in calls}) <= LIMIT:
+                volume = sum(size.padded(buckets).volume * count for size, count in calls.items())
+                choices.append((volume, len(buckets), buckets))
+    if not choices:
+        return Sizes(graphs, [], 0.0)
+    volume, _, buckets = min(choices)
+    return Sizes(graphs, buckets, volume / max(sum(size.volume for size in sizes), 1) - 1)
 
 
 def sizes_warning(sizes: Sizes) -> str:
@@ -55,10 +74,10 @@ def break_even(up_front: float, eager: float, graphed: float, calls: int) -> int
     return max(math.ceil(up_front / saved), 1) if saved > 0 else None
 
 
-def _least_padding(extents: Counter[int], count: int) -> list[int]:
-    """At most `count` buckets, with the least total of padded extents."""
+def _least_padding(extents: Counter[int]) -> Iterator[list[int]]:
+    """The buckets with the least total of padded extents: one, then two, and so on to the limit."""
     step = _ALIGNMENT if max(extents) >= _ALIGNED_FROM else 1
-    edges = sorted({math.ceil(extent / step) * step for extent in extents})
+    edges = sorted({math.ceil(max(extent, 1) / step) * step for extent in extents})
     edges = edges[:: -math.ceil(len(edges) / _MOST_CANDIDATES)][::-1]
     held = Counter[int]()
     for extent, calls in extents.items():
@@ -66,7 +85,8 @@ def _least_padding(extents: Counter[int], count: int) -> list[int]:
     upto = list(itertools.accumulate(held[edge] for edge in edges))
     # For each edge, the cheapest way to hold all up to it with a last bucket there.
     best = [(calls * edge, [edge]) for calls, edge in zip(upto, edges, strict=True)]
-    for _ in range(count - 1):
+    for _ in range(LIMIT):
+        yield best[-1][1]
         best = [
             min(
                 [best[last]]
@@ -77,4 +97,3 @@ def _least_padding(extents: Counter[int], count: int) -> list[int]:
             )
             for last, edge in enumerate(edges)
         ]
-    return best[-1][1]

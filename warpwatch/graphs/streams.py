@@ -8,7 +8,9 @@ from typing import Any
 import torch
 from torch.utils import _pytree as pytree
 
+from warpwatch.checks.state import Snapshot
 from warpwatch.definition import Case
+from warpwatch.engine.launch import accepts
 from warpwatch.graphs.sizes import Size, bucket_for
 
 Step = Callable[[], Any]
@@ -18,9 +20,16 @@ def as_one_call(case: Case) -> Case:
     """With no padding. Its answer is the list of its calls' answers."""
     if case.calls is None:
         return case
-    reference = case.reference and partial(_each, case.reference)
-    fn = partial(_each, case.fn)
-    return replace(case, fn=fn, args=(case.calls,), reference=reference, calls=None, buckets=None)
+    reset = case.reset
+    return replace(
+        case,
+        fn=partial(_each, case.fn),
+        args=(case.calls,),
+        reference=case.reference and partial(_each, case.reference),
+        reset=partial(_each, reset) if reset and not accepts(reset, 0) else reset,
+        calls=None,
+        buckets=None,
+    )
 
 
 class Stream:
@@ -29,49 +38,31 @@ class Stream:
         flat = [pytree.tree_flatten(tuple(call)) for call in case.calls]
         self._structure = flat[0][1]
         if any(structure != self._structure for _, structure in flat):
-            raise TypeError("Case: each of the calls must have the same number of arguments.")
-        self.leaves: list[list[Any]] = [leaves for leaves, _ in flat]
-        self._buckets = sorted(case.buckets or ())
-        self.changing = [
-            index
-            for index, column in enumerate(zip(*self.leaves, strict=True))
-            if all(
-                isinstance(leaf, torch.Tensor) and leaf.dim() == column[0].dim() for leaf in column
+            raise TypeError(
+                "Case: each of the calls must have the same number of arguments, and lists and "
+                "dicts among them the same length and keys."
             )
-            and any(leaf is not column[0] for leaf in column)
-        ]
+        self.leaves: list[list[Any]] = [leaves for leaves, _ in flat]
+        self.buckets = sorted(case.buckets or ())
+        self._varying = {
+            index: [
+                dim for dim in range(column[0].dim()) if len({t.shape[dim] for t in column}) > 1
+            ]
+            for index, column in enumerate(zip(*self.leaves, strict=True))
+            if _are_alike_tensors(column) and any(leaf is not column[0] for leaf in column)
+        }
+        self.changing = list(self._varying)
         """The arguments that are tensors, and not the same one in every call."""
-        self._varying = [
-            (index, dim)
-            for index in self.changing
-            for dim in range(self.leaves[0][index].dim())
-            if len({leaves[index].shape[dim] for leaves in self.leaves}) > 1
-        ]
-        self._answers: list[Any] | None = None
-
-    @property
-    def is_padded(self) -> bool:
-        return bool(self._buckets)
-
-    def sizes(self) -> list[Size]:
-        return [tuple(leaves[i].shape[dim] for i, dim in self._varying) for leaves in self.leaves]
+        self.written: list[int] = []
+        """Those of them that a call writes to, so that a copy must be copied back."""
+        self.sizes = [self._size(leaves) for leaves in self.leaves]
+        self._unpadded: list[Any] | None = None
 
     def shape(self, leaves: Sequence[Any], index: int) -> tuple[int, ...]:
         """Of one argument, once padded."""
         return tuple(
-            bucket_for(extent, self._buckets) if (index, dim) in self._varying else extent
+            bucket_for(extent, self.buckets) if dim in self._varying[index] else extent
             for dim, extent in enumerate(leaves[index].shape)
-        )
-
-    def key(self, leaves: Sequence[Any]) -> Hashable:
-        """Calls with equal keys can share a graph."""
-        return tuple(
-            (self.shape(leaves, index), leaf.dtype)
-            if index in self.changing
-            else repr(leaf)
-            if isinstance(leaf, int | float | str)
-            else id(leaf)
-            for index, leaf in enumerate(leaves)
         )
 
     def call(self, fn: Callable[..., Any], leaves: Sequence[Any]) -> Step:
@@ -79,37 +70,53 @@ class Stream:
 
     def steps(self, fn: Callable[..., Any]) -> list[Step]:
         """A function for each call. Padding is a part of it."""
-        if not self.is_padded:
-            return [self.call(fn, leaves) for leaves in self.leaves]
-        return [self._padding_step(fn, leaves) for leaves in self.leaves]
+        make = self._padding_step if self.buckets else self.call
+        return [make(fn, leaves) for leaves in self.leaves]
 
-    def learn_shapes(self, answers: list[Any]) -> None:
-        """From the answers without padding, to which padded ones are cut back."""
-        self._answers = pytree.tree_map_only(torch.Tensor, lambda t: t.to("meta"), answers)
+    def learn_from(self, plain: Step) -> None:
+        """Runs the calls as they are, to see what they write and what shapes they answer in."""
+        before = Snapshot(leaves[index] for leaves in self.leaves for index in self.changing)
+        answers = plain()
+        self.written = [
+            index
+            for index in self.changing
+            if any(before.has_changed(leaves[index]) for leaves in self.leaves)
+        ]
+        if self.buckets:
+            self._unpadded = pytree.tree_map_only(torch.Tensor, lambda t: t.to("meta"), answers)
 
     def answers(self, steps: Sequence[Step], _calls: object = None) -> list[Any]:
         """Copies, because a graph writes every call's answer to the same memory."""
         found = [pytree.tree_map_only(torch.Tensor, torch.clone, step()) for step in steps]
-        return found if self._answers is None else pytree.tree_map(_cut, found, self._answers)
+        if self._unpadded is None:
+            return found
+        if pytree.tree_structure(found) != pytree.tree_structure(self._unpadded):
+            raise TypeError("padding to the buckets changes how many outputs a call has.")
+        return list(pytree.tree_map(_cut, found, self._unpadded))
+
+    def _size(self, leaves: Sequence[Any]) -> Size:
+        tensors = (tuple(leaves[i].shape[dim] for dim in dims) for i, dims in self._varying.items())
+        rest = (
+            leaf.dtype if i in self._varying else _identity(leaf) for i, leaf in enumerate(leaves)
+        )
+        return Size(tuple(tensors), tuple(rest))
 
     def _padding_step(self, fn: Callable[..., Any], leaves: Sequence[Any]) -> Step:
-        margins = {
-            index: [
-                margin
-                for padded, extent in zip(
-                    self.shape(leaves, index), leaves[index].shape, strict=True
-                )
-                for margin in (padded - extent, 0)
-            ][::-1]
-            for index in self.changing
-        }
+        margins = {}
+        for index in self.changing:
+            pairs = zip(self.shape(leaves, index), leaves[index].shape, strict=True)
+            # torch takes the last dimension first, and its two ends.
+            if any(margin := [n for padded, has in pairs for n in (padded - has, 0)][::-1]):
+                margins[index] = margin
 
         def step() -> Any:
             padded = list(leaves)
             for index, margin in margins.items():
-                if any(margin):
-                    padded[index] = torch.constant_pad_nd(leaves[index], margin)
-            return self.call(fn, padded)()
+                padded[index] = torch.constant_pad_nd(leaves[index], margin)
+            answer = self.call(fn, padded)()
+            for index in margins.keys() & self.written:
+                leaves[index].copy_(corner(padded[index], leaves[index].shape))
+            return answer
 
         return step
 
@@ -121,6 +128,14 @@ def run_all(steps: Sequence[Step]) -> None:
 
 def corner(tensor: torch.Tensor, shape: Sequence[int]) -> torch.Tensor:
     return tensor[tuple(slice(extent) for extent in shape)]
+
+
+def _are_alike_tensors(leaves: Sequence[Any]) -> bool:
+    return all(isinstance(leaf, torch.Tensor) and leaf.dim() == leaves[0].dim() for leaf in leaves)
+
+
+def _identity(leaf: object) -> Hashable:
+    return repr(leaf) if isinstance(leaf, int | float | str) else id(leaf)
 
 
 def _each(fn: Callable[..., Any], calls: Sequence[Sequence[Any]]) -> list[Any]:

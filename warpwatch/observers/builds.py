@@ -23,7 +23,7 @@ class Builds:
         return not self._torch or self._torch.compatibility != "none"
 
     def extensions(self) -> dict[str, list[str]]:
-        return {found.name: list(map(str, found.archs)) for found in self._extensions.loaded()}
+        return {self._name_of(e): list(map(str, e.archs)) for e in self._extensions.loaded()}
 
     def unusable(self) -> list[str]:
         """A warning for each build that has nothing for this card."""
@@ -39,9 +39,18 @@ class Builds:
         warnings = self._complaints("ptx", used)
         return "ptx" if warnings else "native" if self._torch else None, warnings
 
+    def _name_of(self, extension: Extension) -> str:
+        """As little of its path as sets it apart: many are called `_C.so`."""
+        others = [found.path for found in self._extensions.loaded() if found is not extension]
+        parts = extension.path.split(os.sep)
+        endings = (os.sep.join(parts[-count:]) for count in range(1, len(parts) + 1))
+        return next(e for e in endings if not any(other.endswith(os.sep + e) for other in others))
+
     def _judge(self, extension: Extension) -> Verdict:
         return judge(extension.archs, self._card, os.environ)
 
     def _complaints(self, kind: Compatibility, extensions: Iterable[Extension]) -> list[str]:
-        verdicts = {self._name: self._torch} | {e.name: self._judge(e) for e in extensions}
+        verdicts = {self._name: self._torch} | {
+            self._name_of(e): self._judge(e) for e in extensions
+        }
         return [complaint(name, v) for name, v in verdicts.items() if v and v.compatibility == kind]

@@ -1,7 +1,6 @@
 """What torch.compile did for a cell, whether its mode asked for that or its own code did."""
 
 import logging
-import re
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
@@ -12,11 +11,10 @@ from typing import Any
 import torch
 
 from warpwatch.graphs.capture import pool_size
-from warpwatch.graphs.sizes import Size
+from warpwatch.observers.inductor_skips import inductor_skips
+from warpwatch.observers.patching import on_log
 from warpwatch.records import Compilation, Metric
 
-_SKIPS_LOG = "torch._inductor.cudagraph_utils.__cudagraphs"
-_SKIP = re.compile(r"skipping cudagraphs? due to (.*)", re.DOTALL)
 _MOST_REASONS = 10
 _MAX_REASON = 300
 
@@ -27,26 +25,17 @@ class Compiles:
 
     compilation: Compilation | None = None
     metrics: dict[str, Metric] = field(default_factory=dict)
-    sizes: list[Size] = field(default_factory=list)
+    sizes: list[tuple[int, ...]] = field(default_factory=list)
     """Those with a graph of their own, for the compiled function that has the most."""
 
 
 @contextmanager
 def compiles() -> Iterator[Compiles]:
     """What it gives is filled in when the block ends."""
-    found, skips = Compiles(), []
-    earlier, counted = _records(), _counters()
-
-    def note_skip(record: logging.LogRecord) -> bool:
-        if skip := _SKIP.match(record.getMessage()):
-            skips.append(skip[1])
-        return True
-
-    logging.getLogger(_SKIPS_LOG).addFilter(note_skip)
-    try:
+    found, earlier, counted = Compiles(), _records(), _counters()
+    logged: list[logging.LogRecord] = []
+    with inductor_skips() as skips, on_log("torch._dynamo.convert_frame", logged.append):
         yield found
-    finally:
-        logging.getLogger(_SKIPS_LOG).removeFilter(note_skip)
     known = set(map(id, earlier))
     if not (records := [record for record in _records() if id(record) not in known]):
         return
@@ -62,6 +51,7 @@ def compiles() -> Iterator[Compiles]:
         recompiles=_reasons(r.recompile_reason or "" for r in recompiles),
         graph_breaks=_reasons(breaks),
         skipped_cudagraphs=_reasons(skips),
+        hit_recompile_limit=any("hit config." in str(record.msg) for record in logged),
     )
     found.metrics = {
         "compile_time": Metric(spent, "s"),
@@ -78,7 +68,7 @@ def _add_graphs(found: Compiles, seconds: float) -> None:
     manager = trees.get_manager(torch.cuda.current_device(), create_if_none_exists=False)
     if not (nodes := list(manager.get_roots()) if manager else []):
         return
-    sizes: dict[int, set[Size]] = defaultdict(set)
+    sizes: dict[int, set[tuple[int, ...]]] = defaultdict(set)
     for node in nodes:
         nodes.extend(child for children in node.children.values() for child in children)
         size = tuple(value for value in node.reconstructed_inputs if isinstance(value, int))

@@ -4,6 +4,7 @@ import ctypes
 import mmap
 import os
 import re
+import struct
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -18,7 +19,10 @@ from warpwatch.errors import BadInput, NoVerdict
 
 _MAPPED = re.compile(r" r-xp \S+ \S+ \d+ +(/.*)$", re.MULTILINE)
 _TORCH = os.path.join(os.path.dirname(os.path.realpath(torch.__file__)), "")
-_VENDORS = re.compile(r"/(nvidia|triton|cuda[-\d.]*)/(.*/)?lib[^/]*$|/lib(cu|nv|nccl)[^/]*\.so\.\d")
+_VENDORS = re.compile(
+    r"/lib(cu(da(rt)?\b|blas|dnn|fft|rand|solver|sparse|pti|file|tensor)|nccl|npp|nv(idia|rtc|shmem|jpeg"
+    r"|JitLink|perf)|triton\b)[\w.-]*\.so[.\d]*$"
+)
 _SECTION = b".nv_fatbin\0"
 
 _LOADS_OFFSET = 32  # Of `dlpi_adds`, in `dl_phdr_info`.
@@ -30,10 +34,6 @@ class Extension:
     path: str
     archs: list[Arch]
     _defines: dict[str, bool] = field(default_factory=dict)
-
-    @property
-    def name(self) -> str:
-        return os.path.basename(self.path)
 
     def defines_any(self, kernels: Iterable[str]) -> bool:
         """By mangled names, which a library holds as text in order to register its kernels."""
@@ -62,11 +62,18 @@ class Extensions:
 def _inspect(path: str) -> Extension | None:
     if path.startswith(_TORCH) or _VENDORS.search(path):
         return None
-    with suppress(OSError, ValueError, BadInput, NoVerdict):
-        with open(path, "rb") as file, _mapped(file) as contents:
-            has_gpu_code = contents.rfind(_SECTION) >= 0
-        return Extension(path, architectures_in(path)) if has_gpu_code else None
+    with suppress(OSError, ValueError, OverflowError, struct.error, BadInput, NoVerdict):
+        if _SECTION in _section_names(path):
+            return Extension(path, architectures_in(path))
     return None
+
+
+def _section_names(path: str) -> bytes:
+    """Of a 64-bit ELF file. Asking cuobjdump about every loaded library would take seconds."""
+    with open(path, "rb") as file, _mapped(file) as contents:
+        headers, header_size, names_index = struct.unpack_from("<40xQ10xH2xH", contents)
+        start, size = struct.unpack_from("<24xQQ", contents, headers + names_index * header_size)
+        return contents[start : start + size]
 
 
 def _mapped(file: Any) -> mmap.mmap:

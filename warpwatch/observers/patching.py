@@ -1,18 +1,25 @@
-"""Standing between a library and one of its methods, for the length of a block."""
+"""Standing between a library and one of its methods or logs, for the length of a block."""
 
+import logging
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 
 @contextmanager
 def after_each(owner: Any, method: str, note: Callable[[Any, Any], None]) -> Iterator[None]:
-    """Calls `note(instance, returned)` after each call of the method."""
-    original = getattr(owner, method)
+    """Calls `note(instance, returned)` after each call of the method.
+
+    None of this is public API. Where a name has moved, the cell is measured without the note.
+    """
+    if (original := getattr(owner, method, None)) is None:
+        yield
+        return
 
     def noting(instance: Any, /, *args: Any, **kwargs: Any) -> Any:
         returned = original(instance, *args, **kwargs)
-        note(instance, returned)
+        with suppress(AttributeError, KeyError, TypeError, ValueError):
+            note(instance, returned)
         return returned
 
     setattr(owner, method, noting)
@@ -20,3 +27,16 @@ def after_each(owner: Any, method: str, note: Callable[[Any, Any], None]) -> Ite
         yield
     finally:
         setattr(owner, method, original)
+
+
+@contextmanager
+def on_log(logger: str, note: Callable[[logging.LogRecord], None]) -> Iterator[None]:
+    def passing(record: logging.LogRecord) -> bool:
+        note(record)
+        return True
+
+    logging.getLogger(logger).addFilter(passing)
+    try:
+        yield
+    finally:
+        logging.getLogger(logger).removeFilter(passing)

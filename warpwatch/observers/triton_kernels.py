@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from warpwatch.observers.patching import after_each
@@ -16,22 +16,23 @@ def triton_kernels() -> Iterator[list[TritonKernel]]:
     """Lists those launched in the block, Inductor's too. Autotuning must be over by then."""
     found: list[TritonKernel] = []
 
-    def add(name: str, capability: int, launched: Any, shared_memory: int) -> None:
+    def add(name: str, capability: int, launched: Any, shared_memory: int, tf32: bool) -> None:
         target = sys.modules["triton.backends.nvidia.compiler"].sm_arch_from_capability(capability)
         spills = launched.n_spills * _BYTES_A_WORD
-        kernel = TritonKernel(name, target, launched.n_regs, spills, shared_memory)
+        kernel = TritonKernel(name, target, launched.n_regs, spills, shared_memory, tf32)
         if kernel not in found:
             found.append(kernel)
 
-    # These attributes are no public API. Where one has moved, the cell is still measured.
     def note_own(_: Any, compiled: Any) -> None:
-        with suppress(AttributeError, KeyError, TypeError):
-            add(compiled.name, compiled.metadata.target.arch, compiled, compiled.metadata.shared)
+        built = compiled.metadata
+        add(
+            compiled.name, built.target.arch, compiled, built.shared, ".tf32" in compiled.asm["ptx"]
+        )
 
     def note_inductors(tuner: Any, _: Any) -> None:
-        with suppress(AttributeError, KeyError, TypeError, ValueError):
-            (chosen,) = tuner.launchers
-            add(tuner.inductor_meta["kernel_name"], tuner.device_props.cc, chosen, chosen.shared)
+        (chosen,) = tuner.launchers
+        name = tuner.inductor_meta["kernel_name"]
+        add(name, tuner.device_props.cc, chosen, chosen.shared, tf32=False)
 
     with ExitStack() as stack:
         if jit := sys.modules.get("triton.runtime.jit"):

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
-from warpwatch.declarations import against_declaration
+from warpwatch.declarations import against_declarations
 from warpwatch.places import place_in_dump, show_place
 from warpwatch.records import Batch, Json, KnownFailure, Result
 from warpwatch.runner.child import Child, Lost, Tell, WindDown
@@ -36,7 +36,7 @@ class _Follower:
         self._environment: dict[str, Json] = {}
         self._position: int | None = None
         self._has_begun = False
-        self._known: dict[int, KnownFailure] = {}
+        self._known: dict[int, list[KnownFailure]] = {}
 
     def events(self) -> Iterator[Json]:
         try:
@@ -71,8 +71,8 @@ class _Follower:
                         self._child.take_output()  # What the import printed belongs to no cell.
                     self._position, self._has_begun = message["position"], True
                     yield message
-                case "known_failure" if self._position is not None:
-                    self._known[self._position] = decode(KnownFailure, message["failure"])
+                case "known_failures" if self._position is not None:
+                    self._known[self._position] = decode(list[KnownFailure], message["failures"])
                 case "compiling":
                     limit, overdue = compiling
                 case "result":
@@ -95,7 +95,7 @@ class _Follower:
         # Set-up runs in both passes, and usually prints the same.
         log = first.log if first and (result.status == "ok" or first.status != "ok") else result.log
         if final:
-            result = against_declaration(result, self._known.get(position))
+            result = against_declarations(result, self._known.get(position, []))
         result = replace(result, log=log, environment=result.environment or self._environment)
         self._progress.note(position, self._batch.cells[position], result, final=final)
         if not final:

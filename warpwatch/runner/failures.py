@@ -64,6 +64,8 @@ def diagnose(
         reason = f"it called sys.exit({error.code!r})"
     elif type(error).__name__ == "BdbQuit":
         reason = "it stopped at a breakpoint. To debug a cell, use `warpwatch profile`"
+    elif explained := re.search(r"^ *Explanation: (.+)", str(error), re.MULTILINE):
+        reason = f"{reason}: {explained[1]}"  # Dynamo's first line is only a title.
     elif "CompilationError" in type(error).__name__:
         # Triton's message opens with an excerpt of the kernel, and ends with the cause.
         reason = f"CompilationError: {str(error).strip().splitlines()[-1]}"

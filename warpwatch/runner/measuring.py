@@ -11,7 +11,7 @@ from functools import partial
 import torch
 
 from warpwatch.checks.replay import WrongReplay
-from warpwatch.declarations import known_failure, unmet
+from warpwatch.declarations import known_failures, unmet
 from warpwatch.engine import driver
 from warpwatch.engine.card import Card, has_gpu
 from warpwatch.engine.passes import Engine, Subject
@@ -144,7 +144,6 @@ class _Session:
         try:
             with python_warnings() as warnings:
                 result = run(self._subject(cell))
-            result = warned(result, *warnings) if is_first else result
         except BaseException as error:
             spoiled = spoils_capture(error)
             broken = None if spoiled else self._context_error()
@@ -153,6 +152,7 @@ class _Session:
             if result.status == "out_of_memory" and self._on_gpu and not self._is_fresh:
                 return False  # An earlier cell may be holding the memory. A new child tries again.
         self._is_fresh = False
+        result = warned(result, *warnings) if is_first else result
         result = replace(result, environment=self._environment())
         # What a compiled cell leaves behind can meet only its own second pass.
         fit = fit and (self._baseline.restore() or self._is_one_cells)
@@ -164,11 +164,11 @@ class _Session:
         if cell.benchmark not in self._benchmarks:
             raise BadInput(f'under this variant, the file declares no benchmark "{cell.benchmark}"')
         benchmark = self._benchmarks[cell.benchmark]
-        values = benchmark.values_of(cell)
+        values = benchmark.values_of(cell, self._machine["gpu"])
         if lack := unmet(benchmark.requires, values, self._machine):
             raise Unsupported(lack)
-        if known := known_failure(benchmark.xfail, values):
-            self._tell({"event": "known_failure", "failure": known})  # The cell may not survive.
+        if known := known_failures(benchmark.xfail, values):
+            self._tell({"event": "known_failures", "failures": known})  # The cell may not survive.
         set_up = partial(benchmark.set_up, cell.params, self._engine.device.device)
         pins = self._progress.pins.get(shape_of(cell), [])
         return Subject(set_up, True, cell.mode, cell.cache, pins, self._compiling)

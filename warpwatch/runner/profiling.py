@@ -29,7 +29,7 @@ def profile(
     write_flags(flags)
     benchmark = benchmarks[cell.benchmark]
     machine = gpu_facts(torch.cuda.current_device() if has_gpu() else None) | host_facts()
-    if lack := unmet(benchmark.requires, benchmark.values_of(cell), machine):
+    if lack := unmet(benchmark.requires, benchmark.values_of(cell, machine["gpu"]), machine):
         return Result("unsupported", lack)
     try:
         _make_calls(benchmark, cell, calls, trace)

@@ -54,3 +54,18 @@ def waiting():
 
     waits.register_fake(torch.empty_like)
     return ww.Case(lambda x: waits(x + 1) + 1, args=inputs([8])[0])
+
+
+@ww.benchmark(axes={"buckets": [None, (8,)]}, modes=["cudagraph"])
+def into_a_buffer(buckets):
+    calls = [(x, torch.zeros_like(x)) for (x,) in inputs([3, 5, 5])]
+
+    def double(x, out):
+        torch.mul(x, 2, out=out)
+
+    return ww.Case(double, calls=calls, buckets=buckets, reference=lambda x, _: x + x)
+
+
+@ww.benchmark(modes=["compile-cudagraph"])
+def partly_on_the_host():
+    return ww.Case(lambda x: ((x + 1).cpu() * 2).cuda().sin().argmax(1), args=inputs([8])[0])

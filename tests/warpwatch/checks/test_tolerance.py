@@ -66,3 +66,11 @@ def test_integers_are_compared_exactly_past_the_precision_of_a_double():
 
 def test_shapes_are_not_broadcast():
     assert difference(torch.ones(4, 1), torch.ones(4), DEFAULT) == "has shape (4, 1), not (4,)"
+
+
+def test_a_few_broken_ties_may_be_allowed_and_a_stale_answer_still_fails():
+    choices, lenient = torch.arange(100), Tolerance(outliers=0.25)
+    assert difference(choices.where(choices > 5, -1), choices, lenient) is None
+    assert difference(torch.tensor([3]), torch.tensor([90]), lenient) is None
+    assert difference(choices.flip(0), choices, lenient)
+    assert difference(torch.tensor(3.0), torch.tensor(9.0), lenient)

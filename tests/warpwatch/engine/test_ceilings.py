@@ -26,7 +26,7 @@ def test_the_largest_floating_point_tensor_gives_the_format(dtype, tf32, name):
     [
         (200e12, "float16", 0.25),
         (25e12, "float32", 0.5),
-        (200e12, "float32", 0.5),
+        (200e12, "tf32", 0.5),
         (1, "float8", None),
     ],
 )

@@ -42,6 +42,7 @@ def verdict(archs, card, **variables):
         ("compute_86", "8.6 8.7 8.9 9.0 10.0 10.1 10.3 11.0 12.0 12.1"),
         ("compute_90a", "9.0"),
         ("compute_100f", "10.0 10.3"),
+        ("compute_103", "10.1 10.3 11.0 12.0 12.1"),
         ("compute_120", "12.0 12.1"),
     ],
 )
@@ -87,17 +88,25 @@ def test_either_flag_in_the_advice_gives_native_code(card):
         "8.0 9.0a+PTX",
         'export TORCH_CUDA_ARCH_LIST="8.0 9.0a+PTX"',
         "80-real;90a",
+        "CMAKE_CUDA_ARCHITECTURES:STRING=80-real;90a",
+        "arch=compute_80,code=sm_80 arch=compute_90a,code=[sm_90a,compute_90a]",
         "-DCMAKE_CUDA_ARCHITECTURES=80-real;90a-real;90a-virtual",
         gencode_flags(["sm_80", "sm_90a", "compute_90a"]),
         "-gencode arch=compute_80,code=sm_80 -gencode=arch=compute_90a,code=[sm_90a,compute_90a]",
         '--generate-code arch=compute_75,code=sm_80 -gencode arch=compute_90a,code=\\"sm_90a,'
         'compute_90a\\" -gencode arch=compute_90,code=lto_90',
-        "nvcc -O3 -std=c++17 -gencode arch=compute_80,code=sm_80 sum.cu -arch=sm_90a -o sum",
+        "nvcc -O3 -std=c++17 -gencode arch=compute_80,code=sm_80 compute_sum.cu "
+        "-gencode arch=compute_90a,code=sm_90a,compute_90a -o sum",
         "-arch=compute_80 -code=sm_80,sm_90a,compute_90a",
     ],
 )
 def test_every_spelling_gives_the_same_list(text):
     assert list(map(str, parse_archs(text))) == ["sm_80", "sm_90a", "compute_90a"]
+
+
+def test_nvccs_shorthand_also_embeds_ptx():
+    assert parse_archs("-arch=sm_80") == parse_archs("sm_80 compute_80")
+    assert parse_archs("-arch sm_90a") == parse_archs("sm_90a compute_90 compute_90a")
 
 
 def test_a_generations_name_stands_for_what_torch_builds_for_it():
@@ -121,7 +130,7 @@ def test_a_list_that_cannot_be_read_is_refused(text, words):
         parse_archs(text)
 
 
-@pytest.mark.parametrize("text", ["12.0", "120", "sm_120", "sm120a", " 12.0 "])
+@pytest.mark.parametrize("text", ["12.0", "120", "sm_120", "sm120a", " 12.0 ", "(12, 0)"])
 def test_a_capability_may_be_written_as_an_architecture(text):
     assert parse_capability(text) == (12, 0)
 

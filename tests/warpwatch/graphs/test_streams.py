@@ -29,7 +29,20 @@ def test_padding_that_changes_the_answer_is_caught():
         return x - x.mean(1, keepdim=True)
 
     with pytest.raises(AssertionError, match=r"output\[0\] differs"):
-        ww.measure(ww.Case(centred, calls=CALLS, buckets=[4], reference=centred))
+        ww.measure(ww.Case(centred, calls=CALLS, buckets=[4]))
+
+
+def test_what_a_call_writes_to_a_padded_argument_is_copied_back():
+    calls = [(torch.randn(n), torch.zeros(n)) for n in (3, 4, 7)]
+    case = ww.Case(
+        lambda x, out: out.add_(x),
+        calls=calls,
+        buckets=[4, 8],
+        reference=lambda x, out: out.copy_(x),
+        reset=lambda x, out: out.zero_(),
+    )
+    assert ww.measure(case).checked
+    assert all(torch.equal(x, out) for x, out in calls)
 
 
 def test_a_wrong_answer_to_any_one_call_is_caught():
@@ -44,7 +57,7 @@ def test_a_wrong_answer_to_any_one_call_is_caught():
 def test_calls_share_a_graph_if_their_padded_shapes_and_other_values_match(buckets, graphs):
     calls = [*CALLS, (*CALLS[0][:2], 2.5), (CALLS[1][0].clone(), *CALLS[1][1:])]
     stream = Stream(ww.Case(layer, calls=calls, buckets=buckets))
-    assert len(set(map(stream.key, stream.leaves))) == graphs
+    assert len({size.padded(stream.buckets) for size in stream.sizes}) == graphs
     assert stream.changing == [0]
 
 

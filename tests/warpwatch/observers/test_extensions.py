@@ -63,8 +63,12 @@ def test_loaded_extensions_are_found_and_ptx_marks_only_the_calls_that_ran_it(tm
     for kernels in (["fit_kernel", "jit_kernel"], None):
         compatibility, (warning,) = builds.of_call(kernels)
         assert (compatibility, warning.partition(":")[0]) == ("ptx", "jit.so runs from PTX")
+    (tmp_path / "cuda").mkdir()
+    ctypes.CDLL(library(tmp_path / "cuda", "old", "sm_90"))
+    ctypes.CDLL(library(tmp_path / "cuda", "libcustom", "sm_90"))
+    assert {"cuda/old.so", "libcustom.so"} < builds.extensions().keys()
     (warning,) = builds.unusable()
-    assert warning.startswith("old.so cannot serve this card: none of its code (sm_80) runs on 9.0")
+    assert warning.startswith(f"{tmp_path.name}/old.so cannot serve this card: none of its code")
 
 
 @pytest.mark.parametrize(

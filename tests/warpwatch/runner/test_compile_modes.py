@@ -15,6 +15,15 @@ SOURCE = """
     def stream():
         calls = [(torch.randn(n),) for n in (3, 4, 5)]
         return ww.Case(broken, calls=calls, reference=lambda x: 2 * x + 1)
+
+    @ww.benchmark(modes=["compile"])
+    def mistaken():
+        return ww.Case(lambda x: x @ torch.ones(3), args=(torch.ones(4, 4),))
+
+    @ww.benchmark(modes=["eager"])
+    def past_the_limit():
+        compiled = torch.compile(lambda x, text: x + len(text), backend="eager")
+        return ww.Case(compiled, calls=[(torch.ones(2), "a" * n) for n in range(12)])
 """
 
 
@@ -69,3 +78,13 @@ def test_a_cell_finds_its_own_cache_again_and_says_so(results, run):
 def test_compiled_graphs_need_a_gpu(results):
     result = results["shapes 8 compile-cudagraph"]
     assert (result.status, result.reason) == ("unsupported", "CUDA graphs need a GPU")
+
+
+def test_a_compile_error_has_its_cause_and_line(results):
+    reason = results["mistaken compile"].reason
+    assert "size mismatch" in reason
+    assert reason.endswith("(at compiled.py:20)")
+
+
+def test_a_benchmarks_own_compile_that_hits_the_recompile_limit_is_warned_of(results):
+    assert any("recompile limit" in text for text in results["past_the_limit eager"].warnings)
