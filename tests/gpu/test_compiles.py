@@ -76,7 +76,7 @@ def test_what_a_graph_writes_to_its_arguments_is_copied_back(results, buckets):
 
 
 def test_parts_that_inductor_leaves_out_of_its_graphs_are_named(results):
-    result = results["partly_on_the_host compile-cudagraph"]
+    result = results["partly_unsafe compile-cudagraph"]
     assert values(result)["graphs_recorded"] == 2
     (reason,) = result.compilation.skipped_cudagraphs
-    assert "cpu ops" in reason.lower() and reason.endswith("for those parts of the call")
+    assert "unsafe" in reason.lower() and reason.endswith("for those parts of the call")

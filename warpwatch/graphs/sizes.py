@@ -51,7 +51,8 @@ def too_many(sizes: Sequence[Size], buckets_in_use: Sequence[int] = ()) -> Sizes
     calls, choices = Counter(sizes), []
     for fitted in _least_padding(extents) if extents else ():
         for kept in ([], small, small[-1:]):
-            buckets = sorted({*fitted, *kept})
+            edges = sorted({*fitted, *kept})
+            buckets = sorted({bucket_for(extent, edges) for extent in extents})
             if len({size.padded(buckets) for size in calls}) <= LIMIT:
                 volume = sum(size.padded(buckets).volume * count for size, count in calls.items())
                 choices.append((volume, len(buckets), buckets))

@@ -1,5 +1,6 @@
 """What each Triton kernel was compiled for, and what it asks of the card."""
 
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -9,6 +10,7 @@ from warpwatch.observers.patching import after_each
 from warpwatch.records import TritonKernel
 
 _BYTES_A_WORD = 4
+_TARGET = re.compile(r"^\.target (\w+)", re.MULTILINE)
 
 
 @contextmanager
@@ -16,23 +18,23 @@ def triton_kernels() -> Iterator[list[TritonKernel]]:
     """Lists those launched in the block, Inductor's too. Autotuning must be over by then."""
     found: list[TritonKernel] = []
 
-    def add(name: str, capability: int, launched: Any, shared_memory: int, tf32: bool) -> None:
-        target = sys.modules["triton.backends.nvidia.compiler"].sm_arch_from_capability(capability)
+    def add(name: str, target: str, launched: Any, shared_memory: int, tf32: bool) -> None:
         spills = launched.n_spills * _BYTES_A_WORD
         kernel = TritonKernel(name, target, launched.n_regs, spills, shared_memory, tf32)
         if kernel not in found:
             found.append(kernel)
 
     def note_own(_: Any, compiled: Any) -> None:
-        built = compiled.metadata
-        add(
-            compiled.name, built.target.arch, compiled, built.shared, ".tf32" in compiled.asm["ptx"]
-        )
+        ptx = compiled.asm["ptx"]
+        if target := _TARGET.search(ptx):
+            add(compiled.name, target[1], compiled, compiled.metadata.shared, ".tf32" in ptx)
 
     def note_inductors(tuner: Any, _: Any) -> None:
+        """Its launchers keep no PTX."""
         (chosen,) = tuner.launchers
-        name = tuner.inductor_meta["kernel_name"]
-        add(name, tuner.device_props.cc, chosen, chosen.shared, tf32=False)
+        backend = sys.modules["triton.backends.nvidia.compiler"]
+        target = backend.sm_arch_from_capability(tuner.device_props.cc)
+        add(tuner.inductor_meta["kernel_name"], target, chosen, chosen.shared, tf32=False)
 
     with ExitStack() as stack:
         if jit := sys.modules.get("triton.runtime.jit"):

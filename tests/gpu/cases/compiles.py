@@ -67,5 +67,10 @@ def into_a_buffer(buckets):
 
 
 @ww.benchmark(modes=["compile-cudagraph"])
-def partly_on_the_host():
-    return ww.Case(lambda x: ((x + 1).cpu() * 2).cuda().sin().argmax(1), args=inputs([8])[0])
+def partly_unsafe():
+    @torch.library.custom_op("cases::unsafe", mutates_args=(), tags=[torch.Tag.cudagraph_unsafe])
+    def unsafe(x: torch.Tensor) -> torch.Tensor:
+        return x * x.max().item()
+
+    unsafe.register_fake(torch.empty_like)
+    return ww.Case(lambda x: unsafe(x + 1).sin().argmax(1), args=inputs([8])[0])

@@ -33,7 +33,7 @@ def test_eight_sizes_are_fine_and_nine_are_not():
 )
 def test_the_suggested_buckets_hold_every_size_within_the_limit(sizes):
     buckets = advice(sizes).buckets
-    assert {extent for size in padded(sizes, buckets) for extent in size} <= set(buckets)
+    assert {extent for size in padded(sizes, buckets) for extent in size} == set(buckets)
     assert len(set(padded(sizes, buckets))) <= LIMIT
 
 

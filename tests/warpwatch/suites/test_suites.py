@@ -6,6 +6,7 @@ from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 
 from warpwatch import suites
+from warpwatch.suites import architectures
 from warpwatch.suites.kernels import attention, gather, matmul, pointwise, rowwise, tma
 
 # Sizes that are no multiple of any block, so that every mask matters.
@@ -83,11 +84,11 @@ def test_every_kernel_matches_its_reference_under_the_interpreter(cpu, write):
     assert len(results) == 71
 
 
-def compiled(kernel, constants, capability, **types):
+def compiled(kernel, constants, capability, options=None, **types):
     types = TYPES | dict.fromkeys(constants, "constexpr") | types
     signature = {name: types.get(name, "*bf16") for name in kernel.arg_names}
     source = ASTSource(kernel, signature, constants)
-    found = triton.compile(source, GPUTarget("cuda", capability, 32))
+    found = triton.compile(source, GPUTarget("cuda", capability, 32), options)
     assert found.asm["cubin"].startswith(b"\x7fELF")
     return found.asm["ptx"]
 
@@ -122,6 +123,14 @@ def test_both_fp8_kernels_load_through_tma_on_hopper(kernel):
     ptx = compiled(kernel, TMA_TILE, 90, a=operand, b=operand, table="*i64")
     assert "cp.async.bulk.tensor" in ptx
     assert ".e4m3.e4m3" in ptx
+
+
+def test_a_kernel_built_for_ampere_does_without_hoppers_matrix_instructions():
+    tile = {"TILE_M": 64, "TILE_N": 64, "TILE_K": 64}
+    native, older = (
+        compiled(matmul._matmul, tile, 90, options) for options in architectures._OPTIONS.values()
+    )
+    assert ("wgmma" in native, "wgmma" in older, "mma.sync" in older) == (True, False, True)
 
 
 @pytest.mark.parametrize("suite", suites.names())

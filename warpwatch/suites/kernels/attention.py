@@ -92,11 +92,22 @@ def _decode_merge(parts, logs, out, splits, SPLITS: tl.constexpr, DIM: tl.conste
     )
 
 
-def prefill(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor) -> torch.Tensor:
+def prefill(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, **options: str) -> torch.Tensor:
     batch, heads, tokens, dim = q.shape
     out, rows = torch.empty_like(q), 64
     _prefill[(batch * heads, triton.cdiv(tokens, rows))](
-        q, k, v, out, tokens, heads // k.shape[1], _scale(dim), rows, _KEYS, dim, num_stages=2
+        q,
+        k,
+        v,
+        out,
+        tokens,
+        heads // k.shape[1],
+        _scale(dim),
+        rows,
+        _KEYS,
+        dim,
+        num_stages=2,
+        **options,
     )
     return out
 

@@ -31,7 +31,7 @@ def _matmul(a, b, out, m, n, k, TILE_M: tl.constexpr, TILE_N: tl.constexpr, TILE
     tl.store(out + rows.to(tl.int64) * n + cols, total, (rows < m) & (cols < n))
 
 
-def matmul(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
+def matmul(a: torch.Tensor, b: torch.Tensor, **options: str) -> torch.Tensor:
     (m, k), n = a.shape, b.shape[1]
     out = a.new_empty(m, n)
     for tile in _TILES:
@@ -40,5 +40,7 @@ def matmul(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
         if programs >= _PROGRAMS_TO_FILL_A_CARD and rows < 2 * m + 16:
             break
     depth = depth * 2 // a.element_size()  # The same shared memory for every dtype.
-    _matmul[(programs,)](a, b, out, m, n, k, rows, cols, depth, num_warps=warps, num_stages=stages)
+    _matmul[(programs,)](
+        a, b, out, m, n, k, rows, cols, depth, num_warps=warps, num_stages=stages, **options
+    )
     return out

@@ -68,10 +68,10 @@ def _shape_of_launch(cols: int) -> dict[str, int]:
     return {"BLOCK": block, "num_warps": min(max(block // 512, 1), 16)}
 
 
-def softmax(x: torch.Tensor) -> torch.Tensor:
+def softmax(x: torch.Tensor, **options: str) -> torch.Tensor:
     rows, cols = x.shape
     out = torch.empty_like(x)
-    _softmax[(rows,)](x, out, cols, **_shape_of_launch(cols))
+    _softmax[(rows,)](x, out, cols, **_shape_of_launch(cols), **options)
     return out
 
 
