@@ -18,6 +18,7 @@ lint: $(INSTALLED)
 	mkdir -p build/packages
 	for name in $(LINKED); do ln -sfn ../../$$name build/packages/warpwatch_$$name; done
 	$(BIN)/mypy
+	$(BIN)/mypy benchmarks/timers
 	$(BIN)/lint-imports
 
 install: $(INSTALLED)

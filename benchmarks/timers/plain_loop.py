@@ -6,13 +6,12 @@ from functools import partial
 import torch
 import triton.testing
 
-from warpwatch.checks.reach import reach
 from warpwatch.checks.reference import ReferenceCheck
 from warpwatch.checks.replay import check_replay
 from warpwatch.checks.unwritten import poisoned_allocations
 from warpwatch.engine.card import Card
-from warpwatch.engine.launch import eager, seed
-from warpwatch.graphs.capture import capture
+from warpwatch.engine.launch import seed
+from warpwatch.engine.staging import Staged
 from warpwatch.records import Cell
 from warpwatch.runner.loading import load
 
@@ -27,16 +26,12 @@ def run(source: str, directory: str, cells: list[Cell]) -> float:
         with card.launching_as(cell.mode):
             seed(0)
             with poisoned_allocations(card.device):
-                case = set_up()
-            call, as_set_up, check = (
-                eager(case).call,
-                reach(case),
-                ReferenceCheck(case, card.device),
-            )
-            call()
+                staged = Staged(set_up(), cell.mode)
+            check, call = ReferenceCheck(staged.judged, card.device), staged.launch.call
+            staged.warm_up()
             check.run()
-            if cell.mode == "cudagraph":
-                check_replay(case, as_set_up, capture(call), set_up)
+            if graphed := staged.record():
+                check_replay(staged.plain, staged.as_set_up, graphed, set_up)
                 triton.testing.do_bench_cudagraph(call)
             else:
                 triton.testing.do_bench(call)

@@ -9,7 +9,7 @@ import kernels
 import peers
 from harness import isolated, print_table
 
-from warpwatch.records import Batch, Cell, Variant
+from warpwatch.records import Batch, Cell, Result, Variant
 from warpwatch_workers.runner_process import RunnerProcess
 from warpwatch_workers.worker import Worker
 
@@ -68,8 +68,8 @@ def spread() -> None:
     judged = [name for name in names if runs["warpwatch"][0][name] >= _SHORTEST_JUDGED]
     rows = [[name, *(f"{cv[timer, name]:.2%}" for timer in runs)] for name in names]
     for title, reduce in (("median", statistics.median), ("worst", max)):
-        values = (reduce([cv[timer, name] for name in judged]) for timer in runs)
-        rows.append([f"{title}, 3 µs and more", *(f"{value:.2%}" for value in values)])
+        reduced = (reduce([cv[timer, name] for name in judged]) for timer in runs)
+        rows.append([f"{title}, 3 µs and more", *(f"{value:.2%}" for value in reduced)])
     print_table(f"CV between {PROCESSES} processes", ["kernel", *runs], rows)
 
 
@@ -79,7 +79,8 @@ def _in_a_new_runner(names: list[str]) -> dict[str, float]:
         i: Cell("kernel", {"name": name}, "eager", "cold", "default")
         for i, name in enumerate(names)
     }
-    worker, results = Worker(0, 1, gpu=True, environ=None), {}
+    worker = Worker(0, 1, gpu=True, environ=None)
+    results: dict[int, Result] = {}
     try:
         worker.describe()
         worker.start(Batch(kernels.__file__, os.getcwd(), Variant(), cells, 60, 300))

@@ -5,10 +5,15 @@ import torch
 import warpwatch as ww
 from warpwatch.suites import elementwise, gemm, launch_chain, layer_norm, softmax
 
-PROVIDERS = {"provider": ["torch", "triton"]}
-FLOATS = {"dtype": [torch.float32, torch.float16, torch.bfloat16], **PROVIDERS}
-VECTORS = {"n": [2**power for power in range(16, 26)], **FLOATS}
-MATRICES = {"rows": [1024, 2048, 4096, 8192], "cols": [512, 768, 1024, 2048, 4096, 8192], **FLOATS}
+Axes = dict[str, list[object]]
+PROVIDERS: Axes = {"provider": ["torch", "triton"]}
+FLOATS: Axes = {"dtype": [torch.float32, torch.float16, torch.bfloat16], **PROVIDERS}
+VECTORS: Axes = {"n": [2**power for power in range(16, 26)], **FLOATS}
+MATRICES: Axes = {
+    "rows": [1024, 2048, 4096, 8192],
+    "cols": [512, 768, 1024, 2048, 4096, 8192],
+    **FLOATS,
+}
 PRODUCTS = [(m, n, n) for m in (16, 256, 1024, 4096) for n in (512, 1024, 2048, 4096)]
 
 ww.benchmark(axes=VECTORS)(elementwise.add)

@@ -56,14 +56,19 @@ class _Section:
 
 
 def comparison(results: Sequence[StoredResult], versus: Json, width: int) -> Iterator[Text]:
-    """Lines. Providers that do not fit beside each other go on in a block below."""
+    """Lines. Providers that do not fit beside each other go on in a block below.
+
+    A benchmark with no providers has its variants side by side instead.
+    """
+    by_variant = PROVIDER not in results[0].params and len({r.variant for r in results}) > 1
     rows: dict[Labels, dict[str, ByMode]] = {}
     names: dict[str, str] = {}
     for result in results:
-        provider = canonical(result.params.get(PROVIDER))
-        rows.setdefault(_labels(result), {}).setdefault(provider, {})[result.mode] = result
+        rival = result.variant if by_variant else result.params.get(PROVIDER, "")
+        row = rows.setdefault(_labels(result, "" if by_variant else result.variant), {})
+        row.setdefault(canonical(rival), {})[result.mode] = result
         if result.status == "ok" or result.status in FAILURES:
-            names[provider] = show(result.params.get(PROVIDER, ""))
+            names[canonical(rival)] = show(rival)
     rows = {labels: row for labels, row in rows.items() if _has_a_time(row)}
     if not rows:
         return
@@ -106,13 +111,13 @@ def comparison(results: Sequence[StoredResult], versus: Json, width: int) -> Ite
     yield from _lines(block)
 
 
-def _labels(result: StoredResult) -> Labels:
+def _labels(result: StoredResult, variant: str) -> Labels:
     """Variant and device come last: where they never vary, the job's heading has them."""
     params = ((name, show(value)) for name, value in result.params.items() if name != PROVIDER)
     return (
         *params,
         ("cache", result.cache),
-        ("variant", result.variant),
+        ("variant", variant),
         ("device", result.device),
     )
 

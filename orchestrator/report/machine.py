@@ -23,7 +23,7 @@ def findings(environments: list[Json], probes: list[Json]) -> Iterator[str]:
             cause += ", though an NVIDIA driver is installed" if shutil.which("nvidia-smi") else ""
         else:
             cause = "torch sees no GPU (check nvidia-smi and CUDA_VISIBLE_DEVICES)"
-        yield f"{cause}: eager cells are timed on the CPU, and the rest are unsupported."
+        yield f"{cause}: eager cells are timed on the CPU, and graphs are unsupported."
     if not shared["triton"]:
         yield "Triton is not installed, and the built-in suites need it."
     for index, probe in enumerate(probes):

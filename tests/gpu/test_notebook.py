@@ -29,6 +29,18 @@ for mode in ["eager", "cudagraph"]:
     measure(mode)
 with torch.profiler.profile():
     assert ww.measure(spinner(100)).timer == "events"
+step, spin = torch.zeros((), device="cuda"), spinner(100)
+
+def looping():
+    step.zero_()
+    ww.while_loop(lambda: step < 3, lambda: (spin(), step.add_(1)))
+
+found = ww.measure(looping, mode="cudagraph")
+assert found.timer == "cupti" and 300e-6 < found.gpu_time < 345e-6, found
+for size in (8, 9):
+    case = ww.Case(torch.sin, args=(torch.randn(size, device="cuda"),), reference=torch.sin)
+    counts = ww.measure(case, mode="compile-cudagraph").metrics
+    assert (counts["graphs_recorded"].value, counts["recompiles"].value) == (1, 0), counts
 print("finished")
 """
 

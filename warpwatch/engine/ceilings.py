@@ -22,8 +22,8 @@ def measure_ceilings() -> dict[str, float]:
     found = {}
     for name in (COPY, "float8", "float16", "tf32", "float32", "float64"):
         with suppress(RuntimeError, ValueError):
-            work, call = _copy() if name == COPY else _product(name)
-            found[name] = work / _best_time(call)
+            work, calls = _copy() if name == COPY else _products(name)
+            found[name] = work / min(map(_best_time, calls))
     return found
 
 
@@ -47,22 +47,23 @@ def shares(
     }
 
 
-def _copy() -> tuple[int, Callable[[], object]]:
+def _copy() -> tuple[int, list[Callable[[], object]]]:
     source = torch.rand(_COPIED_BYTES // 4, device="cuda")
-    return 2 * _COPIED_BYTES, partial(torch.empty_like(source).copy_, source)
+    return 2 * _COPIED_BYTES, [partial(torch.empty_like(source).copy_, source)]
 
 
-def _product(name: str) -> tuple[int, Callable[[], object]]:
+def _products(name: str) -> tuple[int, list[Callable[[], object]]]:
     # On zeros, a GEMM draws less power and runs faster than on any real data.
     a, b = torch.randn(2, _SIDE, _DEPTH if name != "float64" else _SIDE // 4, device="cuda")
     flops = 2 * _SIDE * a.numel()
     torch.backends.cuda.matmul.fp32_precision = "tf32" if name == "tf32" else "ieee"
     if name == "float8":
         a, b, one = a.to(torch.float8_e4m3fn), b.to(torch.float8_e4m3fn), a.new_ones(())
-        scaled = partial(torch._scaled_mm, out_dtype=torch.bfloat16, use_fast_accum=True)
-        return flops, partial(scaled, a, b.T, one, one)
+        scaled = partial(torch._scaled_mm, a, b.T, one, one, out_dtype=torch.bfloat16)
+        # Either may get the better kernel from cuBLAS.
+        return flops, [partial(scaled, use_fast_accum=fast) for fast in (False, True)]
     dtype = getattr(torch, name, torch.float32)
-    return flops, partial(torch.mm, a.to(dtype), b.to(dtype).T)
+    return flops, [partial(torch.mm, a.to(dtype), b.to(dtype).T)]
 
 
 def _best_time(call: Callable[[], object]) -> float:

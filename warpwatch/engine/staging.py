@@ -95,7 +95,7 @@ class Staged:
 
     def final_launch(self, pool: Any = None) -> Launch:
         """For a pass that checks nothing."""
-        # A copy's replay could not follow its own `reset`.
+        # Copies are each replayed once as they are made, with no `reset` in between.
         if self._mode == "cudagraph" and not self.stream and not self.launch.reset:
             return Launch(capture_copies(self.launch.call, pool))
         graphed = self.record(pool)

@@ -33,8 +33,8 @@ def disturbance(reading: Reading, usual_clock: float, top_clock: float = 0) -> s
     # A card that was throttled from the start has never shown its usual clock.
     expected = max(usual_clock, top_clock) if reading.throttles else usual_clock
     if reading.clock < expected * (1 - _CLOCK_TOLERANCE):
-        cause = f" ({', '.join(reading.throttles)})" if reading.throttles else ""
-        return f"the card's clock dropped{cause}"
+        causes = [f"by {1 - reading.clock / expected:.0%}", *reading.throttles]
+        return f"the card's clock dropped ({', '.join(causes)})"
     return None
 
 
@@ -76,5 +76,5 @@ class Watch:
 
 
 def _kind(trouble: str | None) -> str:
-    """Without NVML's reasons, which come and go."""
+    """Without the size and NVML's reasons, which come and go."""
     return (trouble or "").partition(" (")[0]

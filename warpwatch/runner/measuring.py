@@ -42,7 +42,7 @@ from warpwatch.runner.python_warnings import python_warnings
 
 # First passes go on for this long before their second passes begin. Longer saves forks; shorter
 # stores results sooner. A file that is slow to import gets longer, in proportion.
-_FIRST_PASSES_SECONDS = 5.0
+_FIRST_PASSES_SECONDS = 10.0
 _TIMES_START_UP = 4
 
 

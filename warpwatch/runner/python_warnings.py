@@ -6,6 +6,8 @@ from contextlib import contextmanager
 
 _MOST = 10
 _MAX_TEXT = 300
+# torch says this of any capture that failed early. The result has the real cause.
+_MISLEADING = "The CUDA Graph is empty"
 
 
 @contextmanager
@@ -18,7 +20,7 @@ def python_warnings() -> Iterator[list[str]]:
         def note(message: Warning | str, category: type[Warning], *rest: object) -> None:
             line = str(message).strip().partition("\n")[0].partition(" (Triggered internally")[0]
             text = f"{category.__name__}: {line[:_MAX_TEXT]}"
-            if text not in found and len(found) < _MOST:
+            if text not in found and not line.startswith(_MISLEADING) and len(found) < _MOST:
                 found.append(text)
                 show(message, category, *rest)  # type: ignore[arg-type]
 

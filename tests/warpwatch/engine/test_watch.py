@@ -11,8 +11,8 @@ from warpwatch.engine.watch import Reading, Watch, disturbance
     [
         (Reading(1980, [], 0), None),
         (Reading(1975, ["power cap"], 0), None),
-        (Reading(1785, [], 0), "the card's clock dropped"),
-        (Reading(1470, ["power cap"], 0), "the card's clock dropped (power cap)"),
+        (Reading(1785, [], 0), "the card's clock dropped (by 10%)"),
+        (Reading(1470, ["power cap"], 0), "the card's clock dropped (by 26%, power cap)"),
         (Reading(1980, [], 1), "another process was using the card"),
     ],
 )
@@ -63,7 +63,7 @@ def test_one_that_stays_disturbed_is_kept_and_flagged():
     script = Script(spoiled_runs=99)
     assert Watch(script.clock, script).undisturbed(script.measure) == (
         3,
-        "the card's clock dropped",
+        "the card's clock dropped (by 14%)",
     )
 
 
