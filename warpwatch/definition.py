@@ -12,11 +12,10 @@ from typing import Any, TypeVar, cast, overload
 
 from warpwatch.axes import from_json, show, to_json
 from warpwatch.declarations import Requirement, Xfail, parse_requires, parse_xfail
-from warpwatch.errors import BadInput, unknown
+from warpwatch.errors import BadInput, blaming, unknown
 from warpwatch.records import MODES, PROVIDER, Cell, Json, Mode, canonical
 
 F = TypeVar("F", bound=Callable[..., Any])
-T = TypeVar("T")
 Rules = Mapping[str, Any] | Sequence[Mapping[str, Any]]
 
 RESERVED_AXES = ("mode", "cache", "variant", "device", "benchmark")
@@ -191,34 +190,23 @@ def benchmark(
         title = getattr(function, "__name__", "") if name is None else name
         if not (isinstance(title, str) and 0 < len(title) <= MAX_NAME and title.isprintable()):
             raise BadInput(f"a benchmark's name must be 1 to {MAX_NAME} printable characters.")
-        try:
+        with blaming(f'benchmark "{title}": '):
             if not isinstance(axes, Mapping | None):
                 raise BadInput('axes must be a dict, such as {"n": [1024, 4096]}.')
             values = {axis: _axis_values(axis, given) for axis, given in (axes or {}).items()}
-            record = Benchmark(
-                function,
-                title,
-                values,
-                _checked_modes(modes),
-                _checked_versus(versus, values),
-                _takes_device(function, values),
-                *_declaring_place(),
-                _parsed("requires", parse_requires, requires, values),
-                _parsed("xfail", parse_xfail, xfail, values),
-            )
-        except BadInput as error:
-            raise BadInput(f'benchmark "{title}": {error}') from None
+            checked = _checked_modes(modes), _checked_versus(versus, values)
+            takes_device = _takes_device(function, values)
+            with blaming("requires: "):
+                needs = parse_requires(requires, values)
+            with blaming("xfail: "):
+                failures = parse_xfail(xfail, values)
+        record = Benchmark(
+            function, title, values, *checked, takes_device, *_declaring_place(), needs, failures
+        )
         declared.append(record)
         return function
 
     return declare if function is None else declare(function)
-
-
-def _parsed(argument: str, parse: Callable[..., T], *given: object) -> T:
-    try:
-        return parse(*given)
-    except BadInput as error:
-        raise BadInput(f"{argument}: {error}") from None
 
 
 def _axis_values(axis: object, given: object) -> list[Any]:
@@ -234,10 +222,8 @@ def _axis_values(axis: object, given: object) -> list[Any]:
         raise BadInput(f'axis "{axis}" needs 1 to {MAX_AXIS_VALUES:,} values, and has {found}.')
     by_spelling: dict[str, Any] = {}
     for value in values:
-        try:
+        with blaming(f'axis "{axis}": '):
             spelling = canonical(to_json(value))
-        except BadInput as error:
-            raise BadInput(f'axis "{axis}": {error}') from None
         if spelling in by_spelling:
             raise BadInput(f'axis "{axis}" has {show(to_json(value))} twice. Remove or rename one.')
         by_spelling[spelling] = value

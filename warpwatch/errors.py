@@ -1,7 +1,8 @@
 """Errors that are shown to the user as a message, never as a traceback."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 _CHOICES_SHOWN = 12
 
@@ -16,6 +17,15 @@ class NoVerdict(RuntimeError):
 
 class Unsupported(RuntimeError):
     """The cell cannot run on this device, driver or build. That is no failure."""
+
+
+@contextmanager
+def blaming(opening: str) -> Iterator[None]:
+    """Puts `opening`, which names the place, before a `BadInput` raised in the block."""
+    try:
+        yield
+    except BadInput as error:
+        raise BadInput(f"{opening}{error}") from None
 
 
 def did_you_mean(given: object, known: Iterable[str]) -> str | None:

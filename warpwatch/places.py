@@ -36,9 +36,8 @@ def show_place(place: Place | None, directory: str) -> str | None:
 def place_of_error(error: BaseException) -> Place | None:
     """Dynamo raises from its own frames, and keeps the code that it was tracing apart."""
     traced = [(frame.filename, frame.lineno) for frame in getattr(error, "real_stack", None) or ()]
-    return next((place for place in reversed(traced) if is_users(place[0])), None) or _innermost(
-        reversed(list(traceback.walk_tb(error.__traceback__)))
-    )
+    raised = list(traceback.walk_tb(error.__traceback__))
+    return _first_of_users(reversed(traced)) or _innermost(reversed(raised))
 
 
 def place_in_stack(frame: FrameType) -> Place | None:
@@ -47,10 +46,12 @@ def place_in_stack(frame: FrameType) -> Place | None:
 
 def place_in_dump(log: str) -> Place | None:
     """From the stack that `faulthandler` prints when a process crashes or is found hanging."""
-    frames = _DUMPED_FRAME.findall(log)
-    return next(((file, int(line)) for file, line in frames if is_users(file)), None)
+    return _first_of_users((file, int(line)) for file, line in _DUMPED_FRAME.findall(log))
 
 
 def _innermost(frames: Iterable[tuple[FrameType, int]]) -> Place | None:
-    places = ((frame.f_code.co_filename, line) for frame, line in frames)
+    return _first_of_users((frame.f_code.co_filename, line) for frame, line in frames)
+
+
+def _first_of_users(places: Iterable[Place]) -> Place | None:
     return next((place for place in places if is_users(place[0])), None)

@@ -21,9 +21,8 @@ class Exclusion:
 
     def rules_out_mode(self, mode: str) -> bool:
         """In every cell, on every device."""
-        return not self.devices and self.values == {
-            "mode": {*self.values.get("mode", ()), canonical(mode)}
-        }
+        is_only_modes = not self.devices and self.values.keys() == {"mode"}
+        return is_only_modes and canonical(mode) in self.values["mode"]
 
     def rules_out(self, cell: Cell, model: str | None) -> bool:
         if self.devices and not (model and any(matches(name, model) for name in self.devices)):

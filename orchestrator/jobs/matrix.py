@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from warpwatch.axes import interpret
 from warpwatch.definition import RESERVED_AXES
-from warpwatch.errors import BadInput, unknown
+from warpwatch.errors import BadInput, blaming, unknown
 from warpwatch.records import (
     DEFAULT_MODES,
     MODES,
@@ -143,9 +143,9 @@ class Matrix:
     def _entry(self, listing: Listing) -> Entry:
         axes = {name: axis.values for name, axis in listing.axes.items()}
         for name in axes.keys() & self._spec.axes.keys():
-            origin = self._request.origin_of_axis(name)
-            values = (_interpret(value, listing, name, origin) for value in self._spec.axes[name])
-            axes[name] = distinct(values)
+            with blaming(f'{self._request.origin_of_axis(name)}: for "{listing.name}", '):
+                given = self._spec.axes[name]
+                axes[name] = distinct(interpret(value, listing.axes[name]) for value in given)
         rules = exclusions_for(listing, self._spec.exclude)
         modes = [m for m in self._modes_of(listing) if not any(r.rules_out_mode(m) for r in rules)]
         known = self._variants_of(listing)
@@ -153,10 +153,3 @@ class Matrix:
             name: known[name] for name in self._spec.only_variants or known if name in known
         }
         return Entry(listing, axes, modes, variants, rules)
-
-
-def _interpret(value: Json, listing: Listing, axis: str, origin: str) -> Json:
-    try:
-        return interpret(value, listing.axes[axis])
-    except BadInput as error:
-        raise BadInput(f'{origin}: for "{listing.name}", {error}') from None

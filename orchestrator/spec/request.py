@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from warpwatch import axes
-from warpwatch.errors import BadInput
+from warpwatch.errors import BadInput, blaming
 from warpwatch.records import MODES, Json, uses_graphs
 from warpwatch_orchestrator.spec.documents import read_document
 from warpwatch_orchestrator.spec.schema import Spec, validate
@@ -85,10 +85,8 @@ def assemble(arguments: Sequence[str], flags: Flags) -> Request:
 def _targets_of(spec: Spec, file: Path) -> list[Target]:
     targets = []
     for index, text in enumerate(spec.benchmarks):
-        try:
+        with blaming(f"{file}: benchmarks[{index}]: "):
             targets += resolve(text, file.parent)
-        except BadInput as error:
-            raise BadInput(f"{file}: benchmarks[{index}]: {error}") from None
     return targets
 
 
@@ -124,10 +122,8 @@ def _axes(flags: Sequence[str]) -> dict[str, list[Json]]:
     given: dict[str, list[Json]] = {}
     for flag in flags:
         name, _, text = flag.partition("=")
-        try:
+        with blaming(f"--axis {name}: "):
             values = axes.split(text)
-        except BadInput as error:
-            raise BadInput(f"--axis {name}: {error}") from None
         if not name.strip() or not values:
             raise BadInput(f"--axis {flag}: write it as NAME=VALUE,VALUE, such as --axis n=64,128.")
         given.setdefault(name.strip(), []).extend(values)

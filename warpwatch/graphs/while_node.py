@@ -39,7 +39,7 @@ def capture_loop(condition: Callable[[], torch.Tensor], body: Callable[[], objec
         graph = nodes.graph_of(stream)
         lane = _lane_for(graph)
         if reason := while_node_obstacle(version, cooperative=True):
-            # An older driver would answer with no more than "invalid argument".
+            # Checked here, so that the reason names the kernel's kind and the driver needed.
             with nodes.scratch_graph() as trial:
                 with _capturing(trial, lane):
                     body()

@@ -59,7 +59,7 @@ def listings(source: str, directory: str) -> list[Listing]:
             {name: axes.describe(values) for name, values in found.axes.items()},
             found.modes,
             found.versus,
-            suite.get("DEFAULT_MODES", found.modes),
+            suite.get("DEFAULT_MODES"),
             suite.get("VARIANTS", {}),
         )
         for found in benchmarks
