@@ -2,6 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 LINKED := workers orchestrator migrations
+# Two files at a time, except where there is a GPU: its tests must have the card to themselves.
+SIDE_BY_SIDE ?= $(if $(shell command -v nvidia-smi),,-n 2 --dist loadfile)
 
 .PHONY: run test lint install
 
@@ -9,7 +11,7 @@ run: $(INSTALLED)
 	@$(BIN)/warpwatch run builtin:smoke
 
 test: $(INSTALLED)
-	$(BIN)/pytest
+	$(BIN)/pytest $(SIDE_BY_SIDE)
 
 # mypy finds packages by their folders' names, so it is given links under the installed ones.
 lint: $(INSTALLED)

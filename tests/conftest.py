@@ -51,8 +51,8 @@ class Bench:
     """A real worker, runner and children, without Ray or a store."""
 
     def __init__(self, gpu):
-        self.worker = Worker(0, 1, gpu, None)
-        self.worker.describe()
+        self.worker = Worker(0, 1, gpu, None, os.environ.get("PYTEST_XDIST_WORKER", "tests"))
+        self.device, _ = self.worker.describe()
 
     def listings(self, source, directory=None, env=None):
         return self.worker._runner(env or {}).listings(

@@ -15,6 +15,18 @@ class NoVerdict(RuntimeError):
     """The input was fine, but there was nowhere to measure it or to store the results."""
 
 
+class NotFound(BadInput):
+    """It names a job, or the like, that there is not."""
+
+
+class Conflict(BadInput):
+    """It does not fit the state that things are in."""
+
+
+class QueueFull(NoVerdict):
+    pass
+
+
 class Unsupported(RuntimeError):
     """The cell cannot run on this device, driver or build. That is no failure."""
 
@@ -25,7 +37,7 @@ def blaming(opening: str) -> Iterator[None]:
     try:
         yield
     except BadInput as error:
-        raise BadInput(f"{opening}{error}") from None
+        raise type(error)(f"{opening}{error}") from None
 
 
 def did_you_mean(given: object, known: Iterable[str]) -> str | None:

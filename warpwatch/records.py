@@ -66,6 +66,8 @@ class Axis:
 class Variant:
     env: dict[str, str] = field(default_factory=dict)
     flags: dict[str, Json] = field(default_factory=dict)
+    python: str | None = None
+    """Another interpreter than the worker's own."""
 
 
 @dataclass(frozen=True)
@@ -118,7 +120,7 @@ class Device:
 
     model: str
     id: str
-    """Unique on its host: the card's UUID."""
+    """The card's UUID, or a CPU worker's node and number."""
     is_gpu: bool
 
 

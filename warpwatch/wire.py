@@ -26,7 +26,8 @@ def decode(kind: type[T], data: Json) -> T:
 def _decoder(kind: Any) -> Callable[[Json], Any]:
     if isinstance(kind, type) and dataclasses.is_dataclass(kind):
         fields = {name: _decoder(hint) for name, hint in get_type_hints(kind).items()}
-        return lambda data: kind(**{name: fields[name](value) for name, value in data.items()})
+        # A newer server may send more fields.
+        return lambda data: kind(**{k: fields[k](v) for k, v in data.items() if k in fields})
     origin, inner = get_origin(kind), get_args(kind)
     if origin is list:
         item = _decoder(inner[0])

@@ -1,23 +1,30 @@
-"""The actors of one Ray driver: one for each device that it uses."""
+"""A Ray driver's view of its cluster: where workers can go, and the calls that it makes there."""
 
-import logging
+import itertools
+import secrets
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from functools import cache
+from typing import Any, Generic, TypeVar, cast
 
 import ray
-from ray.exceptions import GetTimeoutError, RayError, RayTaskError
+from ray.exceptions import RayError, RayTaskError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from warpwatch.errors import NoVerdict
-from warpwatch.records import Batch, Device, Json
+from warpwatch.errors import BadInput, NoVerdict
+from warpwatch.records import Batch, Device, Json, Listing
+from warpwatch.specs.targets import Target
+from warpwatch_workers.ray_settings import CPU_WORKERS_LABEL, NAME_LABEL
+from warpwatch_workers.sources.workspaces import Workspace
 from warpwatch_workers.worker import Report, Worker
 
-_START_SECONDS = 180
-_CLOSE_SECONDS = 20
-_WAIT_SECONDS = 0.25
+T = TypeVar("T")
+
+
+class Lost(Exception):
+    """The process or the node that was to answer has died."""
 
 
 @dataclass(frozen=True)
@@ -25,111 +32,141 @@ class Seat:
     """Where a worker goes."""
 
     node: str
+    """Ray's id, which is new each time that a node joins."""
+    node_name: str
     slot: int
     slots: int
     gpu: bool
 
 
-@contextmanager
-def cluster(address: str) -> Iterator[None]:
-    try:
-        ray.init(address=address, logging_level=logging.ERROR, log_to_driver=False)
-    except (ConnectionError, ValueError, RuntimeError, RayError) as error:
-        raise NoVerdict(
-            f"cannot join the Ray cluster at {address} (WARPWATCH_RAY): {error}"
-        ) from None
-    try:
-        yield
-    finally:
-        ray.shutdown()
+class Call(Generic[T]):
+    """A remote call on its way."""
+
+    def __init__(self, reference: Any) -> None:
+        self.reference, self.began, self.is_done = reference, time.monotonic(), False
+
+    def check(self) -> bool:
+        self.is_done = self.is_done or bool(ray.wait([self.reference], timeout=0)[0])
+        return self.is_done
+
+    def result(self, timeout: float | None = None) -> T:
+        """Raises `Lost`, or the callee's own `BadInput` or `NoVerdict`."""
+        try:
+            return cast(T, ray.get(self.reference, timeout=timeout))
+        except RayTaskError as error:
+            if isinstance(error.cause, BadInput | NoVerdict):
+                raise error.cause from None
+            raise NoVerdict(f"{type(error.cause).__name__}: {error.cause}") from None
+        except RayError as error:
+            raise Lost(str(error).strip().rpartition("\n")[2]) from None
+
+    def cancel(self) -> None:
+        """For a call made by `on_node`."""
+        ray.cancel(self.reference, force=True)
 
 
-def seats(cpu_workers: int, *, cpu_beside_gpus: bool) -> list[Seat]:
-    """One for each GPU. CPU workers get seats where there is no GPU at all, or if asked for."""
-    nodes = {n["NodeID"]: int(n["Resources"].get("GPU", 0)) for n in ray.nodes() if n["Alive"]}
-    cpus = cpu_workers if cpu_beside_gpus or not any(nodes.values()) else 0
-    return [
-        Seat(node, slot, cpus + gpus, gpu=slot >= cpus)
-        for node, gpus in nodes.items()
-        for slot in range(cpus + gpus)
-    ]
+def wait(calls: Iterable[Call[Any]], seconds: float) -> None:
+    """Until one is done, or the time has passed. Sets `is_done` on all that are."""
+    by_reference = {call.reference: call for call in calls}
+    references = list(by_reference)
+    if not references:
+        time.sleep(seconds)
+    elif ray.wait(references, timeout=seconds)[0]:
+        for reference in ray.wait(references, num_returns=len(references), timeout=0)[0]:
+            by_reference[reference].is_done = True
+
+
+class Fleet:
+    def __init__(
+        self,
+        cpu_workers: int,
+        environ: dict[str, str] | None = None,
+        node_name: str | None = None,
+        namespace: str | None = None,
+    ) -> None:
+        """`environ` and `node_name` are for the embedded Ray, whose one node has neither."""
+        self.environ, self._node_name, self._cpu_workers = environ, node_name, cpu_workers
+        self._namespace = namespace or f"warpwatch-{secrets.token_hex(8)}"
+        self._names: dict[str, str] = {}
+
+    def seats(self, *, with_cpus: bool = True) -> list[Seat]:
+        """One for each GPU, and for each CPU worker of a node that offers CPUs."""
+        nodes = {node["NodeID"]: node for node in ray.nodes() if node["Alive"]}
+        self._names = {key: name for key, name in self._names.items() if key in nodes}
+        seats = []
+        for key, node in nodes.items():
+            labels, gpus = node["Labels"], int(node["Resources"].get("GPU", 0))
+            usual = self._cpu_workers if node["Resources"].get("CPU") else 0
+            cpus = int(labels.get(CPU_WORKERS_LABEL, usual)) if with_cpus else 0
+            if cpus + gpus and key not in self._names:
+                given = labels.get(NAME_LABEL) or self._node_name or node["NodeManagerHostname"]
+                self._names[key] = self._free_name(given)
+            for slot in range(cpus + gpus):
+                seats.append(Seat(key, self._names[key], slot, cpus + gpus, gpu=slot >= cpus))
+        return seats
+
+    def launch(self, seat: Seat) -> "Member":
+        actor = _remote(Worker).options(
+            **_placed_on(seat.node),
+            num_gpus=int(seat.gpu),
+            namespace=self._namespace,
+            name=secrets.token_hex(8),
+        )
+        return Member(actor.remote(seat.slot, seat.slots, seat.gpu, self.environ, seat.node_name))
+
+    def on_node(self, node: str, function: Callable[..., T], *arguments: object) -> Call[T]:
+        """Runs beside the node's workers, holding no device. `environ` is its last argument."""
+        task = _remote(function).options(**_placed_on(node), max_retries=0)
+        return Call(task.remote(*arguments, self.environ))
+
+    def dismiss_predecessors(self) -> None:
+        """Ends the actors of this service's last dispatcher, which may have frozen with them."""
+        for found in cast(Any, ray.util.list_named_actors(all_namespaces=True)):
+            if found["namespace"] == self._namespace:
+                with suppress(ValueError):
+                    ray.kill(ray.get_actor(**found))
+
+    def _free_name(self, name: str) -> str:
+        choices = itertools.chain([name], (f"{name}-{number}" for number in itertools.count(2)))
+        return next(choice for choice in choices if choice not in self._names.values())
 
 
 class Member:
-    """One actor, as the driver sees it."""
+    """One actor, as the driver sees it. `Worker` says what each call does."""
 
-    device: Device
-    environment: dict[str, Json]
+    def __init__(self, actor: Any) -> None:
+        self._actor = actor
 
-    def __init__(self, seat: Seat, environ: dict[str, str] | None) -> None:
-        self._seat, self._environ = seat, environ
-        self.pending: Any = None
-        self._closing: list[Any] = []
-        self._launch()
+    def describe(self) -> Call[tuple[Device, dict[str, Json]]]:
+        return Call(self._actor.describe.remote())
 
-    def wait_until_ready(self, interrupted: Callable[[], bool]) -> None:
-        deadline = time.monotonic() + _START_SECONDS
-        while not ray.wait([self._described], timeout=_WAIT_SECONDS)[0]:
-            if interrupted():
-                raise KeyboardInterrupt
-            if time.monotonic() > deadline:
-                raise NoVerdict(f"a worker did not start in {_START_SECONDS} s. Is its GPU taken?")
-        try:
-            self.device, self.environment = ray.get(self._described)
-        except RayError as error:
-            cause = error.cause if isinstance(error, RayTaskError) else error
-            raise NoVerdict(f"a worker could not start: {cause}") from None
+    def survey(
+        self, benchmarks: Sequence[str], workspace: Workspace, directory: str, timeout: float
+    ) -> Call[tuple[list[Target], dict[str, list[Listing]]]]:
+        return Call(self._actor.survey.remote(benchmarks, workspace, directory, timeout))
 
-    def start(self, batch: Batch) -> None:
-        self._actor.start.remote(batch)
-        self.poll()
+    def start(self, batch: Batch, workspace: Workspace) -> Call[Report]:
+        self._actor.start.remote(batch, workspace)
+        return self.poll(wind_down=False)
 
-    def poll(self) -> None:
-        self.pending = self._actor.poll.remote()
+    def poll(self, *, wind_down: bool) -> Call[Report]:
+        return Call(self._actor.poll.remote(wind_down))
 
-    def replace(self, interrupted: Callable[[], bool]) -> None:
+    def close(self) -> Call[Report]:
+        return Call(self._actor.close.remote())
+
+    def kill(self) -> None:
         ray.kill(self._actor)
-        self._launch()
-        self.wait_until_ready(interrupted)
-
-    def begin_closing(self) -> None:
-        if ray.wait([self._described], timeout=0)[0] and not self._closing:
-            self._closing = [*filter(None, [self.pending]), self._actor.close.remote()]
-        self.pending = None
-
-    def close(self) -> list[Report]:
-        """Ends the actor, and gives the reports that were on their way."""
-        self.begin_closing()
-        reports = []
-        for reference in self._closing:
-            with suppress(RayError, GetTimeoutError):
-                reports.append(ray.get(reference, timeout=_CLOSE_SECONDS))
-        ray.kill(self._actor)
-        return reports
-
-    def _launch(self) -> None:
-        seat, remote = self._seat, ray.remote(Worker)
-        here = NodeAffinitySchedulingStrategy(seat.node, soft=False)
-        placed: Any = remote.options(
-            num_cpus=0,
-            num_gpus=int(seat.gpu),
-            scheduling_strategy=here,
-            enable_task_events=False,  # Ray would keep a record of every poll.
-        )
-        self._actor = placed.remote(seat.slot, seat.slots, seat.gpu, self._environ)
-        self._described = self._actor.describe.remote()
 
 
-def next_reports(members: Sequence[Member]) -> list[tuple[Member, Report | None]]:
-    """Waits briefly for the busy members. None stands for the report of an actor that has died."""
-    busy = {member.pending: member for member in members if member.pending is not None}
-    ray.wait(list(busy), timeout=_WAIT_SECONDS)
-    found: list[tuple[Member, Report | None]] = []
-    for reference in ray.wait(list(busy), num_returns=len(busy), timeout=0)[0]:
-        member = busy[reference]
-        member.pending = None
-        try:
-            found.append((member, ray.get(reference)))
-        except RayError:
-            found.append((member, None))
-    return found
+@cache
+def _remote(target: Any) -> Any:
+    return ray.remote(target)
+
+
+def _placed_on(node: str) -> dict[str, Any]:
+    return {
+        "num_cpus": 0,
+        "scheduling_strategy": NodeAffinitySchedulingStrategy(node, soft=False),
+        "enable_task_events": False,  # Ray would keep a record of every poll.
+    }

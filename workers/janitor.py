@@ -1,4 +1,4 @@
-"""Clears up after an embedded Ray, even if the process that started it is killed outright.
+"""Clears up after a Ray node, even if the process that started it is killed outright.
 
 Run as `janitor.py FOLDER`. It reads process ids, and when its input closes it ends those
 processes and removes the folder. Ray's agents would otherwise outlive their node.

@@ -17,9 +17,9 @@ import warpwatch
 from warpwatch.errors import BadInput, NoVerdict
 from warpwatch.records import Json, Listing
 from warpwatch.wire import Lines, decode, encode
+from warpwatch_workers.environ import for_users_code
 
 _BOOT = Path(warpwatch.__file__).parent / "runner" / "boot.py"
-_WITHHELD = ("WARPWATCH_DB", "WARPWATCH_TOKEN", "RAY_AUTH_TOKEN")
 _EXIT_SECONDS = 5
 
 
@@ -28,15 +28,17 @@ class RunnerDied(NoVerdict):
 
 
 class RunnerProcess:
-    def __init__(self, environ: Mapping[str, str], cores: Collection[int] = ()) -> None:
+    def __init__(
+        self, environ: Mapping[str, str], cores: Collection[int] = (), python: str | None = None
+    ) -> None:
         self._channel, theirs = socket.socketpair()
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 (`close` closes it)
         self._lines = Lines()
         self._has_answered = False
         with theirs:
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-u", _BOOT, str(theirs.fileno())],
-                env={name: value for name, value in environ.items() if name not in _WITHHELD},
+                [python or sys.executable, "-P", "-u", _BOOT, str(theirs.fileno())],
+                env=for_users_code(environ),
                 stdin=subprocess.DEVNULL,
                 stdout=self._log,
                 stderr=self._log,
@@ -87,6 +89,10 @@ class RunnerProcess:
     def ceilings(self) -> dict[str, float]:
         """Measures the card's copy bandwidth and GEMM rates."""
         return dict(self._ask({"request": "ceilings"}))
+
+    def check(self, gpu: bool) -> None:
+        """Raises `NoVerdict` unless the device does a small sum right."""
+        self._ask({"request": "check", "gpu": gpu})
 
     def close(self) -> None:
         """Ends the runner and all that it started."""

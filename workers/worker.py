@@ -1,15 +1,21 @@
 """The owner of one device. It is plain Python; `fleet` makes a Ray actor of it."""
 
 import os
+import socket
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
-from warpwatch.errors import NoVerdict
-from warpwatch.records import Batch, Device, Json, Result, canonical
+from warpwatch.errors import BadInput, NoVerdict
+from warpwatch.records import Batch, Device, Json, Listing, Result, canonical, has_failed
+from warpwatch.specs.targets import Target, resolve_all
 from warpwatch.wire import decode
 from warpwatch_workers.device_lock import DeviceLock
+from warpwatch_workers.environ import of_this_node
 from warpwatch_workers.runner_process import RunnerDied, RunnerProcess
+from warpwatch_workers.sources.workspaces import Workspace
 
 # Each holds a copy of torch. There is one for each set of variables, which torch reads once.
 _MOST_RUNNERS = 4
@@ -17,6 +23,8 @@ _MOST_RUNNERS = 4
 _GATHER_SECONDS = 0.2
 _WIND_DOWN_SECONDS = 10
 _CEILINGS_LAST_SECONDS = 6 * 3600
+# After this many failures in a row the device is checked. Each check that passes doubles it.
+_FIRST_STREAK = 8
 
 
 @dataclass
@@ -29,6 +37,24 @@ class Report:
     waiting_for_device: bool = False
     done: bool = False
     """The batch is over. Any cell of it that has no result was not tried."""
+    casualties: list[int] = field(default_factory=list)
+    """Those of the results that say only that the runner died."""
+    fault: str | None = None
+    """Why the device failed its check. The failures that led to the check are left out."""
+
+
+@dataclass
+class _Sitting:
+    """One batch, as far as it has got."""
+
+    batch: Batch
+    unanswered: set[int]
+    runner: RunnerProcess | None = None
+    halfway: set[int] = field(default_factory=set)
+    current: int | None = None
+    doubted: dict[int, Result] = field(default_factory=dict)
+    """Failures since the last success. They may be the device's, and not the cells'."""
+    can_wind_down: bool = False
 
 
 def cores_for(slot: int, slots: int, available: list[int]) -> list[int]:
@@ -38,49 +64,76 @@ def cores_for(slot: int, slots: int, available: list[int]) -> list[int]:
 
 
 class Worker:
-    def __init__(self, slot: int, slots: int, gpu: bool, environ: dict[str, str] | None) -> None:
+    def __init__(
+        self,
+        slot: int,
+        slots: int,
+        gpu: bool,
+        environ: dict[str, str] | None,
+        node: str | None = None,
+    ) -> None:
         """`environ` is what benchmarks see in place of this process's own variables."""
-        self._environ = dict(os.environ if environ is None else environ)
+        self._environ = of_this_node(environ)
         if not gpu:
             self._environ["CUDA_VISIBLE_DEVICES"] = ""
         elif "CUDA_VISIBLE_DEVICES" in os.environ:
             self._environ["CUDA_VISIBLE_DEVICES"] = os.environ["CUDA_VISIBLE_DEVICES"]
-        self._slot = slot
+        self._slot, self._gpu, self._node = slot, gpu, node
         self._cores = cores_for(slot, slots, sorted(os.sched_getaffinity(0)))
         self._runners: dict[str, RunnerProcess] = {}
-        self._batch: Batch | None = None
-        self._unanswered: set[int] = set()
-        self._halfway: set[int] = set()
-        self._current: int | None = None
-        self._active: RunnerProcess | None = None
+        self._sitting: _Sitting | None = None
         self._lock: DeviceLock | None = None
         self._environment: dict[str, Json] = {}
         self._ceilings: dict[str, float] = {}
         self._ceilings_due = 0.0
+        self._streak = _FIRST_STREAK
 
     def describe(self) -> tuple[Device, dict[str, Json]]:
         """Call it before `start`."""
         facts = self._environment = self._runner({}).describe()["environments"][0]
-        device = device_of(facts, self._slot)
+        if self._gpu and not facts["gpu"]:
+            raise NoVerdict(f"Ray gave it a GPU, but torch {facts['torch']} sees none")
+        device = device_of(facts, self._slot, self._node)
         self._lock = DeviceLock(device.id)
         return device, facts
 
-    def start(self, batch: Batch) -> None:
-        self._batch, self._unanswered = batch, set(batch.cells)
-        self._current, self._halfway = None, set()
+    def survey(
+        self, benchmarks: Sequence[str], workspace: Workspace, directory: str, timeout: float
+    ) -> tuple[list[Target], dict[str, list[Listing]]]:
+        """The files that a spec's `benchmarks` name, and what each declares."""
+        runner = self._runner({}, workspace.python)
+        try:
+            targets = resolve_all(benchmarks, Path(workspace.path_of(".")))
+            sources = dict.fromkeys(target.source for target in targets)
+            folder = workspace.path_of(directory)
+            return targets, {source: runner.listings(source, folder, timeout) for source in sources}
+        except BadInput as error:
+            raise BadInput(workspace.without_root(str(error))) from None
 
-    def poll(self) -> Report:
-        assert self._batch is not None and self._lock is not None
-        if self._active is None:
+    def start(self, batch: Batch, workspace: Workspace | None = None) -> None:
+        self._sitting = _Sitting(batch, set(batch.cells))
+        if workspace:
+            workspace.touch()
+
+    def poll(self, wind_down: bool = False) -> Report:
+        """On `wind_down`, the cell that is running is dropped, and no other is begun."""
+        sitting = self._sitting
+        assert sitting is not None and self._lock is not None
+        if sitting.runner is None:
+            if wind_down:
+                return Report(done=True)
             if not self._lock.try_acquire():
                 time.sleep(_GATHER_SECONDS)
                 return Report(waiting_for_device=True)
-            batch = replace(self._batch, ceilings=self._card_ceilings())
-            self._active = self._runner(batch.variant.env)
-            self._active.send({"request": "measure", "batch": batch})
-        report = self._gather(self._active, _GATHER_SECONDS)
+            batch = replace(sitting.batch, ceilings=self._card_ceilings())
+            sitting.runner = self._runner(batch.variant.env, batch.variant.python)
+            sitting.runner.send({"request": "measure", "batch": batch})
+        if wind_down or (len(sitting.doubted) >= self._streak and sitting.unanswered):
+            self._wind_down(sitting)
+        report = self._gather(sitting, _GATHER_SECONDS)
         if report.done:
-            self._batch = self._active = None
+            self._judge_doubted(sitting, report)
+            self._sitting = None
             self._lock.release()
         return report
 
@@ -89,18 +142,35 @@ class Worker:
 
         Cells that have had their first pass get a few seconds for their second.
         """
-        report = Report()
-        if self._active and self._halfway & self._unanswered:
-            self._active.send({"request": "wind_down"})
-            report = self._gather(self._active, _WIND_DOWN_SECONDS)
-        elif self._active:
-            report = self._gather(self._active, 0)
+        report, sitting = Report(), self._sitting
+        if sitting and sitting.runner:
+            if is_halfway := bool(sitting.halfway & sitting.unanswered):
+                self._wind_down(sitting)
+            report = self._gather(sitting, _WIND_DOWN_SECONDS if is_halfway else 0)
+            report.results |= sitting.doubted
         while self._runners:
             self._runners.popitem()[1].close()
-        self._batch = self._active = None
+        self._sitting = None
         if self._lock:
             self._lock.release()
         return report
+
+    def _wind_down(self, sitting: _Sitting) -> None:
+        """Once only: a second request would cut short the passes that the first leaves time for."""
+        if sitting.runner and sitting.can_wind_down:
+            sitting.runner.send({"request": "wind_down"})
+            sitting.can_wind_down = False
+
+    def _judge_doubted(self, sitting: _Sitting, report: Report) -> None:
+        if not sitting.doubted:
+            return
+        try:
+            self._runner({}).check(self._gpu)
+        except NoVerdict as error:
+            report.fault = str(error)
+        else:
+            report.results |= sitting.doubted
+            self._streak = max(self._streak, 2 * len(sitting.doubted))
 
     def _card_ceilings(self) -> dict[str, float]:
         """Under no variant, so that all of a job's shares are of the same rates."""
@@ -110,52 +180,60 @@ class Worker:
                 self._ceilings = self._runner({}).ceilings()
         return self._ceilings
 
-    def _gather(self, runner: RunnerProcess, seconds: float) -> Report:
+    def _gather(self, sitting: _Sitting, seconds: float) -> Report:
+        assert sitting.runner is not None
         report, deadline = Report(), time.monotonic() + seconds
         try:
             while not report.done:
-                for event in runner.receive(max(deadline - time.monotonic(), 0)):
-                    self._note(event, report)
+                for event in sitting.runner.receive(max(deadline - time.monotonic(), 0)):
+                    self._note(event, sitting, report)
                 if time.monotonic() >= deadline:
                     break
         except RunnerDied as error:
-            runner.close()
-            blamed = self._unanswered if self._current is None else [self._current]
-            for position in self._unanswered.intersection(blamed):
-                report.results[position] = Result(
-                    "crashed", str(error), environment=self._environment
-                )
+            sitting.runner.close()
+            blamed = sitting.unanswered if sitting.current is None else [sitting.current]
+            report.casualties = sorted(sitting.unanswered.intersection(blamed))
+            lost = Result("crashed", str(error), environment=self._environment)
+            sitting.doubted |= dict.fromkeys(report.casualties, lost)
             report.done = True
-        report.current = self._current
+        report.current = sitting.current
         return report
 
-    def _note(self, event: Json, report: Report) -> None:
+    def _note(self, event: Json, sitting: _Sitting, report: Report) -> None:
         match event["event"]:
+            case "accepted":
+                sitting.can_wind_down = True
             case "begin":
-                self._current = event["position"]
+                sitting.current = event["position"]
             case "halfway":
                 report.halfway.append(event["position"])
-                self._halfway.add(event["position"])
+                sitting.halfway.add(event["position"])
             case "result":
-                report.results[event["position"]] = decode(Result, event["result"])
-                self._unanswered.discard(event["position"])
+                result = decode(Result, event["result"])
+                sitting.unanswered.discard(event["position"])
+                into = sitting.doubted if has_failed(result) else report.results
+                into[event["position"]] = result
+                if result.status == "ok":
+                    report.results |= sitting.doubted
+                    sitting.doubted, self._streak = {}, _FIRST_STREAK
             case "done":
                 report.done = True
 
-    def _runner(self, variables: dict[str, str]) -> RunnerProcess:
-        key = canonical(variables)
+    def _runner(self, variables: dict[str, str], python: str | None = None) -> RunnerProcess:
+        key = canonical([variables, python])
         runner = self._runners.pop(key, None)
         if runner and not runner.is_alive:
             runner.close()
         if not (runner and runner.is_alive):
-            runner = RunnerProcess(self._environ | variables, self._cores)
+            runner = RunnerProcess(self._environ | variables, self._cores, python)
         self._runners[key] = runner
         if len(self._runners) > _MOST_RUNNERS:
             self._runners.pop(next(iter(self._runners))).close()
         return runner
 
 
-def device_of(environment: dict[str, Json], slot: int = 0) -> Device:
+def device_of(environment: dict[str, Json], slot: int = 0, node: str | None = None) -> Device:
     if environment["gpu"]:
         return Device(environment["gpu"], environment["gpu_uuid"], is_gpu=True)
-    return Device(f"CPU ({environment['cpu']})", f"cpu-{slot}", is_gpu=False)
+    name = f"{node or socket.gethostname()}-cpu-{slot}"
+    return Device(f"CPU ({environment['cpu']})", name, is_gpu=False)

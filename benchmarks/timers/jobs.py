@@ -12,10 +12,11 @@ import plain_loop
 from harness import isolated, print_table
 from memory import MemoryLog
 
+from warpwatch.provenance import Provenance
 from warpwatch.records import canonical
+from warpwatch_orchestrator.dispatch.connecting import local_devices
 from warpwatch_orchestrator.jobs import steps
 from warpwatch_orchestrator.jobs.progress import Progress
-from warpwatch_orchestrator.jobs.provenance import Provenance
 from warpwatch_orchestrator.settings import Settings, sqlite_url
 from warpwatch_orchestrator.spec.request import Flags, assemble
 from warpwatch_orchestrator.store.database import open_database
@@ -34,10 +35,10 @@ def main(parts: list[str]) -> None:
             cache = ["warm" if file == "ten_thousand.py" else "cold"]  # Warm is quicker.
             return steps.plan(assemble([str(_HERE / file)], Flags(cache=cache)), runner)
 
-        devices = steps.local_devices(runner, settings)
+        devices = local_devices(runner, settings)
         with (
             open_database(sqlite_url(Path(folder, "timers.db"))) as database,
-            steps.workers(settings, devices, [], 1) as members,
+            steps.workers(database, settings, devices, [], 1) as dispatcher,
         ):
 
             def run(file: str, backwards: bool, progress: Progress) -> tuple[JobReport, float]:
@@ -50,7 +51,7 @@ def main(parts: list[str]) -> None:
                         )
                         for e in reversed(job.matrix.entries)
                     ]
-                job_id = steps.execute(database, job, Provenance(), members, progress)
+                job_id = steps.execute(database, job, Provenance(), dispatcher, progress)
                 seconds = time.perf_counter() - started
                 report = read_job(database, job_id)
                 print(
@@ -62,7 +63,7 @@ def main(parts: list[str]) -> None:
             if "matrix" in parts:
                 ours = _both_ways(run)
             if "memory" in parts:
-                run("ten_thousand.py", False, MemoryLog(members[0].device))
+                run("ten_thousand.py", False, MemoryLog(devices[0]))
         matrix = plan("thousand.py").matrix
     if "loop" in parts:
         cells = [placed.cell for entry in matrix.entries for placed in matrix.cells(entry, None)]

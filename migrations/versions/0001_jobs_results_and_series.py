@@ -1,98 +1,66 @@
 """Jobs, their cells and results, and the series that results add to."""
 
-from typing import Any
-
 import sqlalchemy as sa
 from alembic import op
+
+from warpwatch_migrations.versions import create, texts
 
 revision = "0001"
 down_revision = None
 
-_ID = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
-
-
-def _create(
-    table: str,
-    required: dict[str, Any],
-    optional: dict[str, Any] | None = None,
-    *,
-    key: tuple[str, ...] = ("id",),
-    unique: tuple[str, ...] = (),
-) -> None:
-    """A column's kind is its type, or the name of the table that it refers to."""
-    columns = ({"id": _ID} if key == ("id",) else {}) | required | (optional or {})
-    links = {name: kind for name, kind in columns.items() if isinstance(kind, str)}
-    op.create_table(
-        table,
-        *(
-            sa.Column(name, _ID if name in links else kind, nullable=name in (optional or {}))
-            for name, kind in columns.items()
-        ),
-        sa.PrimaryKeyConstraint(*key, name=f"pk_{table}"),
-        *(
-            sa.ForeignKeyConstraint([name], [f"{other}.id"], name=f"fk_{table}_{name}")
-            for name, other in links.items()
-        ),
-        *([sa.UniqueConstraint(*unique, name=f"uq_{table}_{'_'.join(unique)}")] if unique else []),
-    )
-
-
-def _texts(*names: str) -> dict[str, Any]:
-    return dict.fromkeys(names, sa.Text)
-
 
 def upgrade() -> None:
-    _create("projects", _texts("name"), unique=("name",))
-    _create(
+    create("projects", texts("name"), unique=("name",))
+    create(
         "commits",
         {"project_id": "projects", "committed_at": sa.DateTime, "depth": sa.Integer}
-        | _texts("sha", "subject"),
+        | texts("sha", "subject"),
         unique=("project_id", "sha"),
     )
-    _create("environments", _texts("digest", "facts"), unique=("digest",))
-    _create("kernel_names", _texts("digest", "name"), unique=("digest",))
-    _create(
+    create("environments", texts("digest", "facts"), unique=("digest",))
+    create("kernel_names", texts("digest", "name"), unique=("digest",))
+    create(
         "jobs",
         {"project_id": "projects", "created_at": sa.DateTime}
-        | _texts("status", "purpose", "spec", "benchmarks"),
+        | texts("status", "purpose", "spec", "benchmarks"),
         {"commit_id": "commits", "dirty": sa.Boolean, "finished_at": sa.DateTime}
-        | _texts("reason", "untracked_because", "branch", "owner"),
+        | texts("reason", "untracked_because", "branch", "owner"),
     )
-    _create(
+    create(
         "cells",
-        {"project_id": "projects"} | _texts("digest", "benchmark", "params", "variant", "device"),
-        _texts("mode", "cache", "last_card"),
+        {"project_id": "projects"} | texts("digest", "benchmark", "params", "variant", "device"),
+        texts("mode", "cache", "last_card"),
         unique=("digest",),
     )
-    _create(
+    create(
         "results",
         {"job_id": "jobs", "cell_id": "cells", "environment_id": "environments"}
-        | _texts("purpose", "status", "warnings", "kernels", "triton_configs")
+        | texts("purpose", "status", "warnings", "kernels", "triton_configs")
         | {
             "attempt": sa.Integer,
             "checked": sa.Boolean,
             "disturbed": sa.Boolean,
             "measured_at": sa.DateTime,
         },
-        _texts("reason", "timer"),
+        texts("reason", "timer"),
         unique=("job_id", "cell_id", "attempt"),
     )
-    _create(
+    create(
         "job_cells",
         {"job_id": "jobs", "position": sa.Integer, "cell_id": "cells", "group_start": sa.Integer}
         | {"state": sa.Text, "attempt": sa.Integer},
         {"result_id": "results"},
         key=("job_id", "position"),
     )
-    _create("series", {"cell_id": "cells"} | _texts("metric", "unit"), unique=("cell_id", "metric"))
-    _create(
+    create("series", {"cell_id": "cells"} | texts("metric", "unit"), unique=("cell_id", "metric"))
+    create(
         "points",
         {"result_id": "results", "series_id": "series", "value": sa.Double, "purpose": sa.Text}
         | {"ordered_at": sa.DateTime, "depth": sa.Integer, "measured_at": sa.DateTime},
         {"margin": sa.Double},
         key=("result_id", "series_id"),
     )
-    _create(
+    create(
         "attachments",
         {"result_id": "results", "samples": sa.LargeBinary, "log": sa.LargeBinary},
         key=("result_id",),

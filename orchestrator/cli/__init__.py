@@ -7,7 +7,20 @@ from typing import Annotated
 import typer
 
 import warpwatch
-from warpwatch_orchestrator.cli import doctor, listing, profile, results, run
+from warpwatch_orchestrator.cli import (
+    db,
+    doctor,
+    jobs,
+    listing,
+    profile,
+    results,
+    run,
+    schedule,
+    serve,
+    submit,
+    token,
+    workers,
+)
 
 app = typer.Typer(
     help="Benchmark GPU kernels and CUDA graphs, and keep every result.",
@@ -23,6 +36,15 @@ app.command("profile")(profile.profile)
 app.command("list")(listing.list_benchmarks)
 app.command("results")(results.results)
 app.command("doctor")(doctor.doctor)
+app.command("serve")(serve.serve)
+app.command("head")(serve.head)
+app.command("worker")(serve.worker)
+app.command("submit")(submit.submit)
+app.add_typer(jobs.app, name="jobs")
+app.add_typer(schedule.app, name="schedule")
+app.add_typer(workers.app, name="workers")
+app.add_typer(token.app, name="token")
+app.add_typer(db.app, name="db")
 
 
 def _print_version(asked: bool) -> None:

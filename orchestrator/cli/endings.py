@@ -4,14 +4,26 @@ import json
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 import typer
 
+from warpwatch.client.transport import ClientError
 from warpwatch.errors import BadInput, NoVerdict
 from warpwatch.records import Json
 
+if TYPE_CHECKING:
+    from warpwatch_orchestrator.store.job_reading import StoredJob
+
 FINE, FAILED, BAD_INPUT, NO_VERDICT, INTERRUPTED = 0, 1, 2, 3, 130
+
+
+def status_of(job: "StoredJob", *, interrupted: bool = False) -> int:
+    if job.status == "done":
+        return FAILED if job.cells_failed else FINE
+    if interrupted:
+        return INTERRUPTED
+    return BAD_INPUT if job.bad_input else NO_VERDICT
 
 
 def print_json(document: Json) -> None:
@@ -31,6 +43,9 @@ def explained(as_json: bool) -> Iterator[None]:
         _end(str(error), BAD_INPUT, as_json)
     except NoVerdict as error:
         _end(str(error), NO_VERDICT, as_json)
+    except ClientError as error:
+        is_refusal = error.status is not None and 400 <= error.status < 500 and error.status != 429
+        _end(str(error), BAD_INPUT if is_refusal else NO_VERDICT, as_json)
     except KeyboardInterrupt:
         _end("interrupted.", INTERRUPTED, as_json)
 

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 TARGET_HELP = "A spec file, a Python file, FILE::NAME, a folder or builtin:NAME."
 
@@ -47,3 +47,41 @@ Details = Annotated[
         help="Add each cell's kernels, memory and output; in JSON, its samples and output.",
     ),
 ]
+Devices = Annotated[
+    list[str] | None,
+    Option(
+        metavar="MODEL",
+        help="A device model, such as H100, or cpu. Each runs the whole matrix.",
+    ),
+]
+Timeout = Annotated[float | None, Option(metavar="SECONDS", help="For one cell. 120 by default.")]
+CompileTimeout = Annotated[
+    float | None,
+    Option(
+        metavar="SECONDS",
+        help="For a cell's set-up and first call. 5 × the timeout by default.",
+    ),
+]
+Project = Annotated[str | None, Option(metavar="NAME", help="The project that results belong to.")]
+Commit = Annotated[
+    str | None, Option(metavar="SHA", help="Record this commit, not the checkout's.")
+]
+Branch = Annotated[
+    str | None, Option(metavar="NAME", help="Record this branch, not the checkout's.")
+]
+Ref = Annotated[
+    str | None, Option(metavar="NAME", help="With a git source: this branch, tag or commit.")
+]
+Include = Annotated[
+    list[str] | None,
+    Option(metavar="PATH", help="A file or folder to send along with the benchmarks."),
+]
+Priority = Annotated[
+    str | None,
+    Option(
+        metavar="LEVEL", help="low, normal or high. A higher one goes first, and stops a lower."
+    ),
+]
+Wait = Annotated[bool, Option("--wait", help="Follow the job to its end, and print its results.")]
+Targets = Annotated[list[str], Argument(metavar="TARGET...", help=TARGET_HELP)]
+JobId = Annotated[int, Argument(metavar="ID", min=1)]

@@ -40,6 +40,8 @@ def profile(
 
     with endings.explained(as_json):
         request = assemble([target], Flags(select, mode, no_cudagraph, cache, variant, axis))
+        if request.spec.source:
+            raise BadInput("source: `profile` runs files that are here. Name one from a checkout.")
         if trace and not os.access(trace.absolute().parent, os.W_OK):
             raise BadInput(
                 f"--trace: cannot write in {trace.absolute().parent}. Make that folder first."
@@ -60,6 +62,11 @@ def profile(
                 file=sys.stderr,
             )
         chosen = entry.variants[cell.variant]
+        if chosen.python:
+            raise BadInput(
+                f'variant "{cell.variant}" has a `python` of its own, and `profile` runs in this '
+                "process. Run warpwatch under that interpreter, without the variant."
+            )
         os.environ.update(chosen.env)  # Before torch is imported, which reads some of them once.
 
         from warpwatch.runner import profiling

@@ -4,7 +4,9 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from warpwatch_orchestrator.cli import endings, options
+from warpwatch import Client
+from warpwatch.errors import BadInput
+from warpwatch_orchestrator.cli import endings, options, remote
 
 if TYPE_CHECKING:
     from warpwatch_orchestrator.store.reading import JobReport
@@ -15,16 +17,28 @@ def results(
     details: options.Details = False,
     as_json: options.AsJson = False,
 ) -> None:
-    """Print a stored job."""
+    """Print a stored job: from the server at WARPWATCH_URL, if that is set."""
+    with endings.explained(as_json):
+        report = (_from_server if remote.is_named() else _from_store)(job, details)
+    present(report, as_json=as_json, details=details)
+
+
+def _from_store(job: int | None, details: bool) -> "JobReport":
     from warpwatch_orchestrator.settings import read_settings
     from warpwatch_orchestrator.store.database import open_database
-    from warpwatch_orchestrator.store.ledger import close_abandoned_jobs
+    from warpwatch_orchestrator.store.ledger.endings import close_abandoned_jobs
     from warpwatch_orchestrator.store.reading import read_job
 
-    with endings.explained(as_json), open_database(read_settings().database_url) as database:
+    with open_database(read_settings().database_url) as database:
         close_abandoned_jobs(database)
-        report = read_job(database, job, with_attachments=details)
-    present(report, as_json=as_json, details=details)
+        return read_job(database, job, with_attachments=details)
+
+
+def _from_server(job: int | None, details: bool) -> "JobReport":
+    with Client() as client:
+        if job is None and not (job := next(client.jobs(limit=1), {}).get("id")):
+            raise BadInput("no job is stored yet. Send one: warpwatch submit builtin:smoke")
+        return remote.report_of(client, client.job(job), details=details)
 
 
 def present(report: "JobReport", *, as_json: bool, details: bool) -> None:

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from warpwatch import suites
 from warpwatch.errors import BadInput, unknown
 from warpwatch.records import Listing
+from warpwatch.specs.targets import Target
 from warpwatch_orchestrator.spec.request import Request
-from warpwatch_orchestrator.spec.targets import Target
 
 _HOW_TO_DECLARE = "Decorate a function with @ww.benchmark."
 

@@ -21,17 +21,22 @@ def parse_gpus(text: str | None) -> Gpus:
     return sorted({int(index) for index in text.split(",") if index}) if "," in text else int(text)
 
 
-def choose(available: Sequence[Device], wanted: Sequence[str], gpus: Gpus) -> list[int]:
-    """Positions in `available`. CPUs are used if they are asked for, or if no GPU is."""
-    cards = [position for position, device in enumerate(available) if device.is_gpu]
-    cpus = [position for position, device in enumerate(available) if not device.is_gpu]
+def choose_gpus(cards: list[int], gpus: Gpus) -> list[int]:
     needed = max(gpus) + 1 if isinstance(gpus, list) else gpus or 0
     if needed > len(cards):
         raise NoVerdict(
             f"--gpus needs {needed} GPU{'s' * (needed > 1)}, and torch sees {len(cards)}."
         )
-    if isinstance(gpus, list):
-        cards = [cards[index] for index in gpus]
+    return [cards[index] for index in gpus] if isinstance(gpus, list) else cards[:gpus]
+
+
+def choose(available: Sequence[Device], wanted: Sequence[str], gpus: Gpus) -> list[int]:
+    """Positions in `available`. CPUs are used if they are asked for, or if no GPU is."""
+    cards = [position for position, device in enumerate(available) if device.is_gpu]
+    cpus = [position for position, device in enumerate(available) if not device.is_gpu]
+    allowed = choose_gpus(cards, gpus)
+    if isinstance(gpus, list):  # A count applies after the models have been chosen.
+        cards = allowed
     if wanted:
         cards = [p for p in cards if any(matches(name, available[p].model) for name in wanted)]
     if isinstance(gpus, int):

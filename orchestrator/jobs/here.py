@@ -7,14 +7,15 @@ from contextlib import ExitStack, redirect_stdout
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from warpwatch_orchestrator.jobs import provenance, steps
+from warpwatch_orchestrator.dispatch.connecting import cluster_address, local_devices
+from warpwatch_orchestrator.jobs import steps
 from warpwatch_orchestrator.jobs.devices import parse_gpus
 from warpwatch_orchestrator.jobs.interrupts import Interrupts
 from warpwatch_orchestrator.jobs.progress import Progress
 from warpwatch_orchestrator.settings import read_settings, sqlite_url
 from warpwatch_orchestrator.spec.request import Request
 from warpwatch_orchestrator.store.database import open_database
-from warpwatch_orchestrator.store.ledger import close_abandoned_jobs
+from warpwatch_orchestrator.store.ledger.endings import close_abandoned_jobs
 from warpwatch_orchestrator.store.reading import JobReport, read_job
 from warpwatch_workers.runner_process import RunnerProcess
 
@@ -32,8 +33,9 @@ class Choices:
 
 def run_here(request: Request, choices: Choices, progress: Progress) -> JobReport:
     settings, spec, gpus = read_settings(), request.spec, parse_gpus(choices.gpus)
-    source = provenance.discover(
-        provenance.home_of(request), choices.commit, choices.branch, spec.tracked_branch
+    source, is_cluster = (
+        request.provenance(choices.commit, choices.branch),
+        cluster_address(settings),
     )
     with ExitStack() as stack:
         stack.enter_context(redirect_stdout(sys.stderr))  # Ray prints, and --json must stay JSON.
@@ -43,13 +45,25 @@ def run_here(request: Request, choices: Choices, progress: Progress) -> JobRepor
         with RunnerProcess(os.environ) as runner:
             database = stack.enter_context(open_database(url))
             close_abandoned_jobs(database)
+            if spec.source:
+                progress.say(
+                    "fetching and building the source"
+                    if spec.source.build
+                    else "fetching the source"
+                )
             plan = steps.plan(request, runner)
-            devices = steps.local_devices(runner, settings)
+            plan, devices = (
+                (plan.packed(), []) if is_cluster else (plan, local_devices(runner, settings))
+            )
         progress.say("starting workers")
         interrupts = Interrupts()
         interrupts.listen()
-        with steps.workers(settings, devices, spec.devices, gpus, interrupts) as members:
+        with steps.workers(
+            database, settings, devices, spec.devices, gpus, interrupts
+        ) as dispatcher:
             interrupts.listen()  # Ray has put in a handler of its own for SIGTERM.
-            job_id = steps.execute(database, plan, source, members, progress, interrupts)
+            job_id = steps.execute(
+                database, plan, plan.provenance or source, dispatcher, progress, interrupts
+            )
         report = read_job(database, job_id, with_attachments=choices.with_attachments)
     return report if choices.store else replace(report, job=replace(report.job, id=None))

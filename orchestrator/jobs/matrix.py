@@ -23,8 +23,7 @@ from warpwatch.records import (
 from warpwatch_orchestrator.jobs.catalog import is_selected
 from warpwatch_orchestrator.jobs.exclusions import Exclusion, check_rules, exclusions_for
 from warpwatch_orchestrator.spec.request import Request
-
-MAX_CELLS = 1_000_000
+from warpwatch_orchestrator.spec.submission import MAX_CELLS
 
 
 class Placed(NamedTuple):
@@ -117,10 +116,6 @@ class Matrix:
         wanted = self._spec.modes or listing.default_modes or listing.modes or DEFAULT_MODES
         return [mode for mode in wanted if mode in (listing.modes or MODES)]
 
-    def _variants_of(self, listing: Listing) -> dict[str, Variant]:
-        given = {name: variant.record() for name, variant in (self._spec.variants or {}).items()}
-        return given or listing.variants or {"default": Variant()}
-
     def _check_names(self, listings: list[Listing]) -> None:
         request, spec = self._request, self._spec
         axes = list(dict.fromkeys(name for listing in listings for name in listing.axes))
@@ -131,7 +126,7 @@ class Matrix:
             if name not in axes:
                 raise BadInput(f"{request.origin_of_axis(name)}: {unknown('axis', name, axes)}")
         variants = list(
-            dict.fromkeys(name for found in listings for name in self._variants_of(found))
+            dict.fromkeys(name for found in listings for name in spec.variants_for(found.variants))
         )
         for name in spec.only_variants:
             if name not in variants:
@@ -148,7 +143,7 @@ class Matrix:
                 axes[name] = distinct(interpret(value, listing.axes[name]) for value in given)
         rules = exclusions_for(listing, self._spec.exclude)
         modes = [m for m in self._modes_of(listing) if not any(r.rules_out_mode(m) for r in rules)]
-        known = self._variants_of(listing)
+        known = self._spec.variants_for(listing.variants)
         variants = {
             name: known[name] for name in self._spec.only_variants or known if name in known
         }

@@ -4,24 +4,24 @@ from dataclasses import fields
 
 from warpwatch.records import Findings, Json
 from warpwatch_orchestrator.report.folding import fold_warnings
-from warpwatch_orchestrator.store.reading import JobReport
+from warpwatch_orchestrator.store.reading import JobReport, StoredResult
 
 _ONLY_ON_REQUEST = ("samples", "log")
 _FINDINGS = {found.name for found in fields(Findings)}  # They come last.
 
 
+def result_document(result: StoredResult) -> Json:
+    return {
+        name: value
+        for name, value in sorted(vars(result).items(), key=lambda item: item[0] in _FINDINGS)
+        if value is not None or name not in _ONLY_ON_REQUEST
+    }
+
+
 def job_document(report: JobReport) -> Json:
-    results = [
-        {
-            name: value
-            for name, value in sorted(vars(result).items(), key=lambda item: item[0] in _FINDINGS)
-            if value is not None or name not in _ONLY_ON_REQUEST
-        }
-        for result in report.results
-    ]
     return {
         "job": report.job,
-        "results": results,
+        "results": list(map(result_document, report.results)),
         "warnings": [
             {
                 "message": folded.message,

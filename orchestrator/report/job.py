@@ -128,13 +128,17 @@ def _verdict(report: JobReport) -> Iterator[Text]:
         for status, count in sorted(counts.items(), key=lambda item: item[0] != "ok")
     ]
     if missing := job.cells - len(report.results):
-        parts.append(f"{missing:,} {'to go' if job.status == 'running' else 'not run'}")
-    state = job.status.capitalize() + (f" ({job.reason})" if job.reason else "")
+        parts.append(f"{missing:,} {'to go' if job.status in ('queued', 'running') else 'not run'}")
+    state, why = job.status.capitalize(), job.reason or job.note
     failed = any(map(has_failed, report.results))
     style = "bold red" if failed or job.status != "done" else "bold green"
-    yield Text.assemble(
-        plain(f"{state}.", style), f" {show_count(job.cells, 'cell')}: {', '.join(parts)}."
-    )
+    tally = f" {show_count(job.cells, 'cell')}: {', '.join(parts)}." if job.cells else ""
+    if why and job.status != "cancelled":
+        yield Text.assemble(plain(f"{state}:", style), plain(f" {why}"))
+        if tally:
+            yield plain(tally.strip())
+    else:
+        yield Text.assemble(plain(f"{state} ({why})." if why else f"{state}.", style), tally)
     if unchecked := sum(result.status == "ok" and not result.checked for result in report.results):
         yield plain(f"{show_count(unchecked, 'time')} not checked against a reference.", "dim")
     if failed and job.id is not None:

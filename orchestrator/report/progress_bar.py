@@ -7,7 +7,7 @@ from rich import progress as rich
 from rich.table import Column
 
 from warpwatch.axes import show_params
-from warpwatch.records import Cell, Result, has_failed
+from warpwatch.records import Cell, Json, Result, has_failed
 from warpwatch_orchestrator.jobs.progress import Progress
 from warpwatch_orchestrator.report.terminal import console, printable
 
@@ -74,6 +74,15 @@ class ProgressBar(Progress):
         self._done += len(results)
         self._failed += sum(map(has_failed, results.values()))
         self._update()
+
+    def show(self, job: Mapping[str, Json]) -> None:
+        """A job on a server, as the API gives it."""
+        if job["cells"] and not self._cells:
+            self.begin(job["cells"])
+        self._done, self._failed = job["cells_done"], job["cells_failed"]
+        self.say(f"job {job['id']}: {job['note'] or job['status']}")
+        if self._cells:
+            self._update()
 
     def _update(self) -> None:
         count = f"{self._done:,}/{self._cells:,} cells" + (

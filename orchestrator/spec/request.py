@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from warpwatch import axes
+from warpwatch import axes, git
 from warpwatch.errors import BadInput, blaming
+from warpwatch.provenance import Provenance, discover, home_of
 from warpwatch.records import MODES, Json, uses_graphs
-from warpwatch_orchestrator.spec.documents import read_document
+from warpwatch.specs.documents import read_document
+from warpwatch.specs.targets import Target, absolute, is_spec, resolve, resolve_all
 from warpwatch_orchestrator.spec.schema import Spec, validate
-from warpwatch_orchestrator.spec.targets import Target, is_spec, resolve
+from warpwatch_orchestrator.spec.submission import check_relative
 
 _FLAG_FOR_KEY = {
     "select": "-k",
@@ -34,16 +36,32 @@ class Flags:
     timeout: float | None = None
     compile_timeout: float | None = None
     project: str | None = None
+    include: Sequence[str] | None = None
+    ref: str | None = None
 
 
 @dataclass(frozen=True)
 class Request:
     spec: Spec
     targets: list[Target]
+    """Empty while they lie in a git `source` that has not been fetched."""
     spec_file: Path | None
     axes_from_flags: frozenset[str]
     as_written: Spec
     """Before the flags. `exclude` may still name what they left out."""
+    local_paths: tuple[list[str], list[str]] = ([], [])
+    """`benchmarks` and `include`, made absolute."""
+
+    def provenance(self, commit: str | None, branch: str | None) -> Provenance:
+        """Of the files here. That of a git `source` is found when it is fetched."""
+        if not self.spec.source:
+            folder = home_of([target.source for target in self.targets], self.spec_file)
+            return discover(folder, commit, branch, self.spec.tracked_branch)
+        if commit or branch:
+            raise BadInput(
+                "--commit and --branch describe local files. With a `source`, use --ref."
+            )
+        return Provenance()
 
     def given_values(self, axis: str) -> list[str]:
         both = (self.spec, self.as_written)
@@ -70,24 +88,28 @@ def assemble(arguments: Sequence[str], flags: Flags) -> Request:
         raise BadInput(
             f"{files[1]}: a job has one spec, and {files[0]} came first. Run them in turn."
         )
-    targets = [target for argument in direct for target in resolve(argument, Path())]
-    if files:
-        spec = validate(read_document(files[0]), f"{files[0]}: ")
-        targets = _targets_of(spec, files[0]) + targets
-        spec = spec.model_copy(update={"benchmarks": [*spec.benchmarks, *direct]})
+    file = files[0] if files else None
+    origin, base = (f"{file}: ", file.parent) if file else ("", Path())
+    written = validate(read_document(file), origin) if file else None
+    targets, paths, include = [], [], []
+    if not (written and written.source):
+        targets = [target for argument in direct for target in resolve(argument, Path())]
+        paths = [absolute(argument, Path()) for argument in direct]
+        if written:
+            targets = resolve_all(written.benchmarks, base, origin) + targets
+            paths = [absolute(text, base) for text in written.benchmarks] + paths
+            include = [absolute(text, base) for text in written.include]
+    if written:
+        spec = written.model_copy(update={"benchmarks": [*written.benchmarks, *direct]})
     else:
         spec = validate({"benchmarks": direct}, "")
+    include += [absolute(text, Path()) for text in flags.include or ()]
+    if spec.source:
+        with blaming(origin):
+            check_relative(spec)
     given_axes = _axes(flags.axes or ())
     final = _with_flags(spec, flags).model_copy(update={"axes": spec.axes | given_axes})
-    return Request(final, targets, files[0] if files else None, frozenset(given_axes), spec)
-
-
-def _targets_of(spec: Spec, file: Path) -> list[Target]:
-    targets = []
-    for index, text in enumerate(spec.benchmarks):
-        with blaming(f"{file}: benchmarks[{index}]: "):
-            targets += resolve(text, file.parent)
-    return targets
+    return Request(final, targets, file, frozenset(given_axes), spec, (paths, include))
 
 
 def _with_flags(spec: Spec, flags: Flags) -> Spec:
@@ -100,6 +122,12 @@ def _with_flags(spec: Spec, flags: Flags) -> Spec:
         except BadInput as error:
             raise BadInput(f"{flag}: {str(error).partition(': ')[2].splitlines()[0]}") from None
         spec = spec.model_copy(update={key: getattr(checked, key)})
+    if flags.ref is not None:
+        with blaming("--ref: "):
+            if not spec.source:
+                raise BadInput("the spec has no git `source`. For local files, use --commit.")
+            source = spec.source.model_copy(update={"ref": git.checked_name(flags.ref)})
+        spec = spec.model_copy(update={"source": source})
     if flags.no_cudagraph:
         if spec.modes and all(map(uses_graphs, spec.modes)):
             raise BadInput("--no-cudagraph leaves no mode to run. Add --mode eager.")

@@ -1,7 +1,8 @@
 """The job spec: one schema, whether it comes from a file or from flags."""
 
 import re
-from typing import Annotated, Any
+from collections.abc import Mapping
+from typing import Annotated, Any, TypeVar
 
 from pydantic import (
     AfterValidator,
@@ -15,14 +16,18 @@ from pydantic import (
 )
 from pydantic_core import ErrorDetails
 
+from warpwatch import git
 from warpwatch.environment.flags import FLAGS, short_name
 from warpwatch.environment.variables import shown
 from warpwatch.errors import BadInput, unknown
 from warpwatch.records import CACHES, MODES, Cache, Json, Mode, Variant, distinct
+from warpwatch_workers.sources.workspaces import Checkout
 
 MAX_SECONDS = 86_400
 _COMPILE_TIMES_TIMEOUT = 5
 _PROBLEMS_SHOWN = 5
+
+Model = TypeVar("Model", bound=BaseModel)
 
 
 def _listed(value: Any) -> Any:
@@ -30,9 +35,15 @@ def _listed(value: Any) -> Any:
     return value if isinstance(value, list | dict) else [value]
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     if not text.isprintable():
         raise ValueError("it must be one line of printable text")
+    return text
+
+
+def _without_nul(text: str) -> str:
+    if "\0" in text:
+        raise ValueError("it may not hold a NUL character")
     return text
 
 
@@ -42,19 +53,33 @@ def _not_a_switch(value: Any) -> Any:
     return value
 
 
-Text = Annotated[str, Field(min_length=1, max_length=4096), AfterValidator(_printable)]
-Name = Annotated[str, Field(min_length=1, max_length=200), AfterValidator(_printable)]
+Text = Annotated[str, Field(min_length=1, max_length=4096), AfterValidator(printable)]
+Name = Annotated[str, Field(min_length=1, max_length=200), AfterValidator(printable)]
 Seconds = Annotated[float, BeforeValidator(_not_a_switch), Field(gt=0, le=MAX_SECONDS)]
+GitName = Annotated[str, AfterValidator(git.checked_name)]
 _SOME = (Field(min_length=1), BeforeValidator(_listed), AfterValidator(distinct))
 
 
-class _Strict(BaseModel):
+class Strict(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
 
 
-class VariantSpec(_Strict):
+class SourceSpec(Strict):
+    git: Annotated[str, Field(max_length=2000), AfterValidator(git.checked_url)]
+    ref: GitName | None = None
+    build: (
+        Annotated[str, Field(min_length=1, max_length=2**15), AfterValidator(_without_nul)] | None
+    ) = None
+    build_timeout: Seconds = 3600
+
+    def at(self, sha: str) -> Checkout:
+        return Checkout(self.git, sha, self.build, self.build_timeout)
+
+
+class VariantSpec(Strict):
     env: dict[str, Annotated[str, Field(max_length=2**15)]] = {}
     flags: dict[str, JsonValue] = {}
+    python: Text | None = None
 
     @field_validator("env")
     @classmethod
@@ -84,7 +109,7 @@ class VariantSpec(_Strict):
         return flags
 
     def record(self) -> Variant:
-        return Variant(self.env, dict(self.flags))
+        return Variant(self.env, dict(self.flags), self.python)
 
 
 _Variants = Annotated[
@@ -95,11 +120,13 @@ _Variants = Annotated[
 ]
 
 
-class Spec(_Strict):
+class Spec(Strict):
     """Without `modes` or `variants`, each benchmark runs in its own."""
 
     project: Name = "default"
     benchmarks: Annotated[list[Text], *_SOME]
+    source: SourceSpec | None = None
+    include: Annotated[list[Text], BeforeValidator(_listed)] = []
     select: Annotated[list[Text], BeforeValidator(_listed)] = []
     devices: Annotated[list[Name], BeforeValidator(_listed)] = []
     modes: Annotated[list[Mode], *_SOME] | None = None
@@ -110,11 +137,24 @@ class Spec(_Strict):
     only_variants: Annotated[list[Name], BeforeValidator(_listed)] = []
     timeout: Seconds = 120
     compile_timeout: Seconds | None = None
+    worker_timeout: Seconds = 600
     tracked_branch: Name | None = None
 
     @property
     def compile_seconds(self) -> float:
         return self.compile_timeout or _COMPILE_TIMES_TIMEOUT * self.timeout
+
+    @property
+    def pythons(self) -> list[str | None]:
+        """The interpreters that it runs under. None is the worker's own."""
+        known = self.variants or {}
+        chosen = (known[name] for name in self.only_variants or known if name in known)
+        return list(dict.fromkeys(variant.python for variant in chosen)) or [None]
+
+    def variants_for(self, own: Mapping[str, Variant]) -> Mapping[str, Variant]:
+        """For a benchmark whose suite has those of its own."""
+        given = {name: variant.record() for name, variant in (self.variants or {}).items()}
+        return given or own or {"default": Variant()}
 
     def without_secrets(self) -> Json:
         """As it is stored."""
@@ -125,13 +165,33 @@ class Spec(_Strict):
 
 
 def validate(data: Json, origin: str) -> Spec:
+    return validate_as(Spec, data, origin)
+
+
+def validate_as(model: type[Model], data: Json, origin: str) -> Model:
     """`origin` opens each line of the complaint."""
     try:
-        return Spec.model_validate(data)
+        return model.model_validate(data)
     except ValidationError as error:
         problems = sorted(error.errors(), key=lambda problem: problem["type"] == "missing")
-        lines = (f"{origin}{_place(problem)}{_complaint(problem)}" for problem in problems)
-        raise BadInput("\n".join(list(lines)[:_PROBLEMS_SHOWN])) from None
+        shown = problems[:_PROBLEMS_SHOWN]
+        lines = (f"{origin}{_place(problem)}{_complaint(problem, model)}" for problem in shown)
+        raise BadInput("\n".join(lines)) from None
+
+
+def _keys_at(model: type[BaseModel], path: tuple[int | str, ...]) -> list[str]:
+    """Those that the mapping at `path` may have."""
+    node = model.model_json_schema()
+    definitions = node.get("$defs", {})
+    for step in (*path, None):
+        while "$ref" in node or "anyOf" in node:
+            if "$ref" in node:
+                node = definitions[node["$ref"].rpartition("/")[2]]
+            else:
+                node = next(o for o in node["anyOf"] if o.get("type") not in ("null", "string"))
+        if step is not None:
+            node = node.get("properties", {}).get(step) or node.get("additionalProperties") or {}
+    return list(node.get("properties", ()))
 
 
 def _place(problem: ErrorDetails) -> str:
@@ -144,16 +204,18 @@ def _place(problem: ErrorDetails) -> str:
     return f"{''.join(steps).removeprefix('.')}: " if path else ""
 
 
-def _complaint(problem: ErrorDetails) -> str:
+def _complaint(problem: ErrorDetails, model: type[BaseModel]) -> str:
     path, given = problem["loc"], problem["input"]
     match problem["type"]:
         case "extra_forbidden":
-            return unknown("key", path[-1], (Spec if len(path) == 1 else VariantSpec).model_fields)
+            return unknown("key", path[-1], _keys_at(model, path[:-1]))
+        case "missing" if path[-1] == "benchmarks":
+            return '"benchmarks" is missing. Add, say, `benchmarks: [builtin:smoke]`.'
         case "missing":
-            return f'"{path[-1]}" is missing. Add, say, `benchmarks: [builtin:smoke]`.'
-        case "literal_error" if path[0] == "modes":
+            return f'"{path[-1]}" is missing.'
+        case "literal_error" if "modes" in path:
             return unknown("mode", given, MODES)
-        case "literal_error":
+        case "literal_error" if "cache" in path:
             return unknown("cache state", given, CACHES)
         case "too_short" | "string_too_short":
             return "it is empty. Give it a value, or leave the key out."
@@ -161,6 +223,8 @@ def _complaint(problem: ErrorDetails) -> str:
             return "expected keys and values, written `key: value`."
         case "float_parsing" | "float_type":
             return f'expected a number of seconds, such as 300, not "{given}".'
+        case "string_pattern_mismatch":
+            return "a name has up to 100 letters, digits and `_.-`, and starts with no sign."
         case "list_type":
             return "expected a list, written `[a, b]`."
     message = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should")

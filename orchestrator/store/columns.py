@@ -10,6 +10,7 @@ from warpwatch.records import Json
 
 # SQLite numbers its rows by itself only for a key declared INTEGER, which it holds in 64 bits.
 BigId = BigInteger().with_variant(Integer(), "sqlite")
+LARGEST_ID = 2**63 - 1
 
 
 def params_in_order(stored: str, axes: list[str]) -> dict[str, Json]:
@@ -32,7 +33,9 @@ class Document(TypeDecorator[Json]):
 
     impl, cache_ok = Text, True
 
-    def process_bind_param(self, value: Json, dialect: Dialect) -> str:
+    def process_bind_param(self, value: Json, dialect: Dialect) -> str | None:
+        if value is None:
+            return None
         return json.dumps(value, default=vars, separators=(",", ":"), allow_nan=False)
 
     def process_result_value(self, value: str | None, dialect: Dialect) -> Json:

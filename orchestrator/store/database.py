@@ -4,6 +4,7 @@ import sqlite3
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,24 +13,47 @@ from sqlalchemy.exc import ArgumentError, DBAPIError
 
 import warpwatch_migrations
 from warpwatch.errors import BadInput, NoVerdict
+from warpwatch_orchestrator.store.backups import back_up, beside
 
 _BUSY_SECONDS = 60
-_MIGRATION_LOCK = 0x77617270
+_LOCKS = 0x77617270
+MIGRATING, SUBMITTING = 0, 1
+# So that a vanished server, or a client that froze in a transaction, holds nobody for long.
+_POSTGRESQL = {
+    "connect_timeout": 10,
+    "keepalives_idle": 10,
+    "keepalives_interval": 5,
+    "tcp_user_timeout": 30_000,
+}
+_IDLE_TRANSACTION_SECONDS = 60
 
 
 @contextmanager
-def open_database(address: str) -> Iterator[Engine]:
+def open_database(address: str, *, upgrade: bool = True) -> Iterator[Engine]:
     """Any database fault inside the block becomes `NoVerdict`."""
     url = _checked_url(address)
     engine = _sqlite(url) if url.get_backend_name() == "sqlite" else _postgresql(url)
     try:
-        _migrate(engine)
+        if upgrade:
+            upgrade_schema(engine, asked=False)
         yield engine
     except DBAPIError as error:
-        cause = str(error.orig).strip().partition("\n")[0]
-        raise NoVerdict(f"the database at {shown_url(address)} cannot be used: {cause}") from None
+        raise NoVerdict(
+            f"the database at {shown_url(address)} cannot be used: {cause_of(error)}"
+        ) from None
     finally:
         engine.dispose()
+
+
+def cause_of(error: DBAPIError) -> str:
+    """Without the statement, whose values may be secret."""
+    return str(error.orig).strip().partition("\n")[0]
+
+
+def take_turns(connection: Connection, key: int) -> None:
+    """Until the transaction ends, among those that ask with this key. SQLite's writers all do."""
+    if connection.dialect.name == "postgresql":
+        connection.execute(text("SELECT pg_advisory_xact_lock(:key)"), {"key": _LOCKS + key})
 
 
 @contextmanager
@@ -38,12 +62,12 @@ def writing(engine: Engine) -> Iterator[Connection]:
         yield connection
 
 
-def shown_url(address: str) -> str:
+def shown_url(address: str | URL) -> str:
     url = _checked_url(address).set(query={})
     return str(url.database) if url.get_backend_name() == "sqlite" else url.render_as_string()
 
 
-def _checked_url(address: str) -> URL:
+def _checked_url(address: str | URL) -> URL:
     examples = "Use sqlite:///path/to/file.db or postgresql://user@host/name."
     try:
         url = make_url(address)
@@ -61,19 +85,29 @@ def _checked_url(address: str) -> URL:
 
 
 def _postgresql(url: URL) -> Engine:
-    limit = {} if "connect_timeout" in url.query else {"connect_timeout": 10}
-    return create_engine(url, pool_pre_ping=True, connect_args=limit)
+    limits = {name: value for name, value in _POSTGRESQL.items() if name not in url.query}
+    engine = create_engine(url, pool_pre_ping=True, connect_args=limits, hide_parameters=True)
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: Any, _: Any) -> None:
+        seconds = _IDLE_TRANSACTION_SECONDS
+        connection.execute(f"SET idle_in_transaction_session_timeout = '{seconds}s'")
+        connection.commit()
+
+    return engine
 
 
 def _sqlite(url: URL) -> Engine:
     path = Path(url.database or "").absolute()
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     except OSError as error:
         raise NoVerdict(
             f"cannot make {path.parent}: {error.strerror}. Set WARPWATCH_HOME."
         ) from None
-    engine = create_engine(url.set(database=str(path)), connect_args={"timeout": _BUSY_SECONDS})
+    engine = create_engine(
+        url.set(database=str(path)), connect_args={"timeout": _BUSY_SECONDS}, hide_parameters=True
+    )
 
     @event.listens_for(engine, "connect")
     def configure(connection: sqlite3.Connection, _: Any) -> None:
@@ -111,18 +145,44 @@ def _revision(connection: Connection) -> str | None:
     return next(iter(connection.scalars(query)), None)
 
 
-def _migrate(engine: Engine) -> None:
+def require_store(engine: Engine) -> None:
+    """So that a wrong WARPWATCH_DB does not give a backup of nothing."""
+    with engine.connect() as connection:
+        if _revision(connection) is None:
+            raise BadInput(
+                f"{shown_url(engine.url)} holds nothing of warpwatch's. Check WARPWATCH_DB."
+            )
+
+
+@dataclass(frozen=True)
+class Upgrade:
+    before: str | None
+    after: str
+    backup: Path | None = None
+
+
+def upgrade_schema(engine: Engine, *, asked: bool) -> Upgrade:
+    """Unasked, it leaves a PostgreSQL with an older schema alone: other servers may be using it."""
     revisions = warpwatch_migrations.revisions()
     with engine.connect() as connection:
         found = _revision(connection)
     if found == revisions[-1]:
-        return
-    if found is not None and found not in revisions:
-        raise NoVerdict(
-            f"the database has schema {found}, from a newer warpwatch; this one knows "
-            f"{revisions[-1]}. Nothing was changed. Upgrade warpwatch."
-        )
+        return Upgrade(found, found)
     with writing(engine) as connection:
-        if engine.dialect.name == "postgresql":
-            connection.execute(text("SELECT pg_advisory_xact_lock(:key)"), {"key": _MIGRATION_LOCK})
+        take_turns(connection, MIGRATING)
+        found, backup = _revision(connection), None
+        if found is not None and found not in revisions:
+            raise NoVerdict(
+                f"the database has schema {found}, from a newer warpwatch; this one knows "
+                f"{revisions[-1]}. Nothing was changed. Upgrade warpwatch."
+            )
+        if found in revisions[:-1]:
+            if engine.dialect.name == "sqlite":
+                backup = back_up(engine, beside(engine, f"schema-{found}"))
+            elif not asked:
+                raise NoVerdict(
+                    f"the database has schema {found}, and this warpwatch needs {revisions[-1]}. "
+                    "Stop the servers, then run `warpwatch db backup` and `warpwatch db upgrade`."
+                )
         warpwatch_migrations.upgrade(connection)
+    return Upgrade(found, revisions[-1], backup)

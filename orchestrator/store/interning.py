@@ -19,11 +19,14 @@ def intern(
     ids = _find(connection, table, key, list(wanted))
     # Sorted, so that two transactions take their locks in the same order.
     if missing := sorted(wanted.keys() - ids.keys()):
-        dialect = postgresql if connection.dialect.name == "postgresql" else sqlite
-        insert = dialect.insert(table).on_conflict_do_nothing()
-        connection.execute(insert, [wanted[values] for values in missing])
+        insert_missing(connection, table, [wanted[values] for values in missing])
         ids |= _find(connection, table, key, missing)
     return [ids[tuple(row[name] for name in key)] for row in rows]
+
+
+def insert_missing(connection: Connection, table: Table, rows: Sequence[Row]) -> None:
+    dialect = postgresql if connection.dialect.name == "postgresql" else sqlite
+    connection.execute(dialect.insert(table).on_conflict_do_nothing(), rows)
 
 
 def _find(

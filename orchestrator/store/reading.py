@@ -1,48 +1,42 @@
-"""A stored job, as the records that commands print."""
+"""Stored results, as the records that commands print and the API gives."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
-from sqlalchemy import Connection, Engine, func, select
+from sqlalchemy import Connection, Engine, Row, select
 
-from warpwatch.errors import BadInput
+from warpwatch.errors import BadInput, NotFound, blaming
 from warpwatch.records import Findings, Json, Kernel, Metric, TritonConfig
 from warpwatch.wire import decode
+from warpwatch_orchestrator.store.cell_filter import IDENTITY, CellFilter
 from warpwatch_orchestrator.store.chunking import chunks
 from warpwatch_orchestrator.store.columns import params_in_order
+from warpwatch_orchestrator.store.job_reading import (
+    StoredJob,
+    job_row,
+    latest_job,
+    stored_job,
+    versus_of,
+)
+from warpwatch_orchestrator.store.paging import Window, equal_where_given, page_of
 from warpwatch_orchestrator.store.tables import (
     attachments,
     cells,
-    commits,
     environments,
     job_cells,
     jobs,
     kernel_names,
     points,
-    projects,
     results,
     series,
 )
 
 _METRIC_ORDER = {"gpu_time": 0, "wall_time": 1}
-_LARGEST_ID = 2**63 - 1
-
-
-@dataclass(frozen=True)
-class StoredJob:
-    id: int | None
-    """None if it was run with `--no-store`."""
-    status: str
-    reason: str | None
-    project: str
-    purpose: str
-    untracked_because: str | None
-    commit: str | None
-    branch: str | None
-    dirty: bool | None
-    cells: int
-    created_at: str
-    finished_at: str | None
+_RESULTS = select(
+    results, *(cells.c[name] for name in IDENTITY), environments.c.digest
+).select_from(results.join(environments).join(cells))
 
 
 @dataclass(frozen=True)
@@ -67,6 +61,8 @@ class StoredResult(Findings):
     triton_configs: list[TritonConfig]
     samples: dict[str, list[float]] | None = None
     log: str | None = None
+    id: int | None = None
+    job: int | None = None
 
 
 @dataclass(frozen=True)
@@ -78,68 +74,85 @@ class JobReport:
     """Each benchmark's baseline provider."""
 
 
+@dataclass(frozen=True)
+class ResultPage:
+    results: list[StoredResult]
+    environments: dict[str, Json]
+    next: int | None
+
+
+@dataclass(frozen=True)
+class ResultFilter:
+    cells: CellFilter = field(default_factory=CellFilter)
+    status: str | None = None
+    with_attachments: bool = False
+
+
 def read_job(database: Engine, job_id: int | None, *, with_attachments: bool = False) -> JobReport:
     """The latest job, if none is named."""
     with database.connect() as connection:
-        latest = connection.scalar(select(func.max(jobs.c.id)))
-        if latest is None:
+        if (latest := latest_job(connection)) is None:
             raise BadInput("no job is stored yet. Run one: warpwatch run builtin:smoke")
-        wanted = latest if job_id is None else job_id
-        query = select(jobs, projects.c.name, commits.c.sha).select_from(jobs.join(projects))
-        query = query.outerjoin(commits, commits.c.id == jobs.c.commit_id).where(
-            jobs.c.id == wanted
-        )
-        row = connection.execute(query).first() if 0 < wanted <= _LARGEST_ID else None
-        if row is None:
-            raise BadInput(f"--job: there is no job {wanted}. The latest is {latest}.")
-        job = StoredJob(
-            row.id,
-            row.status,
-            row.reason,
-            row.name,
-            row.purpose,
-            row.untracked_because,
-            row.sha,
-            row.branch,
-            row.dirty,
-            connection.execute(
-                select(func.count()).where(job_cells.c.job_id == wanted)
-            ).scalar_one(),
-            row.created_at.isoformat(),
-            row.finished_at and row.finished_at.isoformat(),
-        )
-        found = _results(connection, wanted, row.benchmarks, with_attachments)
-        used = select(results.c.environment_id).where(results.c.job_id == wanted)
-        facts = connection.execute(
-            select(environments).where(environments.c.id.in_(used)).order_by(environments.c.id)
-        )
-        versus = {name: benchmark["versus"] for name, benchmark in row.benchmarks.items()}
-        return JobReport(job, found, {known.digest: known.facts for known in facts}, versus)
+        with blaming("--job: "):
+            row = job_row(connection, latest if job_id is None else job_id)
+        page = _page(connection, row.id, ResultFilter(with_attachments=with_attachments), Window())
+    return JobReport(stored_job(row), page.results, page.environments, versus_of(row))
 
 
-def _results(
-    connection: Connection, job_id: int, benchmarks: Json, with_attachments: bool
-) -> list[StoredResult]:
-    identity = (
-        cells.c[name] for name in ("benchmark", "params", "mode", "cache", "variant", "device")
+def list_results(
+    database: Engine, job_id: int | None, wanted: ResultFilter, window: Window
+) -> ResultPage:
+    """One job's, in the order of its cells; or every job's, newest first."""
+    with database.connect() as connection:
+        if job_id is not None:
+            job_row(connection, job_id)
+        return _page(connection, job_id, wanted, window)
+
+
+def read_result(database: Engine, result_id: int) -> StoredResult:
+    """With its samples and log, which are empty once they have been pruned."""
+    query = _RESULTS.add_columns(attachments.c.samples, attachments.c.log).outerjoin(attachments)
+    with database.connect() as connection:
+        if not (rows := connection.execute(query.where(results.c.id == result_id)).all()):
+            raise NotFound(f"there is no result {result_id}.")
+        return _records(connection, rows, with_attachments=True)[0]
+
+
+def _page(
+    connection: Connection, job_id: int | None, wanted: ResultFilter, window: Window
+) -> ResultPage:
+    query = _RESULTS.where(
+        *wanted.cells.clauses(connection), *equal_where_given((results.c.status, wanted.status))
     )
-    query = (
-        select(results, *identity, environments.c.digest)
-        .select_from(
-            job_cells.join(results).join(environments).join(cells, cells.c.id == results.c.cell_id)
-        )
-        .where(job_cells.c.job_id == job_id)
-        .order_by(job_cells.c.position)
-    )
-    if with_attachments:
+    if wanted.with_attachments:
         query = query.add_columns(attachments.c.samples, attachments.c.log).outerjoin(attachments)
-    rows = connection.execute(query).all()
-    metrics = _metrics(connection, job_id)
+    if job_id is None:
+        rows, cursor = page_of(connection, query, results.c.id, window, newest_first=True)
+    else:
+        query = query.join(job_cells, job_cells.c.result_id == results.c.id)
+        query = query.where(job_cells.c.job_id == job_id)
+        rows, cursor = page_of(connection, query, job_cells.c.position, window)
+    used = sorted({row.environment_id for row in rows})
+    queries = (select(environments).where(environments.c.id.in_(ids)) for ids in chunks(used))
+    facts = {
+        known.digest: known.facts
+        for query in queries
+        for known in connection.execute(query.order_by(environments.c.id))
+    }
+    return ResultPage(_records(connection, rows, wanted.with_attachments), facts, cursor)
+
+
+def _records(
+    connection: Connection, rows: Sequence[Row[Any]], with_attachments: bool
+) -> list[StoredResult]:
+    of_jobs = select(jobs.c.id, jobs.c.benchmarks).where(jobs.c.id.in_({r.job_id for r in rows}))
+    benchmarks = {job.id: job.benchmarks for job in connection.execute(of_jobs)}
+    metrics = _metrics(connection, [row.id for row in rows])
     names = _kernel_names(connection, list({kernel[0] for row in rows for kernel in row.kernels}))
     return [
         StoredResult(
             row.benchmark,
-            params_in_order(row.params, benchmarks[row.benchmark]["axes"]),
+            params_in_order(row.params, benchmarks[row.job_id][row.benchmark]["axes"]),
             row.mode,
             row.cache,
             row.variant,
@@ -156,23 +169,25 @@ def _results(
             metrics[row.id],
             [Kernel(names[name_id], count, time) for name_id, count, time in row.kernels],
             [TritonConfig(**config) for config in row.triton_configs],
-            *((row.samples or {}, row.log or "") if with_attachments else ()),
+            samples=(row.samples or {}) if with_attachments else None,
+            log=(row.log or "") if with_attachments else None,
+            id=row.id,
+            job=row.job_id,
             **vars(decode(Findings, row.findings)),
         )
         for row in rows
     ]
 
 
-def _metrics(connection: Connection, job_id: int) -> dict[int, dict[str, Metric]]:
+def _metrics(connection: Connection, result_ids: list[int]) -> dict[int, dict[str, Metric]]:
     query = select(
         points.c.result_id, series.c.metric, series.c.unit, points.c.value, points.c.margin
-    )
-    query = query.select_from(results.join(points).join(series)).where(results.c.job_id == job_id)
+    ).join(series)
     found: dict[int, dict[str, Metric]] = defaultdict(dict)
-    for row in sorted(
-        connection.execute(query), key=lambda r: (_METRIC_ORDER.get(r.metric, 2), r.metric)
-    ):
-        found[row.result_id][row.metric] = Metric(row.value, row.unit, row.margin)
+    for ids in chunks(result_ids):
+        rows = connection.execute(query.where(points.c.result_id.in_(ids)))
+        for row in sorted(rows, key=lambda r: (_METRIC_ORDER.get(r.metric, 2), r.metric)):
+            found[row.result_id][row.metric] = Metric(row.value, row.unit, row.margin)
     return found
 
 

@@ -13,6 +13,7 @@ from sqlalchemy import (
     Table,
     Text,
     UniqueConstraint,
+    false,
 )
 
 from warpwatch_orchestrator.store.columns import BigId, Document, Moment, Packed, Prose
@@ -32,6 +33,10 @@ def _id() -> Column[int]:
 
 def _required(name: str, kind: Any) -> Column[Any]:
     return Column(name, kind, nullable=False)
+
+
+def _count(name: str) -> Column[int]:
+    return Column(name, Integer, nullable=False, server_default="0")
 
 
 def _link(name: str, table: str, *, nullable: bool = False, key: bool = False) -> Column[int]:
@@ -78,6 +83,17 @@ jobs = Table(
     Column("owner", Text),  # The process that is dispatching it.
     _required("created_at", Moment),
     Column("finished_at", Moment),
+    Column("started_at", Moment),
+    Column("priority", Text, nullable=False, server_default="normal"),
+    Column("submitted_by", Text),
+    Column("schedule", Text),
+    Column("rerun_of", BigId),
+    Column("note", Prose),  # What it is waiting for.
+    Column("bad_input", Boolean, nullable=False, server_default=false()),
+    Column("models", Document),  # Each device model's range of positions. Null until it is planned.
+    _count("cells"),
+    _count("cells_done"),
+    _count("cells_failed"),
     Index("ix_jobs_status", "status"),
     Index("ix_jobs_project", "project_id", "id"),
 )
@@ -135,6 +151,8 @@ job_cells = Table(
     _required("state", Text),  # waiting, claimed, done or dropped.
     _required("attempt", Integer),
     _link("result_id", "results", nullable=True),
+    Column("worker", Text),  # The device that claimed it last.
+    _count("strikes"),  # Against it, for being at hand when a worker or a dispatcher died.
     Index("ix_job_cells_state", "job_id", "state", "position"),
 )
 
@@ -181,4 +199,89 @@ attachments = Table(
     _link("result_id", "results", key=True),
     _required("samples", Packed),
     _required("log", Packed),
+)
+
+# The files that came with jobs, or with schedules. The same files are stored once.
+uploads = Table(
+    "uploads",
+    metadata,
+    _id(),
+    _required("digest", Text),
+    _required("files", Packed),
+    UniqueConstraint("digest"),
+)
+
+# What a server needs to run a job, and to run it again. A job of `warpwatch run` has no row.
+submissions = Table(
+    "submissions",
+    metadata,
+    _link("job_id", "jobs", key=True),
+    _required("request", Document),  # With its variants' variables whole. No route gives it out.
+    _link("upload_id", "uploads", nullable=True),
+    Column("idempotency_key", Text),  # A digest of the key and its sender.
+    Column("body_digest", Text),
+    _count("plannings"),
+    Column("unserved_since", Moment),
+    UniqueConstraint("idempotency_key"),
+)
+
+tokens = Table(
+    "tokens",
+    metadata,
+    _id(),
+    _required("name", Text),
+    _required("role", Text),
+    _required("digest", Text),
+    _required("created_at", Moment),
+    Column("revoked_at", Moment),
+    UniqueConstraint("digest"),
+    Index("ix_tokens_name", "name", unique=True),
+)
+
+schedules = Table(
+    "schedules",
+    metadata,
+    _id(),
+    _required("name", Text),
+    _required("cron", Text),
+    _required("timezone", Text),
+    _required("request", Document),
+    _link("upload_id", "uploads", nullable=True),
+    _required("paused", Boolean),
+    _required("applied", Boolean),  # It came from a file of schedules.
+    _required("changed_by", Text),
+    Column("next_at", Moment),
+    Column("last_slot", Moment),
+    Column("last_skipped_because", Prose),
+    _link("last_job_id", "jobs", nullable=True),
+    UniqueConstraint("name"),
+)
+
+# The dispatcher writes what it sees. `hold` outlasts it, and people may set it too.
+workers = Table(
+    "workers",
+    metadata,
+    Column("id", Text, primary_key=True),
+    _required("node", Text),
+    Column("model", Text),
+    _required("gpu", Boolean),
+    _required("state", Text),  # starting, failing, idle, busy or offline.
+    Column("trouble", Prose),
+    Column("job_id", BigId),
+    Column("doing", Prose),
+    Column("facts", Document),
+    Column("hold", Text),  # drained or set_aside.
+    Column("hold_reason", Prose),
+    _required("changed_at", Moment),
+)
+
+# Which process dispatches. Its holder counts `beat` up for as long as it is well.
+leases = Table(
+    "leases",
+    metadata,
+    Column("name", Text, primary_key=True),
+    _required("service", Text),  # Random. It tells this store's actors from another's.
+    Column("holder", Text),
+    _required("beat", BigId),
+    _required("beat_at", Moment),
 )

@@ -78,6 +78,8 @@ class Command:
         self.environ = inherited | {
             "WARPWATCH_HOME": str(folder / ".state"),
             "CUDA_VISIBLE_DEVICES": "",
+            # Or the tests that run side by side would take turns on one CPU worker's lock.
+            "WARPWATCH_NODE_NAME": os.environ.get("PYTEST_XDIST_WORKER", "tests"),
         }
 
     def start(self, *arguments, **variables):
@@ -158,12 +160,14 @@ def nightly():
 @pytest.fixture
 def store_nightly(nightly):
     """Stores those results as a job, and gives its id."""
+    from warpwatch.git import Commit
+    from warpwatch.provenance import Provenance
     from warpwatch.records import Axis, Device, Listing, Result, Variant, distinct
     from warpwatch.wire import decode
     from warpwatch_orchestrator.jobs.matrix import Matrix
-    from warpwatch_orchestrator.jobs.provenance import Commit, Provenance
     from warpwatch_orchestrator.spec.request import Flags, assemble
-    from warpwatch_orchestrator.store.ledger import create_job
+    from warpwatch_orchestrator.store.ledger.planning import create_job
+    from warpwatch_orchestrator.store.ledger.queue import Delivery
 
     def listing(name, rows):
         axes = {
@@ -189,7 +193,7 @@ def store_nightly(nightly):
         source = Provenance(Commit(job["commit"]), job["branch"], job["dirty"])
         ledger = create_job(database, request.spec, matrix, [card.model], source)
         positions = ledger.claim(card, len(rows))
-        ledger.accept(dict(zip(positions, map(result, rows), strict=True)), card, {})
+        ledger.accept([Delivery(dict(zip(positions, map(result, rows), strict=True)), card, {})])
         ledger.finish("cancelled", "interrupted")
         return ledger.id
 

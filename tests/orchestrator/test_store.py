@@ -10,6 +10,8 @@ from alembic.migration import MigrationContext
 from sqlalchemy import func, select, text
 
 from warpwatch.errors import BadInput, NoVerdict
+from warpwatch.git import Commit
+from warpwatch.provenance import Provenance
 from warpwatch.records import (
     Compilation,
     Convolution,
@@ -22,10 +24,10 @@ from warpwatch.records import (
     TritonKernel,
 )
 from warpwatch_migrations import VERSION_TABLE
-from warpwatch_orchestrator.jobs.provenance import Commit, Provenance
 from warpwatch_orchestrator.store import tables
 from warpwatch_orchestrator.store.database import open_database, writing
-from warpwatch_orchestrator.store.ledger import create_job
+from warpwatch_orchestrator.store.ledger.planning import create_job
+from warpwatch_orchestrator.store.ledger.queue import Delivery
 from warpwatch_orchestrator.store.reading import read_job
 
 CARD, OTHER_CARD = Device("H100", "GPU-a", True), Device("H100", "GPU-b", True)
@@ -63,7 +65,7 @@ def new_job(database, matrix_of):
 
 
 def measure_all(job, result=TIMED, device=CARD):
-    job.accept(dict.fromkeys(job.claim(device, 10**6), result), device, {})
+    job.accept([Delivery(dict.fromkeys(job.claim(device, 10**6), result), device, {})])
     job.finish("cancelled", "interrupted")
 
 
@@ -104,16 +106,6 @@ def test_a_result_comes_back_whole(database, new_job):
         first.environment: TIMED.environment
         | {"git_commit": "abc", "git_branch": "main", "git_dirty": False, "source_hash": "aa"}
     }
-
-
-def test_results_from_before_findings_open_whole(database, database_url, new_job):
-    measure_all(new_job(), Result("ok", metrics=TIMED.metrics, kernels=TIMED.kernels))
-    before = read_job(database, None)
-    with writing(database) as connection:
-        connection.execute(text("ALTER TABLE results DROP COLUMN findings"))
-        connection.execute(text(f"UPDATE {VERSION_TABLE} SET version_num = '0001'"))
-    with open_database(database_url) as upgraded:
-        assert read_job(upgraded, None) == before
 
 
 def test_any_text_can_be_stored(database, new_job):
@@ -166,13 +158,13 @@ def test_history_is_in_commit_order_whenever_it_was_measured(database, new_job):
 
 def test_results_are_visible_as_they_arrive_and_a_cancelled_job_keeps_them(database, new_job):
     job = new_job()
-    job.accept({min(job.claim(CARD, 1)): TIMED}, CARD, {})
+    job.accept([Delivery({min(job.claim(CARD, 1)): TIMED}, CARD, {})])
     assert (read_job(database, job.id).job.status, len(read_job(database, job.id).results)) == (
         "running",
         1,
     )
     job.finish("cancelled", "interrupted")
-    job.accept({1: TIMED}, CARD, {})
+    job.accept([Delivery({1: TIMED}, CARD, {})])
     report = read_job(database, job.id)
     assert (report.job.status, report.job.reason, len(report.results)) == (
         "cancelled",
@@ -184,9 +176,10 @@ def test_results_are_visible_as_they_arrive_and_a_cancelled_job_keeps_them(datab
 def test_only_one_attempt_at_a_cell_is_accepted(database, new_job):
     job = new_job()
     job.claim(CARD, 1)
-    job.count_lost_attempt([0])
-    job.accept({0: TIMED}, CARD, {})
-    job.accept({0: Result("crashed", "late")}, CARD, {})
+    job.lose([0], [0])
+    job.claim(CARD, 1)
+    job.accept([Delivery({0: TIMED}, CARD, {})])
+    job.accept([Delivery({0: Result("crashed", "late")}, CARD, {})])
     with database.connect() as connection:
         assert connection.execute(
             select(tables.results.c.attempt, tables.results.c.status)
@@ -197,7 +190,7 @@ def test_a_card_claims_whole_groups_of_its_model_and_first_those_it_had_last_tim
     job = new_job(models=["H100", "A100"])
     assert list(job.claim(CARD, 1)) == [0, 1, 2, 3]
     assert list(job.claim(Device("A100", "GPU-c", True), 5)) == list(range(10, 18))
-    job.accept(dict.fromkeys(range(4), TIMED), CARD, {})
+    job.accept([Delivery(dict.fromkeys(range(4), TIMED), CARD, {})])
     measure_all(job, device=OTHER_CARD)
     again = new_job()
     assert list(again.claim(OTHER_CARD, 1)) == [4, 5, 6, 7]

@@ -16,7 +16,8 @@ def test_a_worker_waits_while_another_process_has_its_device(cpu, write):
     batch = cpu.batch(write("bench.py", "@ww.benchmark\ndef one():\n    return int"))
     script = (
         "from warpwatch_workers.device_lock import DeviceLock\n"
-        "lock = DeviceLock('cpu-0')\nwhile not lock.try_acquire(): pass\nprint(flush=True); input()"
+        f"lock = DeviceLock({cpu.device.id!r})\n"
+        "while not lock.try_acquire(): pass\nprint(flush=True); input()"
     )
     with subprocess.Popen([sys.executable, "-c", script], stdin=-1, stdout=-1) as holder:
         holder.stdout.readline()

@@ -23,6 +23,7 @@ from warpwatch.runner.child import Child, Lost, Tell
 from warpwatch.runner.loading import listings
 
 _DESCRIBE_SECONDS = 120
+_CHECK_SIZE = 128
 
 
 def list_benchmarks(source: str, directory: str, timeout: float, channel: socket.socket) -> Json:
@@ -44,6 +45,17 @@ def describe_machine(probe: bool, channel: socket.socket) -> Json:
 
 def card_ceilings(channel: socket.socket) -> Json:
     return _ask_the_device(measure_ceilings, channel)
+
+
+def check_device(gpu: bool, channel: socket.socket) -> Json:
+    return _ask_the_device(partial(_check, "cuda" if gpu else "cpu"), channel)
+
+
+def _check(device: str) -> None:
+    """A product whose answer is exact, with no user's code near it."""
+    ones = torch.ones(_CHECK_SIZE, _CHECK_SIZE, device=device)
+    if not bool((torch.mm(ones, ones) == _CHECK_SIZE).all()):
+        raise RuntimeError("a matrix product came out wrong")
 
 
 def _ask_the_device(question: Callable[[], Json], channel: socket.socket) -> Json:

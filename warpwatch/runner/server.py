@@ -28,7 +28,9 @@ def serve(channel_fd: int) -> NoReturn:
     try:
         with suppress(ConnectionError, SystemExit):
             for line in channel.makefile("rb"):
-                for event in _answer(json.loads(line), channel):
+                if (request := json.loads(line))["request"] == "wind_down":
+                    continue  # The batch that it was meant for had just ended.
+                for event in _answer(request, channel):
                     channel.sendall(encode(event))
                 channel.sendall(encode({"event": "done"}))
     finally:
@@ -56,6 +58,7 @@ def _answer(request: dict[str, Json], channel: socket.socket) -> Iterator[Json]:
 
     match request:
         case {"request": "measure", "batch": batch}:
+            yield {"event": "accepted"}  # From here on, a wind_down is heard at once.
             yield from batches.run(decode(Batch, batch), channel)
         case {"request": "list", "source": source, "directory": directory, "timeout": timeout}:
             yield questions.list_benchmarks(source, directory, timeout, channel)
@@ -63,3 +66,5 @@ def _answer(request: dict[str, Json], channel: socket.socket) -> Iterator[Json]:
             yield questions.describe_machine(probe, channel)
         case {"request": "ceilings"}:
             yield questions.card_ceilings(channel)
+        case {"request": "check", "gpu": gpu}:
+            yield questions.check_device(gpu, channel)

@@ -16,21 +16,33 @@ from warpwatch.records import Json
 
 MAX_BYTES = 2**18
 _MAX_VALUES = 100_000
-_MAX_DEPTH = 16
+MAX_DEPTH = 16
 _PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d{0,17})(\.\d+)?")
-_TEXT_KEYS = ("project", "benchmarks", "select", "devices", "tracked_branch")
+_TEXT_KEYS = ("project", "benchmarks", "select", "devices", "tracked_branch", "source", "include")
+_TEXT_OF_A_VARIANT = (("variants", "env"), ("variants", "python"))
 _BOMS = [(codecs.BOM_UTF32_LE, "utf-32"), (codecs.BOM_UTF32_BE, "utf-32")]
 _BOMS += [(codecs.BOM_UTF16_LE, "utf-16"), (codecs.BOM_UTF16_BE, "utf-16")]
 
 
-def read_document(path: Path) -> Json:
-    text = _read_text(path)
+def read_document(path: Path, spec_depth: int = 0) -> Json:
+    """`spec_depth` is how many keys lie above a spec, in a file that holds several."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise BadInput(f"{path}: cannot read it: {error.strerror}.") from None
+    return parse_document(data, path, spec_depth)
+
+
+def parse_document(data: bytes, path: Path, spec_depth: int = 0) -> Json:
+    """`path` only names it, and by its suffix says whether it is JSON."""
+    text = _decoded(data, path)
     try:
         if path.suffix.lower() == ".json":
             json.loads(text, parse_int=str)
             text = text.replace("\t", " ")  # Valid JSON has tabs only as spacing; YAML allows none.
         if root := yaml.compose(text, Loader=yaml.SafeLoader):
-            return _Converter(path).convert(root, ())
+            return _Converter(path, spec_depth).convert(root, ())
     except json.JSONDecodeError as error:
         raise BadInput(f"{path}:{error.lineno}: not valid JSON: {error.msg}.") from None
     except yaml.MarkedYAMLError as error:
@@ -40,16 +52,11 @@ def read_document(path: Path) -> Json:
     except yaml.YAMLError:
         raise BadInput(f"{path}: it holds control characters. Save it as UTF-8 text.") from None
     except RecursionError:
-        raise BadInput(f"{path}: values are nested more than {_MAX_DEPTH} deep.") from None
+        raise BadInput(f"{path}: values are nested more than {MAX_DEPTH} deep.") from None
     raise BadInput(f"{path}: it is empty. The least spec is `benchmarks: [builtin:smoke]`.")
 
 
-def _read_text(path: Path) -> str:
-    try:
-        with path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise BadInput(f"{path}: cannot read it: {error.strerror}.") from None
+def _decoded(data: bytes, path: Path) -> str:
     if len(data) > MAX_BYTES:
         raise BadInput(
             f"{path}: a spec may have {MAX_BYTES >> 10} KiB. Put long axes in the benchmark."
@@ -62,21 +69,22 @@ def _read_text(path: Path) -> str:
 
 
 class _Converter:
-    def __init__(self, path: Path) -> None:
-        self._path, self._values = path, 0
+    def __init__(self, path: Path, spec_depth: int) -> None:
+        self._path, self._spec_depth, self._values = path, spec_depth, 0
 
     def convert(self, node: yaml.Node, keys: tuple[str, ...]) -> Json:
         self._values += 1
         if self._values > _MAX_VALUES:
             raise self._refusal(node, f"it expands to more than {_MAX_VALUES:,} values")
-        if len(keys) > _MAX_DEPTH:
-            raise self._refusal(node, f"values are nested more than {_MAX_DEPTH} deep")
+        if len(keys) > MAX_DEPTH:
+            raise self._refusal(node, f"values are nested more than {MAX_DEPTH} deep")
         if isinstance(node, yaml.SequenceNode):
             return [self.convert(item, (*keys, "")) for item in node.value]
         if isinstance(node, yaml.MappingNode):
             return self._mapping(node, keys)
         assert isinstance(node, yaml.ScalarNode)
-        is_text = any(key in _TEXT_KEYS for key in keys[:1]) or keys[:3:2] == ("variants", "env")
+        keys = keys[self._spec_depth :]
+        is_text = any(key in _TEXT_KEYS for key in keys[:1]) or keys[:3:2] in _TEXT_OF_A_VARIANT
         return _text(node) if node.style else _plain(node.value, is_text)
 
     def _mapping(self, node: yaml.MappingNode, keys: tuple[str, ...]) -> Json:

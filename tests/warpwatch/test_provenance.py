@@ -3,7 +3,8 @@ import subprocess
 import pytest
 
 from warpwatch.errors import BadInput
-from warpwatch_orchestrator.jobs.provenance import Commit, discover
+from warpwatch.git import Commit
+from warpwatch.provenance import discover
 
 
 @pytest.fixture

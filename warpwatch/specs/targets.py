@@ -2,11 +2,12 @@
 
 import os
 import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from warpwatch import suites
-from warpwatch.errors import BadInput, did_you_mean
+from warpwatch.errors import BadInput, blaming, did_you_mean
 
 SPEC_SUFFIXES = (".yaml", ".yml", ".json")
 MAX_FILES = 1000
@@ -28,6 +29,23 @@ def is_spec(text: str) -> bool:
     return text.lower().endswith(SPEC_SUFFIXES) and "::" not in text and not os.path.isdir(text)
 
 
+def absolute(text: str, base: Path) -> str:
+    """The same target, as it would be written from anywhere."""
+    written, separator, name = text.partition("::")
+    if written.startswith(suites.PREFIX):
+        return text
+    return os.path.abspath(base / os.path.expanduser(written)) + separator + name
+
+
+def resolve_all(texts: Sequence[str], base: Path, origin: str = "") -> list[Target]:
+    """For a spec's `benchmarks`. `origin` opens a complaint."""
+    targets = []
+    for index, text in enumerate(texts):
+        with blaming(f"{origin}benchmarks[{index}]: "):
+            targets += resolve(text, base)
+    return targets
+
+
 def resolve(text: str, base: Path) -> list[Target]:
     written, separator, name = text.partition("::")
     if separator and not name:
@@ -37,7 +55,7 @@ def resolve(text: str, base: Path) -> list[Target]:
         if name and len(sources) > 1:
             raise BadInput(f"{text}: `::NAME` follows one suite. To pick from all, use -k {name}.")
         return [Target(source, name or None) for source in sources]
-    path = os.path.abspath(base / os.path.expanduser(written))
+    path = absolute(written, base)
     if not written or not os.path.exists(path):
         raise BadInput(
             f"{written or repr(written)}: no such file or folder. {_nearest(written, path)}"
@@ -63,9 +81,8 @@ def _nearest(written: str, path: str) -> str:
     return did_you_mean(name, siblings) or f"It was looked for in {folder}."
 
 
-def _search(top: str, written: str) -> list[str]:
-    """Only files that import warpwatch, so that a folder's other scripts are never run."""
-    files = []
+def files_under(top: str) -> Iterator[Path]:
+    """Passes over hidden files, build folders and virtual environments."""
     for folder, folders, names in os.walk(top):
         folders[:] = sorted(
             name
@@ -74,9 +91,15 @@ def _search(top: str, written: str) -> list[str]:
             and name not in _NOT_SEARCHED
             and not os.path.exists(os.path.join(folder, name, "pyvenv.cfg"))
         )
-        for path in (Path(folder, name) for name in sorted(names)):
-            if path.suffix == ".py" and not path.name.startswith(".") and _uses_warpwatch(path):
-                files.append(str(path))
+        yield from (Path(folder, name) for name in sorted(names) if not name.startswith("."))
+
+
+def _search(top: str, written: str) -> list[str]:
+    """Only files that import warpwatch, so that a folder's other scripts are never run."""
+    files = []
+    for path in files_under(top):
+        if path.suffix == ".py" and _uses_warpwatch(path):
+            files.append(str(path))
         if len(files) > MAX_FILES:
             raise BadInput(
                 f"{written}: more than {MAX_FILES:,} benchmark files. Name a smaller folder."

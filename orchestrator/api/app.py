@@ -1,0 +1,57 @@
+"""The application: its routes, and what all of them share."""
+
+from typing import Any
+
+from fastapi import Depends, FastAPI
+from prometheus_client import CollectorRegistry
+from pydantic.json_schema import models_json_schema
+from sqlalchemy import Engine
+
+import warpwatch
+from warpwatch_orchestrator.api import bodies, monitoring
+from warpwatch_orchestrator.api.access import caller
+from warpwatch_orchestrator.api.answers import Error, explain_errors
+from warpwatch_orchestrator.api.parameters import no_unknown_parameters
+from warpwatch_orchestrator.api.routes import histories, jobs, results, schedules, tokens, workers
+
+_ROUTES = (jobs, results, histories, schedules, workers, tokens)
+_REFUSALS: dict[int | str, dict[str, Any]] = {
+    "4XX": {"model": Error, "description": "Refused."},
+    503: {"model": Error, "description": "The database cannot be reached."},
+}
+
+
+class _Api(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        """With the bodies that routes read for themselves."""
+        if self.openapi_schema is None:
+            models = sorted(bodies.MODELS, key=lambda model: model.__name__)
+            _, own = models_json_schema(
+                [(model, "validation") for model in models],
+                ref_template="#/components/schemas/{model}",
+            )
+            super().openapi()["components"]["schemas"].update(own["$defs"])
+        return super().openapi()
+
+
+def make_app(database: Engine, max_jobs: int) -> FastAPI:
+    app = _Api(
+        title="warpwatch",
+        version=warpwatch.__version__,
+        docs_url=None,  # These two pages would load their scripts from outside.
+        redoc_url=None,
+        redirect_slashes=False,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    registry = CollectorRegistry()
+    registry.register(monitoring.StoreCollector(database))
+    app.state.database, app.state.max_jobs, app.state.metrics = database, max_jobs, registry
+    app.add_middleware(monitoring.Observed, registry=registry)
+    explain_errors(app)
+    app.include_router(monitoring.router)
+    guards = [Depends(caller), Depends(no_unknown_parameters)]
+    for module in _ROUTES:
+        app.include_router(
+            module.router, prefix="/api/v1", dependencies=guards, responses=_REFUSALS
+        )
+    return app

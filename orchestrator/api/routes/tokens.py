@@ -1,0 +1,50 @@
+"""Tokens."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Response
+
+from warpwatch_orchestrator.api.access import Admin, Database
+from warpwatch_orchestrator.api.answers import answer
+from warpwatch_orchestrator.api.bodies import body_of, described
+from warpwatch_orchestrator.api.parameters import Word
+from warpwatch_orchestrator.spec.schema import Strict
+from warpwatch_orchestrator.store import tokens
+from warpwatch_orchestrator.store.tokens import Role, Token
+
+router = APIRouter(prefix="/tokens", tags=["tokens"])
+
+
+class NewToken(Strict):
+    name: str
+    role: Role
+
+
+@dataclass(frozen=True)
+class Secret:
+    token: str
+
+
+@dataclass(frozen=True)
+class Tokens:
+    tokens: list[Token]
+
+
+@router.get("", response_model=Tokens)
+def list_tokens(_: Admin, database: Database) -> Response:
+    return answer(Tokens(tokens.list_tokens(database)))
+
+
+@router.post("", status_code=201, response_model=Secret, openapi_extra=described(NewToken))
+def create_token(
+    _: Admin, given: Annotated[NewToken, Depends(body_of(NewToken))], database: Database
+) -> Response:
+    """The token is shown this once."""
+    return answer(Secret(tokens.create_token(database, given.name, given.role)), 201)
+
+
+@router.delete("/{name}", response_model=Token)
+def revoke_token(_: Admin, name: Word, database: Database) -> Response:
+    """Its jobs run on, and the schedules that it last changed are paused."""
+    return answer(tokens.revoke_token(database, name))

@@ -1,0 +1,96 @@
+"""`warpwatch db`."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from warpwatch.errors import BadInput
+from warpwatch.units import show_count
+from warpwatch_orchestrator.cli import endings, options, remote
+
+if TYPE_CHECKING:
+    from sqlalchemy import Engine
+
+app = remote.group("Upgrade, back up or prune the database at WARPWATCH_DB.", lists=False)
+
+_HOURS = {"h": 1, "d": 24, "w": 168}
+
+
+@app.command()
+def upgrade(as_json: options.AsJson = False) -> None:
+    """Bring the schema up to date. A SQLite file is backed up first."""
+    from warpwatch_orchestrator.store.database import upgrade_schema
+
+    with _database(as_json, upgrade=False) as database:
+        done = upgrade_schema(database, asked=True)
+    text = f"Upgraded the schema from {done.before} to {done.after}."
+    if done.before in (None, done.after):
+        text = f"The schema is {done.after}, the latest."
+    backup = str(done.backup) if done.backup else None
+    remote.say(
+        vars(done) | {"backup": backup},
+        text + (f" The backup is {backup}." if backup else ""),
+        as_json,
+    )
+
+
+@app.command()
+def backup(
+    file: Annotated[
+        Path | None,
+        Argument(
+            metavar="[FILE]",
+            help="By default, a dated name in the state folder, or beside a SQLite file.",
+        ),
+    ] = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Copy the database, also while it is in use. PostgreSQL needs pg_dump."""
+    from warpwatch_orchestrator.store.backups import back_up, beside
+    from warpwatch_orchestrator.store.database import require_store
+
+    with _database(as_json, upgrade=False) as database:
+        require_store(database)
+        written = back_up(database, file or beside(database, "backup"))
+    remote.say({"backup": str(written)}, str(written), as_json)
+
+
+@app.command()
+def prune(
+    older_than: Annotated[
+        str, Option(metavar="AGE", help="In hours, days or weeks: 12h, 90d, 4w.")
+    ] = "90d",
+    dry_run: Annotated[bool, Option("--dry-run", help="Only count.")] = False,
+    as_json: options.AsJson = False,
+) -> None:
+    """Drop old samples, logs and uploaded files. Results and series keep all their values."""
+    from warpwatch_orchestrator.store import pruning
+
+    with _database(as_json, upgrade=True) as database:
+        if not (age := re.fullmatch(r"([0-9]{1,4})([hdw])", older_than)):
+            raise BadInput(f'--older-than: "{older_than}" is not an age such as 12h, 90d or 4w.')
+        before = datetime.now(UTC) - timedelta(hours=int(age[1]) * _HOURS[age[2]])
+        pruned = pruning.prune(database, before, dry_run=dry_run)
+    text = (
+        f"{'Would drop' if dry_run else 'Dropped'} the samples and logs of "
+        f"{show_count(pruned.results, 'result')}, "
+        f"and the files of {show_count(pruned.jobs, 'job')}."
+    )
+    remote.say(vars(pruned) | {"dry_run": dry_run}, text, as_json)
+
+
+@contextmanager
+def _database(as_json: bool, *, upgrade: bool) -> Iterator["Engine"]:
+    from warpwatch_orchestrator.settings import read_settings
+    from warpwatch_orchestrator.store.database import open_database
+
+    with (
+        endings.explained(as_json),
+        open_database(read_settings().database_url, upgrade=upgrade) as database,
+    ):
+        yield database

@@ -1,0 +1,102 @@
+"""What the commands that talk to a server share."""
+
+import os
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, NoReturn
+
+import typer
+
+from warpwatch import Client, ClientError
+from warpwatch.records import Json
+from warpwatch.wire import decode
+from warpwatch_orchestrator.cli import endings
+
+if TYPE_CHECKING:
+    from warpwatch_orchestrator.spec.request import Request
+    from warpwatch_orchestrator.store.reading import JobReport
+
+
+def group(help: str, *, lists: bool = True) -> typer.Typer:
+    """With `lists`, its callback runs when no subcommand is named."""
+    return typer.Typer(
+        help=help, invoke_without_command=lists, no_args_is_help=not lists, rich_markup_mode=None
+    )
+
+
+def is_named() -> bool:
+    return bool(os.environ.get("WARPWATCH_URL"))
+
+
+@contextmanager
+def client(as_json: bool) -> Iterator[Client]:
+    with endings.explained(as_json), Client() as connected:
+        yield connected
+
+
+def say(document: Json, text: str, as_json: bool) -> None:
+    from warpwatch_orchestrator.report.terminal import printable
+
+    if as_json:
+        endings.print_json(document)
+    else:
+        print(printable(text))
+
+
+def body_of(
+    request: "Request", commit: str | None, branch: str | None, priority: str | None
+) -> Json:
+    from warpwatch.client.bodies import with_local_files
+
+    body = request.spec.model_dump(mode="json", exclude_defaults=True)
+    if request.spec.source:
+        request.provenance(commit, branch)  # Refuses those flags.
+    else:
+        body = with_local_files(body, *request.local_paths, commit, branch)
+    return body | ({"priority": priority} if priority else {})
+
+
+def report_of(connected: Client, job: Json, *, details: bool) -> "JobReport":
+    from warpwatch_orchestrator.store.job_reading import StoredJob
+    from warpwatch_orchestrator.store.reading import JobReport, StoredResult
+
+    results = [
+        decode(StoredResult, found) for found in connected.results(job["id"], details=details)
+    ]
+    used = reversed(list(connected.environments(job=job["id"])))
+    environments = {found["id"]: found["facts"] for found in used}
+    return JobReport(decode(StoredJob, job), results, environments, job["versus"])
+
+
+def announce(connected: Client, job: Json, *, wait: bool, details: bool, as_json: bool) -> None:
+    """For a job that has just been queued. Whoever started it and stops waiting cancels it."""
+    if wait:
+        follow(connected, job["id"], details=details, as_json=as_json, cancel_on_interrupt=True)
+    say(
+        {"job": job},
+        f"Job {job['id']} is {job['status']}. To follow it: warpwatch jobs watch {job['id']}",
+        as_json,
+    )
+
+
+def follow(
+    connected: Client, job_id: int, *, details: bool, as_json: bool, cancel_on_interrupt: bool
+) -> NoReturn:
+    from warpwatch_orchestrator.cli.results import present
+    from warpwatch_orchestrator.report.progress_bar import ProgressBar
+
+    interrupted = False
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # As when CI stops a step.
+    try:
+        with ProgressBar() as bar:
+            job = connected.wait(job_id, on_change=bar.show)
+    except KeyboardInterrupt:
+        if not cancel_on_interrupt:
+            raise
+        with suppress(ClientError):  # It may have ended just now.
+            connected.cancel(job_id)
+        job, interrupted = connected.job(job_id), True
+    report = report_of(connected, job, details=details)
+    present(report, as_json=as_json, details=details)
+    raise typer.Exit(endings.status_of(report.job, interrupted=interrupted))

@@ -1,0 +1,65 @@
+"""The commands that run until they are stopped: `serve`, `head` and `worker`."""
+
+from typing import Annotated
+
+from typer import Option
+
+from warpwatch.errors import blaming
+from warpwatch.home import DEFAULT_PORT
+from warpwatch_orchestrator.cli import endings
+
+Host = Annotated[str, Option(metavar="ADDRESS", help="Where to listen. 0.0.0.0 is everywhere.")]
+
+
+def serve(
+    host: Host = "127.0.0.1",
+    port: Annotated[
+        int, Option(min=0, max=65535, metavar="N", help="0 takes a free one.")
+    ] = DEFAULT_PORT,
+) -> None:
+    """Run the API, the dispatcher and the scheduler."""
+    from warpwatch_orchestrator.service import serving
+    from warpwatch_orchestrator.settings import read_settings
+
+    with endings.explained(as_json=False):
+        serving.serve(read_settings(), host, port)
+
+
+def head(
+    host: Host = "127.0.0.1", port: Annotated[int, Option(min=1, max=65535, metavar="N")] = 6379
+) -> None:
+    """Run the head of a Ray cluster, guarded by a token. It measures nothing itself."""
+    from warpwatch_orchestrator.service.node_keeping import keep_head
+    from warpwatch_orchestrator.settings import read_settings
+    from warpwatch_workers.nodes import Address
+
+    with endings.explained(as_json=False):
+        keep_head(read_settings(), Address(host, port))
+
+
+def worker(
+    head: Annotated[str, Option(metavar="ADDRESS", help="The Ray head's HOST:PORT.")],
+    gpus: Annotated[
+        str | None,
+        Option(metavar="N", help="How many GPUs to offer, or which: 0,3. All by default."),
+    ] = None,
+    cpu_workers: Annotated[
+        int | None,
+        Option(min=0, max=256, metavar="N", help="Workers for cells on the CPU. 1 by default."),
+    ] = None,
+    name: Annotated[
+        str | None, Option("--name", metavar="NAME", help="The node's name. The host's by default.")
+    ] = None,
+) -> None:
+    """Join this machine's devices to a cluster."""
+    from warpwatch_orchestrator.jobs.devices import parse_gpus
+    from warpwatch_orchestrator.service.node_keeping import keep_worker
+    from warpwatch_orchestrator.settings import read_settings
+    from warpwatch_workers.nodes import parse_address
+
+    with endings.explained(as_json=False):
+        with blaming("--head: "):
+            address = parse_address(head)
+        settings = read_settings(**({} if name is None else {"node_name": name}))
+        count = settings.cpu_workers if cpu_workers is None else cpu_workers
+        keep_worker(settings, address, parse_gpus(gpus), count)

@@ -1,0 +1,229 @@
+"""The loop that hears from workers, stores what they measured, and deals with their deaths."""
+
+import itertools
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
+
+from sqlalchemy import Engine
+from sqlalchemy.exc import InterfaceError, OperationalError
+
+from warpwatch.errors import BadInput, NoVerdict
+from warpwatch_orchestrator import logs
+from warpwatch_orchestrator.dispatch.active_job import ActiveJob
+from warpwatch_orchestrator.dispatch.assignment import assign
+from warpwatch_orchestrator.dispatch.desk import Desk
+from warpwatch_orchestrator.dispatch.health import Health
+from warpwatch_orchestrator.store.ledger.queue import SUSPECTS, still_mine
+from warpwatch_workers.fleet import Call, Fleet, Lost, Seat, wait
+from warpwatch_workers.worker import Report
+
+DATABASE_DOWN = (OperationalError, InterfaceError)
+_WAIT_SECONDS = 0.1
+_SECONDS_BETWEEN_LOOKS = 0.5
+# A poll takes a moment, unless the worker is checking its card or measuring its ceilings.
+_SILENT_SECONDS = 300
+_CLOSE_SECONDS = 20
+# After an errand, so that the job that it was for finds the worker free.
+_REST_SECONDS = 1.0
+
+
+class Dispatcher:
+    def __init__(
+        self, database: Engine, fleet: Fleet, on_set_aside: Callable[[str, str], None] | None = None
+    ) -> None:
+        self._database, self.fleet, self._on_set_aside = database, fleet, on_set_aside
+        self.desks: dict[Seat, Desk] = {}
+        self.jobs: dict[int, ActiveJob] = {}
+        self.holds: set[str] = set()
+        """The devices that are drained or set aside."""
+        self._health, self._looked_at = Health(), 0.0
+
+    @property
+    def usable(self) -> list[Desk]:
+        """With those that are starting again."""
+        return [desk for desk in self.desks.values() if desk.device and desk.name not in self.holds]
+
+    def seat(self, seats: Sequence[Seat]) -> None:
+        """Makes the workers match the cluster."""
+        for seat in self.desks.keys() - set(seats):
+            self._lose(self.desks.pop(seat), "its node left")
+        for seat in seats:
+            if seat not in self.desks:
+                self.desks[seat] = Desk(self.fleet, seat)
+
+    def add(self, job: ActiveJob) -> None:
+        self.jobs[job.id] = job
+        for desk in self.usable:
+            desk.rests_until = 0 if desk.is_ready else desk.rests_until
+
+    def step(self, *, hurry: bool = False) -> None:
+        """Unless in a `hurry`, it waits a moment for a worker to speak."""
+        desks = list(self.desks.values())
+        for desk in desks:
+            desk.start_if_due()
+            if desk.name in self.holds:
+                self._clear(desk)
+        assign(self.usable, list(self.jobs.values()))
+        wait((desk.call for desk in desks if desk.call), 0 if hurry else _WAIT_SECONDS)
+        for desk in desks:
+            if desk.call and desk.call.is_done:
+                self._hear(desk, desk.call)
+            elif desk.call and desk.work and time.monotonic() - desk.call.began > _SILENT_SECONDS:
+                self._lose(desk, f"it was silent for {_SILENT_SECONDS} s")
+        for job in list(self.jobs.values()):
+            self._settle(job)
+        if self.jobs and time.monotonic() - self._looked_at > _SECONDS_BETWEEN_LOOKS:
+            self._looked_at = time.monotonic()
+            for job_id in self.jobs.keys() - still_mine(self._database):
+                self._forget(self.jobs[job_id])
+
+    def close(self) -> None:
+        """Ends the workers. What they have measured is stored, and the rest goes back to wait."""
+        busy = [
+            desk
+            for desk in self.desks.values()
+            if desk.member and desk.is_ready and not desk.errands
+        ]
+        last = {desk: (desk.call, desk.member.close()) for desk in busy if desk.member}
+        deadline = time.monotonic() + _CLOSE_SECONDS
+        for desk, calls in last.items():
+            for call in filter(None, calls):
+                with suppress(Lost, NoVerdict):
+                    report = call.result(max(deadline - time.monotonic(), 0.01))
+                    if desk.work:
+                        self._take_results(desk, report)
+        for job in self.jobs.values():
+            job.store()
+            job.supplies.cancel()
+        for desk in self.desks.values():
+            desk.give_back_all()
+            desk.stop()
+
+    def _clear(self, desk: Desk) -> None:
+        desk.drop_errands()
+        if desk.work:
+            desk.work.wind_down = True
+        else:
+            desk.give_back_all()
+
+    def _hear(self, desk: Desk, call: Call[object]) -> None:
+        desk.call = None
+        if not desk.is_ready:
+            self._hear_start(desk, call)
+            return
+        try:
+            answer = call.result()
+        except Lost as error:
+            self._lose(desk, f"its process died: {error}")
+            return
+        except (BadInput, NoVerdict) as error:
+            if desk.work:
+                self._lose(desk, str(error))
+                return
+            answer = None  # An errand's sender reads it for itself.
+        if isinstance(answer, Report):
+            self._hear_report(desk, answer)
+        else:
+            desk.errands = [errand for errand in desk.errands if errand.call is not call]
+            desk.rests_until = time.monotonic() + _REST_SECONDS
+
+    def _hear_start(self, desk: Desk, call: Call[Any]) -> None:
+        try:
+            device, environment = call.result()
+            for other in self.desks.values():
+                if other.is_ready and other.name == device.id:
+                    raise Lost(f"{other.seat.node_name} serves {device.id} already")
+        except (Lost, NoVerdict) as error:
+            desk.stop(f"it could not start: {error}")
+            logs.warning("worker did not start", worker=desk.name, reason=str(error))
+            if desk.device and isinstance(error, NoVerdict):
+                self._fault(desk.name, f"it could not start: {error}")
+        else:
+            desk.started(device, environment)
+            logs.info(
+                "worker ready", worker=desk.name, device=device.model, node=desk.seat.node_name
+            )
+
+    def _hear_report(self, desk: Desk, report: Report) -> None:
+        work = desk.work
+        assert work is not None and desk.member is not None
+        if not report.done:
+            desk.call = desk.member.poll(wind_down=work.wind_down)
+        work.current = report.current
+        if report.waiting_for_device:
+            work.job.progress.say(f"waiting for another job to finish with {desk.model}")
+        elif report.current in work.claims:
+            work.job.progress.working_on(work.claims[report.current].cell)
+        work.job.progress.halfway(report.halfway)
+        self._take_results(desk, report)
+        if report.fault:
+            desk.give_back_all()
+            desk.stop(trouble := f"it failed its check: {report.fault}")
+            self._fault(desk.name, trouble)
+        elif report.done:
+            desk.put_back()
+            if work.is_sharing and work.job.id in self.jobs:
+                desk.give_back(work.job, desk.spare(work.job))
+
+    def _take_results(self, desk: Desk, report: Report) -> None:
+        assert desk.work is not None and desk.device is not None
+        job, claims = desk.work.job, desk.work.claims
+        results = job.without_first_casualties(report.results, report.casualties)
+        results = {position: result for position, result in results.items() if position in claims}
+        for position, result in results.items():
+            desk.begun[job].add(claims.pop(position).group)
+            earlier = job.killed_a_worker.pop(position, desk.name)
+            if result.status == "ok" and earlier != desk.name:
+                self._fault(earlier, "its worker died on a cell that then ran well elsewhere")
+        job.deliver(results, desk.device, desk.environment)
+
+    def _lose(self, desk: Desk, reason: str) -> None:
+        logs.warning("worker lost", worker=desk.name, reason=reason)
+        if (work := desk.work) and work.claims:
+            left = list(work.claims)
+            start = left.index(work.current) if work.current in work.claims else 0
+            work.job.killed_a_worker[left[start]] = desk.name
+            suspects = list(itertools.islice([*left[start:], *left[:start]], SUSPECTS))
+            work.job.ledger.lose(left, suspects)
+            work.job.waiting[desk.model] = work.job.ledger.waiting(desk.model)
+        desk.work = None
+        desk.give_back_all()
+        desk.stop(reason)
+
+    def _fault(self, device_id: str, reason: str) -> None:
+        logs.warning("device fault", worker=device_id, reason=reason)
+        if verdict := self._health.fault(device_id, reason):
+            self.holds.add(device_id)
+            logs.warning("device set aside", worker=device_id, reason=verdict)
+            if self._on_set_aside:
+                self._on_set_aside(device_id, verdict)
+
+    def _settle(self, job: ActiveJob) -> None:
+        try:
+            job.store()
+        except DATABASE_DOWN:
+            raise
+        except Exception as error:  # One job's results must not stop every other's.
+            logs.exception("results not stored", job=job.id)
+            job.ledger.finish("failed", f"its results could not be stored: {type(error).__name__}")
+        if failures := job.supplies.failures:
+            for model in [model for model, waiting in job.waiting.items() if waiting]:
+                nodes = {desk.seat.node for desk in self.usable if desk.model == model}
+                if nodes and nodes <= failures.keys():
+                    job.ledger.give_up_on(model, str(failures[min(nodes)]))
+                    job.waiting[model] = 0
+        if any(job.waiting.values()) or any(desk.holds(job) for desk in self.desks.values()):
+            return
+        if job.ledger.end_if_over():
+            self._forget(job)
+        else:
+            job.waiting = {model: job.ledger.waiting(model) for model in job.waiting}
+
+    def _forget(self, job: ActiveJob) -> None:
+        logs.info("job over", job=job.id)
+        del self.jobs[job.id]
+        job.supplies.cancel()
+        for desk in self.desks.values():
+            desk.forget(job)

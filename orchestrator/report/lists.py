@@ -1,0 +1,125 @@
+"""Jobs, schedules, workers and tokens on the terminal, from the API's records."""
+
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+from rich.table import Table
+from rich.text import Text
+
+from warpwatch.records import Json
+from warpwatch_orchestrator.report.terminal import console, plain
+
+_STYLES = {"done": "green", "idle": "green", "running": "cyan", "busy": "cyan"}
+_STYLES |= dict.fromkeys(("failed", "failing", "set_aside"), "red")
+_STYLES |= dict.fromkeys(("cancelled", "drained", "draining", "offline"), "yellow")
+
+
+def print_jobs(jobs: Sequence[Json]) -> None:
+    rows = (
+        [
+            job["id"],
+            _status(job["status"]),
+            _cells(job),
+            job["project"],
+            " ".join(filter(None, [(job["commit"] or "")[:8], job["branch"]])),
+            f"schedule {job['schedule']}" if job["schedule"] else job["submitted_by"] or "run",
+            _local(job["created_at"]),
+            _first_line(job["note"] or job["reason"]),
+        ]
+        for job in jobs
+    )
+    header = ["job", "status", "cells", "project", "commit", "from", "queued", ""]
+    _print(header, rows, "No such job. To send one: warpwatch submit builtin:smoke")
+
+
+def print_schedules(schedules: Sequence[Json]) -> None:
+    rows = (
+        [
+            found["name"],
+            found["cron"],
+            plain("paused", "yellow") if found["paused"] else next_firing(found),
+            Text.assemble(f"{found['last_job']} ", _status(found["last_job_status"]))
+            if found["last_job"]
+            else "",
+            f"last slot skipped: {found['last_skipped_because']}"
+            if found["last_skipped_because"]
+            else "",
+        ]
+        for found in schedules
+    )
+    advice = "warpwatch schedule set nightly job.yaml --cron '30 2 * * *'"
+    _print(
+        ["schedule", "cron", "next", "last job", ""], rows, f"No schedule. To make one: {advice}"
+    )
+
+
+def next_firing(schedule: Json) -> str:
+    if not schedule["next_at"]:
+        return "no date"
+    moment = datetime.fromisoformat(schedule["next_at"]).astimezone(ZoneInfo(schedule["timezone"]))
+    return f"{moment:%a %Y-%m-%d %H:%M} {schedule['timezone']}"
+
+
+def print_workers(workers: Sequence[Json]) -> None:
+    rows = (
+        [
+            worker["id"],
+            worker["node"],
+            worker["device"] or "",
+            _status(worker["status"]),
+            worker["job"] or "",
+            _first_line(worker["reason"] or worker["doing"]),
+        ]
+        for worker in sorted(workers, key=lambda found: (found["node"], found["id"]))
+    )
+    header = ["worker", "node", "device", "status", "job", ""]
+    _print(
+        header, rows, "No worker has joined yet. The server's log says whether it has reached Ray."
+    )
+
+
+def print_tokens(tokens: Sequence[Json]) -> None:
+    rows = (
+        [
+            token["name"],
+            token["role"],
+            _local(token["created_at"]),
+            f"revoked {_local(token['revoked_at'])}" if token["revoked_at"] else "",
+        ]
+        for token in tokens
+    )
+    _print(
+        ["token", "role", "created", ""],
+        rows,
+        "No token. To make one: warpwatch token create NAME --role ROLE",
+    )
+
+
+def _print(header: Sequence[str], rows: Iterable[Sequence[object]], if_empty: str) -> None:
+    """The last column is a remark, and wraps before any other does."""
+    table = Table(box=None, pad_edge=False, header_style="dim")
+    for title in header:
+        table.add_column(
+            title, no_wrap=bool(title), overflow="fold", min_width=None if title else 0
+        )
+    for row in rows:
+        table.add_row(*(cell if isinstance(cell, Text) else plain(str(cell)) for cell in row))
+    console().print(table if table.rows else if_empty)
+
+
+def _status(status: str) -> Text:
+    return plain(status.replace("_", " "), _STYLES.get(status, ""))
+
+
+def _cells(job: Json) -> str:
+    failed = f", {job['cells_failed']:,} failed" if job["cells_failed"] else ""
+    return f"{job['cells_done']:,}/{job['cells']:,}{failed}" if job["cells"] else ""
+
+
+def _local(moment: str) -> str:
+    return f"{datetime.fromisoformat(moment).astimezone():%m-%d %H:%M}"
+
+
+def _first_line(text: str | None) -> str:
+    return (text or "").partition("\n")[0]

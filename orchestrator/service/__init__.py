@@ -1,0 +1,1 @@
+"""What `warpwatch serve` runs beside the API."""

@@ -1,0 +1,147 @@
+"""The dispatcher's process: `python -m warpwatch_orchestrator.service.leading`.
+
+It waits for the lease, joins Ray and dispatches. On any fault of Ray or the database it simply
+ends: SQL holds all that the next one needs. It stops in good order when its input closes.
+"""
+
+import os
+import signal
+import sys
+import threading
+import time
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from sqlalchemy import Engine
+from sqlalchemy.exc import DBAPIError
+
+from warpwatch.errors import BadInput, NoVerdict
+from warpwatch_orchestrator import logs
+from warpwatch_orchestrator.dispatch.connecting import connected, local_gpus
+from warpwatch_orchestrator.jobs.interrupts import Interrupts
+from warpwatch_orchestrator.settings import Settings, read_settings
+from warpwatch_orchestrator.store import roster
+from warpwatch_orchestrator.store.database import open_database
+from warpwatch_orchestrator.store.leases import Lease
+
+if TYPE_CHECKING:
+    from warpwatch_workers.fleet import Fleet
+
+_SECONDS_BETWEEN_LOOKS = 0.25
+_SECONDS_BETWEEN_ROLL_CALLS = 1.0
+# Starting Ray, or planning the largest job, takes less. Past it, the loop is taken to be stuck.
+_STUCK_SECONDS = 300
+# Workers that start together are waited for, so that a job runs on all their models.
+_SETTLING_SECONDS = 60
+
+
+class _Pulse:
+    """Renews the lease from a thread, for as long as the loop is seen to turn."""
+
+    def __init__(self, lease: Lease, seconds: float) -> None:
+        self._lease, self._pause, self._turned_at = lease, min(seconds / 4, 5), time.monotonic()
+        self._ended = threading.Event()
+        self._thread = threading.Thread(target=self._beat, daemon=True)
+
+    def __enter__(self) -> "_Pulse":
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._ended.set()
+        self._thread.join()
+        with suppress(DBAPIError):
+            self._lease.release()
+
+    def turned(self) -> None:
+        self._turned_at = time.monotonic()
+
+    def _beat(self) -> None:
+        while not self._ended.wait(self._pause):
+            if time.monotonic() - self._turned_at > _STUCK_SECONDS:
+                _abort("dispatcher stuck")
+            with suppress(DBAPIError):  # The loop meets it too.
+                if not self._lease.renew():
+                    _abort("another dispatcher has taken over")
+
+
+def _abort(event: str) -> None:
+    logs.warning(event)
+    os._exit(1)
+
+
+def _lead(database: Engine, settings: Settings, stopped: Interrupts) -> None:
+    lease = Lease(database, settings.failover_seconds)
+    if not lease.try_acquire():
+        logs.info("standing by")
+        while not lease.try_acquire():
+            if stopped():
+                return
+            time.sleep(min(settings.failover_seconds / 4, 1))
+    with _Pulse(lease, settings.failover_seconds) as pulse:
+        roster.take_all_offline(database)
+        gpus = [] if settings.ray else local_gpus()
+        with connected(settings, gpus, stopped, lease.service) as fleet:
+            stopped.listen()  # Ray has put in a handler of its own for SIGTERM.
+            logs.info("dispatching", ray=settings.ray or "private")
+            _dispatch(database, fleet, pulse, stopped)
+        roster.take_all_offline(database)
+
+
+def _dispatch(database: Engine, fleet: "Fleet", pulse: _Pulse, stopped: Interrupts) -> None:
+    # These import Ray, which must not come before it has been set up.
+    from warpwatch_orchestrator.dispatch.dispatcher import Dispatcher
+    from warpwatch_orchestrator.service.intake import Intake
+    from warpwatch_orchestrator.service.sightings import Sightings
+
+    def set_aside(device_id: str, reason: str) -> None:
+        roster.set_hold(database, device_id, "set_aside", reason)
+
+    fleet.dismiss_predecessors()
+    dispatcher = Dispatcher(database, fleet, set_aside)
+    intake, sightings = Intake(database, dispatcher), Sightings(database, dispatcher)
+    began = time.monotonic()
+    called_at = looked_at = 0.0
+    while not stopped():
+        pulse.turned()
+        if (now := time.monotonic()) - called_at > _SECONDS_BETWEEN_ROLL_CALLS:
+            dispatcher.seat(fleet.seats())
+            workers, called_at = sightings.exchange(), now
+        is_settling = now - began < _SETTLING_SECONDS and any(
+            worker.status == "starting" and not worker.device for worker in workers
+        )
+        if now - looked_at > _SECONDS_BETWEEN_LOOKS:
+            intake.look([] if is_settling else workers)
+            looked_at = now
+        dispatcher.step(hurry=intake.advance())
+    intake.close()
+    dispatcher.close()
+
+
+def _stop_when_input_closes() -> None:
+    os.read(0, 1)
+    os.kill(os.getpid(), signal.SIGTERM)
+
+
+def main() -> int:
+    logs.to_stderr("dispatcher")
+    stopped = Interrupts()
+    stopped.listen()
+    threading.Thread(target=_stop_when_input_closes, daemon=True).start()
+    try:
+        settings = read_settings()
+        with open_database(settings.database_url) as database:
+            _lead(database, settings, stopped)
+    except (BadInput, NoVerdict) as error:
+        logs.warning("dispatcher stopped", reason=str(error))
+        return 1
+    except KeyboardInterrupt:
+        pass
+    except Exception:
+        logs.exception("dispatcher failed")
+        return 1
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,122 @@
+"""A spec as a server takes it: with its files, and what is known of their commit."""
+
+import math
+import posixpath
+from datetime import UTC, datetime
+from pathlib import Path, PurePosixPath
+from typing import Annotated, Literal, get_args
+
+from pydantic import AwareDatetime, Field
+
+from warpwatch import suites
+from warpwatch.errors import BadInput, blaming
+from warpwatch.git import Commit
+from warpwatch.provenance import USUAL_BRANCHES, Provenance, off_branch
+from warpwatch.records import Json, canonical
+from warpwatch.specs import documents, targets, uploads
+from warpwatch_orchestrator.spec.schema import GitName, Spec, Strict, Text
+
+MAX_CELLS = 1_000_000
+
+Priority = Literal["low", "normal", "high"]
+PRIORITIES: tuple[Priority, ...] = get_args(Priority)
+
+
+class Binary(Strict):
+    base64: str
+    executable: bool = False
+
+
+class LocalCommit(Strict):
+    """The repository that uploaded files came from."""
+
+    commit: GitName | None = None
+    committed_at: (
+        Annotated[
+            AwareDatetime,
+            Field(ge=datetime(1970, 1, 1, tzinfo=UTC), lt=datetime(9000, 1, 1, tzinfo=UTC)),
+        ]
+        | None
+    ) = None
+    depth: Annotated[int, Field(ge=0, lt=2**31)] = 0
+    subject: Annotated[str, Field(max_length=200)] = ""
+    branch: GitName | None = None
+    dirty: bool | None = None
+    untracked_because: Text | None = None
+
+
+class Submission(Spec):
+    """A spec. Its `benchmarks` are built in, or paths in `files` or in the `source` repository."""
+
+    files: dict[str, str | Binary] = Field(default={})
+    directory: Text = "."
+    """The working directory that benchmarks see."""
+    checkout: LocalCommit | None = None
+    priority: Priority | None = None
+
+    @property
+    def spec(self) -> Spec:
+        return Spec.model_construct(**{name: getattr(self, name) for name in Spec.model_fields})
+
+    @property
+    def provenance(self) -> Provenance:
+        given = self.checkout or LocalCommit()
+        commit = (
+            Commit(given.commit, given.committed_at, given.depth, given.subject)
+            if given.commit
+            else None
+        )
+        reason = given.untracked_because or ("tracked files are modified" if given.dirty else None)
+        tracked = [self.tracked_branch] if self.tracked_branch else None
+        if reason is None and "untracked_because" not in given.model_fields_set and given.branch:
+            reason = off_branch(given.branch, tracked or USUAL_BRANCHES)
+        return Provenance(commit, given.branch, given.dirty, reason)
+
+    def upload(self) -> uploads.Files:
+        return dict(self.model_dump(include={"files"})["files"])
+
+    def without_files(self) -> Json:
+        """As it is kept for a dispatcher."""
+        return self.model_dump(mode="json", exclude={"files"}, exclude_unset=True)
+
+    def check(self) -> None:
+        """Refuses what is sure to fail, without waiting for a worker to say so."""
+        if len(canonical(self.without_files())) > documents.MAX_BYTES:
+            raise BadInput(f"a spec may have {documents.MAX_BYTES >> 10} KiB, besides its files.")
+        if math.prod(map(len, self.axes.values())) > MAX_CELLS:
+            raise BadInput(f"axes: their values multiply to more than {MAX_CELLS:,} cells.")
+        if self.source and (self.files or self.checkout or self.directory != "."):
+            raise BadInput("source: a job's code comes from git or from this machine, not both.")
+        uploads.check(self.upload())
+        check_relative(self)
+        if self.source:
+            return
+        folders = {"."} | {folder for path in self.files for folder in _folders_of(path)}
+        if self.directory not in folders:
+            raise BadInput(f'directory: no file was sent in "{self.directory}".')
+        for index, text in enumerate(self.benchmarks):
+            path = posixpath.normpath(text.partition("::")[0])
+            if not (
+                text.startswith(suites.PREFIX)
+                or path in self.files
+                or (self.files and path in folders)
+            ):
+                raise BadInput(
+                    f'benchmarks[{index}]: "{path}" is not among the job\'s `files`. Send it, name '
+                    "a git `source`, or use `warpwatch submit`."
+                )
+
+
+def check_relative(spec: Spec) -> None:
+    """For a spec whose paths are read on a node, inside the job's own folder."""
+    for index, text in enumerate(spec.benchmarks):
+        path = posixpath.normpath(text.partition("::")[0])
+        with blaming(f"benchmarks[{index}]: "):
+            if text.startswith(suites.PREFIX):
+                targets.resolve(text, Path())
+            elif path != "." and (text.startswith("~") or not uploads.is_inside(path)):
+                raise BadInput(f'"{text}" is not a relative path inside the job\'s code.')
+
+
+def _folders_of(path: str) -> list[str]:
+    return [str(folder) for folder in PurePosixPath(path).parents]

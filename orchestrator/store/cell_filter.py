@@ -1,0 +1,53 @@
+"""Choosing cells by their identity."""
+
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from sqlalchemy import ColumnElement, Connection, func, or_, select
+
+from warpwatch.errors import BadInput
+from warpwatch.records import canonical
+from warpwatch_orchestrator.store.paging import equal_where_given
+from warpwatch_orchestrator.store.tables import cells, projects
+
+IDENTITY = ("benchmark", "params", "mode", "cache", "variant", "device")
+
+
+@dataclass(frozen=True)
+class CellFilter:
+    project: str | None = None
+    benchmark: str | None = None
+    mode: str | None = None
+    cache: str | None = None
+    variant: str | None = None
+    device: str | None = None
+    """A part of the model's name."""
+    params: Sequence[str] = ()
+    """Each as NAME=VALUE."""
+
+    def clauses(self, connection: Connection) -> list[ColumnElement[bool]]:
+        exact = ("benchmark", "mode", "cache", "variant")
+        found = equal_where_given(*((cells.c[name], getattr(self, name)) for name in exact))
+        if self.project is not None:
+            project = select(projects.c.id).where(projects.c.name == self.project)
+            found.append(cells.c.project_id == project.scalar_subquery())
+        if self.device is not None:
+            found.append(cells.c.device.icontains(self.device, autoescape=True))
+        # SQLite's LIKE would ignore case.
+        find = func.instr if connection.dialect.name == "sqlite" else func.strpos
+        for text in self.params:
+            found.append(or_(*(find(cells.c.params, part) > 0 for part in _spellings(text))))
+        return found
+
+
+def _spellings(text: str) -> list[str]:
+    """How NAME=VALUE may stand in canonical params. The value is JSON, or else plain text."""
+    name, separator, written = text.partition("=")
+    if not (name and separator):
+        raise BadInput(f'param: write "{text}" as NAME=VALUE, such as n=1024.')
+    values = {canonical(written)}
+    with suppress(ValueError, RecursionError):
+        values.add(canonical(json.loads(written)))
+    return [f"{a}{canonical(name)}:{value}{z}" for value in values for a in "{," for z in ",}"]

@@ -1,0 +1,156 @@
+"""Series, their values, and the environments that those came from."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import Connection, Engine, Row, Text, select, tuple_, type_coerce
+
+from warpwatch.errors import BadInput, NotFound
+from warpwatch.records import Json
+from warpwatch_orchestrator.store.cell_filter import IDENTITY, CellFilter
+from warpwatch_orchestrator.store.job_reading import shown_time
+from warpwatch_orchestrator.store.paging import Window, equal_where_given, page_of
+from warpwatch_orchestrator.store.tables import (
+    cells,
+    commits,
+    environments,
+    jobs,
+    points,
+    projects,
+    results,
+    series,
+)
+
+_SERIES = select(series, projects.c.name, *(cells.c[name] for name in IDENTITY)).select_from(
+    series.join(cells).join(projects)
+)
+_HISTORY_ORDER = (points.c.ordered_at, points.c.depth, points.c.measured_at, points.c.result_id)
+
+
+@dataclass(frozen=True)
+class Series:
+    id: int
+    project: str
+    benchmark: str
+    params: dict[str, Json]
+    mode: str | None
+    cache: str | None
+    variant: str
+    device: str
+    metric: str
+    unit: str
+
+
+@dataclass(frozen=True)
+class Point:
+    value: float
+    margin: float | None
+    purpose: str
+    commit: str | None
+    committed_at: str | None
+    measured_at: str
+    timer: str | None
+    environment: str
+    job: int
+    result: int
+
+
+@dataclass(frozen=True)
+class Environment:
+    id: str
+    facts: dict[str, Json]
+
+
+def list_series(
+    database: Engine, wanted: CellFilter, metric: str | None, window: Window
+) -> tuple[list[Series], int | None]:
+    with database.connect() as connection:
+        query = _SERIES.where(
+            *wanted.clauses(connection), *equal_where_given((series.c.metric, metric))
+        )
+        rows, cursor = page_of(connection, query, series.c.id, window)
+    return list(map(_series, rows)), cursor
+
+
+def read_series(database: Engine, series_id: int) -> Series:
+    with database.connect() as connection:
+        return _find_series(connection, series_id)
+
+
+def list_points(
+    database: Engine, series_id: int, purpose: str | None, window: Window
+) -> tuple[list[Point], int | None]:
+    """Latest first: by commit, and then by measuring time. The cursor is a result's id."""
+    of_series = points.c.series_id == series_id
+    query = (
+        select(points, results.c.job_id, results.c.timer, environments.c.digest)
+        .add_columns(commits.c.sha, commits.c.committed_at)
+        .select_from(points.join(results).join(environments).join(jobs))
+        .outerjoin(commits, commits.c.id == jobs.c.commit_id)
+        .where(of_series, *equal_where_given((points.c.purpose, purpose)))
+        .order_by(*(column.desc() for column in _HISTORY_ORDER))
+    )
+    with database.connect() as connection:
+        _find_series(connection, series_id)
+        if window.cursor is not None:
+            last = select(*_HISTORY_ORDER).where(of_series, points.c.result_id == window.cursor)
+            if not (place := connection.execute(last).first()):
+                raise BadInput("cursor: it is not from this series.")
+            query = query.where(tuple_(*_HISTORY_ORDER) < tuple(place))
+        rows = connection.execute(query.limit(window.limit and window.limit + 1)).all()
+    found = [
+        Point(
+            row.value,
+            row.margin,
+            row.purpose,
+            row.sha,
+            shown_time(row.committed_at),
+            row.measured_at.isoformat(),
+            row.timer,
+            row.digest,
+            row.job_id,
+            row.result_id,
+        )
+        for row in rows[: window.limit]
+    ]
+    return found, found[-1].result if len(rows) > len(found) else None
+
+
+def list_environments(
+    database: Engine, job_id: int | None, facts: dict[str, str], window: Window
+) -> tuple[list[Environment], int | None]:
+    """Newest first. `facts` are values that it must have."""
+    query = select(environments)
+    if job_id is not None:
+        used = select(results.c.environment_id).where(results.c.job_id == job_id)
+        query = query.where(environments.c.id.in_(used))
+    for name, value in facts.items():
+        written = f"{json.dumps(name)}:{json.dumps(value)}"
+        query = query.where(
+            type_coerce(environments.c.facts, Text).contains(written, autoescape=True)
+        )
+    with database.connect() as connection:
+        rows, cursor = page_of(connection, query, environments.c.id, window, newest_first=True)
+    return [Environment(row.digest, row.facts) for row in rows], cursor
+
+
+def read_environment(database: Engine, digest: str) -> Environment:
+    with database.connect() as connection:
+        facts = connection.scalar(
+            select(environments.c.facts).where(environments.c.digest == digest)
+        )
+    if facts is None:
+        raise NotFound(f'there is no environment "{digest}".')
+    return Environment(digest, facts)
+
+
+def _find_series(connection: Connection, series_id: int) -> Series:
+    if row := connection.execute(_SERIES.where(series.c.id == series_id)).first():
+        return _series(row)
+    raise NotFound(f"there is no series {series_id}.")
+
+
+def _series(row: Row[Any]) -> Series:
+    identity = {name: getattr(row, name) for name in IDENTITY} | {"params": json.loads(row.params)}
+    return Series(row.id, row.name, **identity, metric=row.metric, unit=row.unit)

@@ -1,0 +1,125 @@
+"""Stored jobs, without their results."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal
+
+from sqlalchemy import Connection, Engine, Row, func, select
+
+from warpwatch.errors import NotFound
+from warpwatch.records import Json
+from warpwatch_orchestrator.store.columns import LARGEST_ID
+from warpwatch_orchestrator.store.paging import Window, equal_where_given, page_of
+from warpwatch_orchestrator.store.tables import commits, jobs, projects
+
+JobStatus = Literal["queued", "running", "done", "failed", "cancelled"]
+
+_BULK = (jobs.c.spec, jobs.c.benchmarks)
+_JOBS = (
+    select(*(c for c in jobs.c if c.name not in {bulk.name for bulk in _BULK}))
+    .add_columns(projects.c.name.label("project"), commits.c.sha)
+    .select_from(jobs.join(projects).outerjoin(commits, commits.c.id == jobs.c.commit_id))
+)
+
+
+@dataclass(frozen=True)
+class StoredJob:
+    id: int | None
+    """None if it was run with `--no-store`."""
+    status: str
+    reason: str | None
+    project: str
+    purpose: str
+    untracked_because: str | None
+    commit: str | None
+    branch: str | None
+    dirty: bool | None
+    cells: int
+    created_at: str
+    finished_at: str | None
+    started_at: str | None = None
+    cells_done: int = 0
+    cells_failed: int = 0
+    note: str | None = None
+    bad_input: bool = False
+    priority: str = "normal"
+    submitted_by: str | None = None
+    schedule: str | None = None
+    rerun_of: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class WholeJob(StoredJob):
+    spec: dict[str, Json]
+    versus: dict[str, Json]
+    """Each benchmark's baseline provider."""
+
+
+@dataclass(frozen=True)
+class JobFilter:
+    project: str | None = None
+    status: str | None = None
+    schedule: str | None = None
+    submitted_by: str | None = None
+    commit: str | None = None
+
+
+def shown_time(moment: datetime | None) -> str | None:
+    return moment.isoformat() if moment else None
+
+
+def job_row(connection: Connection, job_id: int) -> Row[Any]:
+    query = _JOBS.add_columns(*_BULK).where(jobs.c.id == job_id)
+    if row := connection.execute(query).first() if 0 < job_id <= LARGEST_ID else None:
+        return row
+    latest = latest_job(connection)
+    raise NotFound(f"there is no job {job_id}." + (f" The latest is {latest}." if latest else ""))
+
+
+def latest_job(connection: Connection) -> int | None:
+    latest: int | None = connection.scalar(select(func.max(jobs.c.id)))
+    return latest
+
+
+def stored_job(row: Row[Any]) -> StoredJob:
+    times = {
+        name: shown_time(getattr(row, name)) for name in ("created_at", "started_at", "finished_at")
+    }
+    known = {**row._mapping, **times, "commit": row.sha}
+    return StoredJob(**{name: known[name] for name in StoredJob.__dataclass_fields__})
+
+
+def versus_of(row: Row[Any]) -> dict[str, Json]:
+    return {name: benchmark["versus"] for name, benchmark in row.benchmarks.items()}
+
+
+def read_whole_job(database: Engine, job_id: int) -> WholeJob:
+    with database.connect() as connection:
+        row = job_row(connection, job_id)
+    return WholeJob(**vars(stored_job(row)), spec=row.spec, versus=versus_of(row))
+
+
+def list_jobs(
+    database: Engine, wanted: JobFilter, window: Window
+) -> tuple[list[StoredJob], int | None]:
+    query = _JOBS.where(
+        *equal_where_given(
+            (projects.c.name, wanted.project),
+            (jobs.c.status, wanted.status),
+            (jobs.c.schedule, wanted.schedule),
+            (jobs.c.submitted_by, wanted.submitted_by),
+        )
+    )
+    if wanted.commit:
+        query = query.where(commits.c.sha.startswith(wanted.commit, autoescape=True))
+    with database.connect() as connection:
+        rows, cursor = page_of(connection, query, jobs.c.id, window, newest_first=True)
+    return list(map(stored_job, rows)), cursor
+
+
+def count_jobs(database: Engine) -> list[Row[Any]]:
+    """For each status: how many jobs, and their cells in all, done and failed."""
+    sums = (func.sum(jobs.c[name]).label(name) for name in ("cells", "cells_done", "cells_failed"))
+    query = select(jobs.c.status, func.count().label("jobs"), *sums).group_by(jobs.c.status)
+    with database.connect() as connection:
+        return list(connection.execute(query))

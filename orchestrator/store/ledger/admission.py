@@ -1,0 +1,133 @@
+"""Taking jobs in."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from sqlalchemy import Connection, Engine, func, insert, select
+
+from warpwatch.errors import Conflict, QueueFull
+from warpwatch.provenance import Provenance
+from warpwatch.records import Json, digest
+from warpwatch_orchestrator.spec.schema import Spec
+from warpwatch_orchestrator.spec.submission import Priority, Submission
+from warpwatch_orchestrator.store.database import SUBMITTING, take_turns, writing
+from warpwatch_orchestrator.store.interning import intern
+from warpwatch_orchestrator.store.job_reading import job_row
+from warpwatch_orchestrator.store.ledger.rows import ACTIVE, change, provenance_columns
+from warpwatch_orchestrator.store.tables import jobs, projects, submissions, uploads
+
+_PROVENANCE = ("purpose", "untracked_because", "commit_id", "branch", "dirty")
+
+
+@dataclass(frozen=True)
+class Sender:
+    name: str
+    max_jobs: int
+    """How many jobs may be queued or running before this one is refused."""
+    idempotency_key: str | None = None
+
+
+def add_job(connection: Connection, spec: Spec, provenance: Provenance, **columns: object) -> int:
+    (project_id,) = intern(connection, projects, ["name"], [{"name": spec.project}])
+    job = insert(jobs).values(
+        project_id=project_id,
+        status="queued",
+        spec=spec.without_secrets(),
+        benchmarks={},
+        created_at=datetime.now(UTC),
+        **provenance_columns(connection, project_id, provenance),
+        **columns,
+    )
+    return int(connection.execute(job.returning(jobs.c.id)).scalar_one())
+
+
+def submit(database: Engine, submission: Submission, sender: Sender) -> tuple[int, bool]:
+    """The job's id, and whether it is new."""
+    body = digest(submission.model_dump(mode="json"), 64)
+    with writing(database) as connection:
+        take_turns(connection, SUBMITTING)
+        if known := repeated(connection, sender, body):
+            return known, False
+        upload_id = store_upload(connection, submission)
+        return admit(connection, submission.without_files(), upload_id, sender, body), True
+
+
+def rerun(
+    database: Engine, job_id: int, priority: Priority | None, sender: Sender
+) -> tuple[int, bool]:
+    """The same spec on the same code: the same files, or the commit that its ref stood for."""
+    body = digest(["rerun", job_id, priority], 64)
+    with writing(database) as connection:
+        take_turns(connection, SUBMITTING)
+        if known := repeated(connection, sender, body):
+            return known, False
+        earlier = job_row(connection, job_id)
+        sent = connection.execute(select(submissions).where(submissions.c.job_id == job_id)).first()
+        if sent is None:
+            raise Conflict(
+                f"job {job_id}'s files are not here: it was run locally, or has been pruned. "
+                "Submit it anew."
+            )
+        request = sent.request | {"priority": priority}
+        new = admit(connection, request, sent.upload_id, sender, body, rerun_of=job_id)
+        change(connection, new, **{name: getattr(earlier, name) for name in _PROVENANCE})
+        return new, True
+
+
+def store_upload(connection: Connection, submission: Submission) -> int | None:
+    if not (files := submission.upload()):
+        return None
+    return intern(connection, uploads, ["digest"], [{"digest": digest(files, 64), "files": files}])[
+        0
+    ]
+
+
+def admit(
+    connection: Connection,
+    request: Json,
+    upload_id: int | None,
+    sender: Sender,
+    body_digest: str | None = None,
+    **columns: object,
+) -> int:
+    """Queues a job for the server. The caller has taken its turn among those `SUBMITTING`."""
+    active = connection.scalar(select(func.count()).where(jobs.c.status.in_(ACTIVE))) or 0
+    if active >= sender.max_jobs:
+        raise QueueFull(
+            f"{active:,} jobs are queued or running, which is the limit. Try later, or cancel some."
+        )
+    sent = Submission.model_validate(request)
+    job_id = add_job(
+        connection,
+        sent.spec,
+        sent.provenance,
+        priority=sent.priority or "normal",
+        submitted_by=sender.name,
+        **columns,
+    )
+    connection.execute(
+        insert(submissions).values(
+            job_id=job_id,
+            request=request,
+            upload_id=upload_id,
+            idempotency_key=_key_of(sender),
+            body_digest=body_digest,
+        )
+    )
+    return job_id
+
+
+def _key_of(sender: Sender) -> str | None:
+    return sender.idempotency_key and digest([sender.name, sender.idempotency_key], 64)
+
+
+def repeated(connection: Connection, sender: Sender, body_digest: str) -> int | None:
+    if not (key := _key_of(sender)):
+        return None
+    query = select(submissions.c.job_id, submissions.c.body_digest)
+    known = connection.execute(query.where(submissions.c.idempotency_key == key)).first()
+    if known and known.body_digest != body_digest:
+        raise Conflict(
+            f"that Idempotency-Key gave job {known.job_id}, with another body. Use a new key."
+        )
+    return known.job_id if known else None

@@ -1,0 +1,160 @@
+"""From a queued job to its cells."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import Connection, Engine, delete, insert, select, update
+
+from warpwatch.provenance import Provenance
+from warpwatch.records import canonical, digest
+from warpwatch.specs.uploads import Files
+from warpwatch_orchestrator.jobs.matrix import Matrix, Placed
+from warpwatch_orchestrator.spec.schema import Spec
+from warpwatch_orchestrator.spec.submission import Priority, Submission
+from warpwatch_orchestrator.store import owners
+from warpwatch_orchestrator.store.chunking import chunks
+from warpwatch_orchestrator.store.database import writing
+from warpwatch_orchestrator.store.interning import intern
+from warpwatch_orchestrator.store.ledger.admission import add_job
+from warpwatch_orchestrator.store.ledger.queue import JobBenchmark, JobLedger
+from warpwatch_orchestrator.store.ledger.rows import ACTIVE, change, lock_active, provenance_columns
+from warpwatch_orchestrator.store.tables import (
+    cells,
+    commits,
+    job_cells,
+    jobs,
+    submissions,
+    uploads,
+)
+
+
+@dataclass(frozen=True)
+class Pending:
+    """A server's job that is not over."""
+
+    id: int
+    priority: Priority
+    is_planned: bool
+
+
+@dataclass(frozen=True)
+class Sent:
+    submission: Submission
+    sha: str | None
+    plannings: int
+
+
+def pending_jobs(database: Engine) -> list[Pending]:
+    query = select(jobs.c.id, jobs.c.priority, jobs.c.models.is_not(None)).join(submissions)
+    with database.connect() as connection:
+        rows = connection.execute(query.where(jobs.c.status.in_(ACTIVE)).order_by(jobs.c.id))
+        return [Pending(*row) for row in rows]
+
+
+def read_sent(database: Engine, job_id: int) -> Sent:
+    query = (
+        select(submissions.c.request, commits.c.sha, submissions.c.plannings)
+        .select_from(submissions.join(jobs).outerjoin(commits, commits.c.id == jobs.c.commit_id))
+        .where(jobs.c.id == job_id)
+    )
+    with database.connect() as connection:
+        request, sha, plannings = connection.execute(query).one()
+    return Sent(Submission.model_validate(request), sha, plannings)
+
+
+def read_upload(database: Engine, job_id: int) -> Files:
+    query = select(uploads.c.files).join(submissions).where(submissions.c.job_id == job_id)
+    with database.connect() as connection:
+        return connection.scalar(query) or {}
+
+
+def begin_planning(database: Engine, job_id: int) -> None:
+    """Makes the job this process's, and clears away what an earlier try left."""
+    with writing(database) as connection:
+        if (row := lock_active(connection, job_id)) and row.status == "queued":
+            change(connection, job_id, owner=owners.this_process(), models=None)
+            connection.execute(delete(job_cells).where(job_cells.c.job_id == job_id))
+            counted = update(submissions).values(plannings=submissions.c.plannings + 1)
+            connection.execute(counted.where(submissions.c.job_id == job_id))
+
+
+def pin(database: Engine, job_id: int, provenance: Provenance) -> None:
+    """Records what its ref stands for, once and for all."""
+    with writing(database) as connection:
+        if row := lock_active(connection, job_id, owners.this_process()):
+            change(connection, job_id, **provenance_columns(connection, row.project_id, provenance))
+
+
+def note(database: Engine, job_id: int, text: str | None) -> None:
+    with writing(database) as connection:
+        if lock_active(connection, job_id):
+            change(connection, job_id, note=text)
+
+
+def enqueue(
+    database: Engine, job_id: int, matrix: Matrix, models: Sequence[str], root: str | None
+) -> Iterator[None]:
+    """Stores the cells, pausing between transactions so that a large job holds up no other.
+
+    Files are remembered relative to `root`, since each node has them in a place of its own.
+    """
+    owner, spans, position, group_start = owners.this_process(), {}, 0, 0
+    for model in models:
+        first = position
+        for chunk in chunks(found for e in matrix.entries for found in matrix.cells(e, model)):
+            with writing(database) as connection:
+                if not (job := lock_active(connection, job_id, owner)):
+                    return
+                queue = []
+                ids = _cell_ids(connection, job.project_id, model, chunk)
+                for found, cell_id in zip(chunk, ids, strict=True):
+                    group_start = position if found.starts_group else group_start
+                    queue.append(
+                        {"position": position, "cell_id": cell_id, "group_start": group_start}
+                    )
+                    position += 1
+                waiting = insert(job_cells).values(job_id=job_id, state="waiting", attempt=1)
+                connection.execute(waiting, queue)
+            yield
+        spans[model] = [first, position]
+    benchmarks = {
+        found.name: JobBenchmark(
+            found.source.removeprefix(f"{root}/") if root else found.source,
+            found.source_hash,
+            list(found.axes),
+            found.versus,
+            found.variants,
+        )
+        for found in (entry.listing for entry in matrix.entries)
+    }
+    with writing(database) as connection:
+        if lock_active(connection, job_id, owner):
+            change(
+                connection, job_id, benchmarks=benchmarks, models=spans, cells=position, note=None
+            )
+
+
+def create_job(
+    database: Engine,
+    spec: Spec,
+    matrix: Matrix,
+    models: Sequence[str],
+    provenance: Provenance,
+    root: str | None = None,
+) -> JobLedger:
+    """Stores a job that this process will dispatch itself, with all its cells waiting."""
+    with writing(database) as connection:
+        job_id = add_job(connection, spec, provenance, owner=owners.this_process())
+    for _ in enqueue(database, job_id, matrix, models, root):
+        pass
+    return JobLedger(database, job_id)
+
+
+def _cell_ids(
+    connection: Connection, project_id: int, model: str, placed: Sequence[Placed]
+) -> list[int]:
+    shared: dict[str, Any] = {"device": model, "project_id": project_id}
+    identities = ({**vars(cell), "params": canonical(cell.params), **shared} for cell, _ in placed)
+    rows = [{**identity, "digest": digest(identity, 32)} for identity in identities]
+    return intern(connection, cells, ["digest"], rows)

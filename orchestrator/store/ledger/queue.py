@@ -1,0 +1,253 @@
+"""A planned job's cells: claiming them, and accepting one result for each."""
+
+import itertools
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+
+from sqlalchemy import ColumnElement, Connection, Engine, bindparam, func, select, update
+
+from warpwatch.records import Cell, Device, Json, Result, Variant, has_failed
+from warpwatch.wire import decode
+from warpwatch_orchestrator.store import owners
+from warpwatch_orchestrator.store.chunking import chunks
+from warpwatch_orchestrator.store.columns import params_in_order
+from warpwatch_orchestrator.store.database import writing
+from warpwatch_orchestrator.store.ledger import endings
+from warpwatch_orchestrator.store.ledger.rows import ACTIVE, change, lock_active
+from warpwatch_orchestrator.store.recording import Attempt, Standing, record
+from warpwatch_orchestrator.store.tables import cells, commits, job_cells, jobs
+
+# A worker that dies cannot say which cell it was on, so the next few are all suspects. A suspect
+# runs alone from then on. A dispatcher's death counts for less: it is seldom a cell's doing.
+SUSPECTS = 8
+STRIKES_FOR_A_WORKER, STRIKES_FOR_A_DISPATCHER, MOST_STRIKES = 2, 1, 6
+
+# These run for every few results, and building a statement costs more than running it.
+_THE_JOBS = job_cells.c.job_id == bindparam("job")
+_BY_POSITION = (
+    select(job_cells, cells.c.benchmark, cells.c.last_card)
+    .join(cells)
+    .where(_THE_JOBS, job_cells.c.position.in_(bindparam("positions", expanding=True)))
+)
+_DONE = (
+    update(job_cells)
+    .where(_THE_JOBS, job_cells.c.position == bindparam("at"))
+    .values(state="done", result_id=bindparam("accepted"))
+)
+_MOVED = update(cells).where(cells.c.id == bindparam("cell")).values(last_card=bindparam("card"))
+_COUNTED = (
+    update(jobs)
+    .where(jobs.c.id == bindparam("job"))
+    .values(cells_done=jobs.c.cells_done + bindparam("done"))
+    .values(cells_failed=jobs.c.cells_failed + bindparam("failed"))
+)
+
+
+@dataclass(frozen=True)
+class JobBenchmark:
+    """What a job remembers of each of its benchmarks."""
+
+    source: str
+    source_hash: str
+    axes: list[str]
+    versus: Json
+    variants: dict[str, Variant]
+    """Its own, for a job that names none."""
+
+
+@dataclass(frozen=True)
+class Claim:
+    cell: Cell
+    group: int
+    strikes: int
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """Results from one device, by position."""
+
+    results: Mapping[int, Result]
+    device: Device
+    machine: Mapping[str, Json]
+
+
+def still_mine(database: Engine) -> set[int]:
+    """The jobs that this process dispatches, less those that were cancelled or taken over."""
+    query = select(jobs.c.id).where(
+        jobs.c.status.in_(ACTIVE), jobs.c.owner == owners.this_process()
+    )
+    with database.connect() as connection:
+        return set(connection.scalars(query))
+
+
+class JobLedger:
+    """It changes nothing once the job is over, or another process has adopted it."""
+
+    def __init__(self, database: Engine, job_id: int) -> None:
+        self._database, self.id, self._owner = database, job_id, owners.this_process()
+        query = select(jobs, commits.c.sha, commits.c.committed_at, commits.c.depth)
+        query = query.outerjoin(commits, commits.c.id == jobs.c.commit_id).where(
+            jobs.c.id == job_id
+        )
+        with database.connect() as connection:
+            row = connection.execute(query).one()
+        self.benchmarks = decode(dict[str, JobBenchmark], row.benchmarks)
+        self.spans: dict[str, list[int]] = row.models or {}
+        self.has_started = row.status != "queued"
+        self._standing = Standing(row.purpose, row.committed_at or row.created_at, row.depth or 0)
+        self._source = {"git_commit": row.sha, "git_branch": row.branch, "git_dirty": row.dirty}
+
+    def adopt(self) -> None:
+        """Takes the job from whichever dispatcher had it, and frees the cells left claimed."""
+        query = select(job_cells.c.worker, job_cells.c.position).where(*self._in_state("claimed"))
+        with writing(self._database) as connection:
+            if not lock_active(connection, self.id):
+                return
+            change(connection, self.id, owner=self._owner)
+            left = connection.execute(
+                query.order_by(job_cells.c.worker, job_cells.c.position)
+            ).all()
+            for _, rows in itertools.groupby(left, lambda row: row.worker):
+                positions = [row.position for row in rows]
+                self._lose(connection, positions, positions[:SUSPECTS], STRIKES_FOR_A_DISPATCHER)
+
+    def waiting(self, model: str) -> int:
+        with self._database.connect() as connection:
+            return connection.execute(
+                select(func.count()).where(*self._waiting_for(model))
+            ).scalar_one()
+
+    def claim(self, device: Device, count: int) -> dict[int, Claim]:
+        """About `count` cells, in whole groups. A card first takes those that it measured last."""
+        candidates = (
+            select(job_cells.c.group_start).join(cells).where(*self._waiting_for(device.model))
+        )
+        first = candidates.order_by(job_cells.c.position)
+        preferences = (
+            first.where(cells.c.last_card == device.id),
+            first.where(cells.c.last_card.is_(None)),
+            # Another card's, from the end, which that card would reach last.
+            candidates.order_by(job_cells.c.position.desc()),
+        )
+        with writing(self._database) as connection:
+            if not (job := lock_active(connection, self.id, self._owner)):
+                return {}
+            groups: list[int] = []
+            for query in preferences:
+                if len(groups) < count:
+                    groups += connection.scalars(query.limit(count - len(groups)))
+            if not groups:
+                return {}
+            if job.status == "queued":
+                change(
+                    connection, self.id, status="running", started_at=datetime.now(UTC), note=None
+                )
+            claimed = self._take(connection, groups, device)
+        self.has_started = True
+        return claimed
+
+    def accept(self, deliveries: Sequence[Delivery]) -> None:
+        """Stores results in one transaction. A cell that is not claimed takes none."""
+        by_position = {position: found for found in deliveries for position in found.results}
+        with writing(self._database) as connection:
+            if lock_active(connection, self.id, self._owner):
+                for positions in chunks(by_position):
+                    self._accept(connection, {p: by_position[p] for p in positions})
+
+    def release(self, positions: Iterable[int]) -> None:
+        """For cells that were not tried, or whose try was given up through no fault of theirs."""
+        with writing(self._database) as connection:
+            if lock_active(connection, self.id, self._owner):
+                self._update(connection, positions, state="waiting")
+
+    def lose(self, positions: Collection[int], suspects: Collection[int]) -> None:
+        """Releases cells whose worker has died."""
+        with writing(self._database) as connection:
+            if lock_active(connection, self.id, self._owner):
+                self._lose(connection, positions, suspects, STRIKES_FOR_A_WORKER)
+
+    def give_up_on(self, model: str, reason: str) -> None:
+        endings.give_up_on(self._database, self.id, [self.spans[model]], reason)
+
+    def end_if_over(self) -> bool:
+        with writing(self._database) as connection:
+            is_mine = lock_active(connection, self.id, self._owner)
+            return not is_mine or endings.end_if_over(connection, self.id)
+
+    def finish(self, otherwise: endings.Otherwise, reason: str) -> None:
+        endings.finish(self._database, self.id, otherwise, reason)
+
+    def _take(self, connection: Connection, groups: list[int], device: Device) -> dict[int, Claim]:
+        mine = (
+            *self._in_state("waiting"),
+            job_cells.c.position >= min(groups),
+            job_cells.c.group_start.in_(set(groups)),
+        )
+        claim = update(job_cells).where(*mine).values(state="claimed", worker=device.id)
+        taken = {row.cell_id: row for row in connection.execute(claim.returning(job_cells))}
+        claimed = {}
+        for ids in chunks(taken):
+            for row in connection.execute(select(cells).where(cells.c.id.in_(ids))):
+                params = params_in_order(row.params, self.benchmarks[row.benchmark].axes)
+                cell, place = (
+                    Cell(row.benchmark, params, row.mode, row.cache, row.variant),
+                    taken[row.id],
+                )
+                claimed[place.position] = Claim(cell, place.group_start, place.strikes)
+        return dict(sorted(claimed.items()))
+
+    def _accept(self, connection: Connection, deliveries: dict[int, Delivery]) -> None:
+        found = connection.execute(_BY_POSITION, {"job": self.id, "positions": list(deliveries)})
+        if not (rows := [row for row in found if row.state == "claimed"]):
+            return
+        attempts = [
+            Attempt(
+                row.cell_id,
+                row.attempt,
+                self._completed(deliveries[row.position], row.position, row.benchmark),
+            )
+            for row in rows
+        ]
+        ids = record(connection, self.id, self._standing, attempts)
+        connection.execute(
+            _DONE,
+            [
+                {"job": self.id, "at": row.position, "accepted": result_id}
+                for row, result_id in zip(rows, ids, strict=True)
+            ],
+        )
+        cards = ((row, deliveries[row.position].device.id) for row in rows)
+        if moved := [
+            {"cell": row.cell_id, "card": card} for row, card in cards if row.last_card != card
+        ]:
+            connection.execute(_MOVED, sorted(moved, key=lambda values: values["cell"]))
+        failed = sum(has_failed(attempt.result) for attempt in attempts)
+        connection.execute(_COUNTED, {"job": self.id, "done": len(rows), "failed": failed})
+
+    def _completed(self, delivery: Delivery, position: int, benchmark: str) -> Result:
+        """Adds to its environment what only the job knows."""
+        result = delivery.results[position]
+        source = {**self._source, "source_hash": self.benchmarks[benchmark].source_hash}
+        return replace(result, environment={**(result.environment or delivery.machine), **source})
+
+    def _lose(
+        self,
+        connection: Connection,
+        positions: Iterable[int],
+        suspects: Iterable[int],
+        strikes: int,
+    ) -> None:
+        self._update(connection, suspects, strikes=job_cells.c.strikes + strikes)
+        self._update(connection, positions, state="waiting", attempt=job_cells.c.attempt + 1)
+
+    def _update(self, connection: Connection, claimed: Iterable[int], **values: object) -> None:
+        for chunk in chunks(claimed):
+            these = (*self._in_state("claimed"), job_cells.c.position.in_(chunk))
+            connection.execute(update(job_cells).where(*these).values(**values))
+
+    def _in_state(self, state: str) -> list[ColumnElement[bool]]:
+        return [job_cells.c.job_id == self.id, job_cells.c.state == state]
+
+    def _waiting_for(self, model: str) -> list[ColumnElement[bool]]:
+        return [*self._in_state("waiting"), endings.within(self.spans.get(model, (0, 0)))]

@@ -1,0 +1,142 @@
+"""The workers, as the dispatcher last saw them, and the holds that keep work from them."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import Any, Literal
+
+from sqlalchemy import Connection, Engine, Row, delete, select, update
+
+from warpwatch.devices import matches
+from warpwatch.errors import NotFound, unknown
+from warpwatch.records import Json
+from warpwatch_orchestrator.store.database import writing
+from warpwatch_orchestrator.store.interning import insert_missing
+from warpwatch_orchestrator.store.leases import is_dispatching
+from warpwatch_orchestrator.store.tables import workers
+
+Hold = Literal["drained", "set_aside"]
+WorkerStatus = Literal[
+    "starting", "failing", "idle", "busy", "draining", "drained", "set_aside", "offline"
+]
+
+_REMEMBERED = timedelta(days=7)
+_OFFLINE = {"state": "offline", "job_id": None, "doing": None}
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """What the dispatcher knows of a worker."""
+
+    node: str
+    model: str | None
+    gpu: bool
+    state: str
+    trouble: str | None
+    job_id: int | None
+    doing: str | None
+    facts: dict[str, Json] | None
+
+
+@dataclass(frozen=True)
+class StoredWorker:
+    id: str
+    node: str
+    device: str | None
+    """Its model. None for a worker that has never started."""
+    gpu: bool
+    status: WorkerStatus
+    reason: str | None
+    job: int | None
+    doing: str | None
+    changed_at: str
+    environment: dict[str, Json] | None
+
+    @property
+    def is_held(self) -> bool:
+        return self.status in ("draining", "drained", "set_aside")
+
+    @property
+    def takes_work(self) -> bool:
+        return self.device is not None and self.status in ("starting", "idle", "busy")
+
+
+def record_sightings(
+    database: Engine, changed: Mapping[str, Sighting], gone: Collection[str]
+) -> None:
+    now = datetime.now(UTC)
+    with writing(database) as connection:
+        for name, sighting in sorted(changed.items()):
+            values = {**vars(sighting), "changed_at": now}
+            if not connection.execute(
+                update(workers).where(workers.c.id == name).values(values)
+            ).rowcount:
+                insert_missing(connection, workers, [{"id": name, **values}])
+        if gone:
+            _take_offline(connection, workers.c.id.in_(gone))
+
+
+def take_all_offline(database: Engine) -> None:
+    with writing(database) as connection:
+        _take_offline(connection, workers.c.state != "offline")
+
+
+def set_hold(
+    database: Engine, name: str, hold: Hold | None, reason: str | None
+) -> list[StoredWorker]:
+    """`name` is a worker's id, or a node's name for all its workers."""
+    named = (workers.c.id == name) | (workers.c.node == name)
+    with writing(database) as connection:
+        if not connection.execute(
+            update(workers).where(named).values(hold=hold, hold_reason=reason)
+        ).rowcount:
+            known = connection.execute(select(workers.c.id, workers.c.node))
+            raise NotFound(unknown("worker or node", name, (n for row in known for n in row)))
+    return [worker for worker in list_workers(database) if name in (worker.id, worker.node)]
+
+
+def list_workers(database: Engine, *, with_environments: bool = True) -> list[StoredWorker]:
+    columns = (column for column in workers.c if with_environments or column.name != "facts")
+    is_current = is_dispatching(database)
+    with database.connect() as connection:
+        rows = connection.execute(select(*columns).order_by(workers.c.id))
+        return [_worker(row, is_current) for row in rows]
+
+
+def find_workers(
+    database: Engine, node: str | None, device: str | None, status: str | None
+) -> list[StoredWorker]:
+    return [
+        worker
+        for worker in list_workers(database)
+        if node in (None, worker.node)
+        and status in (None, worker.status)
+        and (device is None or matches(device, worker.device or ""))
+    ]
+
+
+def _take_offline(connection: Connection, which: Any) -> None:
+    now = datetime.now(UTC)
+    connection.execute(update(workers).where(which).values(**_OFFLINE, changed_at=now))
+    is_stale = workers.c.model.is_(None) | (workers.c.changed_at < now - _REMEMBERED)
+    forgotten = (workers.c.state == "offline", workers.c.hold.is_(None), is_stale)
+    connection.execute(delete(workers).where(*forgotten))
+
+
+def _worker(row: Row[Any], is_current: bool) -> StoredWorker:
+    known = {**row._mapping, **({} if is_current else _OFFLINE)}
+    status: WorkerStatus | None = (
+        "draining" if (row.hold, known["state"]) == ("drained", "busy") else row.hold
+    )
+    return StoredWorker(
+        row.id,
+        row.node,
+        row.model,
+        row.gpu,
+        status or known["state"],
+        row.hold_reason or row.trouble,
+        known["job_id"],
+        known["doing"],
+        row.changed_at.isoformat(),
+        known.get("facts"),
+    )

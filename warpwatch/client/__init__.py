@@ -1,0 +1,1 @@
+"""Talking to a warpwatch server. `ww.Client` is the public part."""

@@ -1,0 +1,219 @@
+"""`ww.Client`."""
+
+import re
+import secrets
+import time
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from warpwatch.axes import to_json
+from warpwatch.client.bodies import Given, body_for
+from warpwatch.client.transport import Transport
+from warpwatch.errors import BadInput, blaming
+from warpwatch.records import Json, canonical
+
+Record = dict[str, Any]
+
+_PAGE = 1000
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 1.0
+
+
+class Client:
+    """A warpwatch server's API. Records are its JSON, as dicts; lists are fetched as they are read.
+
+    `url` and `token` default to `WARPWATCH_URL` and `WARPWATCH_TOKEN`, and then to the server that
+    uses this machine's state folder. A request that is safe to repeat is tried for `patience`
+    seconds while a server restarts. Refusals raise `ww.ClientError`.
+    """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        token: str | None = None,
+        *,
+        timeout: float = 60,
+        patience: float = 120,
+    ) -> None:
+        self._transport = Transport(url, token, timeout, patience)
+
+    def __enter__(self) -> "Client":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def url(self) -> str:
+        return self._transport.url
+
+    def close(self) -> None:
+        self._transport.close()
+
+    def submit(self, spec: Given, /, *, idempotency_key: str | None = None, **keys: Json) -> Record:
+        """Queues a spec (a dict or a file), or targets, with the local files that they need.
+
+        `keys` replace the spec's: `client.submit("bench.py", axes={"n": [64]}, priority="high")`.
+        """
+        return self._one("POST", "jobs", body=_body(spec, keys), key=_key(idempotency_key))
+
+    def job(self, job_id: int) -> Record:
+        return self._one("GET", f"jobs/{job_id:d}")
+
+    def jobs(self, **filters: Json) -> Iterator[Record]:
+        """Newest first. Filters: project, status, schedule, submitted_by, commit."""
+        return self._all("jobs", "jobs", filters)
+
+    def wait(
+        self,
+        job_id: int,
+        *,
+        timeout: float | None = None,
+        on_change: Callable[[Record], None] | None = None,
+    ) -> Record:
+        """The job, once it is over. Raises `TimeoutError` after `timeout` seconds."""
+        began, pause, last = time.monotonic(), _FIRST_PAUSE, None
+        while True:
+            job = self.job(job_id)
+            if on_change and job != last:
+                on_change(job)
+            if job["status"] not in ("queued", "running"):
+                return job
+            if timeout is not None and time.monotonic() - began >= timeout:
+                raise TimeoutError(f"job {job_id} is still {job['status']} after {timeout:g} s")
+            time.sleep(pause)
+            pause, last = min(pause * 1.2, _LONGEST_PAUSE), job
+
+    def cancel(self, job_id: int) -> Record:
+        return self._one("POST", f"jobs/{job_id:d}/cancel")
+
+    def rerun(
+        self, job_id: int, *, priority: str | None = None, idempotency_key: str | None = None
+    ) -> Record:
+        """A new job, with the same spec and the same files or commit."""
+        query, key = {"priority": priority}, _key(idempotency_key)
+        return self._one("POST", f"jobs/{job_id:d}/rerun", query=query, key=key)
+
+    def results(self, job_id: int | None = None, **filters: Json) -> Iterator[Record]:
+        """One job's in order, or all jobs' newest first. `details=True` adds samples and logs.
+
+        Filters: project, benchmark, params (a dict), mode, cache, variant, device, status.
+        """
+        return self._all(
+            "results" if job_id is None else f"jobs/{job_id:d}/results", "results", filters
+        )
+
+    def log(self, result_id: int) -> str:
+        return self._transport.request("GET", f"results/{result_id:d}/log").text
+
+    def samples(self, result_id: int) -> dict[str, list[float]]:
+        return dict(self._one("GET", f"results/{result_id:d}/samples")["samples"])
+
+    def series(self, **filters: Json) -> Iterator[Record]:
+        """Filters: project, benchmark, params (a dict), mode, cache, variant, device, metric."""
+        return self._all("series", "series", filters)
+
+    def points(self, series_id: int, *, purpose: str | None = None) -> Iterator[Record]:
+        """A series' values, latest first: by commit, and then by measuring time."""
+        return self._all(f"series/{series_id:d}/points", "points", {"purpose": purpose})
+
+    def environments(self, **filters: Json) -> Iterator[Record]:
+        """Filters: job, gpu, host, driver, torch."""
+        return self._all("environments", "environments", filters)
+
+    def workers(self, **filters: Json) -> Iterator[Record]:
+        """Filters: node, device, status."""
+        return self._all("workers", "workers", filters)
+
+    def drain(self, name: str, *, reason: str | None = None) -> list[Record]:
+        """Keeps work from a worker, or from all of a node's, until `undrain`."""
+        return list(
+            self._one("POST", f"workers/{_part(name)}/drain", query={"reason": reason})["workers"]
+        )
+
+    def undrain(self, name: str) -> list[Record]:
+        """Also brings back one that was set aside."""
+        return list(self._one("POST", f"workers/{_part(name)}/undrain")["workers"])
+
+    def schedules(self) -> Iterator[Record]:
+        return self._all("schedules", "schedules", {})
+
+    def set_schedule(
+        self, name: str, cron: str, spec: Given, /, *, timezone: str = "UTC", **keys: Json
+    ) -> Record:
+        """Makes or replaces it. `spec` and `keys` are as for `submit`."""
+        body = {"cron": cron, "timezone": timezone, "spec": _body(spec, keys)}
+        return self._one("PUT", f"schedules/{_part(name)}", body=body)
+
+    def apply_schedules(self, file: str | Path, *, prune: bool = False) -> Record:
+        """Sets all that a file holds, or none. `prune` removes those that a file no longer has."""
+        from warpwatch.specs.documents import read_document
+
+        document = read_document(Path(file), spec_depth=3)
+        schedules = document.get("schedules") if isinstance(document, dict) else None
+        for name, found in schedules.items() if isinstance(schedules, dict) else ():
+            if isinstance(found, dict) and isinstance(found.get("spec"), dict | list | str):
+                with blaming(f"{file}: schedules.{name}.spec: "):
+                    found["spec"] = body_for(found["spec"], Path(file).parent, {})
+        return self._one("PUT", "schedules", body=document, query={"prune": prune})
+
+    def pause_schedule(self, name: str) -> Record:
+        return self._one("POST", f"schedules/{_part(name)}/pause")
+
+    def resume_schedule(self, name: str) -> Record:
+        return self._one("POST", f"schedules/{_part(name)}/resume")
+
+    def fire_schedule(self, name: str) -> Record:
+        """Queues its job now, and gives that."""
+        return self._one("POST", f"schedules/{_part(name)}/fire")
+
+    def remove_schedule(self, name: str) -> None:
+        self._transport.request("DELETE", f"schedules/{_part(name)}")
+
+    def tokens(self) -> list[Record]:
+        return list(self._one("GET", "tokens")["tokens"])
+
+    def create_token(self, name: str, role: str) -> str:
+        """The token itself, which cannot be had again."""
+        return str(self._one("POST", "tokens", body={"name": name, "role": role})["token"])
+
+    def revoke_token(self, name: str) -> Record:
+        return self._one("DELETE", f"tokens/{_part(name)}")
+
+    def _one(self, method: str, path: str, **options: Any) -> Record:
+        return dict(self._transport.json(method, path, **options))
+
+    def _all(self, path: str, name: str, filters: Mapping[str, Json]) -> Iterator[Record]:
+        query = {"limit": _PAGE, **filters}
+        params = query.pop("params", None) or {}
+        query["param"] = [
+            f"{axis}={canonical(to_json(value))}" for axis, value in params.items()
+        ] or None
+        while True:
+            page = self._one("GET", path, query=query)
+            yield from page[name]
+            if page["next"] is None:
+                return
+            query["cursor"] = page["next"]
+
+
+def _body(spec: Given, keys: Mapping[str, Json]) -> Json:
+    body = body_for(spec, Path(), keys)
+    if isinstance(axes := body.get("axes"), Mapping):  # They may hold dtypes and tuples.
+        body["axes"] = {name: to_json(values) for name, values in axes.items()}
+    return body
+
+
+def _key(given: str | None) -> str:
+    """With one, sending a job again after a lost answer is safe."""
+    if given is not None and not re.fullmatch(r"[!-~]{1,200}", given):
+        raise BadInput("an idempotency key has 1 to 200 ASCII characters, and no space.")
+    return given or secrets.token_hex(16)
+
+
+def _part(name: str) -> str:
+    """One step of a path, whatever it holds."""
+    if not name.strip(".") or "/" in name or not name.isprintable():
+        raise BadInput(f'"{name}" cannot be a name.')
+    return quote(name, safe="")

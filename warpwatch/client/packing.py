@@ -1,0 +1,166 @@
+"""Finding the local files that a job needs, so that they can travel with it."""
+
+import ast
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from warpwatch import git, suites
+from warpwatch.errors import BadInput, blaming
+from warpwatch.records import Json
+from warpwatch.specs import uploads
+from warpwatch.specs.targets import files_under, resolve
+
+# A worker has these, and a checkout of one that lies beside a benchmark is no part of the job.
+_ON_EVERY_WORKER = ("warpwatch", "torch", "triton")
+_LONGEST_NAMED_PATH = 255
+
+
+@dataclass(frozen=True)
+class Package:
+    root: str
+    """The local folder that the paths below are relative to."""
+    files: dict[str, Json]
+    benchmarks: list[str]
+    directory: str
+
+
+def pack(benchmarks: Sequence[str], include: Sequence[str]) -> Package:
+    """Both are absolute. Takes the benchmarks, the local code that they import, the files that
+    they name, and what is in `include`."""
+    cwd, finder = Path.cwd(), _Finder()
+    local = [text for text in benchmarks if not text.startswith(suites.PREFIX)]
+    for text in local:
+        for target in resolve(text, cwd):
+            finder.follow(Path(target.source))
+    for path in map(Path, include):
+        if not path.exists():
+            raise BadInput(f"include: {path}: no such file or folder.")
+        finder.take(path)
+    if not finder.files:
+        return Package(str(cwd), {}, list(benchmarks), ".")
+    is_cwd_used = any(path.is_relative_to(cwd) for path in finder.files)
+    named = [
+        path if (path := Path(text.partition("::")[0])).is_dir() else path.parent for text in local
+    ]
+    # A package at the top must keep its name, which is its folder's.
+    homes = [_top_of_package(path.parent) for path in finder.files]
+    root = os.path.commonpath([*homes, *named, *[cwd] * is_cwd_used])
+    files = {os.path.relpath(path, root): _entry(path) for path in sorted(finder.files)}
+    with blaming("this job's "):
+        uploads.check(files)
+    relative = [_relative(text, root) if text in local else text for text in benchmarks]
+    return Package(root, files, relative, os.path.relpath(cwd, root) if is_cwd_used else ".")
+
+
+def _relative(text: str, root: str) -> str:
+    path, separator, name = text.partition("::")
+    return os.path.relpath(path, root) + separator + name
+
+
+def _entry(path: Path) -> Json:
+    try:
+        return uploads.as_entry(path.read_bytes(), executable=bool(path.stat().st_mode & 0o100))
+    except OSError as error:
+        raise BadInput(f"{path}: cannot read it: {error.strerror}.") from None
+
+
+def _top_of_package(folder: Path) -> Path:
+    """The folder that must be on the path for its modules to be imported by their full names."""
+    while (folder / "__init__.py").is_file() and folder.name.isidentifier():
+        folder = folder.parent
+    return folder
+
+
+class _Finder:
+    def __init__(self) -> None:
+        self.files: set[Path] = set()
+        self._size = 0
+        self._unread: list[Path] = []
+        self._read: set[tuple[Path, tuple[Path, ...]]] = set()
+        self._folders: set[Path] = set()
+        self._repositories: dict[Path, list[Path]] = {}
+
+    def follow(self, benchmark: Path) -> None:
+        """Takes it, and all that it leads to."""
+        folder, top = benchmark.parent, _top_of_package(benchmark.parent)
+        if folder not in self._repositories:
+            up = git.ask(folder, "rev-parse", "--show-cdup")
+            self._repositories[folder] = [] if up is None else [Path(os.path.normpath(folder / up))]
+        search = tuple(dict.fromkeys([folder, top, Path.cwd(), *self._repositories[folder]]))
+        self.take(benchmark)
+        self._unread.append(benchmark)
+        while self._unread:
+            if (file := self._unread.pop(), search) not in self._read:
+                self._read.add((file, search))
+                for path in _needs_of(file, search):
+                    self.take(path)
+
+    def take(self, path: Path) -> None:
+        if path in self.files or path in self._folders:
+            return
+        if path.is_dir():
+            self._folders.add(path)
+            for file in files_under(str(path)):
+                self.take(file)
+        elif path.is_file():
+            self.files.add(path)
+            self._size += path.stat().st_size
+            if len(self.files) > uploads.MAX_FILES or self._size > uploads.MAX_BYTES:
+                raise BadInput(
+                    f"{path}: with it the job has over {uploads.MAX_FILES:,} files or "
+                    f"{uploads.MAX_BYTES >> 20} MiB, too much to send. Use a git `source`."
+                )
+            if path.suffix == ".py":
+                self._unread.append(path)
+
+
+def _needs_of(file: Path, search: Sequence[Path]) -> Iterator[Path]:
+    for folder in file.parents:
+        if not (folder / "__init__.py").is_file():
+            break
+        yield folder / "__init__.py"
+    try:
+        tree = ast.parse(file.read_bytes())
+    except (OSError, SyntaxError, ValueError, RecursionError):
+        return  # The worker will say what is wrong with it.
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            for alias in node.names:
+                yield from _module(alias.name, search)
+        elif isinstance(node, ast.ImportFrom):
+            places = file.parents[node.level - 1 : node.level] if node.level else search
+            for alias in node.names:
+                yield from _module(".".join(filter(None, [node.module, alias.name])), places)
+        elif isinstance(node, ast.Constant) and isinstance(node.value, str):
+            yield from _named(node.value, [file.parent, Path.cwd()])
+
+
+def _module(name: str, search: Sequence[Path]) -> Iterator[Path]:
+    """A package goes whole, since it may import its parts by name, and read its own data."""
+    first, _, rest = name.partition(".")
+    for folder in search if first not in _ON_EVERY_WORKER else ():
+        if (folder / first / "__init__.py").is_file():
+            yield folder / first
+            return
+        if (
+            found := [*folder.glob(f"{first}.py"), *folder.glob(f"{first}.*so")]
+            if first != "*"
+            else []
+        ):
+            yield from found
+            return
+        if rest and (folder / first).is_dir():
+            yield from _module(rest, [folder / first])
+
+
+def _named(text: str, folders: Sequence[Path]) -> Iterator[Path]:
+    """A string such as "kernels/add.cu". Never a hidden file, or one above those folders."""
+    is_plain = len(text) <= _LONGEST_NAMED_PATH and uploads.is_inside(text.removeprefix("./"))
+    if is_plain and not any(part.startswith(".") for part in Path(text).parts):
+        for folder in folders:
+            with suppress(OSError):
+                if (folder / text).is_file():
+                    yield folder / text

@@ -1,0 +1,116 @@
+"""Requests to a server: where it is, the token, trying again, and its errors."""
+
+import os
+import re
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
+
+from warpwatch import home
+from warpwatch.errors import BadInput
+from warpwatch.records import Json
+from warpwatch.wire import encode
+
+if TYPE_CHECKING:
+    import httpx
+
+_LOOPBACK = ("127.0.0.1", "localhost", "::1")
+_PASSING = (502, 503, 504)
+_SECONDS_BETWEEN_TRIES = 0.5
+
+
+class ClientError(Exception):
+    """The server refused a request, or could not be reached."""
+
+    def __init__(self, message: str, status: int | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+        """The HTTP status. None if there was no answer."""
+
+
+class Transport:
+    def __init__(self, url: str | None, token: str | None, timeout: float, patience: float) -> None:
+        import httpx
+
+        local = home.read_kept(home.URL_FILE) or f"http://127.0.0.1:{home.DEFAULT_PORT}"
+        self.url = (url or os.environ.get("WARPWATCH_URL") or local).rstrip("/")
+        host, port = _place_of(self.url)
+        token = (token or os.environ.get("WARPWATCH_TOKEN") or "").strip()
+        # The state folder's token is an admin's, and goes to that folder's server alone.
+        if not token and (self.url == local or (host in _LOOPBACK and port == _place_of(local)[1])):
+            token = home.read_kept(home.TOKEN_FILE) or ""
+        if not re.fullmatch(r"[!-~]*", token):
+            raise BadInput("the token has a space or a character that no token has.")
+        self._http = httpx.Client(
+            base_url=f"{self.url}/api/v1/",
+            headers={"Authorization": f"Bearer {token}"} if token else {},
+            timeout=timeout,
+            trust_env=host not in _LOOPBACK,
+        )
+        self._patience, self._has_answered = patience, False
+
+    def close(self) -> None:
+        self._http.close()
+
+    def json(self, method: str, path: str, **options: Any) -> Json:
+        response = self.request(method, path, **options)
+        try:
+            return response.json() if response.content else None
+        except ValueError:
+            raise ClientError(f"{self.url} does not answer as a warpwatch server does.") from None
+
+    def request(
+        self,
+        method: str,
+        path: str,
+        *,
+        query: Mapping[str, Any] | None = None,
+        body: Json = None,
+        key: str | None = None,
+    ) -> "httpx.Response":
+        """Once the server has been heard from, what is safe to repeat outlasts its restart."""
+        import httpx
+
+        given = {name: value for name, value in (query or {}).items() if value is not None}
+        headers = {"Content-Type": "application/json"} | ({"Idempotency-Key": key} if key else {})
+        content = None if body is None else encode(body)
+        may_repeat, deadline = method in ("GET", "PUT") or key, time.monotonic() + self._patience
+        while True:
+            try:
+                response = self._http.request(
+                    method, path, params=given, content=content, headers=headers
+                )
+            except httpx.TransportError as error:
+                failure = ClientError(
+                    f"no server answers at {self.url}: {error or type(error).__name__}. Start one "
+                    "with `warpwatch serve`, or set WARPWATCH_URL."
+                )
+            else:
+                if response.is_success:
+                    self._has_answered = True
+                    return response
+                failure = ClientError(self._complaint(response), response.status_code)
+            is_passing = failure.status is None or failure.status in _PASSING
+            if not (
+                is_passing and may_repeat and self._has_answered and time.monotonic() < deadline
+            ):
+                raise failure
+            time.sleep(_SECONDS_BETWEEN_TRIES)
+
+    def _complaint(self, response: "httpx.Response") -> str:
+        with suppress(ValueError, KeyError, TypeError):
+            return str(response.json()["error"])
+        return f"{self.url} answered {response.status_code} {response.reason_phrase}."
+
+
+def _place_of(url: str) -> tuple[str, int | None]:
+    with suppress(ValueError):
+        parts = urlsplit(url)
+        is_plain = url.isprintable() and not re.search(r"[@?#\s]", url)
+        if parts.scheme in ("http", "https") and parts.hostname and is_plain:
+            return parts.hostname, parts.port
+    raise BadInput(
+        f"a server's URL is written like http://host:{home.DEFAULT_PORT}, with no credentials."
+    )

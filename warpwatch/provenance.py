@@ -1,0 +1,87 @@
+"""Which commit a job measures, and whether its results belong in the tracked history."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from warpwatch import git, suites
+from warpwatch.errors import blaming
+from warpwatch.git import Commit, read_commit
+
+Purpose = Literal["tracked", "ad hoc", "confirmation", "bisect"]
+
+USUAL_BRANCHES = ("main", "master")
+
+
+@dataclass(frozen=True)
+class Provenance:
+    commit: Commit | None = None
+    branch: str | None = None
+    dirty: bool | None = None
+    untracked_because: str | None = None
+
+    @property
+    def purpose(self) -> Purpose:
+        return "ad hoc" if self.untracked_because else "tracked"
+
+
+def home_of(sources: Sequence[str], spec_file: Path | None) -> Path:
+    """The folder whose repository a job is about."""
+    files = [source for source in sources if not source.startswith(suites.PREFIX)]
+    return Path(files[0]).parent if files else (spec_file or Path("-")).absolute().parent
+
+
+def discover(
+    folder: Path, commit: str | None, branch: str | None, tracked: str | None
+) -> Provenance:
+    """`commit` and `branch` replace what the checkout says, which in CI is often wrong."""
+    for flag, value in (("--commit", commit), ("--branch", branch)):
+        if value is not None:
+            with blaming(f"{flag}: "):
+                git.checked_name(value)
+    if (head := read_commit(folder, "HEAD")) is None:
+        reason = off_branch(branch, [tracked] if tracked else USUAL_BRANCHES) if branch else None
+        return Provenance(Commit(commit) if commit else None, branch, None, reason)
+    measured = (read_commit(folder, commit) or Commit(commit)) if commit else head
+    branch = branch or git.ask(folder, "symbolic-ref", "--quiet", "--short", "HEAD")
+    names = [tracked] if tracked else _default_branches(folder)
+    if git.ask(folder, "status", "--porcelain", "--untracked-files=no") != "":
+        branch = of_commit(folder, measured, branch, names).branch
+        return Provenance(measured, branch, True, "tracked files are modified")
+    return of_commit(folder, measured, branch, names)
+
+
+def of_commit(
+    folder: Path, commit: Commit, branch: str | None, tracked: Sequence[str]
+) -> Provenance:
+    """For an unmodified commit. Without a `branch`, it counts as on a tracked one that has it."""
+    branch = branch or next((name for name in tracked if _contains(folder, name, commit.sha)), None)
+    return Provenance(commit, branch, False, off_branch(branch, tracked))
+
+
+def off_branch(branch: str | None, tracked: Sequence[str]) -> str | None:
+    if branch in tracked:
+        return None
+    return f"it is {f'on {branch}, ' if branch else ''}not on {tracked[0]}"
+
+
+def _default_branches(folder: Path) -> list[str]:
+    if remote := git.ask(folder, "symbolic-ref", "--quiet", "--short", "refs/remotes/origin/HEAD"):
+        return [remote.removeprefix("origin/")]
+    listed = git.ask(
+        folder, "for-each-ref", "--format=%(refname)", "refs/heads", "refs/remotes/origin"
+    )
+    names = {re.sub("^refs/(heads|remotes/origin)/", "", ref) for ref in (listed or "").split()}
+    if usual := [name for name in USUAL_BRANCHES if name in names]:
+        return usual[:1]
+    # A clone of one feature branch looks the same, except that it has a remote.
+    return (
+        list(names) if len(names) == 1 and not git.ask(folder, "remote") else list(USUAL_BRANCHES)
+    )
+
+
+def _contains(folder: Path, branch: str, sha: str) -> bool:
+    refs = (f"refs/heads/{branch}", f"refs/remotes/origin/{branch}")
+    return any(git.ask(folder, "merge-base", "--is-ancestor", sha, ref) is not None for ref in refs)

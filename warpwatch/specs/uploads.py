@@ -1,0 +1,57 @@
+"""The files that travel with a job."""
+
+import base64
+import binascii
+from collections.abc import Mapping
+from pathlib import PurePosixPath
+
+from warpwatch.errors import BadInput
+from warpwatch.records import Json
+
+MAX_FILES = 5000
+MAX_BYTES = 20 * 2**20
+_LONGEST_PATH, _LONGEST_NAME = 1000, 255
+
+Files = Mapping[str, Json]
+"""By relative path: the text, or `{"base64": ..., "executable": ...}`."""
+
+
+def is_inside(path: str) -> bool:
+    """Whether it is a plain relative path, which cannot leave the folder that it is joined to."""
+    names = path.split("/")
+    return (
+        path.isprintable()
+        and len(path.encode()) <= _LONGEST_PATH
+        and all(
+            name not in ("", ".", "..") and len(name.encode()) <= _LONGEST_NAME for name in names
+        )
+    )
+
+
+def as_entry(data: bytes, *, executable: bool) -> Json:
+    if not executable and data.isascii() and b"\0" not in data:
+        return data.decode()
+    return {"base64": base64.b64encode(data).decode(), "executable": executable}
+
+
+def contents(entry: Json) -> bytes:
+    if isinstance(entry, str):
+        return entry.encode()
+    return base64.b64decode(entry["base64"], validate=True)
+
+
+def check(files: Files) -> None:
+    if len(files) > MAX_FILES:
+        raise BadInput(f"files: there are {len(files):,}, and a job may have {MAX_FILES:,}.")
+    size = 0
+    for path, entry in files.items():
+        if not is_inside(path):
+            raise BadInput(f"files: {path[:200]!r} is not a relative path inside the job's folder.")
+        if clash := next((up for up in PurePosixPath(path).parents if str(up) in files), None):
+            raise BadInput(f'files: "{clash}" is both a file and a folder.')
+        try:
+            size += len(contents(entry))
+        except (binascii.Error, ValueError):
+            raise BadInput(f'files: "{path}" is neither valid text nor valid base64.') from None
+    if size > MAX_BYTES:
+        raise BadInput(f"files: a job may have {MAX_BYTES >> 20} MiB. Use a git `source`.")

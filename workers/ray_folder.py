@@ -1,0 +1,42 @@
+"""The temporary folder of a Ray node, which goes with its processes however their starter ends."""
+
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+import psutil
+
+# Ray puts sockets some 65 characters below its folder, and a socket's path may have 107.
+_LONGEST_TEMP_FOLDER = 20
+
+
+@dataclass(frozen=True)
+class RayFolder:
+    path: str
+    _janitor: IO[str] | None
+
+    def end_with_it(self, processes: Iterable[psutil.Process]) -> None:
+        for process in processes:
+            print(process.pid, file=self._janitor, flush=True)
+
+
+@contextmanager
+def ray_folder() -> Iterator[RayFolder]:
+    parent = tempfile.gettempdir()
+    path = tempfile.mkdtemp(
+        prefix="warpwatch-", dir=parent if len(parent) <= _LONGEST_TEMP_FOLDER else "/tmp"
+    )
+    with subprocess.Popen(
+        [sys.executable, "-P", Path(__file__).with_name("janitor.py"), path],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        text=True,
+        start_new_session=True,
+    ) as janitor:
+        yield RayFolder(path, janitor.stdin)

@@ -1,0 +1,29 @@
+"""`ray start`, with the same arguments, for a node that talks to its own cluster alone."""
+
+import os
+import signal
+import sys
+import threading
+
+
+def _end_with_parent() -> None:
+    """This process leads the group that Ray's daemons are in."""
+    os.read(0, 1)
+    os.killpg(0, signal.SIGKILL)
+
+
+if __name__ == "__main__":
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+
+    from ray._private import node, ray_constants, services
+    from ray.scripts.scripts import start
+
+    # With its dashboard off, a head's API server only reports to Ray's makers that statistics are
+    # off too. Nothing uses the Ray Client port.
+    for unwanted in ("start_api_server", "start_ray_client_server"):
+        setattr(node.Node, unwanted, lambda *_, **__: None)
+    # The switch that keeps Ray on loopback also forbids a second node. Keep the address alone.
+    if not ray_constants.ENABLE_RAY_CLUSTER:
+        ray_constants.ENABLE_RAY_CLUSTER = True
+        services.get_node_ip_address = lambda address=None: "127.0.0.1"
+    start(sys.argv[1:])

@@ -1,0 +1,1 @@
+"""Getting the code of a job onto a node: uploads, git checkouts and their builds."""
