@@ -21,6 +21,7 @@ lint: $(INSTALLED)
 	for name in $(LINKED); do ln -sfn ../../$$name build/packages/warpwatch_$$name; done
 	$(BIN)/mypy
 	$(BIN)/mypy benchmarks/timers
+	$(BIN)/mypy benchmarks/service
 	$(BIN)/lint-imports
 
 install: $(INSTALLED)

@@ -4,6 +4,7 @@ import json
 import logging
 import sys
 from datetime import UTC, datetime
+from typing import TextIO
 
 _LOGGER = logging.getLogger("warpwatch")
 _LOGGER.addHandler(logging.NullHandler())  # `warpwatch run` has its progress bar instead.
@@ -21,9 +22,10 @@ def exception(event: str, **fields: object) -> None:
     _LOGGER.exception(event, extra={"fields": fields})
 
 
-def to_stderr(process: str) -> None:
-    handler = logging.StreamHandler()
-    handler.setFormatter(_Lines(process, as_json=not sys.stderr.isatty()))
+def begin(process: str, stream: TextIO | None = None) -> None:
+    """On standard error, by default."""
+    handler = logging.StreamHandler(stream := stream or sys.stderr)
+    handler.setFormatter(_Lines(process, as_json=not stream.isatty()))
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.captureWarnings(True)
     _LOGGER.setLevel(logging.INFO)

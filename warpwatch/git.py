@@ -58,12 +58,11 @@ def without_credentials(text: str) -> str:
 
 
 def read_commit(folder: Path, name: str) -> Commit | None:
-    shown = ask(
-        folder, "log", "-1", "--no-show-signature", "--format=%H %ct %s", f"{name}^{{commit}}", "--"
-    )
-    if not shown or "\n" in shown:
+    sha = ask(folder, "rev-parse", "--verify", "--quiet", f"{name}^{{commit}}")
+    if not (sha and sha.isalnum()):  # `^main` is verified too, and names no commit.
         return None
-    sha, seconds, subject = f"{shown} ".split(" ", 2)
+    shown = ask(folder, "log", "-1", "--no-show-signature", "--format=%ct %s", sha, "--")
+    seconds, subject = f"{shown or 0} ".split(" ", 1)
     depth = int(ask(folder, "rev-list", "--count", sha, "--") or 0)
     return Commit(sha, datetime.fromtimestamp(int(seconds), UTC), depth, subject.strip()[:200])
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, Generic, TypeVar, cast
 
+import psutil
 import ray
 from ray.exceptions import RayError, RayTaskError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
@@ -16,6 +17,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from warpwatch.errors import BadInput, NoVerdict
 from warpwatch.records import Batch, Device, Json, Listing
 from warpwatch.specs.targets import Target
+from warpwatch_workers.nodes import Node
 from warpwatch_workers.ray_settings import CPU_WORKERS_LABEL, NAME_LABEL
 from warpwatch_workers.sources.workspaces import Workspace
 from warpwatch_workers.worker import Report, Worker
@@ -83,11 +85,23 @@ class Fleet:
         environ: dict[str, str] | None = None,
         node_name: str | None = None,
         namespace: str | None = None,
+        own_node: Node | None = None,
     ) -> None:
         """`environ` and `node_name` are for the embedded Ray, whose one node has neither."""
         self.environ, self._node_name, self._cpu_workers = environ, node_name, cpu_workers
         self._namespace = namespace or f"warpwatch-{secrets.token_hex(8)}"
-        self._names: dict[str, str] = {}
+        self._own_node, self._names = own_node, dict[str, str]()
+        # The embedded Ray's daemons are this process's children.
+        children = () if own_node else psutil.Process().children()
+        self._daemons = [child for child in children if child.name() in ("gcs_server", "raylet")]
+
+    def is_up(self) -> bool:
+        """Whether the head and the driver's own node are. It never waits for Ray."""
+        if self._own_node:
+            return self._own_node.is_up()
+        with suppress(psutil.NoSuchProcess):
+            return all(daemon.status() != psutil.STATUS_ZOMBIE for daemon in self._daemons)
+        return False
 
     def seats(self, *, with_cpus: bool = True) -> list[Seat]:
         """One for each GPU, and for each CPU worker of a node that offers CPUs."""

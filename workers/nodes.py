@@ -11,7 +11,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import chdir, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import psutil
@@ -55,6 +55,14 @@ class Address:
             return ipaddress.ip_address(found[0][4][0]).is_loopback
         return False
 
+    def refuses(self) -> bool:
+        """Its host is there, and nothing listens. Silence proves less, and is left to Ray."""
+        try:
+            socket.create_connection((self.host, self.port), 1).close()
+        except OSError as error:
+            return isinstance(error, ConnectionRefusedError)
+        return False
+
     def answers(self) -> bool:
         with suppress(OSError, UnicodeError), socket.create_connection((self.host, self.port), 5):
             return True
@@ -72,10 +80,11 @@ def parse_address(text: str) -> Address:
 class Node:
     folder: str
     _process: subprocess.Popen[bytes]
+    _head: Address | None = None
 
-    @property
-    def is_alive(self) -> bool:
-        return self._process.poll() is None
+    def is_up(self) -> bool:
+        """A node cannot outlive its head, though Ray takes a minute to see that."""
+        return self._process.poll() is None and not (self._head and self._head.refuses())
 
 
 @contextmanager
@@ -169,7 +178,7 @@ def _joined(
     if not address.answers():  # Ray would go on trying for minutes.
         raise NoVerdict(f"no Ray head answers at {address}.")
     with _node([f"--address={address}", *arguments], environ, stopped) as node:
-        yield node
+        yield replace(node, _head=address)
 
 
 @contextmanager
@@ -215,7 +224,7 @@ def _wait_until_up(node: Node, log: Path, stopped: Stopped) -> None:
     while not Path(node.folder, "ray_current_cluster").exists():
         if stopped():
             raise KeyboardInterrupt
-        if not node.is_alive or time.monotonic() > deadline:
+        if not node.is_up() or time.monotonic() > deadline:
             raise NoVerdict(f"the Ray node did not start: {_complaint(log)}")
         time.sleep(0.05)
 

@@ -44,9 +44,9 @@ def connected(
 ) -> Iterator["Fleet"]:
     """`gpus` are this machine's, for a private Ray."""
     with ExitStack() as stack:
-        environ, name = None, None
+        environ, name, node = None, None, None
         if address := cluster_address(settings):
-            stack.enter_context(nodes.driver(address, settings.failover_seconds, stopped))
+            node = stack.enter_context(nodes.driver(address, settings.failover_seconds, stopped))
         else:
             environ, name = (
                 {**os.environ, "WARPWATCH_HOME": str(state_folder())},
@@ -56,4 +56,4 @@ def connected(
 
         from warpwatch_workers.fleet import Fleet  # Imports Ray, which must not come before that.
 
-        yield Fleet(settings.cpu_workers, environ, name, service and f"warpwatch-{service}")
+        yield Fleet(settings.cpu_workers, environ, name, service and f"warpwatch-{service}", node)

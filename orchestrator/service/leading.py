@@ -9,6 +9,7 @@ import signal
 import sys
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -39,7 +40,8 @@ class _Pulse:
     """Renews the lease from a thread, for as long as the loop is seen to turn."""
 
     def __init__(self, lease: Lease, seconds: float) -> None:
-        self._lease, self._pause, self._turned_at = lease, min(seconds / 4, 5), time.monotonic()
+        self._lease, self._pause, self._turned_at = lease, min(seconds / 4, 1), time.monotonic()
+        self.ray_is_up: Callable[[], bool] = lambda: True
         self._ended = threading.Event()
         self._thread = threading.Thread(target=self._beat, daemon=True)
 
@@ -60,6 +62,8 @@ class _Pulse:
         while not self._ended.wait(self._pause):
             if time.monotonic() - self._turned_at > _STUCK_SECONDS:
                 _abort("dispatcher stuck")
+            if not self.ray_is_up():
+                _abort("Ray has gone")  # The loop's next call to it would block for a minute.
             with suppress(DBAPIError):  # The loop meets it too.
                 if not self._lease.renew():
                     _abort("another dispatcher has taken over")
@@ -82,9 +86,13 @@ def _lead(database: Engine, settings: Settings, stopped: Interrupts) -> None:
         roster.take_all_offline(database)
         gpus = [] if settings.ray else local_gpus()
         with connected(settings, gpus, stopped, lease.service) as fleet:
+            pulse.ray_is_up = fleet.is_up
             stopped.listen()  # Ray has put in a handler of its own for SIGTERM.
             logs.info("dispatching", ray=settings.ray or "private")
-            _dispatch(database, fleet, pulse, stopped)
+            try:
+                _dispatch(database, fleet, pulse, stopped)
+            finally:
+                pulse.ray_is_up = lambda: True
         roster.take_all_offline(database)
 
 
@@ -124,7 +132,9 @@ def _stop_when_input_closes() -> None:
 
 
 def main() -> int:
-    logs.to_stderr("dispatcher")
+    # The log goes to standard output. All that Ray prints goes to the supervisor, which logs it.
+    logs.begin("dispatcher", os.fdopen(os.dup(1), "w"))
+    os.dup2(2, 1)
     stopped = Interrupts()
     stopped.listen()
     threading.Thread(target=_stop_when_input_closes, daemon=True).start()

@@ -48,15 +48,15 @@ def keep_worker(settings: Settings, head: nodes.Address, gpus: Gpus, cpu_workers
 
 
 def _begin(process: str) -> Interrupts:
-    logs.to_stderr(process)
+    logs.begin(process)
     stopped = Interrupts()
     stopped.listen()
     return stopped
 
 
 def _watch(node: nodes.Node, stopped: Interrupts) -> None:
-    while node.is_alive and not stopped():
-        time.sleep(0.2)
+    while node.is_up() and not stopped():
+        time.sleep(0.5)
 
 
 def _pause(stopped: Interrupts) -> None:

@@ -27,7 +27,7 @@ _GRACE_SECONDS = 5
 
 def serve(settings: Settings, host: str, port: int) -> None:
     cluster_address(settings)  # Refuses a bad one now, and not in the dispatcher's log.
-    logs.to_stderr("server")
+    logs.begin("server")
     with _listening(host, port) as listener, open_database(settings.database_url) as database:
         _leave_a_token(database)
         url = f"http://{Address(_EVERYWHERE.get(host, host), listener.getsockname()[1])}"

@@ -1,50 +1,15 @@
-import glob
 import itertools
 import json
-import os
-import shutil
-import subprocess
-import sys
-import tempfile
 from pathlib import Path
 
-import psutil
 import pytest
+from rigs import Command, PostgreSql
 
 
 @pytest.fixture(scope="session")
 def postgresql_socket():
-    """A server of the tests' own, reached through a socket in a private folder."""
-    initdb = shutil.which("initdb") or max(
-        glob.glob("/usr/lib/postgresql/*/bin/initdb"), default=None
-    )
-    if not initdb:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(
-            "PostgreSQL's initdb is not installed"
-        )
-    programs = Path(initdb).resolve().parent
-    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
-        options = {"check": True, "cwd": folder, "stdout": subprocess.DEVNULL}
-        if os.geteuid() == 0:  # PostgreSQL refuses to run as root.
-            shutil.chown(folder, "nobody")
-            options["user"] = "nobody"
-        setup = [
-            "-D",
-            "data",
-            "-U",
-            "tester",
-            "-A",
-            "trust",
-            "-E",
-            "UTF8",
-            "--no-locale",
-            "--no-sync",
-        ]
-        subprocess.run([programs / "initdb", *setup], **options)
-        control = [programs / "pg_ctl", "-D", "data", "-l", "log", "-w"]
-        subprocess.run([*control, "-o", f"-k {folder} -h '' -F", "start"], **options)
-        yield folder
-        subprocess.run([*control, "-m", "immediate", "stop"], **options)
+    with PostgreSql() as server:
+        yield server.folder
 
 
 _numbers = itertools.count()
@@ -69,44 +34,12 @@ def database_url(request, tmp_path):
     return request.getfixturevalue("postgresql_url")
 
 
-class Command:
-    """The real command, in a folder and with a state folder of its own, on the CPU."""
+@pytest.fixture
+def database(database_url):
+    from warpwatch_orchestrator.store.database import open_database
 
-    def __init__(self, folder):
-        self.folder = folder
-        inherited = {k: v for k, v in os.environ.items() if not k.startswith("WARPWATCH_")}
-        self.environ = inherited | {
-            "WARPWATCH_HOME": str(folder / ".state"),
-            "CUDA_VISIBLE_DEVICES": "",
-            # Or the tests that run side by side would take turns on one CPU worker's lock.
-            "WARPWATCH_NODE_NAME": os.environ.get("PYTEST_XDIST_WORKER", "tests"),
-        }
-
-    def start(self, *arguments, **variables):
-        return subprocess.Popen(
-            [sys.executable, "-m", "warpwatch", *map(str, arguments)],
-            cwd=self.folder,
-            env=self.environ | variables,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            text=True,
-            start_new_session=True,
-        )
-
-    def __call__(self, *arguments, status=0, **variables):
-        process = self.start(*arguments, **variables)
-        stdout, stderr = process.communicate()
-        assert process.returncode == status, stdout + stderr
-        return subprocess.CompletedProcess(arguments, status, stdout, stderr)
-
-    def json(self, *arguments, **options):
-        return json.loads(self(*arguments, "--json", **options).stdout)
-
-    def processes(self):
-        """Every live process that it started, known by the state folder in their variables."""
-        mine = self.environ["WARPWATCH_HOME"]
-        everyone = psutil.process_iter(["environ"])
-        return [p for p in everyone if (p.info["environ"] or {}).get("WARPWATCH_HOME") == mine]
+    with open_database(database_url) as engine:
+        yield engine
 
 
 @pytest.fixture

@@ -6,11 +6,11 @@ import os
 import signal
 import subprocess
 import sys
-import time
 from collections import defaultdict
 
 import psutil
 import pytest
+from rigs import is_alive, wait_for
 
 STALLS = """
     import subprocess
@@ -26,13 +26,6 @@ STALLS = """
 """
 
 
-def wait_for(condition, seconds=90):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-
-
 @pytest.fixture
 def stalled(warpwatch, write):
     """A job that has finished three cells and is stuck in the fourth."""
@@ -41,13 +34,6 @@ def stalled(warpwatch, write):
     family = psutil.Process(process.pid).children(recursive=True)
     yield process, family
     wait_for(lambda: not any(map(is_alive, family)), seconds=30)
-
-
-def is_alive(process):
-    try:
-        return process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
 
 
 @pytest.mark.parametrize(

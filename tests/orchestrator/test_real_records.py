@@ -26,6 +26,9 @@ def test_real_results_come_back_whole(database_url, nightly, store_nightly):
         assert document["environments"][found["environment"]] == facts
         of_the_store = dict.fromkeys(["measured_at", "purpose", "id", "job"])
         assert found | of_the_store == given | of_the_store
+    assert not any(map(has_failed, report.results))
+    (sizes,) = [w for w in document["warnings"] if "distinct sizes" in w["message"]]
+    assert (sizes["count"], sizes["benchmarks"]) == (2, ["dynamic-shapes.mlp"])
 
 
 def test_the_table_and_its_details_show_each_diagnosis(tmp_path, store_nightly):

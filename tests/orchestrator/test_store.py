@@ -51,12 +51,6 @@ TIMED = Result(
 
 
 @pytest.fixture
-def database(database_url):
-    with open_database(database_url) as engine:
-        yield engine
-
-
-@pytest.fixture
 def new_job(database, matrix_of):
     def new_job(text="", models=("H100",), provenance=Provenance()):  # noqa: B008
         return create_job(database, *matrix_of(text), models, provenance)

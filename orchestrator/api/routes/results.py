@@ -50,7 +50,7 @@ def get_result(id: Id, database: Database) -> Response:
     return answer(result_document(reading.read_result(database, id)))
 
 
-@router.get("/results/{id}/log", response_class=PlainTextResponse)
+@router.get("/results/{id}/log", responses={200: {"content": {"text/plain": {}}}})
 def get_log(id: Id, database: Database) -> Response:
     """What the cell printed. It is empty once it has been pruned."""
     return PlainTextResponse((reading.read_result(database, id).log or "").encode(errors="replace"))

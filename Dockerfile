@@ -1,0 +1,20 @@
+# One image for every role, because all the nodes of a Ray cluster need the same Ray and Python.
+# torch's wheels bring their CUDA libraries. To build CUDA extensions from a git source, give
+# BASE an image that has Python 3.11 or later, pip and nvcc.
+ARG BASE=python:3.12-slim
+FROM ${BASE}
+
+# Triton and Inductor compile at run time. pg_dump is for `warpwatch db backup`.
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends \
+        build-essential ca-certificates git openssh-client postgresql-client \
+    && rm -rf /var/lib/apt/lists/*
+
+COPY . /src
+RUN pip install --no-cache-dir --constraint /src/constraints.txt /src && rm -rf /src
+
+RUN useradd --create-home warpwatch && install -d -o warpwatch -m 700 /state
+USER warpwatch
+WORKDIR /home/warpwatch
+ENV WARPWATCH_HOME=/state
+CMD ["warpwatch", "--help"]

@@ -1,0 +1,137 @@
+"""`warpwatch db`, and the databases that earlier schemas left."""
+
+import gzip
+import json
+import sqlite3
+import stat
+import subprocess
+from contextlib import closing
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import psycopg
+import pytest
+from sqlalchemy import select
+
+import warpwatch_migrations
+from warpwatch.wire import encode
+from warpwatch_orchestrator.report.document import job_document
+from warpwatch_orchestrator.store import tables
+from warpwatch_orchestrator.store.database import open_database
+from warpwatch_orchestrator.store.job_reading import JobFilter, list_jobs
+from warpwatch_orchestrator.store.ledger.planning import read_sent, read_upload
+from warpwatch_orchestrator.store.paging import Window
+from warpwatch_orchestrator.store.pruning import Pruned, prune
+from warpwatch_orchestrator.store.reading import read_job
+from warpwatch_orchestrator.store.schedules import list_schedules
+from warpwatch_orchestrator.store.tokens import list_tokens
+
+SCHEMAS = warpwatch_migrations.revisions()
+READINGS = {
+    "results --job 1 --details": lambda db: job_document(read_job(db, 1, with_attachments=True)),
+    "results --job 2 --details": lambda db: job_document(read_job(db, 2, with_attachments=True)),
+    "jobs": lambda db: {"jobs": list_jobs(db, JobFilter(), Window())[0]},
+    "schedule": lambda db: {"schedules": list_schedules(db)},
+    "token": lambda db: {"tokens": list_tokens(db)},
+}
+
+
+def thaw(schema, url):
+    """Gives what the code of that schema printed from it."""
+    kind = url.partition(":")[0]
+    file = Path(__file__).parents[1] / "fixtures" / "frozen" / f"{schema}-{kind}.json.gz"
+    frozen = json.loads(gzip.decompress(file.read_bytes()))
+    if kind == "sqlite":
+        (path := Path(url.removeprefix("sqlite:///"))).parent.mkdir()
+        with closing(sqlite3.connect(path)) as connection:
+            connection.executescript(frozen["dump"])
+    else:
+        with psycopg.connect(url) as connection:
+            connection.execute(frozen["dump"])
+    return frozen["printed"]
+
+
+def as_then(now, then):
+    """Without the fields that have been added since."""
+    if isinstance(then, dict) and isinstance(now, dict):
+        return {name: as_then(now[name], value) for name, value in then.items()}
+    if isinstance(then, list) and isinstance(now, list):
+        return [as_then(*pair) for pair in zip(now, then, strict=True)]
+    return now
+
+
+@pytest.mark.parametrize("schema", SCHEMAS)
+def test_a_frozen_database_opens_whole(schema, database_url, warpwatch, tmp_path):
+    printed = thaw(schema, database_url)
+    if database_url.startswith("postgresql") and schema != SCHEMAS[-1]:
+        refusal = warpwatch("results", status=3, WARPWATCH_DB=database_url).stderr
+        assert "`warpwatch db upgrade`" in refusal
+        assert warpwatch.json("db", "upgrade", WARPWATCH_DB=database_url)["before"] == schema
+    with open_database(database_url) as database:
+        for command, then in printed.items():
+            assert as_then(json.loads(encode(READINGS[command](database))), then) == then
+        job = read_job(database, 1).job
+        assert (job.cells_done, job.cells_failed) == (job.cells, 1)
+        if schema >= "0003":
+            assert read_sent(database, 2).submission.benchmarks == list(read_upload(database, 2))
+    if database_url.startswith("sqlite") and schema != SCHEMAS[-1]:
+        (backup,) = tmp_path.glob(f"state/store.db.schema-{schema}-*[0-9]")
+        with closing(sqlite3.connect(backup)) as copy:
+            assert copy.execute("SELECT * FROM warpwatch_version").fetchall() == [(schema,)]
+
+
+def test_a_backup_is_private_and_restores_whole(database_url, warpwatch, tmp_path):
+    assert (
+        "holds nothing"
+        in warpwatch(
+            "db", "backup", status=2, WARPWATCH_DB=database_url.replace("state/", "")
+        ).stderr
+    )
+    thaw(SCHEMAS[-1], database_url)
+    warpwatch("db", "backup", "copy", WARPWATCH_DB=database_url)
+    assert (
+        "already there"
+        in warpwatch("db", "backup", "copy", status=2, WARPWATCH_DB=database_url).stderr
+    )
+    assert stat.S_IMODE((tmp_path / "copy").stat().st_mode) == 0o600
+    restored = f"sqlite:///{tmp_path}/copy"
+    if database_url.startswith("postgresql"):
+        with psycopg.connect(database_url, autocommit=True) as connection:
+            connection.execute("CREATE DATABASE restored")
+        restored = f"postgresql://tester@/restored?{database_url.partition('?')[2]}"
+        subprocess.run(["pg_restore", "--dbname", restored, tmp_path / "copy"], check=True)
+    with open_database(database_url) as database, open_database(restored) as copy:
+        assert read_job(copy, 2, with_attachments=True) == read_job(
+            database, 2, with_attachments=True
+        )
+
+
+def test_pruning_drops_samples_and_logs_and_no_value(database_url, warpwatch):
+    thaw(SCHEMAS[-1], database_url)
+    assert (
+        warpwatch.json("db", "prune", "--older-than", "9999d", WARPWATCH_DB=database_url)["results"]
+        == 0
+    )
+    assert (
+        "not an age"
+        in warpwatch(
+            "db", "prune", "--older-than", "90", status=2, WARPWATCH_DB=database_url
+        ).stderr
+    )
+    with open_database(database_url) as database:
+        before = [read_job(database, job) for job in (1, 2)]
+        second_began = datetime.fromisoformat(before[1].job.created_at)
+        assert [prune(database, second_began, dry_run=dry) for dry in (True, False)] == [
+            Pruned(4, 0)
+        ] * 2
+        logs = [
+            [r.log for r in read_job(database, job, with_attachments=True).results]
+            for job in (1, 2)
+        ]
+        assert (any(logs[0]), logs[1][0]) == (False, "set up µ\n")
+        assert prune(
+            database, datetime.max.replace(tzinfo=UTC) - timedelta(1), dry_run=False
+        ) == Pruned(4, 1)
+        assert [read_job(database, job) for job in (1, 2)] == before
+        with database.connect() as connection:  # The schedule still needs the job's files.
+            assert len(connection.execute(select(tables.uploads.c.id)).all()) == 1

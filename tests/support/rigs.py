@@ -1,0 +1,264 @@
+"""The real processes that tests start: the command, a server, and PostgreSQL."""
+
+import glob
+import json
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import httpx
+import psutil
+import pytest
+
+import warpwatch as ww
+
+
+def wait_for(condition, seconds=120):
+    """Gives the first true value of `condition`."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+    return value
+
+
+def is_alive(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def missing(what):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is not installed")
+
+
+class PostgreSql:
+    """A server of the tests' own: on a socket in a private folder, and on any `port` given."""
+
+    def __init__(self, user="tester", password=None, port=None):
+        found = glob.glob("/usr/lib/postgresql/*/bin/initdb")
+        initdb = shutil.which("initdb") or max(found, default=None) or missing("PostgreSQL")
+        self.programs = Path(initdb).resolve().parent
+        self._user, self._password, self._port = user, password, port
+
+    def __enter__(self):
+        self.folder = tempfile.mkdtemp(dir="/tmp")
+        self._options = {"check": True, "cwd": self.folder, "stdout": subprocess.DEVNULL}
+        if os.geteuid() == 0:  # PostgreSQL refuses to run as root.
+            shutil.chown(self.folder, "nobody")
+            self._options["user"] = "nobody"
+        setup = [
+            "-D",
+            "data",
+            "-U",
+            self._user,
+            "-E",
+            "UTF8",
+            "--no-locale",
+            "--no-sync",
+            "-A",
+            "trust",
+        ]
+        if self._password:
+            Path(self.folder, "password").write_text(self._password)
+            setup += ["--pwfile=password", "--auth-host=scram-sha-256"]
+        subprocess.run([self.programs / "initdb", *setup], **self._options)
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.crash()
+        shutil.rmtree(self.folder)
+
+    def start(self):
+        where = f"-h 127.0.0.1 -p {self._port}" if self._port else "-h ''"
+        self._control("-o", f"-k {self.folder} {where} -F", "start")
+
+    def crash(self):
+        self._control("-m", "immediate", "stop")
+
+    def _control(self, *arguments):
+        subprocess.run(
+            [self.programs / "pg_ctl", "-D", "data", "-l", "log", "-w", *arguments], **self._options
+        )
+
+
+class Command:
+    """The real command, in a folder and with a state folder of its own, on the CPU."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith("WARPWATCH_")}
+        self.environ = inherited | {
+            "WARPWATCH_HOME": str(folder / ".state"),
+            "CUDA_VISIBLE_DEVICES": "",
+            # Or the tests that run side by side would take turns on one CPU worker's lock.
+            "WARPWATCH_NODE_NAME": os.environ.get("PYTEST_XDIST_WORKER", "tests"),
+        }
+
+    def start(self, *arguments, output=subprocess.PIPE, **variables):
+        return subprocess.Popen(
+            [sys.executable, "-m", "warpwatch", *map(str, arguments)],
+            cwd=self.folder,
+            env=self.environ | variables,
+            stdout=output,
+            stderr=output,
+            text=True,
+            start_new_session=True,
+        )
+
+    def __call__(self, *arguments, status=0, **variables):
+        process = self.start(*arguments, **variables)
+        stdout, stderr = process.communicate()
+        assert process.returncode == status, stdout + stderr
+        return subprocess.CompletedProcess(arguments, status, stdout, stderr)
+
+    def json(self, *arguments, **options):
+        return json.loads(self(*arguments, "--json", **options).stdout)
+
+    def processes(self):
+        """Every live process that it started, known by the state folder in their variables."""
+        mine = self.environ["WARPWATCH_HOME"]
+        everyone = psutil.process_iter(["environ"])
+        return [p for p in everyone if (p.info["environ"] or {}).get("WARPWATCH_HOME") == mine]
+
+
+class Daemon:
+    """`serve`, `head` or `worker`, with a folder of its own. It can be started again."""
+
+    def __init__(self, folder, *arguments, **variables):
+        folder.mkdir(parents=True, exist_ok=True)
+        self.command, self._arguments = Command(folder), arguments
+        self.command.environ |= {"WARPWATCH_FAILOVER_SECONDS": "6", **variables}
+        self.home, self._log = Path(self.command.environ["WARPWATCH_HOME"]), folder / "log"
+        self.start()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        if self.process.poll() is None:
+            self.stop()
+        print(self.log)
+        try:
+            wait_for(lambda: not self.command.processes(), 30)
+        finally:
+            for process in self.command.processes():
+                process.kill()
+
+    def start(self):
+        with self._log.open("a") as log:
+            self.process = self.command.start(*self._arguments, output=log)
+
+    def stop(self, number=signal.SIGTERM):
+        self.process.send_signal(number)
+        return self.process.wait(60)
+
+    @property
+    def log(self):
+        return self._log.read_text()
+
+    def events(self, name):
+        lines = (json.loads(line) for line in self.log.split("\n")[:-1] if line.startswith("{"))
+        return [line for line in lines if line["event"] == name]
+
+    def family(self):
+        return [
+            psutil.Process(self.process.pid),
+            *psutil.Process(self.process.pid).children(recursive=True),
+        ]
+
+    def client(self):
+        """For a server, once it answers."""
+        url = wait_for(lambda: self.events("serving"))[-1]["url"]
+        httpx.get(f"{url}/healthz", trust_env=False, timeout=60).raise_for_status()
+        return ww.Client(url, (self.home / "token").read_text())
+
+
+class Repository:
+    def __init__(self, folder, branch="main"):
+        self.folder, self.url, self._commits = folder, str(folder), 0
+        folder.mkdir(parents=True)
+        self.git("init", "-q", "-b", branch)
+
+    def git(self, *arguments):
+        settings = [
+            "user.name=Tester",
+            "user.email=t@example.com",
+            "commit.gpgsign=false",
+            "protocol.file.allow=always",
+        ]
+        date = f"2026-01-01T12:{self._commits:02}:00Z"
+        return subprocess.check_output(
+            ["git", *(word for setting in settings for word in ("-c", setting)), *arguments],
+            cwd=self.folder,
+            env=os.environ | {"GIT_COMMITTER_DATE": date},
+            text=True,
+        ).strip()
+
+    def commit(self, files, *options):
+        """A minute after the last one. Gives its sha."""
+        for name, text in files.items():
+            (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.folder / name).write_text(text)
+        self._commits += 1
+        self.git("add", "-A")
+        self.git("commit", "-qm", f"change {self._commits}", *options)
+        return self.git("rev-parse", "HEAD")
+
+
+class Gates:
+    """A benchmark whose cells say when they begin, and wait while their gate is shut."""
+
+    def __init__(self, folder, cells, shut=()):
+        self._folder, self.cells = Path(tempfile.mkdtemp(dir=folder)), cells
+        for n in shut:
+            (self._folder / f"shut-{n}").touch()
+
+    def spec(self, **keys):
+        source = f"""
+import os, time, warpwatch as ww
+
+@ww.benchmark(axes={{"n": range({self.cells})}}, modes=["eager"])
+def gated(n):
+    with open("{self._folder}/began", "a") as file:
+        print(n, os.getpid(), file=file)
+    while os.path.exists(f"{self._folder}/shut-{{n}}"):
+        time.sleep(0.02)
+    return int
+"""
+        return {"benchmarks": ["gated.py"], "files": {"gated.py": source}, **keys}
+
+    def tries(self, n):
+        """The process of each try at that cell."""
+        began = self._folder / "began"
+        lines = began.read_text().split("\n")[:-1] if began.exists() else []
+        return [int(line.split()[1]) for line in lines if int(line.split()[0]) == n]
+
+    def reached(self, n, times=1):
+        return psutil.Process(wait_for(lambda: self.tries(n)[times - 1 :])[0])
+
+    def open(self, *cells):
+        for n in cells:
+            (self._folder / f"shut-{n}").unlink()
+
+    def assert_each_has_one_result(self, client, job_id):
+        job = client.wait(job_id, timeout=200)
+        assert (job["status"], job["cells"], job["cells_done"]) == ("done", self.cells, self.cells)
+        # This list is of every stored attempt, and not only of those that the job points at.
+        stored = [found for found in client.results() if found["job"] == job_id]
+        assert sorted((r["params"]["n"], r["status"]) for r in stored) == [
+            (n, "ok") for n in range(self.cells)
+        ]

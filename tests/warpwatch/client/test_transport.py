@@ -1,0 +1,61 @@
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+from rigs import free_port
+
+import warpwatch as ww
+from warpwatch import home
+
+
+@contextmanager
+def answering(*statuses):
+    """Gives its URL, and the headers of each request that it gets."""
+    seen, left = [], list(statuses)
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            seen.append(self.headers)
+            self.send_response(left.pop(0))
+            self.end_headers()
+            self.wfile.write(b"{}")
+
+        do_POST = do_GET
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}", seen
+        server.shutdown()
+
+
+@pytest.fixture(autouse=True)
+def state_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("WARPWATCH_HOME", str(tmp_path))
+    for name in ("WARPWATCH_URL", "WARPWATCH_TOKEN"):
+        monkeypatch.delenv(name, raising=False)
+
+
+def test_the_state_folders_token_goes_to_its_own_server_alone():
+    with answering(200) as (own, to_own), answering(200) as (other, to_other):
+        home.keep(home.TOKEN_FILE, "ww_admin")
+        home.keep(home.URL_FILE, own)
+        ww.Client().job(1)
+        ww.Client(other).job(1)
+    assert (to_own[0]["Authorization"], to_other[0]["Authorization"]) == ("Bearer ww_admin", None)
+
+
+def test_a_job_is_sent_again_under_the_same_key_while_the_server_recovers():
+    with answering(200, 503, 201, 503) as (url, seen), ww.Client(url) as client:
+        client.job(1)
+        client.submit("builtin:smoke")
+        with pytest.raises(ww.ClientError, match="answered 503"):
+            client.create_token("ci", "read")
+    assert seen[1]["Idempotency-Key"] == seen[2]["Idempotency-Key"] is not None
+
+
+def test_a_server_that_was_never_there_is_reported_at_once():
+    with pytest.raises(ww.ClientError, match="Start one with `warpwatch serve`") as caught:
+        ww.Client(f"http://127.0.0.1:{free_port()}", patience=3600).job(1)
+    assert caught.value.status is None
