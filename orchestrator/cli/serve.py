@@ -16,6 +16,7 @@ def serve(
     port: Annotated[
         int, Option(min=0, max=65535, metavar="N", help="0 takes a free one.")
     ] = DEFAULT_PORT,
+    _no_dashboard: Annotated[bool, Option("--no-dashboard", hidden=True)] = False,  # There is none.
 ) -> None:
     """Run the API, the dispatcher and the scheduler."""
     from warpwatch_orchestrator.service import serving

@@ -1,5 +1,6 @@
 """A job while it is being dispatched: its claims, its batches, and the results on their way in."""
 
+import time
 from collections import defaultdict, deque
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -13,6 +14,8 @@ from warpwatch_workers.sources.workspaces import Workspace, Workspaces
 
 # Each batch costs a fork and a CUDA start, about a second.
 _MOST_CELLS_AT_ONCE = 1000
+# A transaction costs as much as a few results. What a crash loses of these is measured again.
+_SECONDS_BETWEEN_STORES = 1.0
 _KILLS_ITS_WORKER = Result("crashed", "its worker died each time it ran")
 
 Claims = dict[int, Claim]
@@ -42,6 +45,7 @@ class ActiveJob:
         """For a cell that was running when a worker died, that worker's device."""
         self._killed_a_runner: set[int] = set()
         self._deliveries: list[Delivery] = []
+        self._stored_at = 0.0
 
     def claim(self, device: Device, machine: Mapping[str, Json], workers: int) -> deque[Claims]:
         """In batches: one for each file and variant, and one for each suspect."""
@@ -89,14 +93,14 @@ class ActiveJob:
     ) -> None:
         if results:
             self._deliveries.append(Delivery(results, device, machine))
+            self.progress.finished(results)
 
-    def store(self) -> None:
+    def store(self, *, only_if_due: bool = False) -> None:
         """All that has been delivered, from however many workers, in one transaction."""
-        deliveries, self._deliveries = self._deliveries, []
-        if deliveries:
+        is_early = time.monotonic() - self._stored_at < _SECONDS_BETWEEN_STORES
+        if self._deliveries and not (only_if_due and is_early):
+            deliveries, self._deliveries, self._stored_at = self._deliveries, [], time.monotonic()
             self.ledger.accept(deliveries)
-        for delivery in deliveries:
-            self.progress.finished(delivery.results)
 
     def release(self, model: str, positions: Iterable[int]) -> None:
         self.ledger.release(positions)

@@ -24,6 +24,7 @@ _WAIT_SECONDS = 0.1
 _SECONDS_BETWEEN_LOOKS = 0.5
 # A poll takes a moment, unless the worker is checking its card or measuring its ceilings.
 _SILENT_SECONDS = 300
+_START_SECONDS = 180
 _CLOSE_SECONDS = 20
 # After an errand, so that the job that it was for finds the worker free.
 _REST_SECONDS = 1.0
@@ -72,6 +73,12 @@ class Dispatcher:
                 self._hear(desk, desk.call)
             elif desk.call and desk.work and time.monotonic() - desk.call.began > _SILENT_SECONDS:
                 self._lose(desk, f"it was silent for {_SILENT_SECONDS} s")
+            elif (
+                desk.call
+                and not desk.is_ready
+                and time.monotonic() - desk.call.began > _START_SECONDS
+            ):
+                desk.stop(f"it did not start in {_START_SECONDS} s. Is its GPU taken?")
         for job in list(self.jobs.values()):
             self._settle(job)
         if self.jobs and time.monotonic() - self._looked_at > _SECONDS_BETWEEN_LOOKS:
@@ -201,8 +208,9 @@ class Dispatcher:
                 self._on_set_aside(device_id, verdict)
 
     def _settle(self, job: ActiveJob) -> None:
+        is_held = any(desk.holds(job) for desk in self.desks.values())
         try:
-            job.store()
+            job.store(only_if_due=is_held)
         except DATABASE_DOWN:
             raise
         except Exception as error:  # One job's results must not stop every other's.
@@ -214,7 +222,7 @@ class Dispatcher:
                 if nodes and nodes <= failures.keys():
                     job.ledger.give_up_on(model, str(failures[min(nodes)]))
                     job.waiting[model] = 0
-        if any(job.waiting.values()) or any(desk.holds(job) for desk in self.desks.values()):
+        if any(job.waiting.values()) or is_held:
             return
         if job.ledger.end_if_over():
             self._forget(job)

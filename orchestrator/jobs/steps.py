@@ -1,7 +1,6 @@
 """The steps of a job that runs here: planning it, finding its workers, and executing it."""
 
 import os
-import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
@@ -30,8 +29,6 @@ from warpwatch_workers.sources.workspaces import Code, Upload
 
 if TYPE_CHECKING:
     from warpwatch_orchestrator.dispatch.dispatcher import Dispatcher
-
-_START_SECONDS = 180
 
 
 @dataclass(frozen=True)
@@ -117,15 +114,13 @@ def workers(
 
 
 def _wait_for_workers(dispatcher: "Dispatcher", interrupted: Callable[[], bool]) -> list[Device]:
-    deadline, desks = time.monotonic() + _START_SECONDS, dispatcher.desks.values()
+    desks = dispatcher.desks.values()
     while not all(desk.is_ready for desk in desks):
         dispatcher.step()
         if interrupted():
             raise KeyboardInterrupt
         if failed := next((desk for desk in desks if desk.trouble), None):
             raise NoVerdict(f"worker {failed.name}: {failed.trouble}")
-        if time.monotonic() > deadline:
-            raise NoVerdict(f"a worker did not start in {_START_SECONDS} s. Is its GPU taken?")
     return [desk.device for desk in desks if desk.device]
 
 

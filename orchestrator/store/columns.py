@@ -48,7 +48,7 @@ class Packed(TypeDecorator[Json]):
     impl, cache_ok = LargeBinary, True
 
     def process_bind_param(self, value: Json, dialect: Dialect) -> bytes:
-        return zlib.compress(json.dumps(value, separators=(",", ":")).encode())
+        return zlib.compress(json.dumps(value, separators=(",", ":")).encode(), level=1)
 
     def process_result_value(self, value: bytes | None, dialect: Dialect) -> Json:
         return None if value is None else json.loads(zlib.decompress(value))
