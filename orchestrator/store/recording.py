@@ -29,8 +29,7 @@ class Attempt:
 
 def record(
     connection: Connection, job_id: int, standing: Standing, attempts: Sequence[Attempt]
-) -> list[int]:
-    """Gives the new results' ids."""
+) -> None:
     now = datetime.now(UTC)
     found = [attempt.result for attempt in attempts]
     environments = [{"digest": digest(r.environment, 12), "facts": r.environment} for r in found]
@@ -73,7 +72,6 @@ def record(
     ]
     if attachments:
         connection.execute(insert(tables.attachments), attachments)
-    return ids
 
 
 def _record_points(

@@ -1,6 +1,7 @@
 """A planned job's cells: claiming them, and accepting one result for each."""
 
 import itertools
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -16,7 +17,7 @@ from warpwatch_orchestrator.store.database import writing
 from warpwatch_orchestrator.store.ledger import endings
 from warpwatch_orchestrator.store.ledger.rows import ACTIVE, change, lock_active
 from warpwatch_orchestrator.store.recording import Attempt, Standing, record
-from warpwatch_orchestrator.store.tables import cells, commits, job_cells, jobs
+from warpwatch_orchestrator.store.tables import cells, commits, job_cells, jobs, results
 
 # A worker that dies cannot say which cell it was on, so the next few are all suspects. A suspect
 # runs alone from then on. A dispatcher's death counts for less: it is seldom a cell's doing.
@@ -25,17 +26,23 @@ STRIKES_FOR_A_WORKER, STRIKES_FOR_A_DISPATCHER, MOST_STRIKES = 2, 1, 6
 
 # These run for every few results, and building a statement costs more than running it.
 _THE_JOBS = job_cells.c.job_id == bindparam("job")
+_THESE = job_cells.c.position.in_(bindparam("positions", expanding=True))
 _BY_POSITION = (
-    select(job_cells, cells.c.benchmark, cells.c.last_card)
-    .join(cells)
-    .where(_THE_JOBS, job_cells.c.position.in_(bindparam("positions", expanding=True)))
+    select(job_cells, cells.c.benchmark, cells.c.last_card).join(cells).where(_THE_JOBS, _THESE)
+)
+_ITS_RESULT = select(results.c.id).where(
+    *(results.c[name] == job_cells.c[name] for name in ("job_id", "cell_id", "attempt"))
 )
 _DONE = (
     update(job_cells)
-    .where(_THE_JOBS, job_cells.c.position == bindparam("at"))
-    .values(state="done", result_id=bindparam("accepted"))
+    .where(_THE_JOBS, _THESE)
+    .values(state="done", result_id=_ITS_RESULT.scalar_subquery())
 )
-_MOVED = update(cells).where(cells.c.id == bindparam("cell")).values(last_card=bindparam("card"))
+_MOVED = (
+    update(cells)
+    .where(cells.c.id.in_(bindparam("ids", expanding=True)))
+    .values(last_card=bindparam("card"))
+)
 _COUNTED = (
     update(jobs)
     .where(jobs.c.id == bindparam("job"))
@@ -209,19 +216,14 @@ class JobLedger:
             )
             for row in rows
         ]
-        ids = record(connection, self.id, self._standing, attempts)
-        connection.execute(
-            _DONE,
-            [
-                {"job": self.id, "at": row.position, "accepted": result_id}
-                for row, result_id in zip(rows, ids, strict=True)
-            ],
-        )
-        cards = ((row, deliveries[row.position].device.id) for row in rows)
-        if moved := [
-            {"cell": row.cell_id, "card": card} for row, card in cards if row.last_card != card
-        ]:
-            connection.execute(_MOVED, sorted(moved, key=lambda values: values["cell"]))
+        record(connection, self.id, self._standing, attempts)
+        connection.execute(_DONE, {"job": self.id, "positions": [row.position for row in rows]})
+        moved = defaultdict(list)
+        for row in rows:
+            if (card := deliveries[row.position].device.id) != row.last_card:
+                moved[card].append(row.cell_id)
+        for card, ids in moved.items():
+            connection.execute(_MOVED, {"ids": ids, "card": card})
         failed = sum(has_failed(attempt.result) for attempt in attempts)
         connection.execute(_COUNTED, {"job": self.id, "done": len(rows), "failed": failed})
 
