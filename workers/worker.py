@@ -208,16 +208,21 @@ class Worker:
             case "halfway":
                 report.halfway.append(event["position"])
                 sitting.halfway.add(event["position"])
+                self._trust(sitting, report)  # On a GPU, no cell is `ok` before its second pass.
             case "result":
                 result = decode(Result, event["result"])
                 sitting.unanswered.discard(event["position"])
                 into = sitting.doubted if has_failed(result) else report.results
                 into[event["position"]] = result
                 if result.status == "ok":
-                    report.results |= sitting.doubted
-                    sitting.doubted, self._streak = {}, _FIRST_STREAK
+                    self._trust(sitting, report)
             case "done":
                 report.done = True
+
+    def _trust(self, sitting: _Sitting, report: Report) -> None:
+        """The device has just worked, so the failures before that were the cells' own."""
+        report.results |= sitting.doubted
+        sitting.doubted, self._streak = {}, _FIRST_STREAK
 
     def _runner(self, variables: dict[str, str], python: str | None = None) -> RunnerProcess:
         key = canonical([variables, python])

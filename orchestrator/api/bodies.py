@@ -73,6 +73,10 @@ def _from_json(data: bytes) -> Json:
         level = [item for v in nested for item in (v.values() if isinstance(v, dict) else v)]
     if level:
         raise BadInput(_TOO_DEEP)
+    try:
+        json.dumps(document, ensure_ascii=False).encode()
+    except UnicodeEncodeError:
+        raise BadInput("the body has half of a surrogate pair, which is no text.") from None
     return document
 
 

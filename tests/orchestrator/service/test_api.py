@@ -11,11 +11,16 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from prometheus_client.parser import text_string_to_metric_families
 from sqlalchemy import select
 
 import warpwatch as ww
+from warpwatch_orchestrator.spec.schema import SourceSpec
+from warpwatch_orchestrator.spec.submission import LocalCommit, Submission
 from warpwatch_orchestrator.store import roster, tables
+from warpwatch_orchestrator.store.ledger.planning import read_sent
 from warpwatch_orchestrator.store.tokens import ROLES
 
 SMOKE = {"benchmarks": ["builtin:smoke"]}
@@ -148,7 +153,7 @@ REFUSED = [
     (b'{"timeout": NaN}', "not a finite number"),
     (b'{"timeout": 1e999}', "not a finite number"),
     (b'{"project": "a", "project": "b"}', '"project" is given twice'),
-    (b'{"benchmarks": ["\\ud800"]}', "benchmarks[0]"),
+    (b'{"benchmarks": ["\\ud800"]}', "half of a surrogate pair"),
     (b"benchmarks: [builtin:smoke]", "Send YAML as application/yaml"),
     (b"\xff", "not JSON"),
 ]
@@ -160,6 +165,44 @@ def test_bad_jobs_are_refused_with_the_cause_and_nothing_is_stored(api):
         assert (answer.status_code, cause in answer.json()["error"]) == (422, True), answer.text
         assert "hunter2" not in answer.text
     assert list(api.client.jobs()) == []
+
+
+ODD_TEXT = st.text(st.sampled_from("ab/.-:\0\n\ud800µ%'"), max_size=4)
+ODD = st.recursive(
+    ODD_TEXT
+    | st.none()
+    | st.booleans()
+    | st.sampled_from([0, -1, 2**70, 1e300, "0001-01-01T00:00:00+14:00"]),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(ODD_TEXT, inner, max_size=2),
+    max_leaves=3,
+)
+PLACES = [
+    *([name] for name in Submission.model_fields),
+    *(["checkout", name] for name in LocalCommit.model_fields),
+    *(["source", name] for name in SourceSpec.model_fields),
+    *(["variants", "v", *rest] for rest in (["env", "A"], ["env"], ["flags"], ["python"])),
+    *(["axes", "n"], ["files", "a"], ["files", "a", "base64"], ["files", "a", "x"]),
+]
+
+
+def test_an_odd_value_in_a_sound_job_is_refused_or_stored(api):
+    """Schemathesis seldom gets this far, since it cannot guess a benchmark's name."""
+
+    @settings(max_examples=250)
+    @given(st.sampled_from(PLACES), ODD)
+    def check(place, value):
+        sound = {"source": {"git": "/a"}, "checkout": {"commit": "abc"}}
+        body = inner = {**SMOKE, place[0]: dict(sound.get(place[0], {}))}
+        for key in place[:-1]:
+            inner = inner.setdefault(key, {})
+        inner[place[-1]] = value
+        answer = api("POST", "jobs", content=json.dumps(body))
+        assert answer.status_code in (201, 422), answer.text
+        if answer.is_success:
+            read_sent(api.database, answer.json()["id"])
+            api.client.cancel(answer.json()["id"])
+
+    check()
 
 
 @pytest.mark.parametrize(("role", "status"), [("submit", b"413"), ("read", b"403")])
