@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from rigs import Repository
 
 ROOT = Path(__file__).parents[2]
 BENCH = """
@@ -198,3 +199,15 @@ def test_help_loads_none_of_the_slow_libraries():
     assert "--no-cudagraph" in done.stdout
     assert "typer" in loaded
     assert not loaded & {"torch", "ray", "sqlalchemy", "numpy"}
+
+
+def test_run_takes_a_git_source_and_leaves_the_repository_alone(warpwatch, write, tmp_path):
+    repository = Repository(tmp_path / "kernels")
+    source = "import warpwatch as ww\n@ww.benchmark(modes=['eager'])\ndef %s():\n    return int"
+    old = repository.commit({"bench/b.py": source % "old"})
+    repository.commit({"bench/b.py": source % "new"})
+    spec = write("job.yaml", f"benchmarks: [bench]\nsource: {{git: {repository.url}}}")
+    document = warpwatch.json("run", spec, "--ref", old)
+    assert (document["job"]["commit"], document["results"][0]["benchmark"]) == (old, "old")
+    assert (repository.git("status", "--porcelain"), repository.git("branch")) == ("", "* main")
+    assert "use --ref" in warpwatch("run", spec, "--commit", old, status=2).stderr

@@ -1,7 +1,9 @@
 """Schedules, on both databases. The time is given, so that nights pass at once."""
 
+import re
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -139,3 +141,27 @@ def test_a_file_is_applied_whole_or_not_at_all(api, write):
         apply(local.replace("local", "new") + inline.replace("b/", "../b"), prune=True)
     assert apply(local, prune=True) == {"unchanged": ["local"], "removed": ["inline"]}
     assert [found["name"] for found in api.client.schedules()] == ["by-hand", "local"]
+
+
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+def test_the_commands_manage_schedules(api, warpwatch):
+    warpwatch.environ |= {"WARPWATCH_URL": api.url, "WARPWATCH_TOKEN": api.tokens["submit"]}
+    example = Path(__file__).parents[3] / "examples" / "schedules.yaml"
+    assert warpwatch("schedule", "apply", example).stdout == "Created: builtin, kernels\n"
+    said = warpwatch(
+        "schedule",
+        "set",
+        "mine",
+        "builtin:smoke",
+        "--cron",
+        "5 3 * * 1",
+        "--timezone",
+        "Asia/Tokyo",
+    ).stdout
+    assert re.fullmatch(r"mine fires next on Mon \S+ 03:05 Asia/Tokyo\.\n", said)
+    assert warpwatch.json("schedule", "fire", "mine")["job"]["schedule"] == "mine"
+    assert "is still queued" in warpwatch("schedule", "fire", "mine", status=2).stderr
+    assert 'Did you mean "mine"' in warpwatch("schedule", "pause", "mien", status=2).stderr
+    warpwatch("schedule", "remove", "builtin")
+    rows = [line.split() for line in warpwatch("schedule").stdout.splitlines()[1:]]
+    assert [(row[0], row[-1]) for row in rows] == [("kernels", "paused"), ("mine", "queued")]
