@@ -7,11 +7,17 @@ from contextlib import contextmanager
 _CHOICES_SHOWN = 12
 
 
-class BadInput(ValueError):
+class _Printable(Exception):
+    def __init__(self, message: str) -> None:
+        """An undecodable file name leaves lone surrogates in a message, which Ray cannot send."""
+        super().__init__(message.encode(errors="backslashreplace").decode())
+
+
+class BadInput(_Printable, ValueError):
     """The user's spec, flags or benchmark file cannot be used as written."""
 
 
-class NoVerdict(RuntimeError):
+class NoVerdict(_Printable, RuntimeError):
     """The input was fine, but there was nowhere to measure it or to store the results."""
 
 

@@ -1,6 +1,5 @@
 """A Ray driver's view of its cluster: where workers can go, and the calls that it makes there."""
 
-import itertools
 import secrets
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -17,8 +16,8 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from warpwatch.errors import BadInput, NoVerdict
 from warpwatch.records import Batch, Device, Json, Listing
 from warpwatch.specs.targets import Target
-from warpwatch_workers.nodes import Node
-from warpwatch_workers.ray_settings import CPU_WORKERS_LABEL, NAME_LABEL
+from warpwatch_workers.nodes import Node, numbered
+from warpwatch_workers.ray_settings import CPU_WORKERS_LABEL, NAME_LABEL, SINCE_LABEL
 from warpwatch_workers.sources.workspaces import Workspace
 from warpwatch_workers.worker import Report, Worker
 
@@ -59,8 +58,8 @@ class Call(Generic[T]):
             if isinstance(error.cause, BadInput | NoVerdict):
                 raise error.cause from None
             raise NoVerdict(f"{type(error.cause).__name__}: {error.cause}") from None
-        except RayError as error:
-            raise Lost(str(error).strip().rpartition("\n")[2]) from None
+        except RayError:
+            raise Lost("its process died, or its node left") from None
 
     def cancel(self) -> None:
         """For a call made by `on_node`."""
@@ -105,7 +104,7 @@ class Fleet:
 
     def seats(self, *, with_cpus: bool = True) -> list[Seat]:
         """One for each GPU, and for each CPU worker of a node that offers CPUs."""
-        nodes = {node["NodeID"]: node for node in ray.nodes() if node["Alive"]}
+        nodes = _current([node for node in ray.nodes() if node["Alive"]])
         self._names = {key: name for key, name in self._names.items() if key in nodes}
         seats = []
         for key, node in nodes.items():
@@ -114,7 +113,7 @@ class Fleet:
             cpus = int(labels.get(CPU_WORKERS_LABEL, usual)) if with_cpus else 0
             if cpus + gpus and key not in self._names:
                 given = labels.get(NAME_LABEL) or self._node_name or node["NodeManagerHostname"]
-                self._names[key] = self._free_name(given)
+                self._names[key] = next(n for n in numbered(given) if n not in self._names.values())
             for slot in range(cpus + gpus):
                 seats.append(Seat(key, self._names[key], slot, cpus + gpus, gpu=slot >= cpus))
         return seats
@@ -139,10 +138,6 @@ class Fleet:
             if found["namespace"] == self._namespace:
                 with suppress(ValueError):
                     ray.kill(ray.get_actor(**found))
-
-    def _free_name(self, name: str) -> str:
-        choices = itertools.chain([name], (f"{name}-{number}" for number in itertools.count(2)))
-        return next(choice for choice in choices if choice not in self._names.values())
 
 
 class Member:
@@ -171,6 +166,18 @@ class Member:
 
     def kill(self) -> None:
         ray.kill(self._actor)
+
+
+def _current(alive: list[dict[str, Any]]) -> dict[str, dict[str, Any]]:
+    """By id. Ray is slow to see a node's death, but a new one of its name and address shows it."""
+    latest = {}
+    for node in sorted(alive, key=lambda found: int(found["Labels"].get(SINCE_LABEL, 0))):
+        is_ours = SINCE_LABEL in node["Labels"]
+        place = (
+            (node["Labels"][NAME_LABEL], node["NodeManagerAddress"]) if is_ours else node["NodeID"]
+        )
+        latest[place] = node
+    return {node["NodeID"]: node for node in latest.values()}
 
 
 @cache

@@ -1,6 +1,7 @@
 """The Ray nodes that warpwatch starts for a cluster: its head, a worker's, and a driver's."""
 
 import ipaddress
+import itertools
 import logging
 import os
 import re
@@ -19,6 +20,7 @@ import psutil
 from warpwatch import home
 from warpwatch.errors import BadInput, NoVerdict
 from warpwatch_workers import ray_settings
+from warpwatch_workers.device_lock import DeviceLock
 from warpwatch_workers.environ import for_users_code, replaced_by
 from warpwatch_workers.ray_folder import ray_folder
 
@@ -26,6 +28,7 @@ DEFAULT_PORT = 6379
 _TOKEN_FILE = "ray-token"
 _START_SECONDS = 120
 _STOP_SECONDS = 5
+_LONGEST_NAME = 60  # A label's value may have 63 characters.
 _EVERY_NODE = (
     "--block",
     "--log-color=false",
@@ -87,6 +90,20 @@ class Node:
         return self._process.poll() is None and not (self._head and self._head.refuses())
 
 
+def numbered(name: str) -> Iterator[str]:
+    """What nodes that would have one name are called."""
+    yield name
+    yield from (f"{name}-{number}" for number in itertools.count(2))
+
+
+def take_name(wanted: str | None) -> str:
+    """The first that no other node on this host has. It is this process's until it ends."""
+    host = re.sub(r"[^A-Za-z0-9_.-]", "-", socket.gethostname())[:_LONGEST_NAME].strip("_.-")
+    return next(
+        n for n in numbered(wanted or host or "node") if DeviceLock(f"node-{n}").try_acquire()
+    )
+
+
 @contextmanager
 def head(address: Address, failover: float, stopped: Stopped) -> Iterator[Node]:
     """It always asks for a token. Given none, it leaves one in the state folder."""
@@ -107,17 +124,21 @@ def head(address: Address, failover: float, stopped: Stopped) -> Iterator[Node]:
 def worker(
     address: Address,
     gpus: Sequence[int],
-    name: str | None,
+    name: str,
     cpu_workers: int,
     failover: float,
     stopped: Stopped,
 ) -> Iterator[Node]:
     """`gpus` are indices among the cards that this process can see."""
-    labels = {ray_settings.CPU_WORKERS_LABEL: cpu_workers, ray_settings.NAME_LABEL: name}
+    labels = {
+        ray_settings.CPU_WORKERS_LABEL: cpu_workers,
+        ray_settings.NAME_LABEL: name,
+        ray_settings.SINCE_LABEL: time.time_ns(),
+    }
     arguments = [
         f"--num-cpus={max(cpu_workers, 1)}",
         f"--num-gpus={len(gpus)}",
-        "--labels=" + ",".join(f"{k}={v}" for k, v in labels.items() if v is not None),
+        "--labels=" + ",".join(f"{k}={v}" for k, v in labels.items()),
     ]
     environ = _variables(address, failover) | ray_settings.showing_only(gpus)
     with _joined(address, arguments, environ, stopped) as node:
@@ -210,13 +231,23 @@ def _node(arguments: Sequence[str], environ: Mapping[str, str], stopped: Stopped
         ):
             node, family = Node(folder.path, process), psutil.Process(process.pid)
             _wait_until_up(node, log, stopped)
-            folder.end_with_it(family.children(recursive=True))
+            daemons = family.children(recursive=True)
+            folder.end_with_it(daemons)
             try:
                 yield node
             finally:
-                process.terminate()  # Ray then tells the head that the node has left.
-                with suppress(subprocess.TimeoutExpired):
-                    process.wait(_STOP_SECONDS)
+                _leave(daemons)
+
+
+def _leave(daemons: Sequence[psutil.Process]) -> None:
+    """A raylet that is asked to end tells the head so. The rest are killed after it."""
+    deadline = time.monotonic() + _STOP_SECONDS
+    for daemon in daemons:
+        with suppress(psutil.Error):
+            if daemon.name() == "raylet":
+                daemon.terminate()
+                while daemon.status() != psutil.STATUS_ZOMBIE and time.monotonic() < deadline:
+                    time.sleep(0.05)
 
 
 def _wait_until_up(node: Node, log: Path, stopped: Stopped) -> None:

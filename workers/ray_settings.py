@@ -18,6 +18,7 @@ ALWAYS = {
 ON_LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 OBJECT_STORE_BYTES = 128 * 2**20
 NAME_LABEL, CPU_WORKERS_LABEL = "warpwatch/name", "warpwatch/cpu-workers"
+SINCE_LABEL = "warpwatch/since"
 
 
 def with_token(token: str) -> dict[str, str]:

@@ -14,7 +14,12 @@ from warpwatch.records import Json
 from warpwatch.wire import encode
 from warpwatch_orchestrator import logs
 
-_STATUS_OF = {BadInput: 422, NotFound: 404, Conflict: 409, QueueFull: 429}
+_STATUS_OF: dict[type[Exception], int] = {
+    BadInput: 422,
+    NotFound: 404,
+    Conflict: 409,
+    QueueFull: 429,
+}
 _DATABASE_DOWN = (exc.OperationalError, exc.InterfaceError, exc.TimeoutError)
 _LONGEST_ERROR = 4000
 
@@ -40,7 +45,12 @@ def explain_errors(app: FastAPI) -> None:
 
 async def _explain(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
-        return refusal(error.detail, error.status_code, error.headers)
+        detail = error.detail
+        if error.status_code == 404:
+            detail = (
+                f"there is no route {request.url.path}. /openapi.json lists them, under /api/v1."
+            )
+        return refusal(detail, error.status_code, error.headers)
     if isinstance(error, RequestValidationError):
         problem = error.errors()[0]
         name = next(step for step in reversed(problem["loc"]) if isinstance(step, str))

@@ -1,7 +1,9 @@
 """What the commands that talk to a server share."""
 
 import os
+import re
 import signal
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, NoReturn
@@ -16,6 +18,8 @@ from warpwatch_orchestrator.cli import endings
 if TYPE_CHECKING:
     from warpwatch_orchestrator.spec.request import Request
     from warpwatch_orchestrator.store.reading import JobReport
+
+_NOT_FOUND = re.compile("No module named|No such file or directory")
 
 
 def group(help: str, *, lists: bool = True) -> typer.Typer:
@@ -73,11 +77,15 @@ def announce(connected: Client, job: Json, *, wait: bool, details: bool, as_json
     """For a job that has just been queued. Whoever started it and stops waiting cancels it."""
     if wait:
         follow(connected, job["id"], details=details, as_json=as_json, cancel_on_interrupt=True)
-    say(
-        {"job": job},
-        f"Job {job['id']} is {job['status']}. To follow it: warpwatch jobs watch {job['id']}",
-        as_json,
+    advice = (
+        "To see it: warpwatch jobs show"
+        if job["finished_at"]
+        else "To follow it: warpwatch jobs watch"
     )
+    state = (
+        f"was sent before, and is {job['status']}" if job["finished_at"] else f"is {job['status']}"
+    )
+    say({"job": job}, f"Job {job['id']} {state}. {advice} {job['id']}", as_json)
 
 
 def follow(
@@ -99,4 +107,9 @@ def follow(
         job, interrupted = connected.job(job_id), True
     report = report_of(connected, job, details=details)
     present(report, as_json=as_json, details=details)
+    reasons = [report.job.reason, *(result.reason for result in report.results)]
+    if not job["spec"].get("source") and any(_NOT_FOUND.search(text or "") for text in reasons):
+        print(
+            "If what is missing is a file of yours, send it along with --include.", file=sys.stderr
+        )
     raise typer.Exit(endings.status_of(report.job, interrupted=interrupted))

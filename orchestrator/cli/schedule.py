@@ -29,6 +29,21 @@ def list_schedules(context: Context, as_json: options.AsJson = False) -> None:
         print_schedules(schedules)
 
 
+@app.command()
+def show(name: Name, as_json: options.AsJson = False) -> None:
+    """A schedule, with its spec."""
+    import yaml
+
+    with remote.client(as_json) as client:
+        found = client.schedule(name)
+    found_shown = found | {"spec": {key: value for key, value in found["spec"].items() if value}}
+    remote.say(
+        {"schedule": found},
+        yaml.safe_dump(found_shown, sort_keys=False, allow_unicode=True).strip(),
+        as_json,
+    )
+
+
 @app.command("set")
 def set_schedule(
     name: Name,

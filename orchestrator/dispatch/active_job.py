@@ -10,6 +10,7 @@ from warpwatch_orchestrator.dispatch.supplies import Supplies
 from warpwatch_orchestrator.jobs.progress import Progress
 from warpwatch_orchestrator.spec.schema import Spec
 from warpwatch_orchestrator.store.ledger.queue import MOST_STRIKES, Claim, Delivery, JobLedger
+from warpwatch_workers.fleet import Seat
 from warpwatch_workers.sources.workspaces import Workspace, Workspaces
 
 # Each batch costs a fork and a CUDA start, about a second.
@@ -41,8 +42,8 @@ class ActiveJob:
         self.waiting = {model: ledger.waiting(model) for model in ledger.spans}
         self.sharers: set[str] = set()
         """The devices that have had a share of it, or have asked for one."""
-        self.killed_a_worker: dict[int, str] = {}
-        """For a cell that was running when a worker died, that worker's device."""
+        self.killed_a_worker: dict[int, Seat] = {}
+        """For a cell that was running when a worker died, that worker's seat."""
         self._killed_a_runner: set[int] = set()
         self._deliveries: list[Delivery] = []
         self._stored_at = 0.0

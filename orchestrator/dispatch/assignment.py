@@ -1,5 +1,6 @@
 """Which worker does what next."""
 
+import math
 import time
 from collections import Counter
 from collections.abc import Sequence
@@ -9,6 +10,8 @@ from warpwatch_orchestrator.dispatch.desk import Desk, Work
 
 # Sharing costs the cell that was running, so a worker with fewer groups than this keeps them.
 _FEWEST_GROUPS_TO_SHARE = 3
+# Stopping an import means starting the worker again, which takes about this long.
+_ERRAND_GRACE_SECONDS = 4
 
 
 def assign(desks: Sequence[Desk], jobs: Sequence[ActiveJob]) -> None:
@@ -16,21 +19,33 @@ def assign(desks: Sequence[Desk], jobs: Sequence[ActiveJob]) -> None:
     ranked = sorted(jobs, key=lambda job: (-job.priority, job.id))
     peers = Counter(desk.model for desk in desks)
     for desk in desks:
-        if desk.is_idle and not _run_errand(desk) and time.monotonic() >= desk.rests_until:
-            any(_give(desk, job, desks, peers[desk.model]) for job in ranked)
-        if desk.work and any(errand.priority > desk.work.job.priority for errand in desk.errands):
-            desk.work.wind_down = True
+        errand = max(desk.errands, key=lambda found: found.priority, default=None)
+        if desk.is_idle and desk.member and time.monotonic() >= desk.rests_until:
+            before = (job for job in ranked if errand is None or job.priority > errand.priority)
+            if not any(_give(desk, job, desks, peers[desk.model]) for job in before) and errand:
+                desk.call = errand.call = errand.ask(desk.member)
+        elif errand and _priority_at(desk) < errand.priority:
+            _interrupt(desk)
     for job in ranked:
         for model, waiting in job.waiting.items():
             if waiting:
                 _make_way(job, [desk for desk in desks if desk.model == model], waiting)
 
 
-def _run_errand(desk: Desk) -> bool:
-    if desk.errands and desk.member:
-        errand = max(desk.errands, key=lambda found: found.priority)
-        desk.call = errand.call = errand.ask(desk.member)
-    return bool(desk.errands)
+def _priority_at(desk: Desk) -> float:
+    """Of what it is running. A worker that runs nothing has nothing to interrupt."""
+    if errand := desk.running_errand:
+        return errand.priority
+    return desk.work.job.priority if desk.work else math.inf
+
+
+def _interrupt(desk: Desk) -> None:
+    errand = desk.running_errand
+    if desk.work:
+        desk.work.wind_down = True
+    elif errand and errand.call and time.monotonic() - errand.call.began > _ERRAND_GRACE_SECONDS:
+        errand.is_dropped = True
+        desk.withdraw(errand)
 
 
 def _give(desk: Desk, job: ActiveJob, desks: Sequence[Desk], workers: int) -> bool:
@@ -69,8 +84,10 @@ def _ask_for_a_share(newcomer: Desk, job: ActiveJob, desks: Sequence[Desk]) -> N
 
 def _make_way(job: ActiveJob, desks: Sequence[Desk], wanted: int) -> None:
     """Stops less urgent batches, on no more workers than the job has cells for."""
-    lower = [(d, d.work) for d in desks if d.work and d.work.job.priority < job.priority]
-    wanted -= sum(work.wind_down for _, work in lower)
-    for desk, work in sorted(lower, key=lambda pair: pair[1].job.priority):
-        if wanted > 0 and not work.wind_down and job.supplies.on(desk.seat, wanted):
-            work.wind_down, wanted = True, wanted - 1
+    lower = sorted((desk for desk in desks if _priority_at(desk) < job.priority), key=_priority_at)
+    going = [desk for desk in lower if not (desk.work and desk.work.wind_down)]
+    wanted -= len(lower) - len(going)
+    for desk in going:
+        if wanted > 0 and job.supplies.on(desk.seat, wanted):
+            _interrupt(desk)
+            wanted -= 1

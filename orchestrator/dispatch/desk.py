@@ -22,7 +22,7 @@ class Errand:
     ask: Callable[[Member], Call[Any]]
     call: Call[Any] | None = None
     is_dropped: bool = False
-    """Its worker went away before it began."""
+    """Its worker went away before it began, or was needed for something more urgent."""
 
 
 @dataclass
@@ -45,7 +45,7 @@ class Desk:
         self.device: Device | None = None
         """The last that it had, while it starts again."""
         self.environment: dict[str, Json] = {}
-        self.is_ready = False
+        self.is_ready = self.is_to_blame = False
         self.trouble: str | None = None
         self.work: Work | None = None
         self.errands: list[Errand] = []
@@ -72,6 +72,15 @@ class Desk:
     def is_idle(self) -> bool:
         return self.is_ready and self.call is None
 
+    @property
+    def running_errand(self) -> Errand | None:
+        return next((errand for errand in self.errands if errand.call), None)
+
+    def would_turn_to(self, errand: Errand) -> bool:
+        """Soon: all else that it has on hand is less urgent."""
+        others = [other.priority for other in self.errands if other is not errand]
+        return max([*others, self.work.job.priority if self.work else -1]) < errand.priority
+
     def start_if_due(self) -> None:
         if self.member is None and time.monotonic() >= self.rests_until:
             self.member = self._fleet.launch(self.seat)
@@ -94,7 +103,7 @@ class Desk:
     def drop_errands(self) -> None:
         """Keeps the one that it is answering."""
         for errand in self.errands:
-            errand.is_dropped = errand.call is None
+            errand.is_dropped |= errand.call is None
         self.errands = [errand for errand in self.errands if self.call and errand.call is self.call]
 
     def withdraw(self, errand: Errand) -> None:

@@ -83,8 +83,7 @@ class Dispatcher:
             self._settle(job)
         if self.jobs and time.monotonic() - self._looked_at > _SECONDS_BETWEEN_LOOKS:
             self._looked_at = time.monotonic()
-            for job_id in self.jobs.keys() - still_mine(self._database):
-                self._forget(self.jobs[job_id])
+            self._look_for_endings()
 
     def close(self) -> None:
         """Ends the workers. What they have measured is stored, and the rest goes back to wait."""
@@ -108,6 +107,17 @@ class Dispatcher:
             desk.give_back_all()
             desk.stop()
 
+    def _look_for_endings(self) -> None:
+        """Others may cancel a job, or give up on cells that it still seems to be waiting for."""
+        mine = still_mine(self._database)
+        for job in list(self.jobs.values()):
+            is_at_rest = job.ledger.has_started and not self._is_held(job)
+            if job.id not in mine or (is_at_rest and job.ledger.end_if_over()):
+                self._forget(job)
+
+    def _is_held(self, job: ActiveJob) -> bool:
+        return any(desk.holds(job) for desk in self.desks.values())
+
     def _clear(self, desk: Desk) -> None:
         desk.drop_errands()
         if desk.work:
@@ -123,7 +133,7 @@ class Dispatcher:
         try:
             answer = call.result()
         except Lost as error:
-            self._lose(desk, f"its process died: {error}")
+            self._lose(desk, str(error))
             return
         except (BadInput, NoVerdict) as error:
             if desk.work:
@@ -149,6 +159,7 @@ class Dispatcher:
                 self._fault(desk.name, f"it could not start: {error}")
         else:
             desk.started(device, environment)
+            self._blame(desk)
             logs.info(
                 "worker ready", worker=desk.name, device=device.model, node=desk.seat.node_name
             )
@@ -181,9 +192,10 @@ class Dispatcher:
         results = {position: result for position, result in results.items() if position in claims}
         for position, result in results.items():
             desk.begun[job].add(claims.pop(position).group)
-            earlier = job.killed_a_worker.pop(position, desk.name)
-            if result.status == "ok" and earlier != desk.name:
-                self._fault(earlier, "its worker died on a cell that then ran well elsewhere")
+            earlier = self.desks.get(job.killed_a_worker.pop(position, desk.seat), desk)
+            if result.status == "ok" and earlier is not desk:
+                earlier.is_to_blame = True
+                self._blame(earlier)
         job.deliver(results, desk.device, desk.environment)
 
     def _lose(self, desk: Desk, reason: str) -> None:
@@ -191,13 +203,19 @@ class Dispatcher:
         if (work := desk.work) and work.claims:
             left = list(work.claims)
             start = left.index(work.current) if work.current in work.claims else 0
-            work.job.killed_a_worker[left[start]] = desk.name
+            work.job.killed_a_worker[left[start]] = desk.seat
             suspects = list(itertools.islice([*left[start:], *left[:start]], SUSPECTS))
             work.job.ledger.lose(left, suspects)
             work.job.waiting[desk.model] = work.job.ledger.waiting(desk.model)
         desk.work = None
         desk.give_back_all()
         desk.stop(reason)
+
+    def _blame(self, desk: Desk) -> None:
+        """Only once it has started again. If it never does, its node left, which is no fault."""
+        if desk.is_to_blame and desk.is_ready:
+            desk.is_to_blame = False
+            self._fault(desk.name, "its worker died on a cell that then ran well elsewhere")
 
     def _fault(self, device_id: str, reason: str) -> None:
         logs.warning("device fault", worker=device_id, reason=reason)
@@ -208,7 +226,7 @@ class Dispatcher:
                 self._on_set_aside(device_id, verdict)
 
     def _settle(self, job: ActiveJob) -> None:
-        is_held = any(desk.holds(job) for desk in self.desks.values())
+        is_held = self._is_held(job)
         try:
             job.store(only_if_due=is_held)
         except DATABASE_DOWN:

@@ -1,10 +1,10 @@
 """Jobs, schedules, workers and tokens on the terminal, from the API's records."""
 
+import textwrap
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
-from rich.table import Table
 from rich.text import Text
 
 from warpwatch.records import Json
@@ -29,8 +29,8 @@ def print_jobs(jobs: Sequence[Json]) -> None:
         ]
         for job in jobs
     )
-    header = ["job", "status", "cells", "project", "commit", "from", "queued", ""]
-    _print(header, rows, "No such job. To send one: warpwatch submit builtin:smoke")
+    header = ["job", "status", "cells", "project", "commit", "from", "queued", "note"]
+    _print(header, rows, "No job matches. To send one: warpwatch submit builtin:smoke")
 
 
 def print_schedules(schedules: Sequence[Json]) -> None:
@@ -73,7 +73,7 @@ def print_workers(workers: Sequence[Json]) -> None:
         ]
         for worker in sorted(workers, key=lambda found: (found["node"], found["id"]))
     )
-    header = ["worker", "node", "device", "status", "job", ""]
+    header = ["worker", "node", "device", "status", "job", "note"]
     _print(
         header, rows, "No worker has joined yet. The server's log says whether it has reached Ray."
     )
@@ -97,15 +97,26 @@ def print_tokens(tokens: Sequence[Json]) -> None:
 
 
 def _print(header: Sequence[str], rows: Iterable[Sequence[object]], if_empty: str) -> None:
-    """The last column is a remark, and wraps before any other does."""
-    table = Table(box=None, pad_edge=False, header_style="dim")
-    for title in header:
-        table.add_column(
-            title, no_wrap=bool(title), overflow="fold", min_width=None if title else 0
-        )
-    for row in rows:
-        table.add_row(*(cell if isinstance(cell, Text) else plain(str(cell)) for cell in row))
-    console().print(table if table.rows else if_empty)
+    """The last column is a remark. Where it does not fit, it goes under its row; nothing is cut."""
+    out = console()
+    table = [[cell if isinstance(cell, Text) else plain(str(cell)) for cell in row] for row in rows]
+    if not table:
+        out.print(if_empty, soft_wrap=True)
+        return
+    table.insert(0, [plain(title, "dim") for title in header])
+    widths = [max(cell.cell_len for cell in column) for column in zip(*table, strict=True)]
+    for *cells, remark in table:
+        for cell, width in zip(cells, widths, strict=False):
+            cell.pad_right(width - cell.cell_len)
+        lines = [Text("  ").join([*cells, remark])]
+        if out.is_terminal and remark and lines[0].cell_len > out.width:
+            wrapped = textwrap.wrap(
+                remark.plain, out.width, initial_indent="    ", subsequent_indent="    "
+            )
+            lines = [Text("  ").join(cells), *(plain(text, "dim") for text in wrapped)]
+        for line in lines:
+            line.rstrip()
+            out.print(line, soft_wrap=True)
 
 
 def _status(status: str) -> Text:

@@ -109,17 +109,22 @@ def _dispatch(database: Engine, fleet: "Fleet", pulse: _Pulse, stopped: Interrup
     dispatcher = Dispatcher(database, fleet, set_aside)
     intake, sightings = Intake(database, dispatcher), Sightings(database, dispatcher)
     began = time.monotonic()
+
+    def settled_workers() -> list[roster.StoredWorker]:
+        sightings.exchange()
+        workers = roster.list_workers(database, with_environments=False)
+        are_starting = any(worker.status == "starting" and not worker.device for worker in workers)
+        return [] if are_starting and time.monotonic() - began < _SETTLING_SECONDS else workers
+
     called_at = looked_at = 0.0
     while not stopped():
         pulse.turned()
         if (now := time.monotonic()) - called_at > _SECONDS_BETWEEN_ROLL_CALLS:
             dispatcher.seat(fleet.seats())
-            workers, called_at = sightings.exchange(), now
-        is_settling = now - began < _SETTLING_SECONDS and any(
-            worker.status == "starting" and not worker.device for worker in workers
-        )
+            sightings.exchange()
+            called_at = now
         if now - looked_at > _SECONDS_BETWEEN_LOOKS:
-            intake.look([] if is_settling else workers)
+            intake.look(settled_workers)
             looked_at = now
         dispatcher.step(hurry=intake.advance())
     intake.close()

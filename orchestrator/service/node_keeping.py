@@ -30,12 +30,13 @@ def keep_worker(settings: Settings, head: nodes.Address, gpus: Gpus, cpu_workers
         raise NoVerdict(
             "this node would have no worker: torch sees no GPU, and --cpu-workers is 0."
         )
+    name = nodes.take_name(settings.node_name)
     while not stopped():
         try:
             with nodes.worker(
-                head, cards, settings.node_name, cpu_workers, settings.failover_seconds, stopped
+                head, cards, name, cpu_workers, settings.failover_seconds, stopped
             ) as node:
-                logs.info("joined", head=head, gpus=len(cards), cpu_workers=cpu_workers)
+                logs.info("joined", head=head, node=name, gpus=len(cards), cpu_workers=cpu_workers)
                 complaint = None
                 _watch(node, stopped)
             logs.info("left", head=head)

@@ -14,10 +14,6 @@ class Placement:
     lacking: str | None
     """Why the job cannot start."""
 
-    @property
-    def models_to_start_on(self) -> list[str]:
-        return [] if self.lacking else self.models
-
 
 def place(wanted: Sequence[str], workers: Sequence[StoredWorker]) -> Placement:
     """A model whose workers are only away still gets its cells, which wait while the others' run.
@@ -43,8 +39,10 @@ def why_unserved(models: Sequence[str], workers: Sequence[StoredWorker]) -> str:
 
 
 def _no_worker(device: str | None, workers: Sequence[StoredWorker]) -> str:
-    spoken = {"idle": "ready", "busy": "ready", "set_aside": "set aside"}
+    spoken = {"idle": "ready", "busy": "ready", "set_aside": "set aside", "draining": "drained"}
     states = Counter((w.device or "unknown", spoken.get(w.status, w.status)) for w in workers)
     there = ", ".join(f"{model} ({n} {status})" for (model, status), n in sorted(states.items()))
     opening = f"no worker with {device} is ready" if device else "no worker is ready"
+    if all(worker.status == "offline" for worker in workers):
+        opening += ", or the server cannot reach Ray"
     return f"{opening}. There are: {there}" if there else opening

@@ -1,8 +1,11 @@
 """`warpwatch serve`, from its first token to its last thread."""
 
+import fcntl
+import os
 import secrets
 import socket
 import threading
+from contextlib import suppress
 from datetime import UTC, datetime
 
 import uvicorn
@@ -31,7 +34,8 @@ def serve(settings: Settings, host: str, port: int) -> None:
     with _listening(host, port) as listener, open_database(settings.database_url) as database:
         _leave_a_token(database)
         url = f"http://{Address(_EVERYWHERE.get(host, host), listener.getsockname()[1])}"
-        home.keep(home.URL_FILE, url)
+        sign = _Sign(url)
+        sign.put_up()
         stopped, stop = Interrupts(), threading.Event()
         stopped.listen()
         config = uvicorn.Config(
@@ -54,6 +58,7 @@ def serve(settings: Settings, host: str, port: int) -> None:
         logs.info("serving", url=url, database=shown_url(settings.database_url))
         while not stopped() and all(thread.is_alive() for thread in threads):
             threads[0].join(0.1)
+            sign.put_up()
         logs.info("stopping")
         stop.set()
         server.should_exit = True
@@ -62,6 +67,23 @@ def serve(settings: Settings, host: str, port: int) -> None:
         if not stopped():
             raise NoVerdict("a part of the server failed; the log says which.")
         logs.info("stopped")
+
+
+class _Sign:
+    """Tells local commands where the server is. Of several on one folder, one at a time does."""
+
+    def __init__(self, url: str) -> None:
+        self._url, self._is_up = url, False
+        self._lock = os.open(
+            home.state_folder() / f"{home.URL_FILE}.lock", os.O_CREAT | os.O_RDWR, 0o600
+        )
+
+    def put_up(self) -> None:
+        if not self._is_up:
+            with suppress(BlockingIOError):
+                fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                home.keep(home.URL_FILE, self._url)
+                self._is_up = True
 
 
 def _listening(host: str, port: int) -> socket.socket:

@@ -6,7 +6,7 @@ from warpwatch.axes import show_params
 from warpwatch_orchestrator.dispatch.desk import Desk
 from warpwatch_orchestrator.dispatch.dispatcher import Dispatcher
 from warpwatch_orchestrator.store import roster
-from warpwatch_orchestrator.store.roster import Sighting, StoredWorker
+from warpwatch_orchestrator.store.roster import Sighting
 
 
 class Sightings:
@@ -14,29 +14,27 @@ class Sightings:
         self._database, self._dispatcher = database, dispatcher
         self._written: dict[str, Sighting] = {}
 
-    def exchange(self) -> list[StoredWorker]:
-        """Writes what has changed, and takes in the holds that people have set or lifted."""
+    def exchange(self) -> None:
+        """Takes in the holds that people have set or lifted, and then writes what has changed."""
+        self._dispatcher.holds = roster.read_holds(self._database)
         desks = sorted(self._dispatcher.desks.values(), key=lambda desk: desk.is_ready)
-        seen = {desk.name: _sighting(desk) for desk in desks}
+        seen = {desk.name: _sighting(desk, desk.name in self._dispatcher.holds) for desk in desks}
         changed = {name: found for name, found in seen.items() if self._written.get(name) != found}
         if changed or self._written.keys() - seen.keys():
             roster.record_sightings(self._database, changed, self._written.keys() - seen.keys())
         self._written = seen
-        workers = roster.list_workers(self._database, with_environments=False)
-        self._dispatcher.holds = {worker.id for worker in workers if worker.is_held}
-        return workers
 
 
-def _sighting(desk: Desk) -> Sighting:
+def _sighting(desk: Desk, is_held: bool) -> Sighting:
     job, doing = None, None
     if work := desk.work:
         job = work.job.id
         if work.current in work.claims:
             cell = work.claims[work.current].cell
             doing = " ".join(filter(None, [cell.benchmark, show_params(cell.params), cell.mode]))
-    elif errand := next((found for found in desk.errands if found.call), None):
+    elif errand := desk.running_errand:
         job, doing = errand.job_id, "listing its benchmarks"
-    state = "busy" if job else "idle"
+    state = "busy" if job else "held" if is_held else "idle"
     if not desk.is_ready:
         state = "failing" if desk.failed_starts else "starting"
     seat = desk.seat

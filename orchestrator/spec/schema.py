@@ -47,6 +47,12 @@ def _without_nul(text: str) -> str:
     return text
 
 
+def _not_relative(program: str) -> str:
+    if "/" in program and not program.startswith("/"):
+        raise ValueError("it must be an absolute path on the worker's node, or a name on its PATH")
+    return program
+
+
 def _not_a_switch(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError("it must be a number of seconds")
@@ -79,7 +85,7 @@ class SourceSpec(Strict):
 class VariantSpec(Strict):
     env: dict[str, Annotated[str, Field(max_length=2**15)]] = {}
     flags: dict[str, JsonValue] = {}
-    python: Text | None = None
+    python: Annotated[Text, AfterValidator(_not_relative)] | None = None
 
     @field_validator("env")
     @classmethod

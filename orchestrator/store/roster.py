@@ -53,10 +53,6 @@ class StoredWorker:
     environment: dict[str, Json] | None
 
     @property
-    def is_held(self) -> bool:
-        return self.status in ("draining", "drained", "set_aside")
-
-    @property
     def takes_work(self) -> bool:
         return self.device is not None and self.status in ("starting", "idle", "busy")
 
@@ -79,6 +75,11 @@ def record_sightings(
 def take_all_offline(database: Engine) -> None:
     with writing(database) as connection:
         _take_offline(connection, workers.c.state != "offline")
+
+
+def read_holds(database: Engine) -> set[str]:
+    with database.connect() as connection:
+        return set(connection.scalars(select(workers.c.id).where(workers.c.hold.is_not(None))))
 
 
 def set_hold(
@@ -125,15 +126,15 @@ def _take_offline(connection: Connection, which: Any) -> None:
 
 def _worker(row: Row[Any], is_current: bool) -> StoredWorker:
     known = {**row._mapping, **({} if is_current else _OFFLINE)}
-    status: WorkerStatus | None = (
-        "draining" if (row.hold, known["state"]) == ("drained", "busy") else row.hold
-    )
+    # Only the dispatcher's word makes it drained: until it has seen the hold, it may give out work.
+    is_at_work = known["state"] in ("idle", "busy")
+    status: Any = "draining" if row.hold == "drained" and is_at_work else row.hold
     return StoredWorker(
         row.id,
         row.node,
         row.model,
         row.gpu,
-        status or known["state"],
+        status or ("idle" if known["state"] == "held" else known["state"]),
         row.hold_reason or row.trouble,
         known["job_id"],
         known["doing"],

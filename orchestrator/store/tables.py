@@ -265,7 +265,7 @@ workers = Table(
     _required("node", Text),
     Column("model", Text),
     _required("gpu", Boolean),
-    _required("state", Text),  # starting, failing, idle, busy or offline.
+    _required("state", Text),  # starting, failing, idle, busy, held or offline.
     Column("trouble", Prose),
     Column("job_id", BigId),
     Column("doing", Prose),

@@ -39,7 +39,7 @@ def create_token(database: Engine, name: str, role: str) -> str:
             "a token's name has 1 to 100 letters, digits and `_.@-`, and starts with no sign."
         )
     if role not in ROLES:
-        raise BadInput(unknown("role", role, ROLES))
+        raise BadInput(f'unknown role "{role}". Choose from: {", ".join(ROLES)}.')
     secret = f"ww_{secrets.token_urlsafe(32)}"
     row = {"name": name, "role": role, "digest": _hash(secret), "created_at": datetime.now(UTC)}
     try:

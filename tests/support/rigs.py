@@ -19,7 +19,7 @@ import pytest
 import warpwatch as ww
 
 
-def wait_for(condition, seconds=120):
+def wait_for(condition, seconds=90):
     """Gives the first true value of `condition`."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):

@@ -55,11 +55,12 @@ class Client:
         """Queues a spec (a dict or a file), or targets, with the local files that they need.
 
         `keys` replace the spec's: `client.submit("bench.py", axes={"n": [64]}, priority="high")`.
+        `ref` replaces that of its git source.
         """
         return self._one("POST", "jobs", body=_body(spec, keys), key=_key(idempotency_key))
 
     def job(self, job_id: int) -> Record:
-        return self._one("GET", f"jobs/{job_id:d}")
+        return self._one("GET", f"jobs/{_id(job_id)}")
 
     def jobs(self, **filters: Json) -> Iterator[Record]:
         """Newest first. Filters: project, status, schedule, submitted_by, commit."""
@@ -86,14 +87,14 @@ class Client:
             pause, last = min(pause * 1.2, _LONGEST_PAUSE), job
 
     def cancel(self, job_id: int) -> Record:
-        return self._one("POST", f"jobs/{job_id:d}/cancel")
+        return self._one("POST", f"jobs/{_id(job_id)}/cancel")
 
     def rerun(
         self, job_id: int, *, priority: str | None = None, idempotency_key: str | None = None
     ) -> Record:
         """A new job, with the same spec and the same files or commit."""
         query, key = {"priority": priority}, _key(idempotency_key)
-        return self._one("POST", f"jobs/{job_id:d}/rerun", query=query, key=key)
+        return self._one("POST", f"jobs/{_id(job_id)}/rerun", query=query, key=key)
 
     def results(self, job_id: int | None = None, **filters: Json) -> Iterator[Record]:
         """One job's in order, or all jobs' newest first. `details=True` adds samples and logs.
@@ -101,14 +102,14 @@ class Client:
         Filters: project, benchmark, params (a dict), mode, cache, variant, device, status.
         """
         return self._all(
-            "results" if job_id is None else f"jobs/{job_id:d}/results", "results", filters
+            "results" if job_id is None else f"jobs/{_id(job_id)}/results", "results", filters
         )
 
     def log(self, result_id: int) -> str:
-        return self._transport.request("GET", f"results/{result_id:d}/log").text
+        return self._transport.request("GET", f"results/{_id(result_id)}/log").text
 
     def samples(self, result_id: int) -> dict[str, list[float]]:
-        return dict(self._one("GET", f"results/{result_id:d}/samples")["samples"])
+        return dict(self._one("GET", f"results/{_id(result_id)}/samples")["samples"])
 
     def series(self, **filters: Json) -> Iterator[Record]:
         """Filters: project, benchmark, params (a dict), mode, cache, variant, device, metric."""
@@ -116,7 +117,7 @@ class Client:
 
     def points(self, series_id: int, *, purpose: str | None = None) -> Iterator[Record]:
         """A series' values, latest first: by commit, and then by measuring time."""
-        return self._all(f"series/{series_id:d}/points", "points", {"purpose": purpose})
+        return self._all(f"series/{_id(series_id)}/points", "points", {"purpose": purpose})
 
     def environments(self, **filters: Json) -> Iterator[Record]:
         """Filters: job, gpu, host, driver, torch."""
@@ -138,6 +139,9 @@ class Client:
 
     def schedules(self) -> Iterator[Record]:
         return self._all("schedules", "schedules", {})
+
+    def schedule(self, name: str) -> Record:
+        return self._one("GET", f"schedules/{_part(name)}")
 
     def set_schedule(
         self, name: str, cron: str, spec: Given, /, *, timezone: str = "UTC", **keys: Json
@@ -212,8 +216,14 @@ def _key(given: str | None) -> str:
     return given or secrets.token_hex(16)
 
 
+def _id(given: int) -> int:
+    if not isinstance(given, int):
+        raise TypeError(f'expected an id, such as job["id"], not a {type(given).__name__}')
+    return given
+
+
 def _part(name: str) -> str:
     """One step of a path, whatever it holds."""
     if not name.strip(".") or "/" in name or not name.isprintable():
-        raise BadInput(f'"{name}" cannot be a name.')
+        raise BadInput(f'"{name}" cannot be a name. Use letters, digits and `_.-`.')
     return quote(name, safe="")

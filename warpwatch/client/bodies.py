@@ -25,6 +25,8 @@ def body_for(given: Given, base: Path, changes: Mapping[str, Json]) -> dict[str,
         if not isinstance(given, Mapping):
             raise BadInput(f"{file}: expected keys and values, written `key: value`.")
     spec = {**(given if isinstance(given, Mapping) else {"benchmarks": given}), **changes}
+    if "ref" in changes and isinstance(spec.get("source"), Mapping):
+        spec["source"] = {**spec["source"], "ref": spec.pop("ref")}
     benchmarks, include = (_paths(spec.get(key) or []) for key in ("benchmarks", "include"))
     if spec.get("source") or "files" in spec or not benchmarks or include is None:
         return spec  # Nothing is to be found here, or the server will say what is wrong.

@@ -2,8 +2,7 @@
 
 import ast
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -126,7 +125,13 @@ def _needs_of(file: Path, search: Sequence[Path]) -> Iterator[Path]:
         tree = ast.parse(file.read_bytes())
     except (OSError, SyntaxError, ValueError, RecursionError):
         return  # The worker will say what is wrong with it.
-    for node in ast.walk(tree):
+    nodes = list(ast.walk(tree))
+    bases = dict.fromkeys([file.parent, *search])
+    named = [path for text in set(map(_written_path, nodes)) for path in _named(text, bases)]
+    yield from filter(os.path.isfile, named)
+    if any(_is_sys_path(node) for node in nodes):
+        search = [*search, *sorted(filter(os.path.isdir, named))]
+    for node in nodes:
         if isinstance(node, ast.Import):
             for alias in node.names:
                 yield from _module(alias.name, search)
@@ -134,8 +139,26 @@ def _needs_of(file: Path, search: Sequence[Path]) -> Iterator[Path]:
             places = file.parents[node.level - 1 : node.level] if node.level else search
             for alias in node.names:
                 yield from _module(".".join(filter(None, [node.module, alias.name])), places)
-        elif isinstance(node, ast.Constant) and isinstance(node.value, str):
-            yield from _named(node.value, [file.parent, Path.cwd()])
+
+
+def _is_sys_path(node: ast.AST) -> bool:
+    return isinstance(node, ast.Attribute) and (getattr(node.value, "id", ""), node.attr) == (
+        "sys",
+        "path",
+    )
+
+
+def _written_path(node: ast.AST) -> str:
+    """Its text, or the texts at the end of `base / "a" / "b"` or `join(base, "a", "b")`."""
+    parts: list[ast.AST] = [node]
+    if isinstance(node, ast.Call):
+        parts = list(node.args)
+    while parts and isinstance(first := parts[0], ast.BinOp) and isinstance(first.op, ast.Div):
+        parts[:1] = [first.left, first.right]
+    texts: list[str] = []
+    while parts and isinstance(last := parts.pop(), ast.Constant) and isinstance(last.value, str):
+        texts.insert(0, last.value)
+    return "/".join(texts)
 
 
 def _module(name: str, search: Sequence[Path]) -> Iterator[Path]:
@@ -156,11 +179,9 @@ def _module(name: str, search: Sequence[Path]) -> Iterator[Path]:
             yield from _module(rest, [folder / first])
 
 
-def _named(text: str, folders: Sequence[Path]) -> Iterator[Path]:
-    """A string such as "kernels/add.cu". Never a hidden file, or one above those folders."""
+def _named(text: str, folders: Iterable[Path]) -> list[Path]:
+    """Where a string such as "kernels/add.cu" may lead. Never to a hidden file, or above those."""
     is_plain = len(text) <= _LONGEST_NAMED_PATH and uploads.is_inside(text.removeprefix("./"))
     if is_plain and not any(part.startswith(".") for part in Path(text).parts):
-        for folder in folders:
-            with suppress(OSError):
-                if (folder / text).is_file():
-                    yield folder / text
+        return [folder / text for folder in folders]
+    return []

@@ -35,7 +35,9 @@ class Transport:
         import httpx
 
         local = home.read_kept(home.URL_FILE) or f"http://127.0.0.1:{home.DEFAULT_PORT}"
-        self.url = (url or os.environ.get("WARPWATCH_URL") or local).rstrip("/")
+        self.url = (
+            (url or os.environ.get("WARPWATCH_URL") or local).rstrip("/").removesuffix("/api/v1")
+        )
         host, port = _place_of(self.url)
         token = (token or os.environ.get("WARPWATCH_TOKEN") or "").strip()
         # The state folder's token is an admin's, and goes to that folder's server alone.
@@ -85,7 +87,7 @@ class Transport:
             except httpx.TransportError as error:
                 failure = ClientError(
                     f"no server answers at {self.url}: {error or type(error).__name__}. Start one "
-                    "with `warpwatch serve`, or set WARPWATCH_URL."
+                    "with `warpwatch serve`, or check WARPWATCH_URL."
                 )
             else:
                 if response.is_success:

@@ -68,7 +68,7 @@ def rerun(
                 f"job {job_id}'s files are not here: it was run locally, or has been pruned. "
                 "Submit it anew."
             )
-        request = sent.request | {"priority": priority}
+        request = sent.request | {"priority": priority or earlier.priority}
         new = admit(connection, request, sent.upload_id, sender, body, rerun_of=job_id)
         change(connection, new, **{name: getattr(earlier, name) for name in _PROVENANCE})
         return new, True

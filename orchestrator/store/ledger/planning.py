@@ -79,6 +79,15 @@ def begin_planning(database: Engine, job_id: int) -> None:
             connection.execute(counted.where(submissions.c.job_id == job_id))
 
 
+def excuse_planning(database: Engine, job_id: int) -> None:
+    """Takes back the count of a try that ended through no death."""
+    counted = (submissions.c.job_id == job_id, submissions.c.plannings > 0)
+    with writing(database) as connection:
+        connection.execute(
+            update(submissions).where(*counted).values(plannings=submissions.c.plannings - 1)
+        )
+
+
 def pin(database: Engine, job_id: int, provenance: Provenance) -> None:
     """Records what its ref stands for, once and for all."""
     with writing(database) as connection:

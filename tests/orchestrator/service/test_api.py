@@ -88,7 +88,8 @@ def test_a_job_is_cancelled_and_run_again_and_its_secrets_are_never_given_out(ap
     )
     assert [api.client.cancel(job["id"])["reason"] for _ in range(2)] == ["by admin"] * 2
     again = api.client.rerun(job["id"])
-    assert (again["rerun_of"], again["commit"], again["spec"]) == (job["id"], "abc", job["spec"])
+    assert (again["rerun_of"], again["commit"], again["priority"]) == (job["id"], "abc", "high")
+    assert again["spec"] == job["spec"]
     schedule = api.client.set_schedule("nightly", "@daily", SMOKE, variants=variants)
     assert "hunter2" not in json.dumps([job, again, schedule])
     assert [found["id"] for found in api.client.jobs(status="cancelled", commit="ab")] == [

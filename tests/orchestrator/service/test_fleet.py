@@ -32,9 +32,10 @@ class Fleet:
         given = self._variables("postgres")
         user, port = given["POSTGRES_USER"], self._ports["5432"]
         self.postgres = stack.enter_context(PostgreSql(user, given["POSTGRES_PASSWORD"], port))
-        with psycopg.connect(
-            host=self.postgres.folder, port=port, user=user, dbname="postgres", autocommit=True
-        ) as admin:
+        self.connect = lambda name: psycopg.connect(
+            host=self.postgres.folder, port=port, user=user, dbname=name, autocommit=True
+        )
+        with self.connect("postgres") as admin:
             admin.execute(f"CREATE DATABASE {given['POSTGRES_DB']}")
         Command(folder)(*self._arguments("migrate"), **self._variables("migrate"))
         self.head = self.start("head", "head")
@@ -131,10 +132,14 @@ def test_a_schedule_fires_tonights_code_on_two_nodes(fleet, tmp_path):
     repository.commit({"gated.py": "yesterday's"})
     sha = repository.commit(gates.spec()["files"])
     fleet.client.set_schedule(
-        "nightly", "* * * * *", {"benchmarks": ["gated.py"], "source": {"git": repository.url}}
+        "nightly", "@monthly", {"benchmarks": ["gated.py"], "source": {"git": repository.url}}
     )
     fleet.wait_until_idle()
     assert all(map(fleet.is_healthy, ["postgres", "head", "server", "cpu-worker"]))
+    with fleet.connect(SERVICES["postgres"]["environment"]["POSTGRES_DB"]) as database:
+        database.execute(
+            "UPDATE schedules SET next_at = next_at - interval '32 days'"
+        )  # It is due.
     job = wait_for(lambda: next(fleet.client.jobs(schedule="nightly"), None))
     fleet.client.remove_schedule("nightly")
     gates.assert_each_has_one_result(fleet.client, job["id"])
@@ -185,6 +190,22 @@ def test_a_node_that_dies_costs_no_cell_and_one_that_comes_gets_a_share(fleet, t
     wait_for(lambda: [w["job"] for w in fleet.client.workers(status="busy")] == [job, job])
     second.open(*range(8))
     second.assert_each_has_one_result(fleet.client, job)
+
+
+def test_a_node_that_is_restarted_keeps_its_name_and_its_drain(fleet):
+    fleet.wait_until_idle()
+    fleet.client.drain("one")
+    node = fleet.nodes["one"]
+    for number in (signal.SIGTERM, signal.SIGKILL):
+        starts = len(fleet.server.events("worker ready"))
+        assert node.stop(number) == (0 if number == signal.SIGTERM else -number)
+        node.start()
+        ready = wait_for(lambda: fleet.server.events("worker ready")[starts:])  # noqa: B023
+        assert ready[0]["worker"] == "one-cpu-0"
+    expected = [("one", "drained"), ("two", "idle")]
+    wait_for(lambda: [(w["node"], w["status"]) for w in fleet.client.workers()] == expected, 30)
+    assert fleet.server.events("device fault") == []
+    fleet.client.undrain("one")
 
 
 def test_a_job_outlives_the_ray_head(fleet, tmp_path):

@@ -139,6 +139,33 @@ def test_cancelling_ends_a_cell_or_an_import_that_hangs(remote, client, tmp_path
     gates.assert_each_has_one_result(client, client.submit(gates.spec())["id"])
 
 
+def test_slow_builds_and_a_less_urgent_import_hold_no_job_up(client, tmp_path):
+    (repository := Repository(tmp_path / "kernels")).commit({"b.py": ""})
+    for n in range(3):
+        client.submit(
+            {"benchmarks": ["b.py"], "source": {"git": repository.url, "build": f"sleep 90{n}"}}
+        )
+    hanging = {"benchmarks": ["a.py"], "files": {"a.py": "import time; time.sleep(900)"}}
+    slow = client.submit(hanging, priority="low")["id"]
+    wait_for(lambda: next(client.workers())["job"] == slow)
+    gates = Gates(tmp_path, 2)
+    gates.assert_each_has_one_result(client, client.submit(gates.spec())["id"])
+    assert client.job(slow)["status"] == "queued"
+
+
+def test_an_import_error_that_is_no_valid_text_is_still_told(client):
+    job = client.submit({"benchmarks": ["a.py"], "files": {"a.py": r"raise OSError('a\udc80')"}})
+    assert client.wait(job["id"], timeout=60)["reason"].endswith(r"raised OSError: a\udc80")
+
+
+def test_local_commands_keep_their_server_when_a_second_one_comes_and_goes(server, client):
+    second = server.command.start("serve", "--port", "0")
+    assert json.loads(second.stderr.readline())["event"] == "serving"
+    second.terminate()
+    second.communicate()
+    assert server.command.json("workers")["workers"][0]["id"] == "serve-cpu-0"
+
+
 def test_a_killed_runner_and_a_killed_actor_cost_no_cell(client, tmp_path):
     gates = Gates(tmp_path, 4, shut=[1, 2])
     job = client.submit(gates.spec())["id"]

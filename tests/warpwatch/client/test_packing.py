@@ -41,6 +41,21 @@ def test_what_a_benchmark_imports_and_names_goes_with_it_and_nothing_else(sent, 
     assert "data/other.csv" in sent("bench", "project", include=["data"])["files"]
 
 
+def test_joined_paths_and_a_folder_put_on_the_path_are_followed(sent, write):
+    source = """
+        sys.path.insert(0, str(Path(__file__).parents[1] / "src"))
+        import mylib
+        A, B = Path(__file__).parent / "cfg" / "a.json", os.path.join(HERE, "cfg", "b.json")
+        @ww.benchmark
+        def one(): ...
+    """
+    write("bench/b.py", source)
+    needed = ["bench/b.py", "bench/cfg/a.json", "bench/cfg/b.json", "src/mylib/__init__.py"]
+    for name in [*needed[1:], "bench/cfg/c.json", "src/other.py"]:
+        write(name, "")
+    assert sorted(sent("bench/b.py")["files"]) == needed
+
+
 def test_a_benchmark_in_a_package_keeps_its_package_and_its_working_directory(sent, write):
     write("pkg/__init__.py", "")
     write("pkg/util.py", "")

@@ -1,0 +1,190 @@
+"""Making one of the server's jobs ready to dispatch: its commit, its code, and its cells.
+
+The steps are generators. They yield whenever they must wait, so that one thread serves all jobs.
+"""
+
+from collections.abc import Collection, Generator
+from typing import TypeVar
+
+from sqlalchemy import Engine
+
+from warpwatch.errors import NoVerdict
+from warpwatch.records import Listing
+from warpwatch.specs.targets import Target
+from warpwatch_orchestrator import logs
+from warpwatch_orchestrator.dispatch.active_job import ActiveJob
+from warpwatch_orchestrator.dispatch.desk import Desk, Errand
+from warpwatch_orchestrator.dispatch.dispatcher import Dispatcher
+from warpwatch_orchestrator.dispatch.supplies import Supplies
+from warpwatch_orchestrator.jobs.catalog import gather
+from warpwatch_orchestrator.jobs.matrix import Matrix
+from warpwatch_orchestrator.spec.request import Request
+from warpwatch_orchestrator.spec.schema import SourceSpec
+from warpwatch_orchestrator.store.ledger import planning
+from warpwatch_orchestrator.store.ledger.queue import JobLedger
+from warpwatch_workers.fleet import Call, Lost, Member
+from warpwatch_workers.sources.workspaces import Code, Upload, Workspace, resolve
+
+T = TypeVar("T")
+Steps = Generator[bool, None, T]
+"""Yields True when it has more to do at once, and False when it is waiting."""
+Survey = tuple[list[Target], dict[str, list[Listing]]]
+
+_MOST_PLANNINGS = 5
+
+
+class Again(Exception):
+    """The worker that was to help has gone, through no fault of the job's."""
+
+
+def steps_for(
+    database: Engine, dispatcher: Dispatcher, job_id: int, priority: int, models: list[str] | None
+) -> Steps[None]:
+    """With no `models`, it is a job that another dispatcher had planned."""
+    planner = _Planner(database, dispatcher, job_id, priority, models or [])
+    if models:
+        yield from planner.plan()
+    else:
+        planner.resume()
+
+
+class _Planner:
+    def __init__(
+        self,
+        database: Engine,
+        dispatcher: Dispatcher,
+        job_id: int,
+        priority: int,
+        models: list[str],
+    ) -> None:
+        self._database, self._dispatcher, self._id = database, dispatcher, job_id
+        self._priority, self._models = priority, models
+        self._sent = planning.read_sent(database, job_id)
+        self._job = self._sent.submission
+
+    def resume(self) -> None:
+        ledger = JobLedger(self._database, self._id)
+        ledger.adopt()
+        self._activate(ledger, self._supplies(self._sent.sha), "job resumed")
+
+    def plan(self) -> Steps[None]:
+        if self._sent.plannings >= _MOST_PLANNINGS:
+            raise NoVerdict("a worker or the dispatcher died each time that it was being planned.")
+        planning.begin_planning(self._database, self._id)
+        sha, spec = self._sent.sha, self._job.spec
+        if spec.source and sha is None:
+            sha = yield from self._resolve(spec.source)
+        supplies = self._supplies(sha)
+        try:
+            root, (targets, listings) = yield from self._survey(supplies)
+            request = Request(spec, targets, None, frozenset(), spec)
+            matrix = Matrix(request, gather(request, listings.__getitem__))
+            matrix.check_on(self._models)
+            for _ in planning.enqueue(self._database, self._id, matrix, self._models, root):
+                yield True
+        except BaseException:
+            supplies.cancel()
+            raise
+        self._activate(JobLedger(self._database, self._id), supplies, "job ready")
+
+    def _resolve(self, source: SourceSpec) -> Steps[str]:
+        """On a node, which has the credentials. If one cannot reach the repository, another may."""
+        tried: set[str] = set()
+        question = (source.git, source.ref, self._job.tracked_branch)
+        while True:
+            seat = self._pick(without=tried).seat
+            self._note(f"fetching the source on {seat.node_name}")
+            call = self._dispatcher.fleet.on_node(seat.node, resolve, *question)
+            try:
+                provenance = yield from _awaited(call)
+            except NoVerdict as error:
+                tried.add(seat.node)
+                if not self._candidates(without=tried):
+                    raise NoVerdict(f"on {seat.node_name}: {error}") from None
+            else:
+                assert provenance.commit is not None
+                planning.pin(self._database, self._id, provenance)
+                return provenance.commit.sha
+
+    def _survey(self, supplies: Supplies) -> Steps[tuple[str | None, Survey]]:
+        """Has a worker list the benchmarks. Also gives where its node has the code."""
+        job, desk = self._job, (yield from self._supplied_desk(supplies))
+
+        def workspace() -> Workspace:
+            return (supplies.on(desk.seat) or {})[job.pythons[0]]
+
+        def ask(member: Member) -> Call[Survey]:
+            return member.survey(job.benchmarks, workspace(), job.directory, job.compile_seconds)
+
+        desk.errands.append(errand := Errand(self._id, self._priority, ask))
+        try:
+            while not (errand.call and errand.call.is_done):
+                if errand.is_dropped:
+                    raise Again
+                if errand.call and errand not in desk.errands:
+                    raise Lost("its worker went away")
+                if not errand.call and not desk.would_turn_to(errand):
+                    others = self._candidates(without=supplies.failures)
+                    free = (d for d in others if d.would_turn_to(errand) and supplies.on(d.seat))
+                    if sooner := next(free, None):
+                        desk.withdraw(errand)
+                        (desk := sooner).errands.append(errand)
+                yield False
+        finally:
+            desk.withdraw(errand)
+        return workspace().root, errand.call.result()
+
+    def _supplied_desk(self, supplies: Supplies) -> Steps[Desk]:
+        """One on a node that has the job's code ready."""
+        source, failures = self._job.source, supplies.failures
+        while not failures or self._candidates(without=failures):
+            seat = self._pick(without=failures).seat
+            if source:
+                verb = "building" if source.build else "checking out"
+                self._note(f"{verb} the source on {seat.node_name}")
+            while not supplies.on(seat) and seat.node not in failures:
+                if seat not in self._dispatcher.desks:
+                    raise Again
+                yield False
+            if seat.node not in failures:
+                if source:
+                    self._note(None)
+                return self._pick(without={s.node for s in self._dispatcher.desks} - {seat.node})
+        raise next(iter(failures.values()))
+
+    def _candidates(self, without: Collection[str]) -> list[Desk]:
+        """`without` are nodes."""
+        ready = (desk for desk in self._dispatcher.usable if desk.is_ready)
+        return [d for d in ready if d.model in self._models and d.seat.node not in without]
+
+    def _pick(self, without: Collection[str]) -> Desk:
+        """The one that will be free soonest."""
+        if not (desks := self._candidates(without)):
+            raise Again
+        return min(desks, key=lambda d: (len(d.errands), d.work.job.priority if d.work else -1))
+
+    def _supplies(self, sha: str | None) -> Supplies:
+        code: Code
+        if self._job.source and sha:
+            code = self._job.source.at(sha)
+        else:
+            code = Upload(planning.read_upload(self._database, self._id))
+        return Supplies(self._dispatcher.fleet, code, self._job.pythons)
+
+    def _note(self, text: str | None) -> None:
+        planning.note(self._database, self._id, text)
+
+    def _activate(self, ledger: JobLedger, supplies: Supplies, event: str) -> None:
+        job = ActiveJob(ledger, self._job.spec, self._job.directory, supplies, self._priority)
+        self._dispatcher.add(job)
+        logs.info(event, job=job.id, cells=sum(job.waiting.values()))
+
+
+def _awaited(call: Call[T]) -> Steps[T]:
+    try:
+        while not call.check():
+            yield False
+    except GeneratorExit:
+        call.cancel()
+        raise
+    return call.result()
