@@ -6,6 +6,8 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
+from sqlalchemy import text
+
 from warpwatch.provenance import Provenance
 from warpwatch.records import Axis, Device, Listing, Result
 from warpwatch.wire import decode
@@ -66,3 +68,7 @@ def main(url: str) -> None:
             print(
                 f"  {size} a transaction: {seconds[0]:.2f} the first night, {seconds[1]:.2f} after"
             )
+        if database.dialect.name == "postgresql":
+            with database.connect() as connection:
+                used = connection.scalar(text("SELECT pg_database_size(current_database())"))
+            print(f"  {used / (4 * _CELLS) / 1000:.1f} kB a result, with its samples and indexes")

@@ -92,11 +92,12 @@ class Desk:
 
     def stop(self, trouble: str | None = None) -> None:
         """It starts again by itself: after a pause that grows with each failed start."""
+        self.give_back_all()
         if self.member:
             self.member.kill()
         self.failed_starts += not self.is_ready
         pause = min(2**self.failed_starts, _LONGEST_PAUSE) if self.failed_starts else 0
-        self.member = self.call = self.work = None
+        self.member = self.call = None
         self.is_ready, self.trouble, self.rests_until = False, trouble, time.monotonic() + pause
         self.drop_errands()
 

@@ -69,16 +69,8 @@ class Dispatcher:
         assign(self.usable, list(self.jobs.values()))
         wait((desk.call for desk in desks if desk.call), 0 if hurry else _WAIT_SECONDS)
         for desk in desks:
-            if desk.call and desk.call.is_done:
-                self._hear(desk, desk.call)
-            elif desk.call and desk.work and time.monotonic() - desk.call.began > _SILENT_SECONDS:
-                self._lose(desk, f"it was silent for {_SILENT_SECONDS} s")
-            elif (
-                desk.call
-                and not desk.is_ready
-                and time.monotonic() - desk.call.began > _START_SECONDS
-            ):
-                desk.stop(f"it did not start in {_START_SECONDS} s. Is its GPU taken?")
+            if desk.call:
+                self._attend(desk, desk.call)
         for job in list(self.jobs.values()):
             self._settle(job)
         if self.jobs and time.monotonic() - self._looked_at > _SECONDS_BETWEEN_LOOKS:
@@ -87,12 +79,9 @@ class Dispatcher:
 
     def close(self) -> None:
         """Ends the workers. What they have measured is stored, and the rest goes back to wait."""
-        busy = [
-            desk
-            for desk in self.desks.values()
-            if desk.member and desk.is_ready and not desk.errands
-        ]
-        last = {desk: (desk.call, desk.member.close()) for desk in busy if desk.member}
+        # One that is importing a file would not answer.
+        able = (desk for desk in self.desks.values() if desk.is_ready and not desk.running_errand)
+        last = {desk: (desk.call, desk.member.close()) for desk in able if desk.member}
         deadline = time.monotonic() + _CLOSE_SECONDS
         for desk, calls in last.items():
             for call in filter(None, calls):
@@ -104,7 +93,6 @@ class Dispatcher:
             job.store()
             job.supplies.cancel()
         for desk in self.desks.values():
-            desk.give_back_all()
             desk.stop()
 
     def _look_for_endings(self) -> None:
@@ -124,6 +112,15 @@ class Dispatcher:
             desk.work.wind_down = True
         else:
             desk.give_back_all()
+
+    def _attend(self, desk: Desk, call: Call[object]) -> None:
+        waited = time.monotonic() - call.began
+        if call.is_done:
+            self._hear(desk, call)
+        elif desk.work and waited > _SILENT_SECONDS:
+            self._lose(desk, f"it was silent for {_SILENT_SECONDS} s")
+        elif not desk.is_ready and waited > _START_SECONDS:
+            desk.stop(f"it did not start in {_START_SECONDS} s. Is its GPU taken?")
 
     def _hear(self, desk: Desk, call: Call[object]) -> None:
         desk.call = None
@@ -177,7 +174,6 @@ class Dispatcher:
         work.job.progress.halfway(report.halfway)
         self._take_results(desk, report)
         if report.fault:
-            desk.give_back_all()
             desk.stop(trouble := f"it failed its check: {report.fault}")
             self._fault(desk.name, trouble)
         elif report.done:
@@ -208,7 +204,6 @@ class Dispatcher:
             work.job.ledger.lose(left, suspects)
             work.job.waiting[desk.model] = work.job.ledger.waiting(desk.model)
         desk.work = None
-        desk.give_back_all()
         desk.stop(reason)
 
     def _blame(self, desk: Desk) -> None:

@@ -33,10 +33,8 @@ class Choices:
 
 def run_here(request: Request, choices: Choices, progress: Progress) -> JobReport:
     settings, spec, gpus = read_settings(), request.spec, parse_gpus(choices.gpus)
-    source, is_cluster = (
-        request.provenance(choices.commit, choices.branch),
-        cluster_address(settings),
-    )
+    source = request.provenance(choices.commit, choices.branch)
+    cluster = cluster_address(settings)
     with ExitStack() as stack:
         stack.enter_context(redirect_stdout(sys.stderr))  # Ray prints, and --json must stay JSON.
         url = settings.database_url
@@ -46,15 +44,10 @@ def run_here(request: Request, choices: Choices, progress: Progress) -> JobRepor
             database = stack.enter_context(open_database(url))
             close_abandoned_jobs(database)
             if spec.source:
-                progress.say(
-                    "fetching and building the source"
-                    if spec.source.build
-                    else "fetching the source"
-                )
+                progress.say("getting the source ready")
             plan = steps.plan(request, runner)
-            plan, devices = (
-                (plan.packed(), []) if is_cluster else (plan, local_devices(runner, settings))
-            )
+            plan = plan.packed() if cluster else plan
+            devices = [] if cluster else local_devices(runner, settings)
         progress.say("starting workers")
         interrupts = Interrupts()
         interrupts.listen()
