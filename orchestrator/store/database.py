@@ -86,7 +86,9 @@ def _checked_url(address: str | URL) -> URL:
 
 def _postgresql(url: URL) -> Engine:
     limits = {name: value for name, value in _POSTGRESQL.items() if name not in url.query}
-    engine = create_engine(url, pool_pre_ping=True, connect_args=limits, hide_parameters=True)
+    # A plan that was prepared while a table was small would go on scanning it as it grows.
+    options = {**limits, "prepare_threshold": None}
+    engine = create_engine(url, pool_pre_ping=True, connect_args=options, hide_parameters=True)
 
     @event.listens_for(engine, "connect")
     def configure(connection: Any, _: Any) -> None:

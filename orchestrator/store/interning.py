@@ -1,14 +1,12 @@
 """Finding the rows that many jobs share, and making those that are missing."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from sqlalchemy import Connection, Table, select
-from sqlalchemy.dialects import postgresql, sqlite
 
+from warpwatch_orchestrator.store.bulk import Row, among, insert_all
 from warpwatch_orchestrator.store.chunking import chunks
-
-Row = Mapping[str, Any]
 
 
 def intern(
@@ -19,14 +17,9 @@ def intern(
     ids = _find(connection, table, key, list(wanted))
     # Sorted, so that two transactions take their locks in the same order.
     if missing := sorted(wanted.keys() - ids.keys()):
-        insert_missing(connection, table, [wanted[values] for values in missing])
+        insert_all(connection, table, [wanted[values] for values in missing], unless_there=True)
         ids |= _find(connection, table, key, missing)
     return [ids[tuple(row[name] for name in key)] for row in rows]
-
-
-def insert_missing(connection: Connection, table: Table, rows: Sequence[Row]) -> None:
-    dialect = postgresql if connection.dialect.name == "postgresql" else sqlite
-    connection.execute(dialect.insert(table).on_conflict_do_nothing(), rows)
 
 
 def _find(
@@ -36,6 +29,8 @@ def _find(
     for chunk in chunks(wanted):
         columns = zip(key, zip(*chunk, strict=True), strict=True)
         query = select(table.c.id, *(table.c[name] for name in key))
-        query = query.where(*(table.c[name].in_(set(values)) for name, values in columns))
+        query = query.where(
+            *(among(connection, table.c[name], set(values)) for name, values in columns)
+        )
         ids |= {tuple(row[1:]): row[0] for row in connection.execute(query)}
     return ids

@@ -7,8 +7,8 @@ from datetime import UTC, datetime, timedelta
 from sqlalchemy import ColumnElement, Connection, Engine, select, update
 
 from warpwatch_orchestrator.store import owners
+from warpwatch_orchestrator.store.bulk import insert_all
 from warpwatch_orchestrator.store.database import writing
-from warpwatch_orchestrator.store.interning import insert_missing
 from warpwatch_orchestrator.store.tables import leases
 
 _NAME = "dispatcher"
@@ -27,7 +27,9 @@ class Lease:
         """It is free once its holder has died, or has been watched keeping still for `seconds`."""
         with writing(self._database) as connection:
             first = {"name": _NAME, "service": secrets.token_hex(8), "beat": 0}
-            insert_missing(connection, leases, [first | {"beat_at": datetime.now(UTC)}])
+            insert_all(
+                connection, leases, [first | {"beat_at": datetime.now(UTC)}], unless_there=True
+            )
             row = connection.execute(select(leases).where(_THE_LEASE)).one()
             if self._seen is None or self._seen[0] != row.beat:
                 self._seen = row.beat, time.monotonic()

@@ -8,6 +8,7 @@ from sqlalchemy import Connection, insert
 
 from warpwatch.records import Findings, Result, digest
 from warpwatch_orchestrator.store import tables
+from warpwatch_orchestrator.store.bulk import insert_all
 from warpwatch_orchestrator.store.interning import intern
 
 
@@ -70,8 +71,7 @@ def record(
         for result_id, result in zip(ids, found, strict=True)
         if result.samples or result.log
     ]
-    if attachments:
-        connection.execute(insert(tables.attachments), attachments)
+    insert_all(connection, tables.attachments, attachments)
 
 
 def _record_points(
@@ -95,5 +95,4 @@ def _record_points(
         | {"measured_at": now, **vars(standing)}
         for (result_id, _, metric), series_id in zip(values, series_ids, strict=True)
     ]
-    if points:
-        connection.execute(insert(tables.points), points)
+    insert_all(connection, tables.points, points)

@@ -10,8 +10,8 @@ from sqlalchemy import Connection, Engine, Row, delete, select, update
 from warpwatch.devices import matches
 from warpwatch.errors import NotFound, unknown
 from warpwatch.records import Json
+from warpwatch_orchestrator.store.bulk import insert_all
 from warpwatch_orchestrator.store.database import writing
-from warpwatch_orchestrator.store.interning import insert_missing
 from warpwatch_orchestrator.store.leases import is_dispatching
 from warpwatch_orchestrator.store.tables import workers
 
@@ -67,7 +67,7 @@ def record_sightings(
             if not connection.execute(
                 update(workers).where(workers.c.id == name).values(values)
             ).rowcount:
-                insert_missing(connection, workers, [{"id": name, **values}])
+                insert_all(connection, workers, [{"id": name, **values}], unless_there=True)
         if gone:
             _take_offline(connection, workers.c.id.in_(gone))
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Connection, Engine, delete, insert, select, update
+from sqlalchemy import Connection, Engine, delete, select, update
 
 from warpwatch.provenance import Provenance
 from warpwatch.records import canonical, digest
@@ -13,6 +13,7 @@ from warpwatch_orchestrator.jobs.matrix import Matrix, Placed
 from warpwatch_orchestrator.spec.schema import Spec
 from warpwatch_orchestrator.spec.submission import Priority, Submission
 from warpwatch_orchestrator.store import owners
+from warpwatch_orchestrator.store.bulk import insert_all
 from warpwatch_orchestrator.store.chunking import chunks
 from warpwatch_orchestrator.store.database import writing
 from warpwatch_orchestrator.store.interning import intern
@@ -123,8 +124,8 @@ def enqueue(
                         {"position": position, "cell_id": cell_id, "group_start": group_start}
                     )
                     position += 1
-                waiting = insert(job_cells).values(job_id=job_id, state="waiting", attempt=1)
-                connection.execute(waiting, queue)
+                waiting = {"job_id": job_id, "state": "waiting", "attempt": 1}
+                insert_all(connection, job_cells, [row | waiting for row in queue])
             yield
         spans[model] = [first, position]
     benchmarks = {
