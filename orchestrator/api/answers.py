@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from sqlalchemy import exc
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
@@ -13,6 +12,7 @@ from warpwatch.errors import BadInput, Conflict, NotFound, QueueFull
 from warpwatch.records import Json
 from warpwatch.wire import encode
 from warpwatch_orchestrator import logs
+from warpwatch_orchestrator.store.database import DATABASE_DOWN
 
 _STATUS_OF: dict[type[Exception], int] = {
     BadInput: 422,
@@ -20,7 +20,6 @@ _STATUS_OF: dict[type[Exception], int] = {
     Conflict: 409,
     QueueFull: 429,
 }
-_DATABASE_DOWN = (exc.OperationalError, exc.InterfaceError, exc.TimeoutError)
 _LONGEST_ERROR = 4000
 
 
@@ -38,7 +37,7 @@ def refusal(message: str, status: int, headers: Mapping[str, str] | None = None)
 
 
 def explain_errors(app: FastAPI) -> None:
-    kinds = (*_STATUS_OF, *_DATABASE_DOWN, HTTPException, RequestValidationError, ClientDisconnect)
+    kinds = (*_STATUS_OF, *DATABASE_DOWN, HTTPException, RequestValidationError, ClientDisconnect)
     for kind in (*kinds, Exception):
         app.add_exception_handler(kind, _explain)
 
@@ -58,7 +57,7 @@ async def _explain(request: Request, error: Exception) -> Response:
         return refusal(f"{name}: {message[0].lower()}{message[1:]}.", 422)
     if isinstance(error, ClientDisconnect):
         return refusal("the body was cut short.", 400)
-    if isinstance(error, _DATABASE_DOWN):
+    if isinstance(error, DATABASE_DOWN):
         logs.warning("database unreachable", path=request.url.path)
         return refusal("the database cannot be reached. Try again.", 503, {"Retry-After": "2"})
     if status := _STATUS_OF.get(type(error)):

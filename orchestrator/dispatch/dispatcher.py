@@ -7,7 +7,6 @@ from contextlib import suppress
 from typing import Any
 
 from sqlalchemy import Engine
-from sqlalchemy.exc import InterfaceError, OperationalError
 
 from warpwatch.errors import BadInput, NoVerdict
 from warpwatch_orchestrator import logs
@@ -15,11 +14,11 @@ from warpwatch_orchestrator.dispatch.active_job import ActiveJob
 from warpwatch_orchestrator.dispatch.assignment import assign
 from warpwatch_orchestrator.dispatch.desk import Desk
 from warpwatch_orchestrator.dispatch.health import Health
+from warpwatch_orchestrator.store.database import DATABASE_DOWN
 from warpwatch_orchestrator.store.ledger.queue import SUSPECTS, still_mine
 from warpwatch_workers.fleet import Call, Fleet, Lost, Seat, wait
 from warpwatch_workers.worker import Report
 
-DATABASE_DOWN = (OperationalError, InterfaceError)
 _WAIT_SECONDS = 0.1
 _SECONDS_BETWEEN_LOOKS = 0.5
 # A poll takes a moment, unless the worker is checking its card or measuring its ceilings.

@@ -9,10 +9,11 @@ from sqlalchemy import Engine
 
 from warpwatch.errors import BadInput, NoVerdict
 from warpwatch_orchestrator import logs
-from warpwatch_orchestrator.dispatch.dispatcher import DATABASE_DOWN, Dispatcher
+from warpwatch_orchestrator.dispatch.dispatcher import Dispatcher
 from warpwatch_orchestrator.service.placement import place
 from warpwatch_orchestrator.service.planner import Again, Steps, steps_for
 from warpwatch_orchestrator.spec.submission import PRIORITIES
+from warpwatch_orchestrator.store.database import DATABASE_DOWN
 from warpwatch_orchestrator.store.ledger import endings, planning
 from warpwatch_orchestrator.store.roster import StoredWorker
 from warpwatch_workers.fleet import Lost

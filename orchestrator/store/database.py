@@ -8,16 +8,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Connection, Engine, create_engine, event, inspect, make_url, text
+from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, inspect, make_url, text
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
 import warpwatch_migrations
 from warpwatch.errors import BadInput, NoVerdict
 from warpwatch_orchestrator.store.backups import back_up, beside
 
+DATABASE_DOWN = (exc.OperationalError, exc.InterfaceError, exc.TimeoutError)
 _BUSY_SECONDS = 60
 _LOCKS = 0x77617270
-MIGRATING, SUBMITTING = 0, 1
+_MIGRATING, _SUBMITTING = 0, 1
 # So that a vanished server, or a client that froze in a transaction, holds nobody for long.
 _POSTGRESQL = {
     "connect_timeout": 10,
@@ -50,7 +51,7 @@ def cause_of(error: DBAPIError) -> str:
     return str(error.orig).strip().partition("\n")[0]
 
 
-def take_turns(connection: Connection, key: int) -> None:
+def _take_turns(connection: Connection, key: int) -> None:
     """Until the transaction ends, among those that ask with this key. SQLite's writers all do."""
     if connection.dialect.name == "postgresql":
         connection.execute(text("SELECT pg_advisory_xact_lock(:key)"), {"key": _LOCKS + key})
@@ -59,6 +60,14 @@ def take_turns(connection: Connection, key: int) -> None:
 @contextmanager
 def writing(engine: Engine) -> Iterator[Connection]:
     with engine.execution_options(writes=True).begin() as connection:
+        yield connection
+
+
+@contextmanager
+def submitting(engine: Engine) -> Iterator[Connection]:
+    """A transaction that has its turn among all that queue jobs, or change schedules or uploads."""
+    with writing(engine) as connection:
+        _take_turns(connection, _SUBMITTING)
         yield connection
 
 
@@ -171,7 +180,7 @@ def upgrade_schema(engine: Engine, *, asked: bool) -> Upgrade:
     if found == revisions[-1]:
         return Upgrade(found, found)
     with writing(engine) as connection:
-        take_turns(connection, MIGRATING)
+        _take_turns(connection, _MIGRATING)
         found, backup = _revision(connection), None
         if found is not None and found not in revisions:
             raise NoVerdict(

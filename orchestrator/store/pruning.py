@@ -5,7 +5,7 @@ from datetime import datetime
 
 from sqlalchemy import Connection, Engine, delete, exists, func, select
 
-from warpwatch_orchestrator.store.database import SUBMITTING, take_turns, writing
+from warpwatch_orchestrator.store.database import submitting, writing
 from warpwatch_orchestrator.store.tables import (
     attachments,
     jobs,
@@ -45,8 +45,7 @@ def prune(database: Engine, before: datetime, *, dry_run: bool) -> Pruned:
                 break
             connection.execute(delete(attachments).where(attachments.c.result_id.in_(ids)))
         count, last = count + len(ids), ids[-1]
-    with writing(database) as connection:
-        take_turns(connection, SUBMITTING)
+    with submitting(database) as connection:
         dropped = connection.execute(
             delete(submissions).where(submissions.c.job_id.in_(over))
         ).rowcount

@@ -1,11 +1,10 @@
 """Keeping schedules, and firing them.
 
-Every change takes its turn among those `SUBMITTING`. A slot's job is queued in the transaction
+Every change is made in `submitting`. A slot's job is queued in the transaction
 that moves the schedule past that slot, so it fires once however many servers look.
 """
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -16,7 +15,7 @@ from warpwatch.errors import BadInput, Conflict, NotFound, QueueFull, blaming, u
 from warpwatch.records import Json, digest
 from warpwatch_orchestrator.spec.schedule import MAX_SCHEDULES, ScheduleSpec, next_slot
 from warpwatch_orchestrator.spec.submission import Submission
-from warpwatch_orchestrator.store.database import SUBMITTING, take_turns, writing
+from warpwatch_orchestrator.store.database import submitting
 from warpwatch_orchestrator.store.job_reading import shown_time
 from warpwatch_orchestrator.store.ledger.admission import Sender, admit, repeated, store_upload
 from warpwatch_orchestrator.store.ledger.rows import ACTIVE
@@ -72,7 +71,7 @@ def save_schedule(
 ) -> None:
     with blaming("spec."):
         given.spec.check()
-    with _turn(database) as connection:
+    with submitting(database) as connection:
         if not replace and _find(connection, name):
             raise Conflict(f'there is a schedule "{name}" already.')
         _save(connection, name, given, by, now, applied=False)
@@ -86,7 +85,7 @@ def apply_schedules(
         with blaming(f"schedules.{name}.spec."):
             schedule.spec.check()
     outcome = Applied([], [], [], [])
-    with _turn(database) as connection:
+    with submitting(database) as connection:
         if prune:
             stale = delete(schedules).where(schedules.c.applied, schedules.c.name.not_in(given))
             outcome.removed.extend(sorted(connection.scalars(stale.returning(schedules.c.name))))
@@ -97,21 +96,21 @@ def apply_schedules(
 
 def set_paused(database: Engine, name: str, paused: bool, by: str, now: datetime) -> None:
     """Slots that pass while it is paused are not made up for."""
-    with _turn(database) as connection:
+    with submitting(database) as connection:
         if (row := _row(connection, name)).paused != paused:
             next_at = None if paused else next_slot(row.cron, row.timezone, _not_before(row, now))
             _change(connection, row, paused=paused, next_at=next_at, changed_by=by)
 
 
 def remove_schedule(database: Engine, name: str) -> None:
-    with _turn(database) as connection:
+    with submitting(database) as connection:
         connection.execute(delete(schedules).where(schedules.c.id == _row(connection, name).id))
 
 
 def fire_now(database: Engine, name: str, sender: Sender) -> tuple[int, bool]:
     """Out of turn: its slots stay as they are. Gives the job's id, and whether it is new."""
     body = digest(["fire", name], 64)
-    with _turn(database) as connection:
+    with submitting(database) as connection:
         if known := repeated(connection, sender, body):
             return known, False
         return _fire(connection, _row(connection, name), sender, body), True
@@ -130,7 +129,7 @@ def fire_due(database: Engine, now: datetime, max_jobs: int) -> list[Firing]:
         if not connection.execute(due.limit(1)).first():
             return []
     firings = []
-    with _turn(database) as connection:
+    with submitting(database) as connection:
         for row in connection.execute(due).all():
             job_id, skipped = None, None
             try:
@@ -147,13 +146,6 @@ def fire_due(database: Engine, now: datetime, max_jobs: int) -> list[Firing]:
             )
             firings.append(Firing(row.name, row.next_at, job_id, skipped))
     return firings
-
-
-@contextmanager
-def _turn(database: Engine) -> Iterator[Connection]:
-    with writing(database) as connection:
-        take_turns(connection, SUBMITTING)
-        yield connection
 
 
 def _fire(connection: Connection, row: Row[Any], sender: Sender, body: str | None = None) -> int:

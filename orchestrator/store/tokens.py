@@ -11,7 +11,7 @@ from sqlalchemy import Engine, Row, insert, select, update
 from sqlalchemy.exc import IntegrityError
 
 from warpwatch.errors import BadInput, Conflict, NotFound, unknown
-from warpwatch_orchestrator.store.database import SUBMITTING, take_turns, writing
+from warpwatch_orchestrator.store.database import submitting, writing
 from warpwatch_orchestrator.store.job_reading import shown_time
 from warpwatch_orchestrator.store.tables import schedules, tokens
 
@@ -66,8 +66,7 @@ def revoke_token(database: Engine, name: str) -> Token:
     """Pauses the schedules that it last changed, which would otherwise go on running its code."""
     if name not in (names := [token.name for token in list_tokens(database)]):
         raise NotFound(unknown("token", name, names))
-    with writing(database) as connection:
-        take_turns(connection, SUBMITTING)
+    with submitting(database) as connection:
         its = update(schedules).where(schedules.c.changed_by == name)
         connection.execute(its.values(paused=True, next_at=None))
         live = update(tokens).where(tokens.c.name == name, tokens.c.revoked_at.is_(None))

@@ -10,7 +10,7 @@ from warpwatch.provenance import Provenance
 from warpwatch.records import Json, digest
 from warpwatch_orchestrator.spec.schema import Spec
 from warpwatch_orchestrator.spec.submission import Priority, Submission
-from warpwatch_orchestrator.store.database import SUBMITTING, take_turns, writing
+from warpwatch_orchestrator.store.database import submitting
 from warpwatch_orchestrator.store.interning import intern
 from warpwatch_orchestrator.store.job_reading import job_row
 from warpwatch_orchestrator.store.ledger.rows import ACTIVE, change, provenance_columns
@@ -44,8 +44,7 @@ def add_job(connection: Connection, spec: Spec, provenance: Provenance, **column
 def submit(database: Engine, submission: Submission, sender: Sender) -> tuple[int, bool]:
     """The job's id, and whether it is new."""
     body = digest(submission.model_dump(mode="json"), 64)
-    with writing(database) as connection:
-        take_turns(connection, SUBMITTING)
+    with submitting(database) as connection:
         if known := repeated(connection, sender, body):
             return known, False
         upload_id = store_upload(connection, submission)
@@ -57,8 +56,7 @@ def rerun(
 ) -> tuple[int, bool]:
     """The same spec on the same code: the same files, or the commit that its ref stood for."""
     body = digest(["rerun", job_id, priority], 64)
-    with writing(database) as connection:
-        take_turns(connection, SUBMITTING)
+    with submitting(database) as connection:
         if known := repeated(connection, sender, body):
             return known, False
         earlier = job_row(connection, job_id)
@@ -90,7 +88,7 @@ def admit(
     body_digest: str | None = None,
     **columns: object,
 ) -> int:
-    """Queues a job for the server. The caller has taken its turn among those `SUBMITTING`."""
+    """Queues a job for the server. The caller is in `submitting`."""
     active = connection.scalar(select(func.count()).where(jobs.c.status.in_(ACTIVE))) or 0
     if active >= sender.max_jobs:
         raise QueueFull(
