@@ -8,6 +8,7 @@ import typer
 
 import warpwatch
 from warpwatch_orchestrator.cli import (
+    analyze,
     db,
     doctor,
     jobs,
@@ -35,6 +36,7 @@ app.command("run")(run.run)
 app.command("profile")(profile.profile)
 app.command("list")(listing.list_benchmarks)
 app.command("results")(results.results)
+app.command("analyze")(analyze.analyze)
 app.command("doctor")(doctor.doctor)
 app.command("serve")(serve.serve)
 app.command("head")(serve.head)

@@ -1,0 +1,1 @@
+"""Finding regressions: statistics as pure functions, which know no database."""
