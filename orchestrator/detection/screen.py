@@ -1,0 +1,150 @@
+"""The band that a series' next value is expected in. A value outside it is a suspect.
+
+Everything is worked out on logarithms, so that the unit does not matter and a halving is as far as
+a doubling. Many series are taken at once, as the rows of a table that NaN fills up.
+"""
+
+from array import array
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+
+DEPTH = 40
+"""The most past values that are ever looked at, and the most runs that a stray is recent for."""
+SETTLING = 3
+"""So many successive values beyond the band, on one side, settle a change as real."""
+
+_LEVEL_DEPTH = 20
+# The prior counts for as much as this many moves from one run to the next.
+_PRIOR_WEIGHT = 3.0
+# The median move between two Gaussian values, in sigmas.
+_MEDIAN_MOVE = 0.954
+# A move counts as this many sigmas at most, so that a spike adds little to the noise.
+_LONGEST_MOVE = 3.0
+# What has been seen this often is a habit of the series, not an accident.
+_RECURRING = 3
+# Strays agree when the farthest is at most this many times as far from the level as the nearest.
+_AGREEMENT = 2.0
+# How far the band reaches beyond what recurs, as a share of its plain half-width.
+_CLEARANCE = 0.5
+# Few enough that a table stays in the CPU's cache.
+_ROWS = 2048
+
+
+@dataclass(frozen=True)
+class Sensitivity:
+    floor: float = 0.01
+    """A smaller relative change is never a suspect."""
+    sigmas: float = 3.3
+    """The band's half-width, in units of the noise."""
+    prior: float = 0.01
+    """The relative noise between runs that is assumed until the history shows its own."""
+
+
+@dataclass(frozen=True)
+class Past:
+    values: Sequence[float]
+    """Positive, oldest first, at least one and at most `DEPTH`."""
+    starts: Sequence[int] = ()
+    """The indices in `values` at which a confirmed new level begins."""
+    strays: Sequence[float] = ()
+    """Recent suspects that did not repeat, since the last start. They are not in `values`."""
+
+
+@dataclass(frozen=True)
+class Band:
+    level: float
+    """The baseline, in the values' own unit."""
+    noise: float
+    """A robust sigma of the values' logarithms, between runs."""
+    low: float
+    """A value under this, or over `high`, is a suspect."""
+    high: float
+
+
+def bands(pasts: Sequence[Past], sensitivities: Sequence[Sensitivity]) -> list[Band]:
+    """A band for each past, by the sensitivity at the same position."""
+    if len(pasts) != len(sensitivities):
+        raise ValueError(f"{len(pasts)} pasts, but {len(sensitivities)} sensitivities")
+    return [
+        band
+        for first in range(0, len(pasts), _ROWS)
+        for band in _bands(pasts[first : first + _ROWS], sensitivities[first : first + _ROWS])
+    ]
+
+
+def _bands(pasts: Sequence[Past], sensitivities: Sequence[Sensitivity]) -> list[Band]:
+    floor, sigmas, prior = np.array([(s.floor, s.sigmas, s.prior) for s in sensitivities]).T
+    values = _table([past.values for past in pasts])
+    segments = _segments(pasts)
+    current = np.where(segments == segments[:, -1:], values, np.nan)
+
+    latest = current[:, -_LEVEL_DEPTH:]
+    level = _medians(latest)
+    noise = _noise(values, segments, prior)
+    # The level is uncertain too: a median of n values has about π/2n of their variance.
+    reach = sigmas * noise * np.sqrt(1 + np.pi / 2 / _counts(latest))
+
+    offsets = np.log(current / level[:, None])
+    strays = np.log(_table([past.strays for past in pasts]) / level[:, None])
+    above = np.fmax(reach, _habit(offsets, strays) + _CLEARANCE * reach)
+    below = np.fmax(reach, _habit(-offsets, -strays) + _CLEARANCE * reach)
+    low = level * np.minimum(np.exp(-below), 1 - floor)
+    high = level * np.maximum(np.exp(above), 1 + floor)
+    return list(map(Band, level.tolist(), noise.tolist(), low.tolist(), high.tolist()))
+
+
+def _table(rows: Sequence[Sequence[float]]) -> Floats:
+    """The last `DEPTH` numbers of each row, with the newest in the last column."""
+    numbers = array("d")
+    for row in rows:
+        numbers.extend(array("d", row[-DEPTH:]))
+    lengths = np.array([len(row) for row in rows])
+    table = np.full((len(rows), DEPTH), np.nan)
+    table[np.arange(DEPTH, 0, -1) <= lengths[:, None]] = numbers
+    return table
+
+
+def _segments(pasts: Sequence[Past]) -> NDArray[np.int64]:
+    """For each place in the table of values, how many starts there have been up to it."""
+    is_start = np.zeros((len(pasts), DEPTH), dtype=bool)
+    for row, past in enumerate(pasts):
+        for start in past.starts:
+            if 0 < (age := len(past.values) - start) <= DEPTH:
+                is_start[row, -age] = True
+    return is_start.cumsum(axis=1)
+
+
+def _counts(table: Floats) -> NDArray[np.int64]:
+    counts: NDArray[np.int64] = np.count_nonzero(~np.isnan(table), axis=1)
+    return counts
+
+
+def _medians(table: Floats) -> Floats:
+    """NaN for an empty row. `np.nanmedian` is many times slower, and warns of those."""
+    ordered, counts, rows = np.sort(table), _counts(table), np.arange(len(table))
+    lower, upper = ordered[rows, (counts - 1) // 2], ordered[rows, counts // 2]
+    return lower + (upper - lower) / 2
+
+
+def _noise(values: Floats, segments: NDArray[np.int64], prior: Floats) -> Floats:
+    """From the moves between successive runs, which a change of level hardly touches."""
+    moves = np.where(np.diff(segments) == 0, np.abs(np.diff(np.log(values))), np.nan)
+    rough = _medians(moves) / _MEDIAN_MOVE
+    squares = np.nansum(np.minimum(moves, _LONGEST_MOVE * rough[:, None]) ** 2, axis=1) / 2
+    noise: Floats = np.sqrt((squares + _PRIOR_WEIGHT * prior**2) / (_counts(moves) + _PRIOR_WEIGHT))
+    return noise
+
+
+def _habit(offsets: Floats, strays: Floats) -> Floats:
+    """How far above its level each series goes time and again: a second level, or a long tail."""
+    usual = -np.sort(-offsets)[:, _RECURRING - 1]
+    ordered = -np.sort(-strays)
+    farthest, nearest = ordered[:, : 1 - _RECURRING], ordered[:, _RECURRING - 1 :]
+    agreed = np.where(farthest <= _AGREEMENT * nearest, nearest, np.nan)
+    habit: Floats = np.fmax(usual, np.fmax.reduce(agreed, axis=1))
+    return habit
