@@ -3,7 +3,15 @@
 from array import array
 from collections.abc import Sequence
 
-from warpwatch_orchestrator.detection.screen import DEPTH, SETTLING, Band, Past, Sensitivity, bands
+from warpwatch_orchestrator.detection.screen import (
+    DEPTH,
+    SETTLING,
+    STRAY_DEPTH,
+    Band,
+    Past,
+    Sensitivity,
+    bands,
+)
 
 
 class _Watch:
@@ -38,7 +46,7 @@ class _Watch:
         if (surplus := len(self._values) - DEPTH) > 0:
             del self._values[:surplus]
             self._starts = [start - surplus for start in self._starts if start > surplus]
-        while self._strays and self._strays[0][0] <= index - DEPTH:
+        while self._strays and self._strays[0][0] <= index - STRAY_DEPTH:
             del self._strays[0]
 
 

@@ -13,35 +13,44 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 
-DEPTH = 40
-"""The most past values that are ever looked at, and the most runs that a stray is recent for."""
+DEPTH = 60
+"""The most past values that are ever looked at."""
+STRAY_DEPTH = 40
+"""For how many runs a stray is recent."""
 SETTLING = 3
 """So many successive values beyond the band, on one side, settle a change as real."""
 
-_LEVEL_DEPTH = 20
+# The level and its edges come from this many values, so that they follow a series that wanders.
+_RECENT = 25
+# Where the second highest of that many Gaussian values lies, in sigmas.
+_GAUSSIAN_EDGE = 1.5
+# A few values do not show their edge, so that of n is taken as at least this many sigmas over √n.
+_UNSEEN_EDGE = 3.5
+# Quiet series have longer tails for their noise than noisy ones: they get a few more sigmas.
+_TYPICAL_NOISE, _TAIL_POWER = 0.01, 0.85
 # The prior counts for as much as this many moves from one run to the next.
 _PRIOR_WEIGHT = 3.0
 # The median move between two Gaussian values, in sigmas.
 _MEDIAN_MOVE = 0.954
 # A move counts as this many sigmas at most, so that a spike adds little to the noise.
 _LONGEST_MOVE = 3.0
-# What has been seen this often is a habit of the series, not an accident.
-_RECURRING = 3
+# Values this many sigmas beyond all the others are spikes, not the edge.
+_SPIKE = 4.0
 # Strays agree when the farthest is at most this many times as far from the level as the nearest.
 _AGREEMENT = 2.0
-# How far the band reaches beyond what recurs, as a share of its plain half-width.
-_CLEARANCE = 0.5
+# Keeps a value that lies exactly on the edge inside the band.
+_ROUNDING = 1e-12
 # Few enough that a table stays in the CPU's cache.
-_ROWS = 2048
+_ROWS = 1024
 
 
 @dataclass(frozen=True)
 class Sensitivity:
     floor: float = 0.01
     """A smaller relative change is never a suspect."""
-    sigmas: float = 3.3
-    """The band's half-width, in units of the noise."""
-    prior: float = 0.01
+    sigmas: float = 3.2
+    """The band's half-width on Gaussian noise. Any other shape gets as much room past its edge."""
+    prior: float = 0.005
     """The relative noise between runs that is assumed until the history shows its own."""
 
 
@@ -79,33 +88,36 @@ def bands(pasts: Sequence[Past], sensitivities: Sequence[Sensitivity]) -> list[B
 
 def _bands(pasts: Sequence[Past], sensitivities: Sequence[Sensitivity]) -> list[Band]:
     floor, sigmas, prior = np.array([(s.floor, s.sigmas, s.prior) for s in sensitivities]).T
-    values = _table([past.values for past in pasts])
+    values = _table([past.values for past in pasts], DEPTH)
     segments = _segments(pasts)
-    current = np.where(segments == segments[:, -1:], values, np.nan)
+    noise = _noise(np.log(values), segments, prior)
+    recent = np.where(segments == segments[:, -1:], values, np.nan)[:, -_RECENT:]
+    level = _medians(recent)
 
-    latest = current[:, -_LEVEL_DEPTH:]
-    level = _medians(latest)
-    noise = _noise(values, segments, prior)
-    # The level is uncertain too: a median of n values has about π/2n of their variance.
-    reach = sigmas * noise * np.sqrt(1 + np.pi / 2 / _counts(latest))
-
-    offsets = np.log(current / level[:, None])
-    strays = np.log(_table([past.strays for past in pasts]) / level[:, None])
-    above = np.fmax(reach, _habit(offsets, strays) + _CLEARANCE * reach)
-    below = np.fmax(reach, _habit(-offsets, -strays) + _CLEARANCE * reach)
-    low = level * np.minimum(np.exp(-below), 1 - floor)
-    high = level * np.maximum(np.exp(above), 1 + floor)
+    center = np.log(level)[:, None]
+    offsets = np.log(recent) - center
+    strays = np.log(_table([past.strays for past in pasts], STRAY_DEPTH)) - center
+    unseen = _UNSEEN_EDGE * noise / np.sqrt(_counts(recent))
+    sigma = _TYPICAL_NOISE * (noise / _TYPICAL_NOISE) ** _TAIL_POWER
+    room = np.maximum(sigmas - _GAUSSIAN_EDGE, 0) * sigma + _ROUNDING
+    below, above = (
+        np.fmax.reduce([unseen, _edge(side * offsets, noise), _recurring(side * strays)]) + room
+        for side in (-1, 1)
+    )
+    with np.errstate(over="ignore"):
+        low = level * np.minimum(np.exp(-below), 1 - floor)
+        high = level * np.maximum(np.exp(above), 1 + floor)
     return list(map(Band, level.tolist(), noise.tolist(), low.tolist(), high.tolist()))
 
 
-def _table(rows: Sequence[Sequence[float]]) -> Floats:
-    """The last `DEPTH` numbers of each row, with the newest in the last column."""
+def _table(rows: Sequence[Sequence[float]], width: int) -> Floats:
+    """The last `width` numbers of each row, with the newest in the last column."""
     numbers = array("d")
-    for row in rows:
-        numbers.extend(array("d", row[-DEPTH:]))
+    for row in filter(len, rows):
+        numbers += array("d", row[-width:])
     lengths = np.array([len(row) for row in rows])
-    table = np.full((len(rows), DEPTH), np.nan)
-    table[np.arange(DEPTH, 0, -1) <= lengths[:, None]] = numbers
+    table = np.full((len(rows), width), np.nan)
+    table[np.arange(width, 0, -1) <= lengths[:, None]] = numbers
     return table
 
 
@@ -131,20 +143,25 @@ def _medians(table: Floats) -> Floats:
     return lower + (upper - lower) / 2
 
 
-def _noise(values: Floats, segments: NDArray[np.int64], prior: Floats) -> Floats:
+def _noise(logs: Floats, segments: NDArray[np.int64], prior: Floats) -> Floats:
     """From the moves between successive runs, which a change of level hardly touches."""
-    moves = np.where(np.diff(segments) == 0, np.abs(np.diff(np.log(values))), np.nan)
+    moves = np.where(np.diff(segments) == 0, np.abs(np.diff(logs)), np.nan)
     rough = _medians(moves) / _MEDIAN_MOVE
     squares = np.nansum(np.minimum(moves, _LONGEST_MOVE * rough[:, None]) ** 2, axis=1) / 2
     noise: Floats = np.sqrt((squares + _PRIOR_WEIGHT * prior**2) / (_counts(moves) + _PRIOR_WEIGHT))
     return noise
 
 
-def _habit(offsets: Floats, strays: Floats) -> Floats:
-    """How far above its level each series goes time and again: a second level, or a long tail."""
-    usual = -np.sort(-offsets)[:, _RECURRING - 1]
+def _edge(offsets: Floats, noise: Floats) -> Floats:
+    """How far up each series has gone more than once: a second level, or the end of a tail."""
+    second, third = -np.sort(-offsets)[:, 1:3].T
+    return np.where(second - third <= _SPIKE * noise, second, third)
+
+
+def _recurring(strays: Floats) -> Floats:
+    """The highest offset that three strays in agreement reach, or NaN."""
     ordered = -np.sort(-strays)
-    farthest, nearest = ordered[:, : 1 - _RECURRING], ordered[:, _RECURRING - 1 :]
+    farthest, nearest = ordered[:, :-2], ordered[:, 2:]
     agreed = np.where(farthest <= _AGREEMENT * nearest, nearest, np.nan)
-    habit: Floats = np.fmax(usual, np.fmax.reduce(agreed, axis=1))
-    return habit
+    highest: Floats = np.fmax.reduce(agreed, axis=1)
+    return highest
