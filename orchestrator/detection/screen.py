@@ -19,6 +19,8 @@ STRAY_DEPTH = 40
 """For how many runs a stray is recent."""
 SETTLING = 3
 """So many successive values beyond the band, on one side, settle a change as real."""
+MEDIAN_MOVE = 0.954
+"""The median distance between two Gaussian values, in sigmas."""
 
 # The level and its edges come from this many values, so that they follow a series that wanders.
 _RECENT = 25
@@ -30,8 +32,6 @@ _UNSEEN_EDGE = 3.5
 _TYPICAL_NOISE, _TAIL_POWER = 0.01, 0.85
 # The prior counts for as much as this many moves from one run to the next.
 _PRIOR_WEIGHT = 3.0
-# The median move between two Gaussian values, in sigmas.
-_MEDIAN_MOVE = 0.954
 # A move counts as this many sigmas at most, so that a spike adds little to the noise.
 _LONGEST_MOVE = 3.0
 # Values this many sigmas beyond all the others are spikes, not the edge.
@@ -146,7 +146,7 @@ def _medians(table: Floats) -> Floats:
 def _noise(logs: Floats, segments: NDArray[np.int64], prior: Floats) -> Floats:
     """From the moves between successive runs, which a change of level hardly touches."""
     moves = np.where(np.diff(segments) == 0, np.abs(np.diff(logs)), np.nan)
-    rough = _medians(moves) / _MEDIAN_MOVE
+    rough = _medians(moves) / MEDIAN_MOVE
     squares = np.nansum(np.minimum(moves, _LONGEST_MOVE * rough[:, None]) ** 2, axis=1) / 2
     noise: Floats = np.sqrt((squares + _PRIOR_WEIGHT * prior**2) / (_counts(moves) + _PRIOR_WEIGHT))
     return noise
