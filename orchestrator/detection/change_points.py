@@ -19,10 +19,9 @@ SMALLEST = 0.005
 _BANDWIDTH = 2.0  # Sigmas.
 # Times the squared logarithm of the length: a long series has more chances to look changed.
 _PENALTY = 0.18
-# Times that logarithm and the mean cost of successive values nearby, where that comes to more. A
+# Times that logarithm and the mean cost of successive values, where that comes to more. A
 # series that hops between two levels stays on one for a while now and then, by chance.
-_RESTLESS_PENALTY = 1.75
-_NEARBY = 50  # Values on each side.
+_RESTLESS_PENALTY = 1.4
 # Standard errors by which the medians on the two sides of a change must differ.
 _SIGNIFICANCE = 3.0
 # The search is quadratic, so it takes a window at a time, and trusts none near its end.
@@ -36,7 +35,7 @@ def change_points(values: Sequence[float], smallest: float = SMALLEST) -> list[i
     logs = np.log(np.asarray(values, dtype=np.float64))
     finest = float(np.clip(smallest, 1e-6, SMALLEST))
     scaled = logs / max(_BANDWIDTH * _noise(logs), finest)
-    cuts = _cuts(scaled, _penalties(scaled))
+    cuts = _cuts(scaled)
     return _distinct(logs, _lasting(cuts, len(logs)), max(math.log1p(smallest), finest / 2))
 
 
@@ -53,43 +52,37 @@ def _cost(distances: Floats) -> Floats:
     return np.log1p(distances**2)
 
 
-def _penalties(scaled: Floats) -> Floats:
-    """What a change must save, at each index."""
-    totals = np.concatenate([[0], _cost(np.diff(scaled)).cumsum()])
-    indices = np.arange(len(scaled))
-    first, last = (np.clip(indices + side * _NEARBY, 0, indices[-1]) for side in (-1, 1))
-    restlessness = (totals[last] - totals[first]) / (last - first)
-    size = math.log(len(scaled))
-    penalties: Floats = size * np.maximum(_PENALTY * size, _RESTLESS_PENALTY * restlessness)
-    return penalties
+def _penalty(window: Floats, length: int) -> float:
+    """What a cut must save, in this window of a series of that length."""
+    restlessness = float(_cost(np.diff(window)).mean())
+    return math.log(length) * max(_PENALTY * math.log(length), _RESTLESS_PENALTY * restlessness)
 
 
-def _cuts(scaled: Floats, penalties: Floats) -> list[int]:
+def _cuts(scaled: Floats) -> list[int]:
     cuts: list[int] = []
     start = 0
     while True:
         end = start + _WINDOW
-        found = [start + cut for cut in _best_cuts(scaled[start:end], penalties[start:end])]
+        window = scaled[start:end]
+        found = [start + cut for cut in _best_cuts(window, _penalty(window, len(scaled)))]
         if end >= len(scaled):
             return cuts + found
         cuts += [cut for cut in found if cut < end - _MARGIN]
         start = max([end - 2 * _MARGIN, *cuts[-1:]])
 
 
-def _best_cuts(scaled: Floats, penalties: Floats) -> list[int]:
+def _best_cuts(scaled: Floats, penalty: float) -> list[int]:
     """The cuts with the least sum of their penalties and their segments' costs."""
     size = len(scaled)
     # Over every pair within the segment from `first` to `last`, at [last, first].
     pairs = np.tril(_cost(scaled[:, None] - scaled))[:, ::-1].cumsum(axis=1)[:, ::-1].cumsum(axis=0)
     lengths = np.arange(size, 0, -1)
-    before = penalties.copy()  # Becomes the least cost of all before an index, with a cut there.
-    before[0] = 0
-    firsts = []
+    before = np.zeros(size + 1)  # The least cost of all that is before an index, with a cut there.
+    firsts = []  # For each index, where the last segment begins if the window ends there.
     for last in range(size):
         totals = before[: last + 1] + pairs[last, : last + 1] / lengths[-last - 1 :]
         firsts.append(int(totals.argmin()))
-        if last + 1 < size:
-            before[last + 1] += totals[firsts[-1]]
+        before[last + 1] = totals[firsts[-1]] + penalty
     cuts = [size]
     while first := firsts[cuts[-1] - 1]:
         cuts.append(first)
