@@ -16,6 +16,7 @@ class Settings(BaseSettings):
     home: Path = Field(default_factory=lambda: state_folder())
     db: str | None = Field(default=None, repr=False)
     ray: str | None = None
+    notify: str = Field(default="", repr=False)
     cpu_workers: int = Field(default=1, ge=1, le=256)
     node_name: str | None = Field(
         default=None, pattern=r"^[A-Za-z0-9]([A-Za-z0-9_.-]{0,58}[A-Za-z0-9])?$"

@@ -71,6 +71,15 @@ class Variant:
 
 
 @dataclass(frozen=True)
+class FormerSelf:
+    """What a benchmark once was."""
+
+    name: str
+    axes: dict[str, Json] = field(default_factory=dict)
+    """The axes that it has gained since, each with the value that it then stood for."""
+
+
+@dataclass(frozen=True)
 class Listing:
     """A benchmark as seen from outside the process that imported it."""
 
@@ -85,6 +94,7 @@ class Listing:
     default_modes: list[Mode] | None = None
     """For a job that names none, as are its `variants`."""
     variants: dict[str, Variant] = field(default_factory=dict)
+    renamed_from: list[FormerSelf] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -112,6 +122,8 @@ class Batch:
     compile_timeout: float
     ceilings: dict[str, float] = field(default_factory=dict)
     """The card's measured rates. The worker fills them in."""
+    renewal: str | None = None
+    """A worker that meets a new one of these starts its runners anew."""
 
 
 @dataclass(frozen=True)
@@ -224,6 +236,8 @@ class Findings:
     sizes: Sizes | None = None
     triton_kernels: list[TritonKernel] = field(default_factory=list)
     convolutions: list[Convolution] = field(default_factory=list)
+    calibration: dict[str, float] = field(default_factory=dict)
+    """The seconds that fixed work took beside it, on the host and on the card."""
 
 
 @dataclass(frozen=True)

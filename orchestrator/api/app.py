@@ -12,9 +12,17 @@ from warpwatch_orchestrator.api import bodies, monitoring
 from warpwatch_orchestrator.api.access import caller
 from warpwatch_orchestrator.api.answers import Error, explain_errors
 from warpwatch_orchestrator.api.parameters import no_unknown_parameters
-from warpwatch_orchestrator.api.routes import histories, jobs, results, schedules, tokens, workers
+from warpwatch_orchestrator.api.routes import (
+    comparisons,
+    histories,
+    jobs,
+    results,
+    schedules,
+    tokens,
+    workers,
+)
 
-_ROUTES = (jobs, results, histories, schedules, workers, tokens)
+_ROUTES = (jobs, results, histories, comparisons, schedules, workers, tokens)
 _REFUSALS: dict[int | str, dict[str, Any]] = {
     "4XX": {"model": Error, "description": "Refused."},
     503: {"model": Error, "description": "The database cannot be reached."},

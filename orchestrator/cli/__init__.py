@@ -9,6 +9,7 @@ import typer
 import warpwatch
 from warpwatch_orchestrator.cli import (
     analyze,
+    compare,
     db,
     doctor,
     jobs,
@@ -36,6 +37,7 @@ app.command("run")(run.run)
 app.command("profile")(profile.profile)
 app.command("list")(listing.list_benchmarks)
 app.command("results")(results.results)
+app.command("compare")(compare.compare)
 app.command("analyze")(analyze.analyze)
 app.command("doctor")(doctor.doctor)
 app.command("serve")(serve.serve)

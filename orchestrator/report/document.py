@@ -31,5 +31,6 @@ def job_document(report: JobReport) -> Json:
             for folded in fold_warnings(report.results)
         ],
         "environments": report.environments,
-        "alerts": [],
+        "alerts": report.alerts,
+        "reruns": list(map(result_document, report.reruns)),
     }

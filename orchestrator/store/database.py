@@ -18,7 +18,7 @@ from warpwatch_orchestrator.store.backups import back_up, beside
 DATABASE_DOWN = (exc.OperationalError, exc.InterfaceError, exc.TimeoutError)
 _BUSY_SECONDS = 60
 _LOCKS = 0x77617270
-_MIGRATING, _SUBMITTING = 0, 1
+_MIGRATING, _SUBMITTING, _JUDGING = 0, 1, 2
 # So that a vanished server, or a client that froze in a transaction, holds nobody for long.
 _POSTGRESQL = {
     "connect_timeout": 10,
@@ -68,6 +68,14 @@ def submitting(engine: Engine) -> Iterator[Connection]:
     """A transaction that has its turn among all that queue jobs, or change schedules or uploads."""
     with writing(engine) as connection:
         _take_turns(connection, _SUBMITTING)
+        yield connection
+
+
+@contextmanager
+def judging(engine: Engine) -> Iterator[Connection]:
+    """A transaction that has its turn among all that change alerts, baselines or thresholds."""
+    with writing(engine) as connection:
+        _take_turns(connection, _JUDGING)
         yield connection
 
 

@@ -8,6 +8,7 @@ from sqlalchemy import Connection, Engine, Row, func, select
 
 from warpwatch.errors import NotFound
 from warpwatch.records import Json
+from warpwatch_orchestrator.detection.alert import Verdict
 from warpwatch_orchestrator.store.columns import LARGEST_ID
 from warpwatch_orchestrator.store.paging import Window, equal_where_given, page_of
 from warpwatch_orchestrator.store.tables import commits, jobs, projects
@@ -18,6 +19,7 @@ _BULK = (jobs.c.spec, jobs.c.benchmarks)
 _JOBS = (
     select(*(c for c in jobs.c if c.name not in {bulk.name for bulk in _BULK}))
     .add_columns(projects.c.name.label("project"), commits.c.sha)
+    .add_columns(commits.c.committed_at, commits.c.depth)
     .select_from(jobs.join(projects).outerjoin(commits, commits.c.id == jobs.c.commit_id))
 )
 
@@ -46,6 +48,8 @@ class StoredJob:
     submitted_by: str | None = None
     schedule: str | None = None
     rerun_of: int | None = None
+    verdict: Verdict | None = None
+    """Against the baseline. None until it has been judged, or if it had no baseline."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,7 +1,7 @@
 """Stored results, as the records that commands print and the API gives."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,6 +10,8 @@ from sqlalchemy import Connection, Engine, Row, select
 from warpwatch.errors import BadInput, NotFound, blaming
 from warpwatch.records import Findings, Json, Kernel, Metric, TritonConfig
 from warpwatch.wire import decode
+from warpwatch_orchestrator.detection.alert import Alert
+from warpwatch_orchestrator.store.alerts import alerts_of_job
 from warpwatch_orchestrator.store.cell_filter import IDENTITY, CellFilter
 from warpwatch_orchestrator.store.chunking import chunks
 from warpwatch_orchestrator.store.columns import params_in_order
@@ -72,6 +74,8 @@ class JobReport:
     environments: dict[str, Json]
     versus: dict[str, Json] = field(default_factory=dict)
     """Each benchmark's baseline provider."""
+    reruns: list[StoredResult] = field(default_factory=list)
+    alerts: list[Alert] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -86,6 +90,8 @@ class ResultFilter:
     cells: CellFilter = field(default_factory=CellFilter)
     status: str | None = None
     with_attachments: bool = False
+    reruns: bool = False
+    """A job's confirming re-runs, in place of its cells' own results."""
 
 
 def read_job(database: Engine, job_id: int | None, *, with_attachments: bool = False) -> JobReport:
@@ -95,8 +101,15 @@ def read_job(database: Engine, job_id: int | None, *, with_attachments: bool = F
             raise BadInput("no job is stored yet. Run one: warpwatch run builtin:smoke")
         with blaming("--job: "):
             row = job_row(connection, latest if job_id is None else job_id)
-        page = _page(connection, row.id, ResultFilter(with_attachments=with_attachments), Window())
-    return JobReport(stored_job(row), page.results, page.environments, versus_of(row))
+        page, reruns = (
+            _page(
+                connection, row.id, ResultFilter(CellFilter(), None, with_attachments, r), Window()
+            )
+            for r in (False, True)
+        )
+        raised = alerts_of_job(connection, row.id)
+    used = page.environments | reruns.environments
+    return JobReport(stored_job(row), page.results, used, versus_of(row), reruns.results, raised)
 
 
 def list_results(
@@ -118,6 +131,12 @@ def read_result(database: Engine, result_id: int) -> StoredResult:
         return _records(connection, rows, with_attachments=True)[0]
 
 
+def results_by_id(connection: Connection, ids: Collection[int]) -> ResultPage:
+    queries = (_RESULTS.where(results.c.id.in_(chunk)) for chunk in chunks(ids))
+    rows = [row for query in queries for row in connection.execute(query)]
+    return ResultPage(_records(connection, rows, False), _environments(connection, rows), None)
+
+
 def _page(
     connection: Connection, job_id: int | None, wanted: ResultFilter, window: Window
 ) -> ResultPage:
@@ -128,18 +147,25 @@ def _page(
         query = query.add_columns(attachments.c.samples, attachments.c.log).outerjoin(attachments)
     if job_id is None:
         rows, cursor = page_of(connection, query, results.c.id, window, newest_first=True)
+    elif wanted.reruns:
+        query = query.where(results.c.job_id == job_id, results.c.purpose == "confirmation")
+        rows, cursor = page_of(connection, query, results.c.id, window)
     else:
         query = query.join(job_cells, job_cells.c.result_id == results.c.id)
         query = query.where(job_cells.c.job_id == job_id)
         rows, cursor = page_of(connection, query, job_cells.c.position, window)
+    facts = _environments(connection, rows)
+    return ResultPage(_records(connection, rows, wanted.with_attachments), facts, cursor)
+
+
+def _environments(connection: Connection, rows: Sequence[Row[Any]]) -> dict[str, Json]:
     used = sorted({row.environment_id for row in rows})
     queries = (select(environments).where(environments.c.id.in_(ids)) for ids in chunks(used))
-    facts = {
+    return {
         known.digest: known.facts
         for query in queries
         for known in connection.execute(query.order_by(environments.c.id))
     }
-    return ResultPage(_records(connection, rows, wanted.with_attachments), facts, cursor)
 
 
 def _records(

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from datetime import UTC, datetime
+from typing import Any
 
 from sqlalchemy import Connection, insert
 
-from warpwatch.records import Findings, Result, digest
+from warpwatch.records import Findings, Metric, Result, digest
 from warpwatch_orchestrator.store import tables
 from warpwatch_orchestrator.store.bulk import insert_all
 from warpwatch_orchestrator.store.interning import intern
@@ -26,6 +27,9 @@ class Attempt:
     cell_id: int
     number: int
     result: Result
+    worker: str | None = None
+    history_in: int | None = None
+    """The cell whose series take its values, where that is another."""
 
 
 def record(
@@ -56,6 +60,7 @@ def record(
             "kernels": [[name_ids[k.name], k.count, k.time] for k in result.kernels],
             "triton_configs": [vars(config) for config in result.triton_configs],
             "measured_at": now,
+            "worker": attempt.worker,
             "findings": {
                 f.name: value for f in fields(Findings) if (value := getattr(result, f.name))
             },
@@ -77,8 +82,12 @@ def record(
 def _record_points(
     connection: Connection, standing: Standing, now: datetime, attempts: dict[int, Attempt]
 ) -> None:
-    values = [
-        (result_id, {"cell_id": attempt.cell_id, "metric": name, "unit": metric.unit}, metric)
+    values: list[tuple[int, dict[str, Any], Metric]] = [
+        (
+            result_id,
+            {"cell_id": attempt.history_in or attempt.cell_id, "metric": name, "unit": metric.unit},
+            metric,
+        )
         for result_id, attempt in attempts.items()
         for name, metric in attempt.result.metrics.items()
     ]
@@ -91,8 +100,16 @@ def _record_points(
             "series_id": series_id,
             "value": metric.value,
             "margin": metric.margin,
+            "method": _method(row["metric"], attempts[result_id].result),
         }
         | {"measured_at": now, **vars(standing)}
-        for (result_id, _, metric), series_id in zip(values, series_ids, strict=True)
+        for (result_id, row, metric), series_id in zip(values, series_ids, strict=True)
     ]
     insert_all(connection, tables.points, points)
+
+
+def _method(metric: str, result: Result) -> str:
+    """Values of one series that differ in this are never judged against each other."""
+    if metric == "compile_time" and result.compilation and result.compilation.cached:
+        return "cached"
+    return (result.timer or "") if metric == "gpu_time" else ""

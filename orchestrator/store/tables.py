@@ -14,6 +14,7 @@ from sqlalchemy import (
     Text,
     UniqueConstraint,
     false,
+    true,
 )
 
 from warpwatch_orchestrator.store.columns import BigId, Document, Moment, Packed, Prose
@@ -94,6 +95,9 @@ jobs = Table(
     _count("cells"),
     _count("cells_done"),
     _count("cells_failed"),
+    Column("judged", Boolean, nullable=False, server_default=true()),
+    Column("verdict", Text),
+    Index("ix_jobs_judged", "judged"),
     Index("ix_jobs_status", "status"),
     Index("ix_jobs_project", "project_id", "id"),
 )
@@ -112,6 +116,7 @@ cells = Table(
     _required("variant", Text),
     _required("device", Text),
     Column("last_card", Text),
+    Column("history_in", BigId),  # Under another name, the cell whose series it writes to.
     UniqueConstraint("digest"),
     Index("ix_cells_benchmark", "project_id", "benchmark"),
 )
@@ -136,6 +141,7 @@ results = Table(
     _required("triton_configs", Document),
     _required("measured_at", Moment),
     Column("findings", Document, nullable=False, server_default="{}"),  # The non-empty ones.
+    Column("worker", Text),
     UniqueConstraint("job_id", "cell_id", "attempt"),
     Index("ix_results_cell", "cell_id", "id"),
 )
@@ -179,7 +185,13 @@ points = Table(
     _required("ordered_at", Moment),  # The commit's time; without one, the job's.
     _required("depth", Integer),
     _required("measured_at", Moment),
-    Index("ix_points_history", "series_id", "purpose", "ordered_at", "depth", "measured_at"),
+    Column("method", Text, nullable=False, server_default=""),
+    Column("mark", Text),
+    Index(
+        "ix_points_history",
+        *("series_id", "purpose", "ordered_at", "depth", "measured_at"),
+        *("method", "mark", "value"),
+    ),
 )
 
 # A templated kernel's name is longer than all the rest of its result.
@@ -284,4 +296,95 @@ leases = Table(
     Column("holder", Text),
     _required("beat", BigId),
     _required("beat_at", Moment),
+)
+
+alerts = Table(
+    "alerts",
+    metadata,
+    _id(),
+    _link("project_id", "projects"),
+    _link("job_id", "jobs", nullable=True),
+    _required("kind", Text),
+    _required("state", Text),
+    _required("confirmed", Boolean),
+    _required("tracked", Boolean),
+    Column("subject", Text),  # The worker or the schedule that it is about.
+    _required("benchmarks", Document),
+    _required("summary", Prose),
+    Column("cause", Prose),
+    Column("change", Double),
+    _required("cells", Integer),
+    _required("explanation", Document),
+    _required("created_at", Moment),
+    Column("muted_until", Moment),
+    Index("ix_alerts_state", "state", "project_id"),
+    Index("ix_alerts_job", "job_id"),
+)
+
+# The series, or cells, that an alert groups.
+alert_changes = Table(
+    "alert_changes",
+    metadata,
+    _id(),
+    _link("alert_id", "alerts"),
+    _required("rank", Integer),
+    _link("cell_id", "cells"),  # The one that holds the history.
+    _link("series_id", "series", nullable=True),
+    _link("result_id", "results", nullable=True),
+    _link("before_result_id", "results", nullable=True),
+    Column("before", Double),
+    Column("after", Double),
+    _required("reruns", Document),
+    Column("reason", Prose),
+    _required("confirmed", Boolean),
+    _required("recovered", Boolean),
+    Index("ix_alert_changes_alert", "alert_id", "rank"),
+    Index("ix_alert_changes_cell", "cell_id"),
+)
+
+alert_events = Table(
+    "alert_events",
+    metadata,
+    _id(),
+    _link("alert_id", "alerts"),
+    _required("at", Moment),
+    _required("by", Prose),
+    _required("state", Text),
+    Column("note", Prose),
+    Index("ix_alert_events_alert", "alert_id"),
+)
+
+# The level that a series' drift is measured from.
+pins = Table(
+    "pins",
+    metadata,
+    _link("series_id", "series", key=True),
+    Column("method", Text, primary_key=True),
+    _required("value", Double),
+    _link("result_id", "results"),
+)
+
+# An empty benchmark or metric stands for all.
+thresholds = Table(
+    "thresholds",
+    metadata,
+    _link("project_id", "projects", key=True),
+    Column("benchmark", Text, primary_key=True),
+    Column("metric", Text, primary_key=True),
+    _required("percent", Double),
+)
+
+# One row for each digest and each place that it goes to.
+outbox = Table(
+    "outbox",
+    metadata,
+    _id(),
+    _required("target", Text),  # A hash of its URL, which is a secret.
+    _required("digest", Document),
+    _required("created_at", Moment),
+    _required("tries", Integer),
+    Column("due_at", Moment),  # Null once it is sent, or given up.
+    Column("sent_at", Moment),
+    Column("trouble", Prose),
+    Index("ix_outbox_due", "due_at"),
 )

@@ -24,7 +24,7 @@ def test_real_results_come_back_whole(database_url, nightly, store_nightly):
     for given, found in zip(nightly["results"], document["results"], strict=True):
         facts = nightly["environments"][given["environment"]]
         assert document["environments"][found["environment"]] == facts
-        of_the_store = dict.fromkeys(["measured_at", "purpose", "id", "job"])
+        of_the_store = dict.fromkeys(["measured_at", "purpose", "id", "job", "calibration"])
         assert found | of_the_store == given | of_the_store
     assert not any(map(has_failed, report.results))
     (sizes,) = [w for w in document["warnings"] if "distinct sizes" in w["message"]]

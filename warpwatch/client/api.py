@@ -123,6 +123,13 @@ class Client:
         """Filters: job, gpu, host, driver, torch."""
         return self._all("environments", "environments", filters)
 
+    def compare(self, a: int | str, b: int | str | None = None, **options: Json) -> Record:
+        """Two jobs, commits, branches or variants; or one job, against the baseline.
+
+        Options: project, job (whose variants they are), across_devices, threshold (in percent).
+        """
+        return self._one("GET", "comparisons", query={"a": a, "b": b, **options})
+
     def workers(self, **filters: Json) -> Iterator[Record]:
         """Filters: node, device, status."""
         return self._all("workers", "workers", filters)

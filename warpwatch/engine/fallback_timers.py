@@ -35,7 +35,7 @@ def time_graph_difference(
     bare = capture(lambda: repeat(prepare)).graph
 
     def one() -> float:
-        difference = _between_events(card, full.replay, prepare) - _between_events(
+        difference = between_events(card, full.replay, prepare) - between_events(
             card, bare.replay, prepare
         )
         return max(difference / calls, 0.0)
@@ -54,11 +54,11 @@ def time_events(card: Card, launch: Launch, cache: Cache, wall_time: float) -> T
         card.spin(min(1.5 * wall_time + 50e-6, _LONGEST_HEAD_START))
 
     return sample(
-        lambda count: [_between_events(card, launch.call, prepare) for _ in range(count)], _RULE
+        lambda count: [between_events(card, launch.call, prepare) for _ in range(count)], _RULE
     )
 
 
-def _between_events(card: Card, call: Callable[[], Any], prepare: Callable[[], None]) -> float:
+def between_events(card: Card, call: Callable[[], Any], prepare: Callable[[], None]) -> float:
     start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
     prepare()
     start.record()

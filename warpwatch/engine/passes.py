@@ -16,6 +16,7 @@ from warpwatch.checks.replay import check_replay
 from warpwatch.checks.unwritten import poisoned_allocations
 from warpwatch.definition import Case
 from warpwatch.engine import cupti_timer, fallback_timers, wall_timer
+from warpwatch.engine.calibration import Calibration
 from warpwatch.engine.card import Card
 from warpwatch.engine.cupti import Untrusted
 from warpwatch.engine.launch import Launch, seed
@@ -75,6 +76,7 @@ class Engine:
         self._watch = (
             Watch(device.clock, Sensors(device.uuid)) if isinstance(device, Card) else None
         )
+        self._calibration = Calibration()
         self._cupti: cupti_timer.CuptiTimer | None = None
         self._no_cupti = "it was not attached"
 
@@ -93,6 +95,7 @@ class Engine:
                 result = warned(replace(result, checked=False), doubt) if doubt else result
             timing, trouble = self._wall_time(launch, subject.cache)
             result = with_time(result, "wall_time", timing, trouble)
+            result = replace(result, calibration=self._calibration.of_host())
             if staged.stream and uses_graphs(subject.mode):
                 baseline, _ = self._wall_time(staged.unpadded_launch(), subject.cache)
                 result = with_break_even(with_sizes(result, staged.stream), staged.stream, baseline)
@@ -165,7 +168,8 @@ class Engine:
                 lambda: fallback_timers.time_events(card, launch, cache, wall_time)
             )
         named = [replace(kernel, name=cupti_timer.readable(kernel.name)) for kernel in kernels]
-        result = replace(first, timer=timer, kernels=named)
+        calibration = first.calibration | self._calibration.of_card(card)
+        result = replace(first, timer=timer, kernels=named, calibration=calibration)
         if not cupti:
             result = warned(result, f"timed without CUPTI: {no_cupti}")
         if self._builds:

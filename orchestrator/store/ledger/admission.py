@@ -34,6 +34,7 @@ def add_job(connection: Connection, spec: Spec, provenance: Provenance, **column
         status="queued",
         spec=spec.without_secrets(),
         benchmarks={},
+        judged=False,
         created_at=datetime.now(UTC),
         **provenance_columns(connection, project_id, provenance),
         **columns,

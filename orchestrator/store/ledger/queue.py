@@ -28,7 +28,9 @@ STRIKES_FOR_A_WORKER, STRIKES_FOR_A_DISPATCHER, MOST_STRIKES = 2, 1, 6
 _THE_JOBS = job_cells.c.job_id == bindparam("job")
 _THESE = job_cells.c.position.in_(bindparam("positions", expanding=True))
 _BY_POSITION = (
-    select(job_cells, cells.c.benchmark, cells.c.last_card).join(cells).where(_THE_JOBS, _THESE)
+    select(job_cells, cells.c.benchmark, cells.c.last_card, cells.c.history_in)
+    .join(cells)
+    .where(_THE_JOBS, _THESE)
 )
 _ITS_RESULT = select(results.c.id).where(
     *(results.c[name] == job_cells.c[name] for name in ("job_id", "cell_id", "attempt"))
@@ -213,6 +215,8 @@ class JobLedger:
                 row.cell_id,
                 row.attempt,
                 self._completed(deliveries[row.position], row.position, row.benchmark),
+                deliveries[row.position].device.id,
+                row.history_in,
             )
             for row in rows
         ]

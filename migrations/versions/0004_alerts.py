@@ -1,0 +1,78 @@
+"""Alerts and their triage, marks on values, pins, thresholds, renames and the outbox."""
+
+import sqlalchemy as sa
+from alembic import op
+
+from warpwatch_migrations.versions import ID, create, texts
+
+revision = "0004"
+down_revision = "0003"
+
+_TIMERS = """
+UPDATE points SET method = (SELECT coalesce(timer, '') FROM results WHERE id = result_id)
+WHERE series_id IN (SELECT id FROM series WHERE metric = 'gpu_time')
+"""
+_CACHED_COMPILES = """
+UPDATE points SET method = 'cached'
+WHERE series_id IN (SELECT id FROM series WHERE metric = 'compile_time')
+AND (SELECT findings FROM results WHERE id = result_id) LIKE :cached
+"""
+
+
+def upgrade() -> None:
+    # Earlier jobs are history. They are not judged after the event.
+    op.add_column("jobs", sa.Column("judged", sa.Boolean, nullable=False, server_default=sa.true()))
+    op.add_column("jobs", sa.Column("verdict", sa.Text))
+    op.create_index("ix_jobs_judged", "jobs", ["judged"])
+    op.add_column("cells", sa.Column("history_in", ID))
+    op.add_column("results", sa.Column("worker", sa.Text))
+
+    op.drop_index("ix_points_history", "points")
+    op.add_column("points", sa.Column("method", sa.Text, nullable=False, server_default=""))
+    op.add_column("points", sa.Column("mark", sa.Text))
+    op.execute(_TIMERS)
+    op.execute(sa.text(_CACHED_COMPILES).bindparams(cached='%"compilation":{"cached":true%'))
+    order = ["series_id", "purpose", "ordered_at", "depth", "measured_at"]
+    op.create_index("ix_points_history", "points", [*order, "method", "mark", "value"])
+
+    create(
+        "alerts",
+        {"project_id": "projects", "confirmed": sa.Boolean, "tracked": sa.Boolean}
+        | {"cells": sa.Integer, "created_at": sa.DateTime}
+        | texts("kind", "state", "benchmarks", "summary", "explanation"),
+        {"job_id": "jobs", "change": sa.Double, "muted_until": sa.DateTime}
+        | texts("cause", "subject"),
+    )
+    op.create_index("ix_alerts_state", "alerts", ["state", "project_id"])
+    op.create_index("ix_alerts_job", "alerts", ["job_id"])
+    create(
+        "alert_changes",
+        {"alert_id": "alerts", "cell_id": "cells", "reruns": sa.Text, "rank": sa.Integer}
+        | {"confirmed": sa.Boolean, "recovered": sa.Boolean},
+        {"series_id": "series", "result_id": "results", "before_result_id": "results"}
+        | {"before": sa.Double, "after": sa.Double, "reason": sa.Text},
+    )
+    op.create_index("ix_alert_changes_alert", "alert_changes", ["alert_id", "rank"])
+    op.create_index("ix_alert_changes_cell", "alert_changes", ["cell_id"])
+    create(
+        "alert_events",
+        {"alert_id": "alerts", "at": sa.DateTime} | texts("by", "state"),
+        texts("note"),
+    )
+    op.create_index("ix_alert_events_alert", "alert_events", ["alert_id"])
+    create(
+        "pins",
+        {"series_id": "series", "method": sa.Text, "value": sa.Double, "result_id": "results"},
+        key=("series_id", "method"),
+    )
+    create(
+        "thresholds",
+        {"project_id": "projects", "percent": sa.Double} | texts("benchmark", "metric"),
+        key=("project_id", "benchmark", "metric"),
+    )
+    create(
+        "outbox",
+        texts("target", "digest") | {"created_at": sa.DateTime, "tries": sa.Integer},
+        {"due_at": sa.DateTime, "sent_at": sa.DateTime, "trouble": sa.Text},
+    )
+    op.create_index("ix_outbox_due", "outbox", ["due_at"])

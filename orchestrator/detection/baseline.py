@@ -1,0 +1,112 @@
+"""What a series' past says of its next value."""
+
+import math
+from array import array
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from warpwatch_orchestrator.detection.screen import DEPTH, STRAY_DEPTH, Past, Sensitivity, bands
+from warpwatch_orchestrator.detection.watched import Rule
+
+Mark = Literal["start", "pending", "stray", "machine"]
+"""A value that began a new level; one that may have; one that did not repeat; a machine's doing."""
+
+# Less than where nothing can be re-run: here a false suspect costs one cell's time, and no alert.
+_SIGMAS = 2.6
+# Of the level's standard error, which is taken as larger for a few values: one may be a fluke.
+_LEVEL_SIGMAS = 3
+
+
+@dataclass(frozen=True)
+class History:
+    """A series' latest tracked values, oldest first."""
+
+    values: Sequence[float]
+    marks: Mapping[int, Mark] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """Changes are differences of logarithms, and more is worse."""
+
+    rule: Rule
+    level: float
+    noise: float
+    rise: float
+    """A value that has risen by more than this is a suspect, as is one past `fall`."""
+    fall: float
+    latest: Sequence[float]
+    """The values since the last confirmed change."""
+    pending: Sequence[float]
+    """Those after them, that looked changed and could not be re-run."""
+
+    def change(self, value: float, origin: float | None = None) -> float:
+        """From the level, unless another `origin` is given."""
+        offset = self.rule.offset
+        return math.log((value + offset) / ((self.level if origin is None else origin) + offset))
+
+    def side(self, value: float) -> int:
+        """1 above the band, -1 below it, and 0 inside."""
+        change = self.change(value)
+        return (change > self.rise) - (change < -self.fall)
+
+    def least(self, side: int, noise: float = 0) -> float:
+        """The smallest change that counts as real. `noise` is what re-runs have shown."""
+        count = len(self.latest)
+        doubt = _LEVEL_SIGMAS * max(noise, self.noise) * (1 + 1 / count) / math.sqrt(count)
+        return max(self.rise if side > 0 else self.fall, math.log1p(self.rule.floor) + doubt)
+
+    @property
+    def detectable(self) -> float:
+        """The smallest worsening that would raise an alert, as a share of the level."""
+        return math.expm1(self.least(1))
+
+
+def baselines(histories: Sequence[History], rules: Sequence[Rule]) -> list[Baseline | None]:
+    """None for a series with nothing to judge against."""
+    pasts = [_past(history, rule.offset) for history, rule in zip(histories, rules, strict=True)]
+    known = [index for index, past in enumerate(pasts) if len(past.values)]
+    sensitivities = {rule: Sensitivity(rule.floor, _SIGMAS, rule.prior) for rule in set(rules)}
+    expected = bands([pasts[i] for i in known], [sensitivities[rules[i]] for i in known])
+    found: list[Baseline | None] = [None] * len(pasts)
+    for index, band in zip(known, expected, strict=True):
+        history, offset = histories[index], rules[index].offset
+        found[index] = Baseline(
+            rules[index],
+            max(band.level - offset, 0),
+            band.noise,
+            math.log(band.high / band.level),
+            math.log(band.level / band.low) if band.low > 0 else math.inf,
+            _since_start(history),
+            [history.values[i] for i, mark in history.marks.items() if mark == "pending"],
+        )
+    return found
+
+
+def _counted(history: History) -> list[int]:
+    return [i for i in range(len(history.values)) if history.marks.get(i, "start") == "start"]
+
+
+def _last_start(history: History) -> int:
+    return max((i for i, mark in history.marks.items() if mark == "start"), default=0)
+
+
+def _since_start(history: History) -> Sequence[float]:
+    if not history.marks:
+        return history.values
+    start = _last_start(history)
+    return [history.values[i] for i in _counted(history) if i >= start]
+
+
+def _past(history: History, offset: float) -> Past:
+    values = array("d", [v + offset for v in history.values]) if offset else history.values
+    if not history.marks:
+        return Past(values[-DEPTH:])
+    counted = _counted(history)[-DEPTH:]
+    recent = max(_last_start(history), len(values) - STRAY_DEPTH)
+    return Past(
+        [values[i] for i in counted],
+        [place for place, i in enumerate(counted) if i in history.marks],
+        [values[i] for i, mark in history.marks.items() if mark == "stray" and i >= recent],
+    )

@@ -1,0 +1,62 @@
+"""Which metrics are watched, and how closely."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+
+_KIB = 2**10
+
+
+@dataclass(frozen=True)
+class Rule:
+    floor: float
+    """A smaller relative change is never reported."""
+    prior: float
+    """The relative noise between runs that is assumed until a series shows its own."""
+    offset: float = 0
+    """Added to each value before it is judged, so that zero has a logarithm."""
+    calibrations: tuple[str, ...] = ()
+    """The fixed kernels whose speed it depends on."""
+
+
+# More is worse for each of these. Rates, shares and `break_even` are worked out from the times, and
+# `workspace` is a part of `peak_memory`, so watching those would report one change twice.
+RULES = {
+    "gpu_time": Rule(0.01, 0.004, calibrations=("compute", "memory")),
+    "wall_time": Rule(0.05, 0.03, calibrations=("host", "compute", "memory")),
+    "peak_memory": Rule(0.01, 0, offset=64 * _KIB),
+    "graph_memory": Rule(0.05, 0, offset=64 * _KIB),
+    "compile_time": Rule(0.2, 0.08, offset=0.1, calibrations=("host",)),
+    "capture_time": Rule(0.3, 0.15, offset=0.01, calibrations=("host",)),
+    "recompiles": Rule(0.01, 0, offset=1),
+    "graph_breaks": Rule(0.01, 0, offset=1),
+}
+TIMES = ("gpu_time", "wall_time")
+
+
+@dataclass(frozen=True)
+class Threshold:
+    """A project's own floor."""
+
+    project: str
+    benchmark: str | None
+    """A name or a glob. None for all."""
+    metric: str | None
+    """None for `gpu_time` and `wall_time`."""
+    percent: float
+
+
+def rule_for(metric: str, benchmark: str, thresholds: Sequence[Threshold]) -> Rule:
+    """The threshold that names the benchmark most closely wins; then one that names the metric."""
+    fitting = [
+        found
+        for found in thresholds
+        if (found.metric == metric if found.metric else metric in TIMES)
+        and (found.benchmark in (None, benchmark) or fnmatchcase(benchmark, found.benchmark or ""))
+    ]
+    if not fitting:
+        return RULES[metric]
+    best = max(
+        fitting, key=lambda t: (t.benchmark == benchmark, len(t.benchmark or ""), bool(t.metric))
+    )
+    return replace(RULES[metric], floor=best.percent / 100)

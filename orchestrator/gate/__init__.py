@@ -1,0 +1,1 @@
+"""Comparing two sets of results, for a verdict that CI can act on."""

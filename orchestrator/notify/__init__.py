@@ -1,0 +1,1 @@
+"""Telling people: one digest for each job, sent from an outbox."""

@@ -1,0 +1,152 @@
+"""Stored alerts, as the records that commands print and the API gives."""
+
+import json
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import Connection, Engine, Row, func, select
+
+from warpwatch.errors import NotFound
+from warpwatch.wire import decode
+from warpwatch_orchestrator.detection.alert import Alert, Change, Event, Explanation
+from warpwatch_orchestrator.store.cell_filter import IDENTITY
+from warpwatch_orchestrator.store.chunking import chunks
+from warpwatch_orchestrator.store.columns import LARGEST_ID
+from warpwatch_orchestrator.store.job_reading import job_row, shown_time
+from warpwatch_orchestrator.store.paging import Window, equal_where_given, page_of
+from warpwatch_orchestrator.store.tables import (
+    alert_changes,
+    alert_events,
+    alerts,
+    cells,
+    projects,
+    results,
+    series,
+)
+
+FIRST_CHANGES = 20
+"""How many of its changes an alert has in a list."""
+
+_ALERTS = select(alerts, projects.c.name.label("project")).join(projects)
+_MEASURED_AS = func.coalesce(results.c.cell_id, alert_changes.c.cell_id)
+_CHANGES = (
+    select(alert_changes, series.c.metric, series.c.unit, *(cells.c[name] for name in IDENTITY))
+    .select_from(alert_changes.outerjoin(series))
+    .outerjoin(results, results.c.id == alert_changes.c.result_id)
+    .join(cells, cells.c.id == _MEASURED_AS)
+    .order_by(alert_changes.c.alert_id, alert_changes.c.rank)
+)
+
+
+@dataclass(frozen=True)
+class AlertFilter:
+    project: str | None = None
+    state: str | None = None
+    kind: str | None = None
+    job: int | None = None
+    """An ad hoc job's alerts are listed only when it is named."""
+
+
+def list_alerts(
+    database: Engine, wanted: AlertFilter, window: Window
+) -> tuple[list[Alert], int | None]:
+    """Newest first."""
+    query = _ALERTS.where(
+        alerts.c.tracked if wanted.job is None else alerts.c.job_id == wanted.job,
+        *equal_where_given(
+            (projects.c.name, wanted.project),
+            (alerts.c.state, wanted.state),
+            (alerts.c.kind, wanted.kind),
+        ),
+    )
+    with database.connect() as connection:
+        if wanted.job is not None:
+            job_row(connection, wanted.job)
+        rows, cursor = page_of(connection, query, alerts.c.id, window, newest_first=True)
+        return _records(connection, rows, FIRST_CHANGES), cursor
+
+
+def alerts_of_job(connection: Connection, job_id: int, *, whole: bool = False) -> list[Alert]:
+    """Those that it raised, in that order."""
+    rows = connection.execute(_ALERTS.where(alerts.c.job_id == job_id).order_by(alerts.c.id)).all()
+    return _records(connection, rows, None if whole else FIRST_CHANGES)
+
+
+def alerts_by_id(connection: Connection, ids: Sequence[int]) -> list[Alert]:
+    rows = [alert_row(connection, alert_id) for alert_id in ids]
+    return _records(connection, rows, FIRST_CHANGES)
+
+
+def read_alert(database: Engine, alert_id: int) -> Alert:
+    with database.connect() as connection:
+        return _records(connection, [alert_row(connection, alert_id)], None)[0]
+
+
+def alert_row(connection: Connection, alert_id: int) -> Row[Any]:
+    query = _ALERTS.where(alerts.c.id == alert_id)
+    if row := connection.execute(query).first() if 0 < alert_id <= LARGEST_ID else None:
+        return row
+    raise NotFound(f"there is no alert {alert_id}.")
+
+
+def count_alerts(database: Engine) -> list[Row[Any]]:
+    """The open ones of each kind."""
+    query = select(alerts.c.kind, func.count().label("alerts")).group_by(alerts.c.kind)
+    with database.connect() as connection:
+        return list(connection.execute(query.where(alerts.c.state == "open", alerts.c.tracked)))
+
+
+def _records(connection: Connection, rows: Sequence[Row[Any]], most: int | None) -> list[Alert]:
+    changes, events = defaultdict(list), defaultdict(list)
+    first = _CHANGES.where(alert_changes.c.rank < most) if most else _CHANGES
+    for ids in chunks(row.id for row in rows):
+        for found in connection.execute(first.where(alert_changes.c.alert_id.in_(ids))):
+            changes[found.alert_id].append(_change(found))
+        log = select(alert_events).where(alert_events.c.alert_id.in_(ids))
+        for found in connection.execute(log.order_by(alert_events.c.id)):
+            events[found.alert_id].append(
+                Event(found.at.isoformat(), found.by, found.state, found.note)
+            )
+    return [
+        Alert(
+            row.id,
+            row.kind,
+            row.state,
+            row.confirmed,
+            row.project,
+            row.job_id,
+            row.tracked,
+            row.benchmarks,
+            row.summary,
+            row.cause,
+            row.change,
+            row.cells,
+            row.created_at.isoformat(),
+            shown_time(row.muted_until),
+            decode(Explanation, row.explanation),
+            changes[row.id],
+            events[row.id],
+        )
+        for row in rows
+    ]
+
+
+def _change(row: Row[Any]) -> Change:
+    identity = {name: getattr(row, name) for name in IDENTITY} | {"params": json.loads(row.params)}
+    return Change(
+        **identity,
+        series=row.series_id,
+        metric=row.metric,
+        unit=row.unit,
+        before=row.before,
+        after=row.after,
+        change=row.after / row.before - 1 if row.before and row.after is not None else None,
+        reruns=row.reruns,
+        reason=row.reason,
+        confirmed=row.confirmed,
+        recovered=row.recovered,
+        result=row.result_id,
+        before_result=row.before_result_id,
+    )
