@@ -29,7 +29,7 @@ _GAUSSIAN_EDGE = 1.5
 # A few values do not show their edge, so that of n is taken as at least this many sigmas over √n.
 _UNSEEN_EDGE = 3.5
 # Quiet series have longer tails for their noise than noisy ones: they get a few more sigmas.
-_TYPICAL_NOISE, _TAIL_POWER = 0.01, 0.85
+_TYPICAL_NOISE, _TAIL_POWER = 0.01, 0.8
 # The prior counts for as much as this many moves from one run to the next.
 _PRIOR_WEIGHT = 3.0
 # A move counts as this many sigmas at most, so that a spike adds little to the noise.
@@ -37,7 +37,7 @@ _LONGEST_MOVE = 3.0
 # Values this many sigmas beyond all the others are spikes, not the edge.
 _SPIKE = 4.0
 # Strays agree when the farthest is at most this many times as far from the level as the nearest.
-_AGREEMENT = 2.0
+_AGREEMENT = 3.0
 # Keeps a value that lies exactly on the edge inside the band.
 _ROUNDING = 1e-12
 # Few enough that a table stays in the CPU's cache.
@@ -48,7 +48,7 @@ _ROWS = 1024
 class Sensitivity:
     floor: float = 0.01
     """A smaller relative change is never a suspect."""
-    sigmas: float = 3.2
+    sigmas: float = 3.15
     """The band's half-width on Gaussian noise. Any other shape gets as much room past its edge."""
     prior: float = 0.005
     """The relative noise between runs that is assumed until the history shows its own."""
@@ -140,7 +140,8 @@ def _medians(table: Floats) -> Floats:
     """NaN for an empty row. `np.nanmedian` is many times slower, and warns of those."""
     ordered, counts, rows = np.sort(table), _counts(table), np.arange(len(table))
     lower, upper = ordered[rows, (counts - 1) // 2], ordered[rows, counts // 2]
-    return lower + (upper - lower) / 2
+    medians: Floats = lower + (upper - lower) / 2
+    return medians
 
 
 def _noise(logs: Floats, segments: NDArray[np.int64], prior: Floats) -> Floats:
