@@ -1,0 +1,14 @@
+"""A message in plain text, as the outbox keeps it."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Tone = Literal["failure", "warning", "success", "info"]
+
+
+@dataclass(frozen=True)
+class Message:
+    title: str
+    body: str
+    tone: Tone
+    """Apprise's type of notification, which most services show as a colour."""

@@ -1,0 +1,118 @@
+"""One try at one message, through Apprise.
+
+It calls a service's plugin directly. That leaves out what `Apprise.notify` adds at a URL's word:
+emoji, backslash escapes, retries of its own, and failures that count as success.
+"""
+
+import logging
+import threading
+from contextvars import ContextVar
+from queue import Empty, SimpleQueue
+
+from apprise import Apprise, AppriseAsset, NotifyBase, NotifyFormat, NotifyType, OverflowMode
+from apprise.conversion import convert_between
+
+from warpwatch_orchestrator.notify import markup
+from warpwatch_orchestrator.notify.message import Message
+from warpwatch_orchestrator.notify.troubles import diagnose
+
+SECONDS = 20.0
+"""For a whole try. Apprise's own timeouts are for each read, and a slow answer has many."""
+
+_FOR_PROGRAMS = {"NotifyJSON", "NotifyForm", "NotifyXML", "NotifyMQTT", "NotifyAMQP"}
+_MAIL = {
+    *("NotifyEmail", "NotifyBrevo", "NotifyMailgun", "NotifyOffice365", "NotifyPostmark"),
+    *("NotifyResend", "NotifySendGrid", "NotifySES", "NotifySMTP2Go", "NotifySparkPost"),
+}
+_RENDER_TEXT_AS_MARKDOWN = {
+    *("NotifyDiscord", "NotifyFluxer", "NotifyGuilded", "NotifyMattermost"),
+    *("NotifyNextcloudTalk", "NotifyRevolt", "NotifyRyver", "NotifyZulip"),
+}
+_logged: ContextVar[list[str] | None] = ContextVar("logged", default=None)
+
+
+def _withhold(record: logging.LogRecord) -> bool:
+    """What is logged during a try may quote the URL, so it is only kept for the diagnosis."""
+    if (logged := _logged.get()) is None:
+        return True
+    text = record.getMessage()
+    if record.levelno >= logging.WARNING or text.startswith("Socket Exception"):
+        logged.append(text)
+    return False
+
+
+logging.getLogger("apprise").propagate = False
+logging.getLogger("apprise").setLevel(logging.DEBUG)  # The level at which it names causes.
+for _name in ("apprise", "urllib3.connection", "urllib3.connectionpool", "urllib3.poolmanager"):
+    logging.getLogger(_name).addFilter(_withhold)
+
+
+def can_send_to(url: str) -> bool:
+    try:
+        _service(url)
+    except Exception:  # Each plugin parses its own URLs, and raises what it likes.
+        return False
+    return True
+
+
+def send(url: str, message: Message) -> str | None:
+    """Gives the trouble, or None once the service has taken the message."""
+    outcome: SimpleQueue[str | None] = SimpleQueue()
+    # A daemon, so that a try that hangs does not keep the process from ending.
+    threading.Thread(target=lambda: outcome.put(_try(url, message)), daemon=True).start()
+    try:
+        return outcome.get(timeout=SECONDS)
+    except Empty:
+        return diagnose(["timed out"])
+
+
+def _try(url: str, message: Message) -> str | None:
+    logged: list[str] = []
+    _logged.set(logged)
+    try:
+        service = _service(url)
+        title, body = _render(service, message)
+        taken = service.notify(
+            body=body,
+            title=title,
+            notify_type=NotifyType(message.tone),
+            body_format=NotifyFormat.TEXT,
+            overflow=OverflowMode.TRUNCATE,
+        )
+    except Exception as error:  # Its text may quote the URL.
+        return f"Apprise failed with {type(error).__name__}. Try its URL with `apprise -vv`."
+    return None if taken else diagnose(logged)
+
+
+def _service(url: str) -> NotifyBase:
+    """A new one for each try, so that one that hangs shares nothing with the next."""
+    asset = AppriseAsset(
+        app_id="warpwatch", app_desc="warpwatch", app_url="", image_url_mask="", image_url_logo=""
+    )
+    service = Apprise.instantiate(url, asset=asset, suppress_exceptions=False)
+    if service is None:
+        raise ValueError
+    if type(service).__name__ == "NotifySlack":
+        # Slack has no escape for *, _, ~ or `. Only a block of plain text leaves them alone.
+        vars(service).update(use_blocks=True, _format_override=NotifyFormat.TEXT)
+    return service
+
+
+def _render(service: NotifyBase, message: Message) -> tuple[str, str]:
+    """The title and the body to give Apprise as plain text."""
+    kind, form = type(service).__name__, service.resolve_format(NotifyFormat.TEXT)
+    if kind in _FOR_PROGRAMS and form == NotifyFormat.TEXT:
+        return message.title, message.body
+    if kind in _MAIL:
+        return markup.mail_subject(message.title), message.body
+    title, body = markup.inert_title(message.title), markup.without_mentions(message.body)
+    if kind in _RENDER_TEXT_AS_MARKDOWN and form == NotifyFormat.TEXT:
+        body = markup.escape_markdown(body)
+    shares_room = service.title_maxlen <= 0 or service.overflow_amalgamate_title
+
+    def fits(text: str) -> bool:
+        whole = f"{title}\r\n{text}" if shares_room else text
+        sent = service.dialect_convert(convert_between(NotifyFormat.TEXT, form, whole), form)
+        return len(sent) <= service.body_maxlen - service.overflow_max_display_count_width
+
+    return title, markup.fit(body, fits)
