@@ -156,7 +156,8 @@ def _noise(logs: Floats, segments: NDArray[np.int64], prior: Floats) -> Floats:
 def _edge(offsets: Floats, noise: Floats) -> Floats:
     """How far up each series has gone more than once: a second level, or the end of a tail."""
     second, third = -np.sort(-offsets)[:, 1:3].T
-    return np.where(second - third <= _SPIKE * noise, second, third)
+    edge: Floats = np.where(second - third <= _SPIKE * noise, second, third)
+    return edge
 
 
 def _recurring(strays: Floats) -> Floats:
