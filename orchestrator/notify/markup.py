@@ -1,7 +1,7 @@
 """Keeping text from being read as markup, where Apprise does not see to that itself.
 
-Told that a body is plain text, Apprise escapes it for HTML, Markdown and Slack. It leaves titles and
-mentions alone, and the bodies for services that take "text" and then render it as Markdown.
+Told that a body is plain text, Apprise escapes it for HTML, Markdown and Slack. It leaves titles
+and mentions alone, and the bodies for services that take "text" and then render it as Markdown.
 """
 
 import re

@@ -12,3 +12,6 @@ class Message:
     body: str
     tone: Tone
     """Apprise's type of notification, which most services show as a colour."""
+
+
+TEST_MESSAGE = Message("warpwatch: a test", "Digests of alerts will arrive here.", "info")

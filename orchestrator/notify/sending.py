@@ -48,10 +48,13 @@ for _name in ("apprise", "urllib3.connection", "urllib3.connectionpool", "urllib
 
 
 def can_send_to(url: str) -> bool:
+    withheld = _logged.set([])
     try:
         _service(url)
     except Exception:  # Each plugin parses its own URLs, and raises what it likes.
         return False
+    finally:
+        _logged.reset(withheld)
     return True
 
 
@@ -112,7 +115,8 @@ def _render(service: NotifyBase, message: Message) -> tuple[str, str]:
 
     def fits(text: str) -> bool:
         whole = f"{title}\r\n{text}" if shares_room else text
-        sent = service.dialect_convert(convert_between(NotifyFormat.TEXT, form, whole), form)
+        converted = convert_between(NotifyFormat.TEXT, form, whole)  # type: ignore[no-untyped-call]
+        sent = service.dialect_convert(converted, form)
         return len(sent) <= service.body_maxlen - service.overflow_max_display_count_width
 
     return title, markup.fit(body, fits)

@@ -8,8 +8,8 @@ from urllib.parse import unquote
 
 from warpwatch.errors import BadInput
 
-_ENTRY = re.compile(r"(?:(?P<project>[^/]+)=)?(?P<url>(?P<scheme>[A-Za-z0-9]{1,32})://.*)")
-_RUN_TOGETHER = re.compile(r"[,;]([^/]+=)?[A-Za-z0-9]+://")
+_ENTRY = re.compile(r"((?P<project>((?!://).)+)=)?(?P<url>(?P<scheme>[A-Za-z0-9]{1,32})://.*)")
+_RUN_TOGETHER = re.compile(r"[,;]([^&?]+=)?[A-Za-z0-9]+://")
 _FORMS = "https://appriseit.com/services/"
 _ROUNDS = 50_000
 
