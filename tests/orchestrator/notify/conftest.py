@@ -1,0 +1,51 @@
+from dataclasses import replace
+
+import pytest
+from mailboxes import Webhook
+
+from warpwatch_orchestrator.detection.alert import Alert, Explanation
+from warpwatch_orchestrator.notify.digest import post
+from warpwatch_orchestrator.store.database import writing
+
+
+@pytest.fixture
+def hook():
+    with Webhook() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def alert():
+    """A new, confirmed regression of job 12, with any fields changed."""
+    usual = Alert(
+        id=7,
+        kind="regression",
+        state="open",
+        confirmed=True,
+        tracked=True,
+        project="kernels",
+        job=12,
+        benchmarks=["mm"],
+        cells=4,
+        change=0.08,
+        summary="mm is 8% slower.",
+        cause=None,
+        explanation=Explanation(),
+        created_at="2026-01-01T00:00:00+00:00",
+        muted_until=None,
+        changes=[],
+        events=[],
+    )
+    return lambda **fields: replace(usual, **fields)
+
+
+@pytest.fixture
+def queue(alert):
+    """Posts a digest for each of the jobs."""
+
+    def queue(database, targets, *jobs, project="kernels"):
+        with writing(database) as connection:
+            for job in jobs:
+                post(connection, targets, project, job, [alert(job=job)])
+
+    return queue

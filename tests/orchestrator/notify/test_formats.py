@@ -1,0 +1,145 @@
+"""Names and notes stay text, in what each kind of service is really sent."""
+
+import html
+import re
+import socket
+from urllib.parse import parse_qs
+from xml.etree import ElementTree
+
+import pytest
+from apprise.plugins.discord import NotifyDiscord
+from apprise.plugins.slack import NotifySlack
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+from mailboxes import MailServer, Webhook
+from markdown_it import MarkdownIt
+
+from warpwatch_orchestrator.detection.alert import Event
+from warpwatch_orchestrator.notify.digest import compose
+from warpwatch_orchestrator.notify.sending import send
+
+GAP = "\N{ZERO WIDTH SPACE}"
+SLACK = "slack://T0/B0/secret"
+MARKUP = [
+    *("<!channel>", "<@U1>", "<http://127.0.0.1|here>", "@everyone", "<@&1>", ":smile:", "&lt;"),
+    *("*a*", "_a_", "~a~", "`a`", "[a](b)", "# a", "- a", "<b>", "]]>", "\\n", "{{CORE}}", "${a}"),
+    *("\r\nBcc: x@example.com", "=?utf-8?q?a=0Ab?=", "\0", "\ud800", "µs → ", "%s", "a_b"),
+]
+texts = st.lists(st.sampled_from(MARKUP) | st.text(max_size=3), min_size=1, max_size=6).map("".join)
+
+
+def for_any_text(test):
+    fixed = example(text=" ".join(MARKUP[:7]))(example(text=" ".join(MARKUP[7:]))(test))
+    return settings(max_examples=20)(given(text=texts)(fixed))
+
+
+@pytest.fixture(scope="module")
+def hook():
+    """Slack and Discord are this server too, and no other host can be looked up."""
+    look_up = socket.getaddrinfo
+
+    def only_loopback(host, *arguments, **options):
+        assert host == "127.0.0.1"
+        return look_up(host, *arguments, **options)
+
+    with Webhook() as server, pytest.MonkeyPatch.context() as patch:
+        patch.setattr(socket, "getaddrinfo", only_loopback)
+        patch.setattr(NotifySlack, "webhook_url", f"http://{server.address}")
+        patch.setattr(NotifySlack, "workflow_url", f"http://{server.address}")
+        patch.setattr(NotifyDiscord, "notify_url", f"http://{server.address}")
+        yield server
+
+
+@pytest.fixture(scope="module")
+def mail():
+    with MailServer() as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def sent(alert):
+    """Sends a digest that has `text` wherever people's words go, and gives that digest."""
+
+    def sent(url, text):
+        news = alert(summary=f"{text}.", events=[Event("", text, "muted", f"{text}.")])
+        digest = compose(f"p{text}", None, [news])
+        assert send(url, digest) is None
+        return digest
+
+    return sent
+
+
+def rendered(markdown):
+    """The words that a reader sees, having checked that nothing in them is marked up."""
+    blocks = MarkdownIt().enable("strikethrough").parse(markdown)
+    assert {block.type for block in blocks} <= {"paragraph_open", "inline", "paragraph_close"}
+    spans = [span for block in blocks for span in block.children or []]
+    assert {span.type for span in spans} <= {"text", "softbreak"}
+    return " ".join(span.content for span in spans).replace(GAP, "").split()
+
+
+@for_any_text
+def test_programs_get_the_exact_text_whatever_features_the_url_asks_for(hook, sent, text):
+    digest = sent(f"{hook.url}?emojis=yes&overflow=split", text)
+    assert [hook.received[-1][key] for key in ("title", "message")] == [digest.title, digest.body]
+    sent(f"form://{hook.address}", text)
+    form = parse_qs(hook.bodies.pop().decode())
+    assert form["title"] + form["message"] == [digest.title, digest.body]
+    sent(f"xml://{hook.address}", text)
+    xml = ElementTree.fromstring(hook.bodies.pop())
+    assert [xml.findtext(f".//{{*}}{tag}") for tag in ("Subject", "Message")] == [
+        digest.title,
+        digest.body,
+    ]
+
+
+@for_any_text
+def test_slack_gets_plain_text_that_links_and_mentions_nothing(hook, sent, text):
+    digest = sent(f"{SLACK}?format=markdown", text)
+    header, section, *_ = hook.received[-1]["attachments"][0]["blocks"]
+    assert header["text"]["type"] == section["text"]["type"] == "plain_text"
+    assert not re.search(r"[<>]|@\w|\s:smile:", header["text"]["text"] + section["text"]["text"])
+    assert html.unescape(section["text"]["text"]).replace(GAP, "") == digest.body
+
+
+def test_a_slack_workflow_has_its_title_made_harmless_too(hook, sent):
+    sent("slack://T0/A0/1/secret?mode=workflow", "<!channel>")
+    assert "<" not in hook.received[-1]["text"]
+
+
+@for_any_text
+def test_discord_renders_the_text_and_pings_nobody(hook, sent, text):
+    digest = sent("discord://1/secret", text)
+    title, _, body = hook.received[-1]["content"].partition("\r\n")
+    assert not re.search(r"@[\w&]", title + body)
+    assert rendered(title) and rendered(body) == digest.body.split()
+
+
+@for_any_text
+def test_markdown_renders_as_the_text(hook, sent, text):
+    digest = sent(f"{hook.url}?format=markdown", text)
+    assert rendered(hook.received[-1]["title"])
+    assert rendered(hook.received[-1]["message"]) == digest.body.split()
+
+
+@for_any_text
+def test_a_mail_has_the_text_and_no_header_or_tag_from_it(mail, sent, text):
+    digest = sent(mail.url, text)
+    letter = mail.received.pop()
+    assert letter["Subject"].replace(GAP, "").split() == digest.title.split()
+    assert "Bcc" not in letter and letter["To"] == "team@example.com"
+    assert letter.get_content_type() == "text/plain"
+    assert letter.get_content().splitlines() == digest.body.splitlines()
+    sent(f"{mail.url}&format=html", text)
+    page = mail.received.pop().get_body(["html"]).get_content().replace("<br/>", "\n")
+    assert "<" not in page and html.unescape(page).split() == digest.body.split()
+
+
+def test_a_service_with_little_room_gets_one_message_of_whole_lines(hook, alert):
+    digest = compose("k", 12, [alert(id=n, summary="*&" * 60) for n in range(99)])
+    hook.bodies.clear()
+    assert send("discord://1/secret?overflow=split", digest) is send(SLACK, digest) is None
+    discord, slack = hook.received
+    section = slack["attachments"][0]["blocks"][1]["text"]["text"]
+    for text, room in ((discord["content"], 2000), (section, 3000)):
+        assert len(text) <= room and text.endswith("\n…")
