@@ -13,7 +13,8 @@ from typing import Any, TypeVar, cast, overload
 from warpwatch.axes import from_json, show, to_json
 from warpwatch.declarations import Requirement, Xfail, parse_requires, parse_xfail
 from warpwatch.errors import BadInput, blaming, unknown
-from warpwatch.records import MODES, PROVIDER, Cell, Json, Mode, canonical
+from warpwatch.records import MODES, PROVIDER, Cell, FormerSelf, Json, Mode, canonical
+from warpwatch.renames import Former, parse_renames
 
 F = TypeVar("F", bound=Callable[..., Any])
 Rules = Mapping[str, Any] | Sequence[Mapping[str, Any]]
@@ -113,6 +114,7 @@ class Benchmark:
     line: int
     requires: list[Requirement]
     xfail: list[Xfail]
+    renamed_from: list[FormerSelf]
 
     @cached_property
     def _by_spelling(self) -> dict[str, dict[str, Any]]:
@@ -161,6 +163,7 @@ def benchmark(
     versus: Any = None,
     requires: Rules | None = None,
     xfail: str | Rules | None = None,
+    renamed_from: Former | Sequence[Former] | None = None,
 ) -> Callable[[F], F]: ...
 def benchmark(
     function: F | None = None,
@@ -172,6 +175,7 @@ def benchmark(
     versus: Any = None,
     requires: Rules | None = None,
     xfail: str | Rules | None = None,
+    renamed_from: Former | Sequence[Former] | None = None,
 ) -> F | Callable[[F], F]:
     """Declares a function that sets up one cell and returns a `Case` or a callable.
 
@@ -182,6 +186,8 @@ def benchmark(
         versus: The provider that the others are compared with; the first by default.
         requires: What it needs, such as `{"capability": "9.0"}`; without that it is `unsupported`.
         xfail: The reason for a known failure. In either, a rule with `"when"` is for some cells.
+        renamed_from: Its earlier name, or `{"axes": {"new_axis": value}}`, so that it keeps its
+            history. Give both keys for both changes, and a list for several.
     """
 
     def declare(function: F) -> F:
@@ -200,8 +206,11 @@ def benchmark(
                 needs = parse_requires(requires, values)
             with blaming("xfail: "):
                 failures = parse_xfail(xfail, values)
+            with blaming("renamed_from: "):
+                formers = parse_renames(renamed_from, title, values)
+        file, line = _declaring_place()
         record = Benchmark(
-            function, title, values, *checked, takes_device, *_declaring_place(), needs, failures
+            function, title, values, *checked, takes_device, file, line, needs, failures, formers
         )
         declared.append(record)
         return function

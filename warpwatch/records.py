@@ -124,6 +124,8 @@ class Batch:
     """The card's measured rates. The worker fills them in."""
     renewal: str | None = None
     """A worker that meets a new one of these starts its runners anew."""
+    uncached: list[int] = field(default_factory=list)
+    """The positions of compiled cells that are to compile as if for the first time."""
 
 
 @dataclass(frozen=True)

@@ -87,6 +87,7 @@ class Worker:
         self._ceilings: dict[str, float] = {}
         self._ceilings_due = 0.0
         self._streak = _FIRST_STREAK
+        self._renewal: str | None = None
 
     def describe(self) -> tuple[Device, dict[str, Json]]:
         """Call it before `start`."""
@@ -112,6 +113,9 @@ class Worker:
 
     def start(self, batch: Batch, workspace: Workspace | None = None) -> None:
         self._sitting = _Sitting(batch, set(batch.cells))
+        if batch.renewal not in (None, self._renewal):
+            self._renewal = batch.renewal
+            self._close_runners()
         if workspace:
             workspace.touch()
 
@@ -148,12 +152,15 @@ class Worker:
                 self._wind_down(sitting)
             report = self._gather(sitting, _WIND_DOWN_SECONDS if is_halfway else 0)
             report.results |= sitting.doubted
-        while self._runners:
-            self._runners.popitem()[1].close()
+        self._close_runners()
         self._sitting = None
         if self._lock:
             self._lock.release()
         return report
+
+    def _close_runners(self) -> None:
+        while self._runners:
+            self._runners.popitem()[1].close()
 
     def _wind_down(self, sitting: _Sitting) -> None:
         """Once only: a second request would cut short the passes that the first leaves time for."""

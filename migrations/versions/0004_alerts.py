@@ -25,6 +25,7 @@ def upgrade() -> None:
     op.add_column("jobs", sa.Column("verdict", sa.Text))
     op.create_index("ix_jobs_judged", "jobs", ["judged"])
     op.add_column("cells", sa.Column("history_in", ID))
+    op.create_index("ix_cells_history", "cells", ["history_in"])
     op.add_column("results", sa.Column("worker", sa.Text))
 
     op.drop_index("ix_points_history", "points")
@@ -57,8 +58,9 @@ def upgrade() -> None:
     create(
         "alert_events",
         {"alert_id": "alerts", "at": sa.DateTime} | texts("by", "state"),
-        texts("note"),
+        {"note": sa.Text, "job_id": "jobs"},
     )
+    op.create_index("ix_alert_events_job", "alert_events", ["job_id"])
     op.create_index("ix_alert_events_alert", "alert_events", ["alert_id"])
     create(
         "pins",

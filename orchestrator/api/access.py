@@ -48,6 +48,7 @@ def _at_least(role: Role) -> Callable[[Token], Awaitable[Token]]:
     return check
 
 
+Reporter = Annotated[Token, Depends(_at_least("report"))]
 Submitter = Annotated[Token, Depends(_at_least("submit"))]
 Admin = Annotated[Token, Depends(_at_least("admin"))]
 

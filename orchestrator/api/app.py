@@ -13,6 +13,7 @@ from warpwatch_orchestrator.api.access import caller
 from warpwatch_orchestrator.api.answers import Error, explain_errors
 from warpwatch_orchestrator.api.parameters import no_unknown_parameters
 from warpwatch_orchestrator.api.routes import (
+    alerts,
     comparisons,
     histories,
     jobs,
@@ -22,7 +23,7 @@ from warpwatch_orchestrator.api.routes import (
     workers,
 )
 
-_ROUTES = (jobs, results, histories, comparisons, schedules, workers, tokens)
+_ROUTES = (jobs, results, histories, alerts, comparisons, schedules, workers, tokens)
 _REFUSALS: dict[int | str, dict[str, Any]] = {
     "4XX": {"model": Error, "description": "Refused."},
     503: {"model": Error, "description": "The database cannot be reached."},

@@ -18,9 +18,12 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from warpwatch_orchestrator import logs
 from warpwatch_orchestrator.api.access import Database
 from warpwatch_orchestrator.api.answers import Error, answer
+from warpwatch_orchestrator.detection.alert import KINDS
 from warpwatch_orchestrator.store import job_reading, roster, schedules
+from warpwatch_orchestrator.store.alerts import count_alerts
 from warpwatch_orchestrator.store.leases import is_dispatching
 from warpwatch_orchestrator.store.ledger.rows import ACTIVE
+from warpwatch_orchestrator.store.outbox import count_waiting
 
 router = APIRouter(tags=["monitoring"])
 
@@ -96,6 +99,16 @@ class StoreCollector(Collector):
             "warpwatch_dispatcher_up",
             "Whether any server is dispatching.",
             is_dispatching(self._database),
+        )
+        raised = {row.kind: row.alerts for row in count_alerts(self._database)}
+        alerts = GaugeMetricFamily("warpwatch_alerts", "Open alerts, by kind.", labels=["kind"])
+        for kind in KINDS:
+            alerts.add_metric([kind], raised.get(kind, 0))
+        yield alerts
+        yield GaugeMetricFamily(
+            "warpwatch_digests_waiting",
+            "Notifications not yet sent.",
+            count_waiting(self._database),
         )
         skipped = schedules.count_skipping(self._database)
         yield GaugeMetricFamily(

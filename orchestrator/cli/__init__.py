@@ -8,24 +8,28 @@ import typer
 
 import warpwatch
 from warpwatch_orchestrator.cli import (
+    alerts,
     analyze,
     compare,
     db,
     doctor,
     jobs,
     listing,
+    notify,
     profile,
     results,
     run,
     schedule,
+    series,
     serve,
     submit,
+    thresholds,
     token,
     workers,
 )
 
 app = typer.Typer(
-    help="Benchmark GPU kernels and CUDA graphs, and keep every result.",
+    help="Benchmark GPU kernels and CUDA graphs, and learn what got slower and why.",
     epilog="To start: warpwatch run builtin:smoke",
     no_args_is_help=True,
     add_completion=False,
@@ -44,6 +48,10 @@ app.command("serve")(serve.serve)
 app.command("head")(serve.head)
 app.command("worker")(serve.worker)
 app.command("submit")(submit.submit)
+app.add_typer(alerts.app, name="alerts")
+app.add_typer(series.app, name="series")
+app.add_typer(thresholds.app, name="thresholds")
+app.add_typer(notify.app, name="notify")
 app.add_typer(jobs.app, name="jobs")
 app.add_typer(schedule.app, name="schedule")
 app.add_typer(workers.app, name="workers")

@@ -20,7 +20,10 @@ FINE, FAILED, BAD_INPUT, NO_VERDICT, INTERRUPTED = 0, 1, 2, 3, 130
 
 def status_of(job: "StoredJob", *, interrupted: bool = False) -> int:
     if job.status == "done":
-        return FAILED if job.cells_failed else FINE
+        if job.cells_failed or job.verdict == "fail":
+            return FAILED
+        # A tracked job's doubts are settled by later ones. A branch has only this one.
+        return NO_VERDICT if job.verdict == "no verdict" and job.purpose != "tracked" else FINE
     if interrupted:
         return INTERRUPTED
     return BAD_INPUT if job.bad_input else NO_VERDICT

@@ -4,7 +4,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-TARGET_HELP = "A spec file, a Python file, FILE::NAME, a folder or builtin:NAME."
+TARGET_HELP = (
+    "A spec file (- for standard input), a Python file, FILE::NAME, a folder or builtin:NAME."
+)
 
 Select = Annotated[
     list[str] | None,
@@ -61,6 +63,10 @@ CompileTimeout = Annotated[
         metavar="SECONDS",
         help="For a cell's set-up and first call. 5 × the timeout by default.",
     ),
+]
+ConfirmSeconds = Annotated[
+    float | None,
+    Option(metavar="SECONDS", help="For re-running suspects. 300 by default; 0 for none."),
 ]
 Project = Annotated[str | None, Option(metavar="NAME", help="The project that results belong to.")]
 Commit = Annotated[

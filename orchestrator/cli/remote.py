@@ -11,11 +11,14 @@ from typing import TYPE_CHECKING, NoReturn
 import typer
 
 from warpwatch import Client, ClientError
+from warpwatch.errors import BadInput
 from warpwatch.records import Json
 from warpwatch.wire import decode
 from warpwatch_orchestrator.cli import endings
 
 if TYPE_CHECKING:
+    from sqlalchemy import Engine
+
     from warpwatch_orchestrator.spec.request import Request
     from warpwatch_orchestrator.store.reading import JobReport
 
@@ -37,6 +40,26 @@ def is_named() -> bool:
 def client(as_json: bool) -> Iterator[Client]:
     with endings.explained(as_json), Client() as connected:
         yield connected
+
+
+@contextmanager
+def keeper(as_json: bool) -> Iterator["Client | Engine"]:
+    """The server at WARPWATCH_URL, or else the database, which serves when no server is up."""
+    from warpwatch_orchestrator.settings import read_settings
+    from warpwatch_orchestrator.store.database import open_database
+
+    with (
+        endings.explained(as_json),
+        Client() if is_named() else open_database(read_settings().database_url) as found,
+    ):
+        yield found
+
+
+def check_words(**flags: str | None) -> None:
+    """As the API does, for filters that may go straight to the database."""
+    for name, text in flags.items():
+        if text and not text.isprintable():
+            raise BadInput(f"--{name}: it must be one line of printable text.")
 
 
 def say(document: Json, text: str, as_json: bool) -> None:
@@ -62,15 +85,19 @@ def body_of(
 
 
 def report_of(connected: Client, job: Json, *, details: bool) -> "JobReport":
+    from warpwatch_orchestrator.detection.alert import Alert
     from warpwatch_orchestrator.store.job_reading import StoredJob
     from warpwatch_orchestrator.store.reading import JobReport, StoredResult
 
-    results = [
-        decode(StoredResult, found) for found in connected.results(job["id"], details=details)
-    ]
+    results, reruns = (
+        decode(list[StoredResult], read(job["id"], details=details))
+        for read in (connected.results, connected.reruns)
+    )
     used = reversed(list(connected.environments(job=job["id"])))
     environments = {found["id"]: found["facts"] for found in used}
-    return JobReport(decode(StoredJob, job), results, environments, job["versus"])
+    news = connected.alerts_of(job["id"])
+    alerts = (decode(list[Alert], news[name]) for name in ("alerts", "ended_alerts"))
+    return JobReport(decode(StoredJob, job), results, environments, job["versus"], reruns, *alerts)
 
 
 def announce(connected: Client, job: Json, *, wait: bool, details: bool, as_json: bool) -> None:

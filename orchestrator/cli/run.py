@@ -22,6 +22,7 @@ def run(
     ] = None,
     timeout: options.Timeout = None,
     compile_timeout: options.CompileTimeout = None,
+    confirm_seconds: options.ConfirmSeconds = None,
     project: options.Project = None,
     commit: options.Commit = None,
     branch: options.Branch = None,
@@ -51,6 +52,7 @@ def run(
             compile_timeout,
             project,
             ref=ref,
+            confirm_seconds=confirm_seconds,
         )
         choices = Choices(gpus, commit, branch, store=not no_store, with_attachments=details)
         report = run_here(assemble(targets, flags), choices, progress)

@@ -19,6 +19,7 @@ def submit(
     device: options.Devices = None,
     timeout: options.Timeout = None,
     compile_timeout: options.CompileTimeout = None,
+    confirm_seconds: options.ConfirmSeconds = None,
     project: options.Project = None,
     commit: options.Commit = None,
     branch: options.Branch = None,
@@ -51,6 +52,7 @@ def submit(
             project,
             include,
             ref,
+            confirm_seconds,
         )
         body = remote.body_of(assemble(targets, flags), commit, branch, priority)
         job = client.submit(body, idempotency_key=idempotency_key)

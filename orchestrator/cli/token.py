@@ -1,17 +1,12 @@
 """`warpwatch token`."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Context, Option
 
 from warpwatch import Client
 from warpwatch.records import Json
 from warpwatch_orchestrator.cli import endings, options, remote
-
-if TYPE_CHECKING:
-    from sqlalchemy import Engine
 
 app = remote.group(
     "List, create and revoke API tokens: at WARPWATCH_URL if that is set, else in the database."
@@ -29,7 +24,7 @@ def list_tokens(context: Context, as_json: options.AsJson = False) -> None:
     from warpwatch_orchestrator.report.lists import print_tokens
     from warpwatch_orchestrator.store import tokens
 
-    with _keeper(as_json) as keeper:
+    with remote.keeper(as_json) as keeper:
         found = (
             keeper.tokens()
             if isinstance(keeper, Client)
@@ -52,7 +47,7 @@ def create(
     """Print a new token, alone. It cannot be shown again."""
     from warpwatch_orchestrator.store import tokens
 
-    with _keeper(as_json) as keeper:
+    with remote.keeper(as_json) as keeper:
         secret = (
             keeper.create_token(name, role)
             if isinstance(keeper, Client)
@@ -66,23 +61,10 @@ def revoke(name: Name, as_json: options.AsJson = False) -> None:
     """Refuse a token from now on, and pause the schedules that it last changed."""
     from warpwatch_orchestrator.store import tokens
 
-    with _keeper(as_json) as keeper:
+    with remote.keeper(as_json) as keeper:
         token: Json = (
             keeper.revoke_token(name)
             if isinstance(keeper, Client)
             else tokens.revoke_token(keeper, name)
         )
     remote.say(token, f"Revoked {name}. Any schedule that it last changed is paused.", as_json)
-
-
-@contextmanager
-def _keeper(as_json: bool) -> Iterator["Client | Engine"]:
-    """The database serves when no server is up, or its last admin token has been lost."""
-    from warpwatch_orchestrator.settings import read_settings
-    from warpwatch_orchestrator.store.database import open_database
-
-    with (
-        endings.explained(as_json),
-        Client() if remote.is_named() else open_database(read_settings().database_url) as keeper,
-    ):
-        yield keeper

@@ -8,6 +8,7 @@ from warpwatch.records import Json
 Kind = Literal["regression", "improvement", "failure", "drift", "machine", "silence"]
 Triage = Literal["open", "acknowledged", "expected", "fixed", "muted"]
 State = Literal[Triage, "withdrawn"]
+Fate = Literal["appeared", "vanished", "slower", "faster"]
 Verdict = Literal["pass", "fail", "no verdict"]
 
 KINDS: tuple[Kind, ...] = get_args(Kind)
@@ -53,7 +54,7 @@ class Difference:
 @dataclass(frozen=True)
 class KernelChange:
     name: str
-    what: Literal["appeared", "vanished", "slower", "faster"]
+    what: Fate
     before: float
     """Its seconds in one call of each of the cells, summed."""
     after: float

@@ -23,7 +23,7 @@ class Rule:
 # `workspace` is a part of `peak_memory`, so watching those would report one change twice.
 RULES = {
     "gpu_time": Rule(0.01, 0.004, calibrations=("compute", "memory")),
-    "wall_time": Rule(0.05, 0.03, calibrations=("host", "compute", "memory")),
+    "wall_time": Rule(0.05, 0.03, offset=1e-6, calibrations=("host", "compute", "memory")),
     "peak_memory": Rule(0.01, 0, offset=64 * _KIB),
     "graph_memory": Rule(0.05, 0, offset=64 * _KIB),
     "compile_time": Rule(0.2, 0.08, offset=0.1, calibrations=("host",)),

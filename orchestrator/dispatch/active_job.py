@@ -3,7 +3,7 @@
 import time
 from collections import defaultdict, deque
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from warpwatch.records import Batch, Cell, Device, Json, Result, Variant
 from warpwatch_orchestrator.dispatch.supplies import Supplies
@@ -20,6 +20,14 @@ _SECONDS_BETWEEN_STORES = 1.0
 _KILLS_ITS_WORKER = Result("crashed", "its worker died each time it ran")
 
 Claims = dict[int, Claim]
+
+
+@dataclass(frozen=True)
+class Round:
+    """Of re-runs. The fields are as in `Batch`."""
+
+    renewal: str | None = None
+    uncached: frozenset[int] = frozenset()
 
 
 def claim_size(waiting: int, workers: int) -> int:
@@ -44,23 +52,29 @@ class ActiveJob:
         """The devices that have had a share of it, or have asked for one."""
         self.killed_a_worker: dict[int, Seat] = {}
         """For a cell that was running when a worker died, that worker's seat."""
+        self.confirm_seconds = spec.confirm_seconds
+        self.round: Round | None = None
+        """Once it is set, every result is a re-run."""
         self._killed_a_runner: set[int] = set()
         self._deliveries: list[Delivery] = []
         self._stored_at = 0.0
 
     def claim(self, device: Device, machine: Mapping[str, Json], workers: int) -> deque[Claims]:
-        """In batches: one for each file and variant, and one for each suspect."""
         claims = self.ledger.claim(device, claim_size(self.waiting[device.model], workers))
         self.waiting[device.model] = (
             max(self.waiting[device.model] - len(claims), 0) if claims else 0
         )
         self.sharers.add(device.id)
+        killers = [position for position, claim in claims.items() if claim.strikes >= MOST_STRIKES]
+        self.deliver(dict.fromkeys(killers, _KILLS_ITS_WORKER), device, machine)
+        return self.in_batches({p: claim for p, claim in claims.items() if p not in killers})
+
+    def in_batches(self, claims: Claims) -> deque[Claims]:
+        """One for each file and variant, and one for each cell that may have killed a worker."""
         alone: list[Claims] = []
         together: dict[tuple[str, str], Claims] = defaultdict(dict)
         for position, claim in claims.items():
-            if claim.strikes >= MOST_STRIKES:
-                self.deliver({position: _KILLS_ITS_WORKER}, device, machine)
-            elif claim.strikes:
+            if claim.strikes:
                 alone.append({position: claim})
             else:
                 together[self._source_of(claim.cell), claim.cell.variant][position] = claim
@@ -78,6 +92,8 @@ class ActiveJob:
             cells,
             self._spec.timeout,
             self._spec.compile_seconds,
+            renewal=self.round.renewal if self.round else None,
+            uncached=sorted(self.round.uncached.intersection(cells)) if self.round else [],
         )
         return batch, workspace
 
@@ -94,14 +110,15 @@ class ActiveJob:
     ) -> None:
         if results:
             self._deliveries.append(Delivery(results, device, machine))
-            self.progress.finished(results)
+            if self.round is None:
+                self.progress.finished(results)
 
     def store(self, *, only_if_due: bool = False) -> None:
         """All that has been delivered, from however many workers, in one transaction."""
         is_early = time.monotonic() - self._stored_at < _SECONDS_BETWEEN_STORES
         if self._deliveries and not (only_if_due and is_early):
             deliveries, self._deliveries, self._stored_at = self._deliveries, [], time.monotonic()
-            self.ledger.accept(deliveries)
+            self.ledger.accept(deliveries, reruns=self.round is not None)
 
     def release(self, model: str, positions: Iterable[int]) -> None:
         self.ledger.release(positions)

@@ -26,6 +26,11 @@ def assign(desks: Sequence[Desk], jobs: Sequence[ActiveJob]) -> None:
                 desk.call = errand.call = errand.ask(desk.member)
         elif errand and _priority_at(desk) < errand.priority:
             _interrupt(desk)
+        elif desk.work and desk.work.job in ranked:
+            # Re-runs are for one worker, which may have turned to a later job meanwhile.
+            ahead = ranked[: ranked.index(desk.work.job)]
+            if any(job.round and desk.holds(job) and job.supplies.on(desk.seat) for job in ahead):
+                _interrupt(desk)
     for job in ranked:
         for model, waiting in job.waiting.items():
             if waiting:

@@ -12,9 +12,12 @@ from warpwatch.errors import BadInput, NoVerdict
 from warpwatch_orchestrator import logs
 from warpwatch_orchestrator.dispatch.active_job import ActiveJob
 from warpwatch_orchestrator.dispatch.assignment import assign
+from warpwatch_orchestrator.dispatch.confirming import Confirming
 from warpwatch_orchestrator.dispatch.desk import Desk
 from warpwatch_orchestrator.dispatch.health import Health
+from warpwatch_orchestrator.notify.targets import Target
 from warpwatch_orchestrator.store.database import DATABASE_DOWN
+from warpwatch_orchestrator.store.ledger import verdicts
 from warpwatch_orchestrator.store.ledger.queue import SUSPECTS, still_mine
 from warpwatch_workers.fleet import Call, Fleet, Lost, Seat, wait
 from warpwatch_workers.worker import Report
@@ -31,8 +34,14 @@ _REST_SECONDS = 1.0
 
 class Dispatcher:
     def __init__(
-        self, database: Engine, fleet: Fleet, on_set_aside: Callable[[str, str], None] | None = None
+        self,
+        database: Engine,
+        fleet: Fleet,
+        targets: Sequence[Target] = (),
+        on_set_aside: Callable[[str, str], None] | None = None,
     ) -> None:
+        self._targets = targets
+        self._confirming: dict[int, Confirming] = {}
         self._database, self.fleet, self._on_set_aside = database, fleet, on_set_aside
         self.desks: dict[Seat, Desk] = {}
         self.jobs: dict[int, ActiveJob] = {}
@@ -99,8 +108,10 @@ class Dispatcher:
         mine = still_mine(self._database)
         for job in list(self.jobs.values()):
             is_at_rest = job.ledger.has_started and not self._is_held(job)
-            if job.id not in mine or (is_at_rest and job.ledger.end_if_over()):
+            if job.id not in mine:
                 self._forget(job)
+            elif is_at_rest and job.ledger.is_measured():
+                job.waiting = dict.fromkeys(job.waiting, 0)
 
     def _is_held(self, job: ActiveJob) -> bool:
         return any(desk.holds(job) for desk in self.desks.values())
@@ -170,7 +181,8 @@ class Dispatcher:
             work.job.progress.say(f"waiting for another job to finish with {desk.model}")
         elif report.current in work.claims:
             work.job.progress.working_on(work.claims[report.current].cell)
-        work.job.progress.halfway(report.halfway)
+        if work.job.round is None:
+            work.job.progress.halfway(report.halfway)
         self._take_results(desk, report)
         if report.fault:
             desk.stop(trouble := f"it failed its check: {report.fault}")
@@ -234,16 +246,33 @@ class Dispatcher:
                 if nodes and nodes <= failures.keys():
                     job.ledger.give_up_on(model, str(failures[min(nodes)]))
                     job.waiting[model] = 0
-        if any(job.waiting.values()) or is_held:
-            return
-        if job.ledger.end_if_over():
+        if job.id not in self._confirming:
+            if any(job.waiting.values()) or is_held:
+                return
+            if not job.ledger.is_measured():
+                job.waiting = {model: job.ledger.waiting(model) for model in job.waiting}
+                return
+            self._confirming[job.id] = Confirming(
+                self._database, job, lambda: self.usable, self._targets
+            )
+        if self._is_judged(job) and job.ledger.end_if_over():
             self._forget(job)
-        else:
-            job.waiting = {model: job.ledger.waiting(model) for model in job.waiting}
+
+    def _is_judged(self, job: ActiveJob) -> bool:
+        try:
+            return self._confirming[job.id].advance()
+        except DATABASE_DOWN:
+            raise
+        except Exception as error:  # Nor must one job's judgement.
+            logs.exception("job not judged", job=job.id)
+            job.progress.warn(f"job {job.id} could not be judged: {error!r}")
+            verdicts.give_up(self._database, job.id)
+            return True
 
     def _forget(self, job: ActiveJob) -> None:
         logs.info("job over", job=job.id)
         del self.jobs[job.id]
+        self._confirming.pop(job.id, None)
         job.supplies.cancel()
         for desk in self.desks.values():
             desk.forget(job)

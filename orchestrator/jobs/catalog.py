@@ -28,6 +28,7 @@ def gather(request: Request, list_source: Callable[[str], list[Listing]]) -> lis
                     f'{listing.place}: a benchmark named "{listing.name}" is also declared at '
                     f"{other.place}. Their histories would mix: rename one, or give it name=."
                 )
+    _check_renames([listing for listings in declared.values() for listing in listings])
     return list(chosen.values())
 
 
@@ -37,6 +38,19 @@ def is_selected(name: str, patterns: list[str]) -> bool:
         pattern.lower() in name.lower() or re.match(fnmatch.translate(pattern), name, re.IGNORECASE)
         for pattern in patterns
     )
+
+
+def _check_renames(listings: list[Listing]) -> None:
+    """One history has one owner."""
+    owners = {(found.name, frozenset(found.axes)): found for found in listings}
+    for heir in listings:
+        for former in heir.renamed_from:
+            axes = frozenset(heir.axes.keys() - former.axes.keys())
+            if (other := owners.setdefault((former.name, axes), heir)) is not heir:
+                raise BadInput(
+                    f'{heir.place}: renamed_from: the history of "{former.name}" is also that of '
+                    f'"{other.name}", at {other.place}. Only one of them can have it.'
+                )
 
 
 def _wanted(target: Target, listings: list[Listing]) -> list[Listing]:

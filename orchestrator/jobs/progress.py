@@ -11,6 +11,9 @@ class Progress:
     def say(self, text: str) -> None:
         """A stage that has no cells to count."""
 
+    def warn(self, text: str) -> None:
+        """Of something that must not vanish with the bar."""
+
     def begin(self, cells: int) -> None: ...
 
     def working_on(self, cell: Cell) -> None: ...

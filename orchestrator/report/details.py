@@ -6,16 +6,9 @@ from rich.text import Text
 
 from warpwatch.axes import show, show_params
 from warpwatch.units import show_quantity
+from warpwatch_orchestrator.detection.sharing import label
 from warpwatch_orchestrator.report.terminal import plain
 from warpwatch_orchestrator.store.reading import StoredResult
-
-
-def label(result: StoredResult) -> str:
-    usual = ("cold", "default")
-    extras = (text for text in (result.cache, result.variant) if text not in usual)
-    return " ".join(
-        filter(None, [result.benchmark, show_params(result.params), result.mode, *extras])
-    )
 
 
 def detail_lines(result: StoredResult) -> Iterator[Text]:

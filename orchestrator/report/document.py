@@ -32,5 +32,6 @@ def job_document(report: JobReport) -> Json:
         ],
         "environments": report.environments,
         "alerts": report.alerts,
+        "ended_alerts": report.ended_alerts,
         "reruns": list(map(result_document, report.reruns)),
     }

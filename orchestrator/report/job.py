@@ -8,14 +8,21 @@ from rich.text import Text
 
 from warpwatch.records import has_failed
 from warpwatch.units import show_count
+from warpwatch_orchestrator.detection.sharing import label
+from warpwatch_orchestrator.report import alerts
 from warpwatch_orchestrator.report.comparison import comparison
-from warpwatch_orchestrator.report.details import detail_lines, label
+from warpwatch_orchestrator.report.details import detail_lines
 from warpwatch_orchestrator.report.folding import fold_warnings
 from warpwatch_orchestrator.report.terminal import plain
 from warpwatch_orchestrator.store.reading import JobReport, StoredResult
 
 _NAMES_SHOWN = 3
 _FAILURES_SHOWN = 40
+_VERDICTS = {
+    "pass": "no new regression",
+    "fail": "worse",
+    "no verdict": "no verdict, since some values that looked worse could not be settled",
+}
 
 
 def print_job(console: Console, report: JobReport, *, details: bool = False) -> None:
@@ -27,7 +34,9 @@ def print_job(console: Console, report: JobReport, *, details: bool = False) -> 
         blocks.append(list(comparison(results, report.versus[name], console.width)))
         if details:
             blocks.append([line for result in results for line in detail_lines(result)])
-    blocks += [list(_legend(report.results)), list(_folded(report.results)), list(_verdict(report))]
+    blocks += [list(_legend(report.results)), list(_folded(report.results))]
+    blocks += [list(alerts.under_a_job(alert)) for alert in report.alerts]
+    blocks += [list(map(alerts.ended, report.ended_alerts)), list(_verdict(report))]
     console.print(
         Text("\n\n").join(Text("\n").join(block) for block in blocks if block), soft_wrap=True
     )
@@ -131,7 +140,7 @@ def _verdict(report: JobReport) -> Iterator[Text]:
         parts.append(f"{missing:,} {'to go' if job.status in ('queued', 'running') else 'not run'}")
     state, why = job.status.capitalize(), job.reason or job.note
     failed = any(map(has_failed, report.results))
-    style = "bold red" if failed or job.status != "done" else "bold green"
+    style = "bold red" if failed or job.status != "done" or job.verdict == "fail" else "bold green"
     tally = f" {show_count(job.cells, 'cell')}: {', '.join(parts)}." if job.cells else ""
     if why and job.status != "cancelled":
         yield Text.assemble(plain(f"{state}:", style), plain(f" {why}"))
@@ -139,6 +148,10 @@ def _verdict(report: JobReport) -> Iterator[Text]:
             yield plain(tally.strip())
     else:
         yield Text.assemble(plain(f"{state} ({why})." if why else f"{state}.", style), tally)
+    if job.verdict and job.status == "done":
+        suspects = len({(r.device, label(r)) for r in report.reruns})
+        again = f" {show_count(suspects, 'suspect cell')} had re-runs." if suspects else ""
+        yield plain(f"Against the baseline: {_VERDICTS[job.verdict]}.{again}")
     if unchecked := sum(result.status == "ok" and not result.checked for result in report.results):
         yield plain(f"{show_count(unchecked, 'time')} not checked against a reference.", "dim")
     if failed and job.id is not None:

@@ -24,13 +24,13 @@ def print_jobs(jobs: Sequence[Json]) -> None:
             job["project"],
             " ".join(filter(None, [(job["commit"] or "")[:8], job["branch"]])),
             f"schedule {job['schedule']}" if job["schedule"] else job["submitted_by"] or "run",
-            _local(job["created_at"]),
+            local_time(job["created_at"]),
             _first_line(job["note"] or job["reason"]),
         ]
         for job in jobs
     )
     header = ["job", "status", "cells", "project", "commit", "from", "queued", "note"]
-    _print(header, rows, "No job matches. To send one: warpwatch submit builtin:smoke")
+    print_table(header, rows, "No job matches. To send one: warpwatch submit builtin:smoke")
 
 
 def print_schedules(schedules: Sequence[Json]) -> None:
@@ -49,7 +49,7 @@ def print_schedules(schedules: Sequence[Json]) -> None:
         for found in schedules
     )
     advice = "warpwatch schedule set nightly job.yaml --cron '30 2 * * *'"
-    _print(
+    print_table(
         ["schedule", "cron", "next", "last job", ""], rows, f"No schedule. To make one: {advice}"
     )
 
@@ -74,7 +74,7 @@ def print_workers(workers: Sequence[Json]) -> None:
         for worker in sorted(workers, key=lambda found: (found["node"], found["id"]))
     )
     header = ["worker", "node", "device", "status", "job", "note"]
-    _print(
+    print_table(
         header, rows, "No worker has joined yet. The server's log says whether it has reached Ray."
     )
 
@@ -84,19 +84,19 @@ def print_tokens(tokens: Sequence[Json]) -> None:
         [
             token["name"],
             token["role"],
-            _local(token["created_at"]),
-            f"revoked {_local(token['revoked_at'])}" if token["revoked_at"] else "",
+            local_time(token["created_at"]),
+            f"revoked {local_time(token['revoked_at'])}" if token["revoked_at"] else "",
         ]
         for token in tokens
     )
-    _print(
+    print_table(
         ["token", "role", "created", ""],
         rows,
         "No token. To make one: warpwatch token create NAME --role ROLE",
     )
 
 
-def _print(header: Sequence[str], rows: Iterable[Sequence[object]], if_empty: str) -> None:
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], if_empty: str) -> None:
     """The last column is a remark. Where it does not fit, it goes under its row; nothing is cut."""
     out = console()
     table = [[cell if isinstance(cell, Text) else plain(str(cell)) for cell in row] for row in rows]
@@ -128,7 +128,7 @@ def _cells(job: Json) -> str:
     return f"{job['cells_done']:,}/{job['cells']:,}{failed}" if job["cells"] else ""
 
 
-def _local(moment: str) -> str:
+def local_time(moment: str) -> str:
     return f"{datetime.fromisoformat(moment).astimezone():%m-%d %H:%M}"
 
 

@@ -56,6 +56,9 @@ class ProgressBar(Progress):
             self._console.print(printable(text))
         self._said = text
 
+    def warn(self, text: str) -> None:
+        self._console.print(printable(f"warpwatch: {text}"), soft_wrap=True)
+
     def begin(self, cells: int) -> None:
         self._cells = cells
         self._bar.update(self._task, total=cells, description="")

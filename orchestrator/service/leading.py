@@ -20,6 +20,7 @@ from warpwatch.errors import BadInput, NoVerdict
 from warpwatch_orchestrator import logs
 from warpwatch_orchestrator.dispatch.connecting import connected, local_gpus
 from warpwatch_orchestrator.jobs.interrupts import Interrupts
+from warpwatch_orchestrator.notify.targets import Target, read_targets
 from warpwatch_orchestrator.settings import Settings, read_settings
 from warpwatch_orchestrator.store import roster
 from warpwatch_orchestrator.store.database import open_database
@@ -90,13 +91,15 @@ def _lead(database: Engine, settings: Settings, stopped: Interrupts) -> None:
             stopped.listen()  # Ray has put in a handler of its own for SIGTERM.
             logs.info("dispatching", ray=settings.ray or "private")
             try:
-                _dispatch(database, fleet, pulse, stopped)
+                _dispatch(database, fleet, read_targets(settings.notify), pulse, stopped)
             finally:
                 pulse.ray_is_up = lambda: True
         roster.take_all_offline(database)
 
 
-def _dispatch(database: Engine, fleet: "Fleet", pulse: _Pulse, stopped: Interrupts) -> None:
+def _dispatch(
+    database: Engine, fleet: "Fleet", targets: list[Target], pulse: _Pulse, stopped: Interrupts
+) -> None:
     # These import Ray, which must not come before it has been set up.
     from warpwatch_orchestrator.dispatch.dispatcher import Dispatcher
     from warpwatch_orchestrator.service.intake import Intake
@@ -106,7 +109,7 @@ def _dispatch(database: Engine, fleet: "Fleet", pulse: _Pulse, stopped: Interrup
         roster.set_hold(database, device_id, "set_aside", reason)
 
     fleet.dismiss_predecessors()
-    dispatcher = Dispatcher(database, fleet, set_aside)
+    dispatcher = Dispatcher(database, fleet, targets, set_aside)
     intake, sightings = Intake(database, dispatcher), Sightings(database, dispatcher)
     began = time.monotonic()
 

@@ -17,8 +17,11 @@ from warpwatch_orchestrator import logs
 from warpwatch_orchestrator.api.app import make_app
 from warpwatch_orchestrator.dispatch.connecting import cluster_address
 from warpwatch_orchestrator.jobs.interrupts import Interrupts
+from warpwatch_orchestrator.notify.courier import Courier
+from warpwatch_orchestrator.notify.targets import read_targets
 from warpwatch_orchestrator.service.housekeeping import Housekeeper
 from warpwatch_orchestrator.service.supervisor import supervise
+from warpwatch_orchestrator.service.watching import keep_watch
 from warpwatch_orchestrator.settings import Settings
 from warpwatch_orchestrator.store import tokens
 from warpwatch_orchestrator.store.database import open_database, shown_url
@@ -30,6 +33,7 @@ _GRACE_SECONDS = 5
 
 def serve(settings: Settings, host: str, port: int) -> None:
     cluster_address(settings)  # Refuses a bad one now, and not in the dispatcher's log.
+    targets = read_targets(settings.notify)
     logs.begin("server")
     with _listening(host, port) as listener, open_database(settings.database_url) as database:
         _leave_a_token(database)
@@ -52,6 +56,8 @@ def serve(settings: Settings, host: str, port: int) -> None:
             threading.Thread(target=server.run, args=([listener],)),
             threading.Thread(target=supervise, args=(stop,)),
             threading.Thread(target=housekeeper.run, args=(stop,)),
+            threading.Thread(target=keep_watch, args=(database, targets, stop)),
+            threading.Thread(target=Courier(database, targets).run, args=(stop,)),
         ]
         for thread in threads:
             thread.start()

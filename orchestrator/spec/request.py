@@ -1,5 +1,6 @@
 """Targets and flags, merged into one spec. A flag replaces what the spec file says."""
 
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,11 +9,12 @@ from warpwatch import axes, git
 from warpwatch.errors import BadInput, blaming
 from warpwatch.provenance import Provenance, discover, home_of
 from warpwatch.records import MODES, Json, uses_graphs
-from warpwatch.specs.documents import read_document
+from warpwatch.specs.documents import MAX_BYTES, parse_document, read_document
 from warpwatch.specs.targets import Target, absolute, is_spec, resolve, resolve_all
 from warpwatch_orchestrator.spec.schema import Spec, validate
 from warpwatch_orchestrator.spec.submission import check_relative
 
+_STDIN = "-"
 _FLAG_FOR_KEY = {
     "select": "-k",
     "modes": "--mode",
@@ -21,6 +23,7 @@ _FLAG_FOR_KEY = {
     "timeout": "--timeout",
     "compile_timeout": "--compile-timeout",
     "project": "--project",
+    "confirm_seconds": "--confirm-seconds",
 }
 
 
@@ -38,6 +41,7 @@ class Flags:
     project: str | None = None
     include: Sequence[str] | None = None
     ref: str | None = None
+    confirm_seconds: float | None = None
 
 
 @dataclass(frozen=True)
@@ -82,15 +86,15 @@ class Request:
 
 
 def assemble(arguments: Sequence[str], flags: Flags) -> Request:
-    files = [Path(argument) for argument in arguments if is_spec(argument)]
-    direct = [argument for argument in arguments if not is_spec(argument)]
+    files = [Path(text) for text in arguments if is_spec(text) or text == _STDIN]
+    direct = [text for text in arguments if not (is_spec(text) or text == _STDIN)]
     if len(files) > 1:
         raise BadInput(
             f"{files[1]}: a job has one spec, and {files[0]} came first. Run them in turn."
         )
     file = files[0] if files else None
     origin, base = (f"{file}: ", file.parent) if file else ("", Path())
-    written = validate(read_document(file), origin) if file else None
+    written = validate(_read(file), origin) if file else None
     targets, paths, include = [], [], []
     if not (written and written.source):
         targets = [target for argument in direct for target in resolve(argument, Path())]
@@ -110,6 +114,12 @@ def assemble(arguments: Sequence[str], flags: Flags) -> Request:
     given_axes = _axes(flags.axes or ())
     final = _with_flags(spec, flags).model_copy(update={"axes": spec.axes | given_axes})
     return Request(final, targets, file, frozenset(given_axes), spec, (paths, include))
+
+
+def _read(file: Path) -> Json:
+    if str(file) == _STDIN:
+        return parse_document(sys.stdin.buffer.read(MAX_BYTES + 1), file)
+    return read_document(file)
 
 
 def _with_flags(spec: Spec, flags: Flags) -> Spec:

@@ -144,6 +144,9 @@ class Spec(Strict):
     timeout: Seconds = 120
     compile_timeout: Seconds | None = None
     worker_timeout: Seconds = 600
+    confirm_seconds: Annotated[
+        float, BeforeValidator(_not_a_switch), Field(ge=0, le=MAX_SECONDS)
+    ] = 300
     tracked_branch: Name | None = None
 
     @property

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Connection, Engine, Row, func, select
+from sqlalchemy import Connection, Engine, Row, Select, func, select
 
 from warpwatch.errors import NotFound
 from warpwatch.wire import decode
-from warpwatch_orchestrator.detection.alert import Alert, Change, Event, Explanation
+from warpwatch_orchestrator.detection.alert import LIVE, Alert, Change, Event, Explanation
 from warpwatch_orchestrator.store.cell_filter import IDENTITY
 from warpwatch_orchestrator.store.chunking import chunks
 from warpwatch_orchestrator.store.columns import LARGEST_ID
@@ -49,6 +49,14 @@ class AlertFilter:
     """An ad hoc job's alerts are listed only when it is named."""
 
 
+@dataclass(frozen=True)
+class News:
+    """What a job did to alerts."""
+
+    alerts: list[Alert]
+    ended_alerts: list[Alert]
+
+
 def list_alerts(
     database: Engine, wanted: AlertFilter, window: Window
 ) -> tuple[list[Alert], int | None]:
@@ -69,9 +77,21 @@ def list_alerts(
 
 
 def alerts_of_job(connection: Connection, job_id: int, *, whole: bool = False) -> list[Alert]:
-    """Those that it raised, in that order."""
-    rows = connection.execute(_ALERTS.where(alerts.c.job_id == job_id).order_by(alerts.c.id)).all()
+    """Those that it raised or confirmed."""
+    its_own = (alerts.c.job_id == job_id) | alerts.c.id.in_(_changed_by(job_id, LIVE))
+    rows = connection.execute(_ALERTS.where(its_own).order_by(alerts.c.id)).all()
     return _records(connection, rows, None if whole else FIRST_CHANGES)
+
+
+def alerts_ended_by(connection: Connection, job_id: int) -> list[Alert]:
+    ended = _changed_by(job_id, ("fixed", "withdrawn"))
+    return alerts_by_id(connection, sorted(set(connection.scalars(ended))))
+
+
+def read_news(database: Engine, job_id: int) -> News:
+    with database.connect() as connection:
+        job_row(connection, job_id)
+        return News(alerts_of_job(connection, job_id), alerts_ended_by(connection, job_id))
 
 
 def alerts_by_id(connection: Connection, ids: Sequence[int]) -> list[Alert]:
@@ -96,6 +116,11 @@ def count_alerts(database: Engine) -> list[Row[Any]]:
     query = select(alerts.c.kind, func.count().label("alerts")).group_by(alerts.c.kind)
     with database.connect() as connection:
         return list(connection.execute(query.where(alerts.c.state == "open", alerts.c.tracked)))
+
+
+def _changed_by(job_id: int, states: Sequence[str]) -> Select[Any]:
+    query = select(alert_events.c.alert_id).where(alert_events.c.job_id == job_id)
+    return query.where(alert_events.c.state.in_(states))
 
 
 def _records(connection: Connection, rows: Sequence[Row[Any]], most: int | None) -> list[Alert]:

@@ -1,6 +1,7 @@
 """Series, their values, and the environments that those came from."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,8 +9,11 @@ from sqlalchemy import Connection, Engine, Row, Text, select, tuple_, type_coerc
 
 from warpwatch.errors import BadInput, NotFound
 from warpwatch.records import Json
+from warpwatch_orchestrator.detection.baseline import Mark
+from warpwatch_orchestrator.store.baselines import HISTORY_ORDER
 from warpwatch_orchestrator.store.cell_filter import IDENTITY, CellFilter
 from warpwatch_orchestrator.store.job_reading import shown_time
+from warpwatch_orchestrator.store.levels import Level, Step, present_method, read_levels, read_steps
 from warpwatch_orchestrator.store.paging import Window, equal_where_given, page_of
 from warpwatch_orchestrator.store.tables import (
     cells,
@@ -22,14 +26,16 @@ from warpwatch_orchestrator.store.tables import (
     series,
 )
 
-_SERIES = select(series, projects.c.name, *(cells.c[name] for name in IDENTITY)).select_from(
-    series.join(cells).join(projects)
+_SERIES = (
+    select(series, projects.c.name.label("project"), *(cells.c[name] for name in IDENTITY))
+    .add_columns(present_method(series.c.id).label("method"))
+    .select_from(series.join(cells).join(projects))
 )
-_HISTORY_ORDER = (points.c.ordered_at, points.c.depth, points.c.measured_at, points.c.result_id)
+_HISTORY_ORDER = (*HISTORY_ORDER, points.c.result_id)
 
 
 @dataclass(frozen=True)
-class Series:
+class Series(Level):
     id: int
     project: str
     benchmark: str
@@ -54,6 +60,13 @@ class Point:
     environment: str
     job: int
     result: int
+    mark: Mark | None = None
+
+
+@dataclass(frozen=True)
+class Steps:
+    series: Series
+    steps: list[Step]
 
 
 @dataclass(frozen=True)
@@ -70,12 +83,18 @@ def list_series(
             *wanted.clauses(connection), *equal_where_given((series.c.metric, metric))
         )
         rows, cursor = page_of(connection, query, series.c.id, window)
-    return list(map(_series, rows)), cursor
+        return _series(connection, rows), cursor
 
 
 def read_series(database: Engine, series_id: int) -> Series:
     with database.connect() as connection:
-        return _find_series(connection, series_id)
+        return _series(connection, [_find_series(connection, series_id)])[0]
+
+
+def read_series_with_steps(database: Engine, series_id: int) -> Steps:
+    found = read_series(database, series_id)
+    with database.connect() as connection:
+        return Steps(found, read_steps(connection, series_id, found.metric))
 
 
 def list_points(
@@ -111,6 +130,7 @@ def list_points(
             row.digest,
             row.job_id,
             row.result_id,
+            row.mark,
         )
         for row in rows[: window.limit]
     ]
@@ -145,12 +165,19 @@ def read_environment(database: Engine, digest: str) -> Environment:
     return Environment(digest, facts)
 
 
-def _find_series(connection: Connection, series_id: int) -> Series:
+def _find_series(connection: Connection, series_id: int) -> Row[Any]:
     if row := connection.execute(_SERIES.where(series.c.id == series_id)).first():
-        return _series(row)
+        return row
     raise NotFound(f"there is no series {series_id}.")
 
 
-def _series(row: Row[Any]) -> Series:
-    identity = {name: getattr(row, name) for name in IDENTITY} | {"params": json.loads(row.params)}
-    return Series(row.id, row.name, **identity, metric=row.metric, unit=row.unit)
+def _series(connection: Connection, rows: Sequence[Row[Any]]) -> list[Series]:
+    levels = read_levels(connection, rows)
+    return [
+        Series(
+            **{name: getattr(row, name) for name in ("id", "project", *IDENTITY, "metric", "unit")}
+            | {"params": json.loads(row.params)},
+            **vars(levels.get(row.id, Level())),
+        )
+        for row in rows
+    ]

@@ -7,6 +7,7 @@ from sqlalchemy import Connection, Table, select
 
 from warpwatch_orchestrator.store.bulk import Row, among, insert_all
 from warpwatch_orchestrator.store.chunking import chunks
+from warpwatch_orchestrator.store.tables import projects
 
 
 def intern(
@@ -20,6 +21,10 @@ def intern(
         insert_all(connection, table, [wanted[values] for values in missing], unless_there=True)
         ids |= _find(connection, table, key, missing)
     return [ids[tuple(row[name] for name in key)] for row in rows]
+
+
+def project_id(connection: Connection, name: str) -> int:
+    return intern(connection, projects, ["name"], [{"name": name}])[0]
 
 
 def _find(

@@ -11,7 +11,7 @@ from warpwatch.errors import BadInput, NotFound, blaming
 from warpwatch.records import Findings, Json, Kernel, Metric, TritonConfig
 from warpwatch.wire import decode
 from warpwatch_orchestrator.detection.alert import Alert
-from warpwatch_orchestrator.store.alerts import alerts_of_job
+from warpwatch_orchestrator.store.alerts import alerts_ended_by, alerts_of_job
 from warpwatch_orchestrator.store.cell_filter import IDENTITY, CellFilter
 from warpwatch_orchestrator.store.chunking import chunks
 from warpwatch_orchestrator.store.columns import params_in_order
@@ -76,6 +76,7 @@ class JobReport:
     """Each benchmark's baseline provider."""
     reruns: list[StoredResult] = field(default_factory=list)
     alerts: list[Alert] = field(default_factory=list)
+    ended_alerts: list[Alert] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -107,9 +108,9 @@ def read_job(database: Engine, job_id: int | None, *, with_attachments: bool = F
             )
             for r in (False, True)
         )
-        raised = alerts_of_job(connection, row.id)
+        alerts = alerts_of_job(connection, row.id), alerts_ended_by(connection, row.id)
     used = page.environments | reruns.environments
-    return JobReport(stored_job(row), page.results, used, versus_of(row), reruns.results, raised)
+    return JobReport(stored_job(row), page.results, used, versus_of(row), reruns.results, *alerts)
 
 
 def list_results(

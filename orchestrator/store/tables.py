@@ -118,6 +118,7 @@ cells = Table(
     Column("last_card", Text),
     Column("history_in", BigId),  # Under another name, the cell whose series it writes to.
     UniqueConstraint("digest"),
+    Index("ix_cells_history", "history_in"),
     Index("ix_cells_benchmark", "project_id", "benchmark"),
 )
 
@@ -351,7 +352,9 @@ alert_events = Table(
     _required("by", Prose),
     _required("state", Text),
     Column("note", Prose),
+    _link("job_id", "jobs", nullable=True),  # The job that brought it about.
     Index("ix_alert_events_alert", "alert_id"),
+    Index("ix_alert_events_job", "job_id"),
 )
 
 # The level that a series' drift is measured from.

@@ -5,7 +5,7 @@ from sqlalchemy import Connection, Engine, delete, insert, select
 from warpwatch.errors import BadInput, NotFound, unknown
 from warpwatch_orchestrator.detection.watched import RULES, Threshold
 from warpwatch_orchestrator.store.database import judging
-from warpwatch_orchestrator.store.interning import intern
+from warpwatch_orchestrator.store.interning import project_id
 from warpwatch_orchestrator.store.paging import equal_where_given
 from warpwatch_orchestrator.store.tables import projects, thresholds
 
@@ -31,8 +31,11 @@ def set_threshold(
     if metric is not None and metric not in RULES:
         raise BadInput(f"metric: {unknown('watched metric', metric, RULES)}")
     with judging(database) as connection:
-        (project_id,) = intern(connection, projects, ["name"], [{"name": project}])
-        key = {"project_id": project_id, "benchmark": benchmark or "", "metric": metric or ""}
+        key = {
+            "project_id": project_id(connection, project),
+            "benchmark": benchmark or "",
+            "metric": metric or "",
+        }
         removed = connection.execute(delete(thresholds).filter_by(**key)).rowcount
         if percent is not None:
             connection.execute(insert(thresholds).values(**key, percent=percent))

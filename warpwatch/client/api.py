@@ -4,6 +4,7 @@ import re
 import secrets
 import time
 from collections.abc import Callable, Iterator, Mapping
+from datetime import date
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -105,6 +106,10 @@ class Client:
             "results" if job_id is None else f"jobs/{_id(job_id)}/results", "results", filters
         )
 
+    def reruns(self, job_id: int, **filters: Json) -> Iterator[Record]:
+        """The runs that confirmed or cleared a job's suspects. Filters are as for `results`."""
+        return self._all(f"jobs/{_id(job_id)}/reruns", "results", filters)
+
     def log(self, result_id: int) -> str:
         return self._transport.request("GET", f"results/{_id(result_id)}/log").text
 
@@ -118,6 +123,48 @@ class Client:
     def points(self, series_id: int, *, purpose: str | None = None) -> Iterator[Record]:
         """A series' values, latest first: by commit, and then by measuring time."""
         return self._all(f"series/{_id(series_id)}/points", "points", {"purpose": purpose})
+
+    def steps(self, series_id: int) -> Record:
+        """The `series`, and the `steps` in its whole history."""
+        return self._one("GET", f"series/{_id(series_id)}/steps")
+
+    def alerts(self, **filters: Json) -> Iterator[Record]:
+        """Newest first. Filters: project, state, kind, job."""
+        return self._all("alerts", "alerts", filters)
+
+    def alert(self, alert_id: int) -> Record:
+        return self._one("GET", f"alerts/{_id(alert_id)}")
+
+    def alerts_of(self, job_id: int) -> Record:
+        """The `alerts` that a job raised or confirmed, and its `ended_alerts`."""
+        return self._one("GET", f"jobs/{_id(job_id)}/alerts")
+
+    def triage(
+        self, alert_id: int, state: str, *, note: str | None = None, until: date | str | None = None
+    ) -> Record:
+        """To open, acknowledged, expected, fixed, or muted `until` a date."""
+        ending = until.isoformat() if isinstance(until, date) else until
+        body = {"state": state, "note": note, "until": ending}
+        return self._one("POST", f"alerts/{_id(alert_id)}/triage", body=body)
+
+    def thresholds(self, *, project: str | None = None) -> list[Record]:
+        return list(self._one("GET", "thresholds", query={"project": project})["thresholds"])
+
+    def set_threshold(
+        self,
+        percent: float | None,
+        *,
+        project: str = "default",
+        benchmark: str | None = None,
+        metric: str | None = None,
+    ) -> list[Record]:
+        """None removes it. Gives all of the project's."""
+        body = {"percent": percent, "project": project, "benchmark": benchmark, "metric": metric}
+        return list(self._one("PUT", "thresholds", body=body)["thresholds"])
+
+    def pin(self, job_id: int) -> Record:
+        """Measures drift from that job's values."""
+        return self._one("POST", f"jobs/{_id(job_id)}/pin")
 
     def environments(self, **filters: Json) -> Iterator[Record]:
         """Filters: job, gpu, host, driver, torch."""

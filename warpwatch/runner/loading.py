@@ -61,6 +61,7 @@ def listings(source: str, directory: str) -> list[Listing]:
             found.versus,
             suite.get("DEFAULT_MODES"),
             suite.get("VARIANTS", {}),
+            found.renamed_from,
         )
         for found in benchmarks
     ]

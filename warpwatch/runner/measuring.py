@@ -100,8 +100,8 @@ class _Unservable(Unsupported):
 class _Session:
     def __init__(self, batch: Batch, progress: Progress, tell: Tell) -> None:
         self._batch, self._progress, self._tell = batch, progress, tell
-        first = batch.cells[[*progress.halfway, *progress.waiting][0]]
-        self._is_one_cells = first.mode in COMPILED
+        first = [*progress.halfway, *progress.waiting][0]
+        self._is_one_cells = batch.cells[first].mode in COMPILED
         if self._is_one_cells:
             compile_state.isolate(batch, first)
         write_flags(batch.variant.flags)

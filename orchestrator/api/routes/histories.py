@@ -28,6 +28,12 @@ def get_series(id: Id, database: Database) -> Response:
     return answer(histories.read_series(database, id))
 
 
+@router.get("/series/{id}/steps", response_model=histories.Steps)
+def list_steps(id: Id, database: Database) -> Response:
+    """The change points of its tracked history."""
+    return answer(histories.read_series_with_steps(database, id))
+
+
 @router.get("/series/{id}/points", response_model=page_of("points", Point))
 def list_points(
     id: Id, window: Paged, database: Database, purpose: Purpose | None = None

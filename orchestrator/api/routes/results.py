@@ -1,6 +1,6 @@
 """Results, with their logs and samples."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query, Response
@@ -37,6 +37,12 @@ Wanted = Annotated[ResultFilter, Depends(_filter)]
 def list_results_of_job(id: Id, wanted: Wanted, window: Paged, database: Database) -> Response:
     """In the order of the job's cells. While it runs, earlier pages may still fill."""
     return _page(reading.list_results(database, id, wanted, window))
+
+
+@router.get("/jobs/{id}/reruns", response_model=ResultPage)
+def list_reruns_of_job(id: Id, wanted: Wanted, window: Paged, database: Database) -> Response:
+    """The runs that confirmed or cleared its suspects, in the order that they were stored."""
+    return _page(reading.list_results(database, id, replace(wanted, reruns=True), window))
 
 
 @router.get("/results", response_model=ResultPage)

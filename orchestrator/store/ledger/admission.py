@@ -11,10 +11,10 @@ from warpwatch.records import Json, digest
 from warpwatch_orchestrator.spec.schema import Spec
 from warpwatch_orchestrator.spec.submission import Priority, Submission
 from warpwatch_orchestrator.store.database import submitting
-from warpwatch_orchestrator.store.interning import intern
+from warpwatch_orchestrator.store.interning import intern, project_id
 from warpwatch_orchestrator.store.job_reading import job_row
 from warpwatch_orchestrator.store.ledger.rows import ACTIVE, change, provenance_columns
-from warpwatch_orchestrator.store.tables import jobs, projects, submissions, uploads
+from warpwatch_orchestrator.store.tables import jobs, submissions, uploads
 
 _PROVENANCE = ("purpose", "untracked_because", "commit_id", "branch", "dirty")
 
@@ -28,15 +28,15 @@ class Sender:
 
 
 def add_job(connection: Connection, spec: Spec, provenance: Provenance, **columns: object) -> int:
-    (project_id,) = intern(connection, projects, ["name"], [{"name": spec.project}])
+    project = project_id(connection, spec.project)
     job = insert(jobs).values(
-        project_id=project_id,
+        project_id=project,
         status="queued",
         spec=spec.without_secrets(),
         benchmarks={},
         judged=False,
         created_at=datetime.now(UTC),
-        **provenance_columns(connection, project_id, provenance),
+        **provenance_columns(connection, project, provenance),
         **columns,
     )
     return int(connection.execute(job.returning(jobs.c.id)).scalar_one())

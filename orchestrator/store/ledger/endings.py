@@ -47,7 +47,7 @@ def give_up_on(database: Engine, job_id: int, spans: Iterable[Sequence[int]], re
 
 def end_if_over(connection: Connection, job_id: int) -> bool:
     """For a planned job whose row the caller has locked."""
-    if connection.scalar(select(exists().where(*unfinished(job_id)))):
+    if has_cells_left(connection, job_id):
         return False
     reason = connection.scalar(select(jobs.c.reason).where(jobs.c.id == job_id))
     _end(connection, job_id, "failed", reason)
@@ -63,6 +63,10 @@ def close_abandoned_jobs(database: Engine) -> None:
     for job_id, owner in active:
         if owner and owners.has_died(owner):
             finish(database, job_id, "failed", "the process that ran it was killed")
+
+
+def has_cells_left(connection: Connection, job_id: int, *where: ColumnElement[bool]) -> bool:
+    return bool(connection.scalar(select(exists().where(*unfinished(job_id), *where))))
 
 
 def unfinished(job_id: int) -> list[ColumnElement[bool]]:

@@ -1,13 +1,14 @@
 """From a queued job to its cells."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Connection, Engine, delete, select, update
+from sqlalchemy import Connection, Engine, Row, delete, select, update
 
 from warpwatch.provenance import Provenance
-from warpwatch.records import canonical, digest
+from warpwatch.records import Cell, canonical, digest
+from warpwatch.renames import former_cells
 from warpwatch.specs.uploads import Files
 from warpwatch_orchestrator.jobs.matrix import Matrix, Placed
 from warpwatch_orchestrator.spec.schema import Spec
@@ -20,6 +21,7 @@ from warpwatch_orchestrator.store.interning import intern
 from warpwatch_orchestrator.store.ledger.admission import add_job
 from warpwatch_orchestrator.store.ledger.queue import JobBenchmark, JobLedger
 from warpwatch_orchestrator.store.ledger.rows import ACTIVE, change, lock_active, provenance_columns
+from warpwatch_orchestrator.store.renames import inherit
 from warpwatch_orchestrator.store.tables import (
     cells,
     commits,
@@ -118,6 +120,7 @@ def enqueue(
                     return
                 queue = []
                 ids = _cell_ids(connection, job.project_id, model, chunk)
+                _inherit(connection, job, model, matrix, dict(zip(ids, chunk, strict=True)))
                 for found, cell_id in zip(chunk, ids, strict=True):
                     group_start = position if found.starts_group else group_start
                     queue.append(
@@ -164,7 +167,25 @@ def create_job(
 def _cell_ids(
     connection: Connection, project_id: int, model: str, placed: Sequence[Placed]
 ) -> list[int]:
-    shared: dict[str, Any] = {"device": model, "project_id": project_id}
-    identities = ({**vars(cell), "params": canonical(cell.params), **shared} for cell, _ in placed)
-    rows = [{**identity, "digest": digest(identity, 32)} for identity in identities]
-    return intern(connection, cells, ["digest"], rows)
+    return intern(connection, cells, ["digest"], [_row(project_id, model, p.cell) for p in placed])
+
+
+def _inherit(
+    connection: Connection, job: Row[Any], model: str, matrix: Matrix, placed: Mapping[int, Placed]
+) -> None:
+    renamed = {e.listing.name: e.listing.renamed_from for e in matrix.entries}
+    formers = {
+        cell_id: [
+            _row(job.project_id, model, former)["digest"]
+            for former in former_cells(cell, renamed[cell.benchmark])
+        ]
+        for cell_id, (cell, _) in placed.items()
+        if renamed[cell.benchmark]
+    }
+    inherit(connection, formers, tracked=job.purpose == "tracked")
+
+
+def _row(project_id: int, model: str, cell: Cell) -> dict[str, Any]:
+    identity = {**vars(cell), "params": canonical(cell.params)}
+    identity |= {"device": model, "project_id": project_id}
+    return identity | {"digest": digest(identity, 32)}

@@ -5,8 +5,9 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Engine, bindparam, func, select, update
+from sqlalchemy import ColumnElement, Connection, Engine, Row, bindparam, func, select, update
 
 from warpwatch.records import Cell, Device, Json, Result, Variant, has_failed
 from warpwatch.wire import decode
@@ -32,6 +33,7 @@ _BY_POSITION = (
     .join(cells)
     .where(_THE_JOBS, _THESE)
 )
+_WHOLE_CELLS = select(job_cells.c.position, cells).join(cells).where(_THE_JOBS, _THESE)
 _ITS_RESULT = select(results.c.id).where(
     *(results.c[name] == job_cells.c[name] for name in ("job_id", "cell_id", "attempt"))
 )
@@ -156,13 +158,14 @@ class JobLedger:
         self.has_started = True
         return claimed
 
-    def accept(self, deliveries: Sequence[Delivery]) -> None:
-        """Stores results in one transaction. A cell that is not claimed takes none."""
+    def accept(self, deliveries: Sequence[Delivery], *, reruns: bool = False) -> None:
+        """Stores results in one transaction. A cell that is not claimed takes only re-runs."""
+        store = self._accept_reruns if reruns else self._accept
         by_position = {position: found for found in deliveries for position in found.results}
         with writing(self._database) as connection:
             if lock_active(connection, self.id, self._owner):
                 for positions in chunks(by_position):
-                    self._accept(connection, {p: by_position[p] for p in positions})
+                    store(connection, {p: by_position[p] for p in positions})
 
     def release(self, positions: Iterable[int]) -> None:
         """For cells that were not tried, or whose try was given up through no fault of theirs."""
@@ -178,6 +181,19 @@ class JobLedger:
 
     def give_up_on(self, model: str, reason: str) -> None:
         endings.give_up_on(self._database, self.id, [self.spans[model]], reason)
+
+    def is_measured(self) -> bool:
+        with self._database.connect() as connection:
+            return not endings.has_cells_left(connection, self.id)
+
+    def claims_for(self, positions: Iterable[int]) -> dict[int, Claim]:
+        """For re-runs of cells that are done. These change no cell's state, and are in no group."""
+        with self._database.connect() as connection:
+            return {
+                row.position: Claim(self._cell(row), -1, 0)
+                for chunk in chunks(positions)
+                for row in connection.execute(_WHOLE_CELLS, {"job": self.id, "positions": chunk})
+            }
 
     def end_if_over(self) -> bool:
         with writing(self._database) as connection:
@@ -198,28 +214,19 @@ class JobLedger:
         claimed = {}
         for ids in chunks(taken):
             for row in connection.execute(select(cells).where(cells.c.id.in_(ids))):
-                params = params_in_order(row.params, self.benchmarks[row.benchmark].axes)
-                cell, place = (
-                    Cell(row.benchmark, params, row.mode, row.cache, row.variant),
-                    taken[row.id],
-                )
-                claimed[place.position] = Claim(cell, place.group_start, place.strikes)
+                place = taken[row.id]
+                claimed[place.position] = Claim(self._cell(row), place.group_start, place.strikes)
         return dict(sorted(claimed.items()))
+
+    def _cell(self, row: Row[Any]) -> Cell:
+        params = params_in_order(row.params, self.benchmarks[row.benchmark].axes)
+        return Cell(row.benchmark, params, row.mode, row.cache, row.variant)
 
     def _accept(self, connection: Connection, deliveries: dict[int, Delivery]) -> None:
         found = connection.execute(_BY_POSITION, {"job": self.id, "positions": list(deliveries)})
         if not (rows := [row for row in found if row.state == "claimed"]):
             return
-        attempts = [
-            Attempt(
-                row.cell_id,
-                row.attempt,
-                self._completed(deliveries[row.position], row.position, row.benchmark),
-                deliveries[row.position].device.id,
-                row.history_in,
-            )
-            for row in rows
-        ]
+        attempts = [self._attempt(row, row.attempt, deliveries[row.position]) for row in rows]
         record(connection, self.id, self._standing, attempts)
         connection.execute(_DONE, {"job": self.id, "positions": [row.position for row in rows]})
         moved = defaultdict(list)
@@ -231,11 +238,22 @@ class JobLedger:
         failed = sum(has_failed(attempt.result) for attempt in attempts)
         connection.execute(_COUNTED, {"job": self.id, "done": len(rows), "failed": failed})
 
-    def _completed(self, delivery: Delivery, position: int, benchmark: str) -> Result:
-        """Adds to its environment what only the job knows."""
-        result = delivery.results[position]
-        source = {**self._source, "source_hash": self.benchmarks[benchmark].source_hash}
-        return replace(result, environment={**(result.environment or delivery.machine), **source})
+    def _accept_reruns(self, connection: Connection, deliveries: dict[int, Delivery]) -> None:
+        rows = connection.execute(
+            _BY_POSITION, {"job": self.id, "positions": list(deliveries)}
+        ).all()
+        query = select(results.c.cell_id, func.max(results.c.attempt)).group_by(results.c.cell_id)
+        those = (results.c.job_id == self.id, results.c.cell_id.in_([row.cell_id for row in rows]))
+        last = {row[0]: row[1] for row in connection.execute(query.where(*those))}
+        attempts = [self._attempt(r, last[r.cell_id] + 1, deliveries[r.position]) for r in rows]
+        record(connection, self.id, replace(self._standing, purpose="confirmation"), attempts)
+
+    def _attempt(self, row: Row[Any], number: int, delivery: Delivery) -> Attempt:
+        """Adds to the result's environment what only the job knows."""
+        result = delivery.results[row.position]
+        source = {**self._source, "source_hash": self.benchmarks[row.benchmark].source_hash}
+        whole = replace(result, environment={**(result.environment or delivery.machine), **source})
+        return Attempt(row.cell_id, number, whole, delivery.device.id, row.history_in)
 
     def _lose(
         self,

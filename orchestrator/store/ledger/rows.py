@@ -13,7 +13,7 @@ ACTIVE = ("queued", "running")
 UNFINISHED = ("waiting", "claimed")
 
 _LOCK: Any = (
-    select(jobs.c.status, jobs.c.owner, jobs.c.project_id, jobs.c.reason)
+    select(jobs.c.status, jobs.c.owner, jobs.c.project_id, jobs.c.reason, jobs.c.purpose)
     .where(jobs.c.id == bindparam("job"))
     .with_for_update(key_share=True)
 )

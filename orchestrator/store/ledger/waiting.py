@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from sqlalchemy import Engine, exists, select, update
+from sqlalchemy import Engine, select, update
 
 from warpwatch_orchestrator.store.database import writing
-from warpwatch_orchestrator.store.ledger.endings import unfinished, within
+from warpwatch_orchestrator.store.ledger import endings
 from warpwatch_orchestrator.store.ledger.rows import ACTIVE, change, lock_active
 from warpwatch_orchestrator.store.tables import jobs, submissions
 
@@ -29,7 +29,7 @@ def needs(database: Engine) -> list[Need]:
 
 def has_cells_left(database: Engine, job_id: int, span: list[int]) -> bool:
     with database.connect() as connection:
-        return bool(connection.scalar(select(exists().where(*unfinished(job_id), within(span)))))
+        return endings.has_cells_left(connection, job_id, endings.within(span))
 
 
 def mark_unserved(database: Engine, job_id: int, since: datetime | None, note: str | None) -> None:

@@ -1,0 +1,51 @@
+"""What falls due outside any job's run: leftover jobs, silent schedules, and mutes that end."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from sqlalchemy import Engine
+
+from warpwatch_orchestrator import logs
+from warpwatch_orchestrator.alerting import silent_schedules
+from warpwatch_orchestrator.alerting.concluding import conclude
+from warpwatch_orchestrator.alerting.inquiry import Inquiry
+from warpwatch_orchestrator.alerting.screening import screen_at_once
+from warpwatch_orchestrator.detection.alert import ITSELF
+from warpwatch_orchestrator.notify.digest import post
+from warpwatch_orchestrator.notify.targets import Target
+from warpwatch_orchestrator.store import alert_states
+from warpwatch_orchestrator.store.alerts import alerts_by_id
+from warpwatch_orchestrator.store.database import DATABASE_DOWN, judging
+from warpwatch_orchestrator.store.ledger import verdicts
+
+
+def do_what_is_due(database: Engine, targets: Sequence[Target], now: datetime) -> None:
+    for job_id in verdicts.ended_unjudged(database):
+        try:
+            judge_as_it_stands(database, job_id, targets)
+        except DATABASE_DOWN:
+            raise
+        except Exception:  # One job must not stop every other.
+            logs.exception("job not judged", job=job_id)
+            verdicts.give_up(database, job_id)
+    with database.connect() as connection:
+        if not (
+            any(silent_schedules.look(connection, now))
+            or alert_states.mutes_that_have_ended(connection, now)
+        ):
+            return
+    with judging(database) as connection:
+        changed = silent_schedules.update(connection, now)
+        for alert_id in alert_states.mutes_that_have_ended(connection, now):
+            alert_states.set_state(connection, alert_id, "open", ITSELF, "its mute has ended")
+            changed.append(alert_id)
+        news = [alert for alert in alerts_by_id(connection, changed) if alert.tracked]
+        for project in dict.fromkeys(alert.project for alert in news):
+            post(connection, targets, project, None, [a for a in news if a.project == project])
+
+
+def judge_as_it_stands(database: Engine, job_id: int, targets: Sequence[Target]) -> None:
+    """With the re-runs that it has, and no more."""
+    inquiry = Inquiry(database, screen_at_once(database, job_id))
+    inquiry.catch_up()
+    conclude(database, inquiry, targets)

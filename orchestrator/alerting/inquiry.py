@@ -1,0 +1,115 @@
+"""A job's suspects and their re-runs: which to run next, and what has been found."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from sqlalchemy import Engine
+
+from warpwatch_orchestrator.alerting.screening import Screening, Suspect
+from warpwatch_orchestrator.detection import confirmation
+from warpwatch_orchestrator.detection.confirmation import ENOUGH, Outcome, Rerun
+from warpwatch_orchestrator.store.baselines import read_values
+from warpwatch_orchestrator.store.judged_cells import reruns_of_job
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """A cell's next re-run."""
+
+    position: int
+    worker: str | None
+    """The one that measured it."""
+    is_deciding: bool
+    elsewhere: bool
+    uncached: bool
+    """Its compile time is in question, and was that of a first compile."""
+
+
+class Inquiry:
+    """It keeps nothing that is not in the store, so another process can take it up."""
+
+    def __init__(self, database: Engine, screening: Screening) -> None:
+        self._database, self.screening, self._last_read = database, screening, 0
+        self.reruns: dict[Suspect, list[Rerun]] = {found: [] for found in screening.suspects}
+        self._decided: dict[Suspect, Outcome] = {}
+        self._by_cell: dict[int, list[Suspect]] = defaultdict(list)
+        for suspect in _by_urgency(screening.suspects):
+            self._by_cell[suspect.run.cell].append(suspect)
+
+    def catch_up(self, has_another_card: Callable[[Suspect], bool] = lambda _: False) -> None:
+        """Takes in the re-runs that have been stored since it last looked."""
+        if not self._by_cell:
+            return
+        with self._database.connect() as connection:
+            runs = reruns_of_job(connection, self.screening.job.id, self._last_read)
+            found = read_values(connection, [run.result for run in runs])
+        values = {(value.result, value.series, value.method): value.value for value in found}
+        for run in runs:
+            self._last_read = run.result
+            for suspect in self._by_cell.get(run.cell, ()):
+                if suspect in self._decided:
+                    continue
+                asked = suspect.value
+                self.reruns[suspect].append(
+                    Rerun(
+                        values.get((run.result, asked.series, asked.method)) if asked else None,
+                        run.is_broken,
+                        run.worker != suspect.run.worker,
+                        confirmation.shifts(
+                            run.findings.get("calibration", {}), suspect.calibration
+                        ),
+                    )
+                )
+                self._decide(suspect, has_another_card(suspect))
+
+    def wanted(self) -> list[Wanted]:
+        """The most urgent first, except that those which have been begun go before the rest."""
+        cells = ([s for s in found if s not in self._decided] for found in self._by_cell.values())
+        undecided = sorted(filter(None, cells), key=lambda found: not self.reruns[found[0]])
+        return list(map(self._next_for, undecided))
+
+    def outcome(self, suspect: Suspect) -> Outcome:
+        """For when there will be no more re-runs."""
+        if suspect not in self._decided:
+            self._decide(suspect, has_another_card=False)
+        return self._decided.get(suspect, "unconfirmed")
+
+    def _decide(self, suspect: Suspect, has_another_card: bool) -> None:
+        if suspect.charge:
+            outcome = confirmation.decide(suspect.charge, self.reruns[suspect])
+        else:
+            outcome = confirmation.decide_failure(self.reruns[suspect], has_another_card)
+        if outcome:
+            self._decided[suspect] = outcome
+
+    def _next_for(self, suspects: Sequence[Suspect]) -> Wanted:
+        first, done = suspects[0], len(self.reruns[suspects[0]])
+        if first.charge is None:
+            return Wanted(first.position, first.run.worker, False, done > 0, False)
+        is_deciding = done == ENOUGH - 1
+        return Wanted(
+            first.position,
+            first.run.worker,
+            is_deciding,
+            is_deciding and all(s.charge and s.charge.another_card_can_tell for s in suspects),
+            any(
+                s.value and (s.value.metric, s.value.method) == ("compile_time", "")
+                for s in suspects
+            ),
+        )
+
+
+def _by_urgency(suspects: Sequence[Suspect]) -> list[Suspect]:
+    """Worse before better, large before small, and each benchmark's first before any's second."""
+
+    def benchmark(suspect: Suspect) -> tuple[bool, str]:
+        is_better = bool(suspect.charge and suspect.charge.side < 0)
+        return is_better, suspect.value.benchmark if suspect.value else ""
+
+    seen: Counter[tuple[bool, str]] = Counter()
+    turns = {}
+    for suspect in sorted(suspects, key=lambda s: -s.charge.excess if s.charge else 0):
+        turns[suspect] = benchmark(suspect)[0], seen[benchmark(suspect)]
+        seen[benchmark(suspect)] += 1
+    return sorted(turns, key=turns.__getitem__)

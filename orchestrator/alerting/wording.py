@@ -1,0 +1,56 @@
+"""An alert's one sentence."""
+
+import math
+from collections.abc import Sequence
+from statistics import median
+
+from warpwatch.units import show_quantity
+from warpwatch_orchestrator.alerting.findings import Finding
+from warpwatch_orchestrator.detection.alert import Kind
+from warpwatch_orchestrator.detection.phrases import show_change
+from warpwatch_orchestrator.detection.sharing import listed
+
+_LONGEST_REASON = 200
+_CALIBRATED = {
+    "compute": "the card's clock",
+    "memory": "the card's memory",
+    "host": "the host's CPU",
+}
+
+
+def summary(kind: Kind, leading: Sequence[Finding], told: Sequence[Finding], cells: str) -> str:
+    """`leading` are the findings of the metric that it is headed by, and `cells` describes them."""
+    first = leading[0]
+    opening = f"on {first.worker} alone, " if kind == "machine" else ""
+    if kind == "silence":
+        return f"no value any more from {cells}"
+    if first.value is None:
+        reason = " ".join((first.reason or "").split())
+        cut = reason if len(reason) <= _LONGEST_REASON else f"{reason[: _LONGEST_REASON - 1]}…"
+        return f"{opening}now failing: {cells} ({cut})"
+    since = " since it was pinned," if kind == "drift" else ""
+    others = [f.value.metric for f in told if f.value and f.value.metric != first.value.metric]
+    also = f"; also {listed(list(dict.fromkeys(others)), 'metrics')}" if others else ""
+    return f"{opening}{first.value.metric} {_amount(leading)}{since} in {cells}{also}"
+
+
+def blame_of_machine(told: Sequence[Finding]) -> str:
+    names = dict.fromkeys(name for found in told for name in found.faults)
+    shifts = {name: median(f.faults[name] for f in told if name in f.faults) for name in names}
+    slower = [f"{_CALIBRATED[name]} {show_change(math.expm1(s))}" for name, s in shifts.items()]
+    if slower:
+        return f"fixed work took longer too: {', '.join(slower)}"
+    return "another worker of that model is as usual"
+
+
+def _amount(findings: Sequence[Finding]) -> str:
+    first = findings[0]
+    assert first.value and first.before is not None and first.after is not None
+    values = " → ".join(show_quantity(v, first.value.unit) for v in (first.before, first.after))
+    shares = sorted(f.after / f.before - 1 for f in findings if f.before and f.after is not None)
+    if len(shares) < len(findings) or first.value.unit == "count":
+        return values if len(findings) == 1 else f"{values} at most"
+    if len(findings) == 1:
+        return f"{show_change(shares[0])} ({values})"
+    low, high = show_change(shares[0]), show_change(shares[-1])
+    return low if low == high else f"{low} to {high}"

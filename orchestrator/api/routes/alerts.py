@@ -1,0 +1,89 @@
+"""Alerts, their triage, and thresholds."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Query, Response
+
+from warpwatch_orchestrator.api.access import Database, Reporter
+from warpwatch_orchestrator.api.answers import answer
+from warpwatch_orchestrator.api.bodies import body_of, described
+from warpwatch_orchestrator.api.parameters import Id, Paged, Word, page_of
+from warpwatch_orchestrator.detection.alert import Alert, Kind, State
+from warpwatch_orchestrator.detection.watched import Threshold
+from warpwatch_orchestrator.spec.alerting import ThresholdRequest, TriageRequest
+from warpwatch_orchestrator.store import alert_states, alerts, marking, thresholds
+from warpwatch_orchestrator.store.columns import LARGEST_ID
+
+router = APIRouter(tags=["alerts"])
+
+
+@dataclass(frozen=True)
+class Thresholds:
+    thresholds: list[Threshold]
+
+
+@dataclass(frozen=True)
+class Pinned:
+    job: int
+    series: int
+
+
+@router.get("/alerts", response_model=page_of("alerts", Alert))
+def list_alerts(
+    window: Paged,
+    database: Database,
+    project: Word | None = None,
+    state: State | None = None,
+    kind: Kind | None = None,
+    job: Annotated[int | None, Query(ge=1, le=LARGEST_ID)] = None,
+) -> Response:
+    """Newest first. An ad hoc job's alerts are listed only when that job is named."""
+    wanted = alerts.AlertFilter(project, state, kind, job)
+    found, cursor = alerts.list_alerts(database, wanted, window)
+    return answer({"alerts": found, "next": cursor})
+
+
+@router.get("/alerts/{id}", response_model=Alert)
+def get_alert(id: Id, database: Database) -> Response:
+    """With all its changes."""
+    return answer(alerts.read_alert(database, id))
+
+
+@router.post("/alerts/{id}/triage", response_model=Alert, openapi_extra=described(TriageRequest))
+def triage_alert(
+    token: Reporter,
+    id: Id,
+    given: Annotated[TriageRequest, Depends(body_of(TriageRequest))],
+    database: Database,
+) -> Response:
+    alert_states.triage(database, id, given.state, token.name, given.note, given.until)
+    return answer(alerts.read_alert(database, id))
+
+
+@router.get("/jobs/{id}/alerts", response_model=alerts.News)
+def list_alerts_of_job(id: Id, database: Database) -> Response:
+    """Those that it raised or confirmed, and those that it found fixed."""
+    return answer(alerts.read_news(database, id))
+
+
+@router.get("/thresholds", response_model=Thresholds)
+def list_thresholds(database: Database, project: Word | None = None) -> Response:
+    return answer(Thresholds(thresholds.list_thresholds(database, project)))
+
+
+@router.put("/thresholds", response_model=Thresholds, openapi_extra=described(ThresholdRequest))
+def set_threshold(
+    _: Reporter,
+    given: Annotated[ThresholdRequest, Depends(body_of(ThresholdRequest))],
+    database: Database,
+) -> Response:
+    """Gives all of that project's."""
+    thresholds.set_threshold(database, **given.model_dump())
+    return answer(Thresholds(thresholds.list_thresholds(database, given.project)))
+
+
+@router.post("/jobs/{id}/pin", response_model=Pinned)
+def pin_job(_: Reporter, id: Id, database: Database) -> Response:
+    """From now on, its series' drift is measured from its values."""
+    return answer(Pinned(id, marking.pin_job(database, id)))

@@ -1,0 +1,88 @@
+"""`warpwatch thresholds`."""
+
+from typing import Annotated
+
+from typer import Argument, Context, Option
+
+from warpwatch import Client
+from warpwatch.records import Json
+from warpwatch_orchestrator.cli import endings, options, remote
+
+app = remote.group("List and set the smallest changes that a project wants to hear of.")
+
+Project = Annotated[str, Option(metavar="NAME")]
+Benchmark = Annotated[str | None, Option(metavar="NAME", help="A name or a glob. All by default.")]
+Metric = Annotated[str | None, Option(metavar="NAME", help="gpu_time and wall_time by default.")]
+
+
+@app.callback()
+@app.command("list")
+def list_thresholds(
+    context: Context,
+    project: Annotated[str | None, Option(metavar="NAME", help="Only this project's.")] = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Those that have been set."""
+    if context.invoked_subcommand:
+        return
+    from warpwatch_orchestrator.store import thresholds
+
+    with remote.keeper(as_json) as keeper:
+        remote.check_words(project=project)
+        found = (
+            keeper.thresholds(project=project)
+            if isinstance(keeper, Client)
+            else list(map(vars, thresholds.list_thresholds(keeper, project)))
+        )
+    _present(found, as_json)
+
+
+@app.command("set")
+def set_threshold(
+    percent: Annotated[str, Argument(metavar="PERCENT")],
+    project: Project = "default",
+    benchmark: Benchmark = None,
+    metric: Metric = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Report no smaller change than this. A noisy series still needs a larger one."""
+    _change(
+        {"project": project, "benchmark": benchmark, "metric": metric, "percent": percent}, as_json
+    )
+
+
+@app.command()
+def clear(
+    project: Project = "default",
+    benchmark: Benchmark = None,
+    metric: Metric = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Remove one."""
+    _change(
+        {"project": project, "benchmark": benchmark, "metric": metric, "percent": None}, as_json
+    )
+
+
+def _change(asked: dict[str, Json], as_json: bool) -> None:
+    from warpwatch_orchestrator.spec.alerting import ThresholdRequest
+    from warpwatch_orchestrator.spec.schema import validate_as
+    from warpwatch_orchestrator.store import thresholds
+
+    with remote.keeper(as_json) as keeper:
+        given = validate_as(ThresholdRequest, asked, "").model_dump()
+        if isinstance(keeper, Client):
+            found = keeper.set_threshold(**given)
+        else:
+            thresholds.set_threshold(keeper, **given)
+            found = list(map(vars, thresholds.list_thresholds(keeper, given["project"])))
+    _present(found, as_json)
+
+
+def _present(found: list[Json], as_json: bool) -> None:
+    from warpwatch_orchestrator.report.series import print_thresholds
+
+    if as_json:
+        endings.print_json({"thresholds": found})
+    else:
+        print_thresholds(found)

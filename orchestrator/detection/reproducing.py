@@ -1,0 +1,59 @@
+"""One shell command that measures a cell again, as its job did."""
+
+import json
+import shlex
+
+from warpwatch import axes
+from warpwatch.environment.variables import HIDDEN
+from warpwatch.errors import BadInput
+from warpwatch.records import Json
+from warpwatch_orchestrator.detection.sharing import Identity
+
+_LIMITS = ("timeout", "compile_timeout")
+
+
+def command(cell: Identity, source: str, spec: Json, commit: str | None) -> str:
+    """`source` is the benchmark's file, and `spec` is the job's, as it is stored."""
+    target = f"{'./' if source.startswith('-') else ''}{source}::{cell.benchmark}"
+    device = "cpu" if cell.device.startswith("CPU (") else cell.device
+    variant = (spec["variants"] or {}).get(cell.variant)
+    if spec["source"] or variant or not all(map(_fits_a_flag, cell.params.values())):
+        narrowed = {
+            "benchmarks": [target],
+            "source": spec["source"] and _given(spec["source"] | {"ref": commit}),
+            "devices": [device],
+            "modes": [cell.mode],
+            "cache": [cell.cache],
+            "axes": {name: [value] for name, value in cell.params.items()},
+            "variants": variant and {cell.variant: _without_secrets(variant)},
+            "only_variants": [] if variant else [cell.variant],
+        } | {name: spec[name] for name in _LIMITS}
+        written = shlex.quote(json.dumps(_given(narrowed), ensure_ascii=False))
+        return f"printf %s {written} | warpwatch run - --no-store"
+    words = ["warpwatch", "run", target, "--no-store", "--device", device, "--mode", cell.mode]
+    for name, value in cell.params.items():
+        words += ["--axis", f"{name}={axes.show(value)}"]
+    words += ["--cache", cell.cache] * (cell.cache != "cold")
+    # A suite that has variants of its own would otherwise run them all.
+    words += ["--variant", cell.variant] * (
+        cell.variant != "default" or source.startswith("builtin:")
+    )
+    return shlex.join(words)
+
+
+def _fits_a_flag(value: Json) -> bool:
+    shown = axes.show(value)
+    try:
+        return axes.split(shown) == [shown] and axes.parse(shown) == value
+    except BadInput:
+        return False
+
+
+def _without_secrets(variant: dict[str, Json]) -> dict[str, Json]:
+    """A variable whose value was not stored is left to come from the shell."""
+    env = {name: value for name, value in variant["env"].items() if value != HIDDEN}
+    return _given(variant | {"env": env})
+
+
+def _given(mapping: dict[str, Json]) -> dict[str, Json]:
+    return {name: value for name, value in mapping.items() if value}

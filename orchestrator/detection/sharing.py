@@ -1,0 +1,95 @@
+"""What the cells of an alert have in common, in words."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from warpwatch.axes import show, show_params
+from warpwatch.records import Json
+
+_MOST_VALUES = 3
+_MOST_CONDITIONS = 3
+
+
+@dataclass(frozen=True)
+class Identity:
+    benchmark: str
+    params: dict[str, Json]
+    mode: str
+    cache: str
+    variant: str
+    device: str
+
+    @property
+    def traits(self) -> dict[str, str]:
+        shown = {name: show(value) for name, value in self.params.items()}
+        return shown | {"cache": self.cache, "variant": self.variant}
+
+
+class Named(Protocol):
+    @property
+    def benchmark(self) -> str: ...
+    @property
+    def params(self) -> dict[str, Json]: ...
+    @property
+    def mode(self) -> str | None: ...
+    @property
+    def cache(self) -> str | None: ...
+    @property
+    def variant(self) -> str: ...
+
+
+def label(cell: Named) -> str:
+    unusual = (text for text in (cell.cache, cell.variant) if text not in ("cold", "default"))
+    return " ".join(filter(None, [cell.benchmark, show_params(cell.params), cell.mode, *unusual]))
+
+
+def describe(moved: Sequence[Identity], everyone: Sequence[Identity]) -> str:
+    """`everyone` are all the cells that could have moved, with those that did."""
+    devices = _distinct(cell.device for cell in moved)
+    place = "on " + listed([short_device(device) for device in devices], "devices")
+    if len(moved) == 1:
+        return f"{label(moved[0])} {place}"
+    names, modes = _distinct(c.benchmark for c in moved), _distinct(c.mode for c in moved)
+    pool = [
+        cell.traits
+        for cell in everyone
+        if cell.benchmark in names and cell.mode in modes and cell.device in devices
+    ]
+    conditions, left = _conditions([cell.traits for cell in moved], pool)
+    count = "every cell" if left <= len(moved) else f"{len(moved):,} of {left:,} cells"
+    having = f" with {', '.join(conditions)}" if conditions else ""
+    return f"{count} of {listed(names, 'benchmarks')}{having} {place}; {listed(modes, 'modes')}"
+
+
+def listed(names: Sequence[str], plural: str) -> str:
+    if len(names) > _MOST_VALUES:
+        return f"{len(names):,} {plural}"
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
+def _conditions(moved: list[dict[str, str]], pool: list[dict[str, str]]) -> tuple[list[str], int]:
+    """The few that rule out most of the cells that stood still, and how many cells they leave."""
+    shared = (name for name in moved[0] if all(name in traits for traits in moved))
+    options = {name: _distinct(traits[name] for traits in moved) for name in shared}
+    options = {name: values for name, values in options.items() if len(values) <= _MOST_VALUES}
+    chosen: list[str] = []
+    while options and len(chosen) < _MOST_CONDITIONS:
+        left = {
+            name: [traits for traits in pool if traits.get(name) in values]
+            for name, values in options.items()
+        }
+        best = min(left, key=lambda name: (len(left[name]), len(options[name])))
+        if len(left[best]) == len(pool):
+            break
+        pool = left[best]
+        chosen.append(f"{best}={' or '.join(options.pop(best))}")
+    return chosen, len(pool)
+
+
+def short_device(model: str) -> str:
+    return "the CPU" if model.startswith("CPU (") else model.removeprefix("NVIDIA ")
+
+
+def _distinct(values: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys(values))

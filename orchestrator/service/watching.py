@@ -1,0 +1,24 @@
+"""A server's thread for alerts that no dispatcher raises. Judging a job may take seconds."""
+
+import threading
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+from sqlalchemy import Engine
+
+from warpwatch_orchestrator import logs
+from warpwatch_orchestrator.alerting.due import do_what_is_due
+from warpwatch_orchestrator.notify.targets import Target
+from warpwatch_orchestrator.store.database import DATABASE_DOWN
+
+_SECONDS = 1.0
+
+
+def keep_watch(database: Engine, targets: Sequence[Target], stop: threading.Event) -> None:
+    while not stop.wait(_SECONDS):
+        try:
+            do_what_is_due(database, targets, datetime.now(UTC))
+        except DATABASE_DOWN:
+            pass  # The housekeeper reports it.
+        except Exception:
+            logs.exception("watching failed")

@@ -1,0 +1,215 @@
+"""Every change of an alert: raising it, triage, recovery, and the end of a mute.
+
+Callers are in `judging`.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+from sqlalchemy import Connection, Engine, Row, func, insert, select, update
+
+from warpwatch.errors import BadInput, Conflict
+from warpwatch_orchestrator.detection.alert import ITSELF, LIVE, Kind, State, Triage
+from warpwatch_orchestrator.store import marking
+from warpwatch_orchestrator.store.alerts import alert_row
+from warpwatch_orchestrator.store.bulk import insert_all
+from warpwatch_orchestrator.store.chunking import chunks
+from warpwatch_orchestrator.store.database import judging
+from warpwatch_orchestrator.store.tables import (
+    alert_changes,
+    alert_events,
+    alerts,
+    commits,
+    jobs,
+    points,
+)
+
+
+@dataclass(frozen=True)
+class Standing:
+    """A change that has not been undone, of an alert that is live."""
+
+    id: int
+    alert: int
+    kind: Kind
+    subject: str | None
+    muted_until: datetime | None
+    series: int | None
+    before: float | None
+    after: float | None
+    confirmed: bool
+    ordered_at: datetime
+    depth: int
+
+
+def standing_changes(connection: Connection, project_id: int) -> dict[int, list[Standing]]:
+    """By cell."""
+    change = alert_changes.c
+    query = (
+        select(change.cell_id, change.id, alerts.c.id, alerts.c.kind, alerts.c.subject)
+        .add_columns(alerts.c.muted_until, change.series_id, change.before, change.after)
+        .add_columns(change.confirmed, func.coalesce(commits.c.committed_at, jobs.c.created_at))
+        .add_columns(func.coalesce(commits.c.depth, 0))
+        .select_from(alert_changes.join(alerts).join(jobs))
+        .outerjoin(commits, commits.c.id == jobs.c.commit_id)
+        .where(alerts.c.project_id == project_id, alerts.c.tracked, alerts.c.state.in_(LIVE))
+        .where(alerts.c.kind != "improvement", ~change.recovered)
+    )
+    found = defaultdict(list)
+    for cell_id, *rest in connection.execute(query):
+        found[cell_id].append(Standing(*rest))
+    return dict(found)
+
+
+def told_failures(connection: Connection, homes: Collection[int]) -> set[int]:
+    """The last good results of those cells that an alert has already given as such."""
+    query = select(alert_changes.c.before_result_id).join(alerts)
+    query = query.where(alerts.c.tracked, alert_changes.c.confirmed, alerts.c.kind == "failure")
+    return {
+        result_id
+        for ids in chunks(homes)
+        for result_id in connection.scalars(query.where(alert_changes.c.cell_id.in_(ids)))
+    }
+
+
+def about(connection: Connection, kind: Kind, subject: str) -> Sequence[Row[Any]]:
+    """The live ones."""
+    query = select(alerts).where(alerts.c.kind == kind, alerts.c.subject == subject)
+    return connection.execute(query.where(alerts.c.tracked, alerts.c.state.in_(LIVE))).all()
+
+
+def live_schedule_alerts(connection: Connection) -> dict[str, int]:
+    """By subject."""
+    query = select(alerts.c.subject, alerts.c.id).where(
+        alerts.c.state.in_(LIVE), alerts.c.job_id.is_(None)
+    )
+    return {row.subject: row.id for row in connection.execute(query)}
+
+
+def has_alert_about(connection: Connection, subject: str) -> bool:
+    """In any state."""
+    query = select(alerts.c.id).where(alerts.c.job_id.is_(None), alerts.c.subject == subject)
+    return connection.scalar(query.limit(1)) is not None
+
+
+def add_alert(
+    connection: Connection, columns: Mapping[str, Any], changes: Sequence[Mapping[str, Any]] = ()
+) -> int:
+    state: State = "muted" if columns.get("muted_until") else "open"
+    statement = insert(alerts).values(**columns, state=state, created_at=datetime.now(UTC))
+    alert_id: int = connection.execute(statement.returning(alerts.c.id)).scalar_one()
+    add_changes(connection, alert_id, changes)
+    note = "its series are muted" if state == "muted" else None
+    _log(connection, alert_id, state, ITSELF, note, columns.get("job_id"))
+    return alert_id
+
+
+def add_changes(
+    connection: Connection, alert_id: int, changes: Sequence[Mapping[str, Any]]
+) -> None:
+    """After those that it has."""
+    count = select(func.count()).where(alert_changes.c.alert_id == alert_id)
+    rows = [
+        {**change, "alert_id": alert_id, "rank": rank, "recovered": False}
+        for rank, change in enumerate(changes, connection.execute(count).scalar_one())
+    ]
+    insert_all(connection, alert_changes, rows)
+
+
+def confirm(connection: Connection, changes: Collection[Standing], job_id: int) -> list[int]:
+    """Gives the alerts that had been unconfirmed."""
+    _change_all(connection, changes, confirmed=True)
+    those = alerts.c.id.in_({change.alert for change in changes})
+    statement = update(alerts).where(those, ~alerts.c.confirmed).values(confirmed=True)
+    rows = connection.execute(statement.returning(alerts.c.id, alerts.c.state)).all()
+    for row in rows:
+        _log(connection, row.id, row.state, ITSELF, f"confirmed by job {job_id}", job_id)
+    return [row.id for row in rows]
+
+
+def recover(connection: Connection, changes: Collection[Standing], job_id: int) -> list[int]:
+    """Gives the alerts that this ends: those that have nothing worse left."""
+    _change_all(connection, changes, recovered=True)
+    change, ended = alert_changes.c, []
+    is_worse = change.before.is_(None) | (change.after > change.before)
+    for alert_id in sorted({found.alert for found in changes}):
+        left = select(change.id).where(change.alert_id == alert_id, ~change.recovered, is_worse)
+        if connection.execute(left.limit(1)).first() is None:
+            state: State = "fixed" if alert_row(connection, alert_id).confirmed else "withdrawn"
+            note = f"recovered in job {job_id}" if state == "fixed" else f"not seen in job {job_id}"
+            set_state(connection, alert_id, state, ITSELF, note, job_id=job_id)
+            ended.append(alert_id)
+    return ended
+
+
+def set_state(
+    connection: Connection,
+    alert_id: int,
+    state: State,
+    by: str,
+    note: str | None,
+    *,
+    until: datetime | None = None,
+    job_id: int | None = None,
+) -> None:
+    this = update(alerts).where(alerts.c.id == alert_id)
+    connection.execute(this.values(state=state, muted_until=until))
+    _log(connection, alert_id, state, by, note, job_id)
+
+
+def mutes_that_have_ended(connection: Connection, now: datetime) -> Sequence[int]:
+    query = select(alerts.c.id).where(alerts.c.state == "muted", alerts.c.muted_until <= now)
+    return connection.scalars(query.order_by(alerts.c.id)).all()
+
+
+def triage(
+    database: Engine,
+    alert_id: int,
+    state: Triage,
+    by: str,
+    note: str | None,
+    until: datetime | None,
+) -> None:
+    if (state == "muted") != (until is not None):
+        raise BadInput("until: a mute needs a date to end on, and no other state takes one.")
+    if until and until <= datetime.now(UTC):
+        raise BadInput(f"until: {until:%Y-%m-%d %H:%M %Z} has passed. Give a later date.")
+    with judging(database) as connection:
+        alert = alert_row(connection, alert_id)
+        if state == "expected" and alert.state != state:
+            if alert.state not in LIVE:
+                raise Conflict(f"alert {alert_id} is {alert.state}, so it has no level to accept.")
+            if alert.tracked:
+                _accept_levels(connection, alert_id)
+        set_state(connection, alert_id, state, by, note, until=until)
+
+
+def _accept_levels(connection: Connection, alert_id: int) -> None:
+    """Values that were held back as unconfirmed, or as a machine's doing, become the baseline."""
+    change = alert_changes.c
+    its_point = (points.c.result_id == change.result_id) & (points.c.series_id == change.series_id)
+    query = select(points, change.after).join_from(alert_changes, points, its_point)
+    rows = connection.execute(query.where(change.alert_id == alert_id, ~change.recovered)).all()
+    for row in rows:
+        since = (points.c.method == row.method, points.c.measured_at >= row.measured_at)
+        held = marking.marked(connection, row.series_id, ["pending", "machine"], *since)
+        marking.mark(connection, marking.as_new_level(held))
+    pinned = {r.series_id: marking.Pin(r.series_id, r.method, r.after, r.result_id) for r in rows}
+    marking.move_pins(connection, list(pinned.values()))
+
+
+def _change_all(connection: Connection, changes: Collection[Standing], **values: bool) -> None:
+    for ids in chunks(change.id for change in changes):
+        connection.execute(
+            update(alert_changes).where(alert_changes.c.id.in_(ids)).values(**values)
+        )
+
+
+def _log(
+    connection: Connection, alert_id: int, state: State, by: str, note: str | None, job: int | None
+) -> None:
+    event = {"state": state, "by": by, "note": note, "job_id": job, "at": datetime.now(UTC)}
+    connection.execute(insert(alert_events).values(alert_id=alert_id, **event))

@@ -1,0 +1,31 @@
+"""Whether a job has been judged. It happens once, however the job ended."""
+
+from sqlalchemy import Connection, Engine, false, select
+
+from warpwatch_orchestrator.detection.alert import Verdict
+from warpwatch_orchestrator.store.database import writing
+from warpwatch_orchestrator.store.ledger.rows import ACTIVE, change
+from warpwatch_orchestrator.store.tables import jobs
+
+_UNJUDGED = select(jobs.c.id).where(jobs.c.judged == false())
+
+
+def is_unjudged(connection: Connection, job_id: int) -> bool:
+    return connection.scalar(_UNJUDGED.where(jobs.c.id == job_id)) is not None
+
+
+def give(connection: Connection, job_id: int, verdict: Verdict | None) -> None:
+    change(connection, job_id, judged=True, verdict=verdict)
+
+
+def give_up(database: Engine, job_id: int) -> None:
+    """After a fault in judging it. Its results stand."""
+    with writing(database) as connection:
+        give(connection, job_id, "no verdict")
+
+
+def ended_unjudged(database: Engine) -> list[int]:
+    """Those that were cancelled, or failed, or whose process was killed. Oldest first."""
+    query = _UNJUDGED.where(jobs.c.status.not_in(ACTIVE)).order_by(jobs.c.id)
+    with database.connect() as connection:
+        return list(connection.scalars(query))

@@ -1,0 +1,109 @@
+"""Where series stand now, and where their levels have changed."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from statistics import median
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Row, select
+
+from warpwatch_orchestrator.detection.change_points import change_points
+from warpwatch_orchestrator.detection.watched import RULES
+from warpwatch_orchestrator.store.baselines import LATEST_FIRST, Value, read_baselines
+from warpwatch_orchestrator.store.marking import read_pins
+from warpwatch_orchestrator.store.tables import commits, jobs, points, results, series
+from warpwatch_orchestrator.store.thresholds import read_thresholds
+
+MOST_VALUES = 5000
+"""Steps are looked for among so many of a series' latest values."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Level:
+    """All None for a series that is not watched, or has no tracked value."""
+
+    baseline: float | None = None
+    noise: float | None = None
+    """Between runs, as a share of the baseline."""
+    detectable: float | None = None
+    """The smallest worsening that would raise an alert, as a share too."""
+    pinned: float | None = None
+
+
+@dataclass(frozen=True)
+class Step:
+    """At the first value of a new level."""
+
+    before: float
+    after: float
+    change: float | None
+    commit: str | None
+    measured_at: str
+    job: int
+    result: int
+
+
+def present_method(series_id: ColumnElement[int] | int) -> ColumnElement[str]:
+    tracked = (points.c.series_id == series_id, points.c.purpose == "tracked")
+    query = select(points.c.method).where(*tracked).order_by(*LATEST_FIRST).limit(1)
+    return query.correlate(series).scalar_subquery()
+
+
+def read_levels(connection: Connection, rows: Sequence[Row[Any]]) -> dict[int, Level]:
+    """For rows of series that have their `project`, `benchmark` and present `method`."""
+    by_project = defaultdict(list)
+    for row in rows:
+        if row.metric in RULES and row.method is not None:
+            value = Value(0, row.id, row.benchmark, row.metric, row.unit, row.method, 0)
+            by_project[row.project].append(value)
+    pins, levels = read_pins(connection, [row.id for row in rows]), {}
+    for project, values in by_project.items():
+        found = read_baselines(connection, values, read_thresholds(connection, project), None)
+        for value, known in zip(values, found, strict=True):
+            if known:
+                pin = pins.get((value.series, value.method))
+                levels[value.series] = Level(
+                    baseline=known.level,
+                    noise=known.noise,
+                    detectable=known.detectable,
+                    pinned=pin.value if pin else None,
+                )
+    return levels
+
+
+def read_steps(connection: Connection, series_id: int, metric: str) -> list[Step]:
+    """Oldest first, among the tracked values that were taken as the latest was."""
+    query = (
+        select(
+            points.c.value,
+            points.c.measured_at,
+            points.c.result_id,
+            results.c.job_id,
+            commits.c.sha,
+        )
+        .select_from(points.join(results).join(jobs))
+        .outerjoin(commits, commits.c.id == jobs.c.commit_id)
+        .where(points.c.series_id == series_id, points.c.purpose == "tracked")
+        .where(points.c.method == connection.scalar(select(present_method(series_id))))
+        .where(points.c.mark.is_distinct_from("machine"))
+    )
+    offset = RULES[metric].offset if metric in RULES else 0
+    latest = connection.execute(query.order_by(*LATEST_FIRST).limit(MOST_VALUES)).all()
+    rows = [row for row in reversed(latest) if row.value + offset > 0]
+    if not (starts := change_points([row.value + offset for row in rows])):
+        return []
+    levels = [median(r.value for r in rows[a:b]) for a, b in pairwise([0, *starts, len(rows)])]
+    return [
+        Step(
+            before,
+            after,
+            after / before - 1 if before else None,
+            first.sha,
+            first.measured_at.isoformat(),
+            first.job_id,
+            first.result_id,
+        )
+        for first, (before, after) in zip((rows[i] for i in starts), pairwise(levels), strict=True)
+    ]

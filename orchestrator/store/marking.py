@@ -1,0 +1,103 @@
+"""Changing what a baseline is made of: the marks on values, and the pinned levels."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+from sqlalchemy import ColumnElement, Connection, Engine, bindparam, delete, select, update
+
+from warpwatch.errors import Conflict
+from warpwatch_orchestrator.detection.baseline import Mark
+from warpwatch_orchestrator.store.baselines import HISTORY_ORDER, Place, is_before, read_values
+from warpwatch_orchestrator.store.bulk import among, insert_all
+from warpwatch_orchestrator.store.chunking import chunks
+from warpwatch_orchestrator.store.database import judging
+from warpwatch_orchestrator.store.job_reading import job_row
+from warpwatch_orchestrator.store.tables import job_cells, pins, points
+
+_MARK = (
+    update(points)
+    .where(points.c.result_id == bindparam("result"), points.c.series_id == bindparam("series"))
+    .values(mark=bindparam("as"))
+)
+
+
+@dataclass(frozen=True)
+class Pin:
+    series_id: int
+    method: str
+    value: float
+    result_id: int
+    """A result from that time, for an alert to be explained against."""
+
+
+def mark(connection: Connection, marks: Mapping[tuple[int, int], Mark | None]) -> None:
+    """Each by its result and series."""
+    if marks:
+        connection.execute(
+            _MARK, [{"result": r, "series": s, "as": m} for (r, s), m in marks.items()]
+        )
+
+
+def marked(
+    connection: Connection, series_id: int, kinds: Collection[Mark], *where: ColumnElement[bool]
+) -> list[tuple[int, int]]:
+    """Oldest first, in the form that `mark` takes."""
+    query = select(points.c.result_id).where(
+        points.c.series_id == series_id, points.c.purpose == "tracked", points.c.mark.in_(kinds)
+    )
+    found = connection.scalars(query.where(*where).order_by(*HISTORY_ORDER))
+    return [(result_id, series_id) for result_id in found]
+
+
+def pending(
+    connection: Connection, series_id: int, method: str, place: Place
+) -> list[tuple[int, int]]:
+    return marked(connection, series_id, ["pending"], points.c.method == method, is_before(place))
+
+
+def as_new_level(values: Sequence[tuple[int, int]]) -> dict[tuple[int, int], Mark | None]:
+    return {key: None if index else "start" for index, key in enumerate(values)}
+
+
+def read_pins(connection: Connection, series_ids: Collection[int]) -> dict[tuple[int, str], Pin]:
+    return {
+        (row.series_id, row.method): Pin(*row)
+        for ids in chunks(series_ids)
+        for row in connection.execute(select(pins).where(among(connection, pins.c.series_id, ids)))
+    }
+
+
+def add_pins(connection: Connection, given: Sequence[Pin]) -> None:
+    """A series that has one keeps it."""
+    insert_all(connection, pins, [vars(pin) for pin in given], unless_there=True)
+
+
+def move_pins(connection: Connection, given: Sequence[Pin]) -> None:
+    for method in {pin.method for pin in given}:
+        for ids in chunks(pin.series_id for pin in given if pin.method == method):
+            those = (pins.c.method == method, among(connection, pins.c.series_id, ids))
+            connection.execute(delete(pins).where(*those))
+    add_pins(connection, given)
+
+
+def pin_job(database: Engine, job_id: int) -> int:
+    """Measures drift from that job's values from now on. Gives how many series it has."""
+    with judging(database) as connection:
+        job = job_row(connection, job_id)
+        if job.purpose != "tracked":
+            raise Conflict(f"job {job_id} is not tracked: {job.untracked_because}. Pin another.")
+        if not job.judged:
+            raise Conflict(f"job {job_id} is not over. Pin it once it is.")
+        accepted = select(job_cells.c.result_id).where(job_cells.c.job_id == job_id)
+        ids = list(filter(None, connection.scalars(accepted)))
+        doubted = select(points.c.result_id, points.c.series_id).where(
+            points.c.result_id.in_(accepted), points.c.mark != "start"
+        )
+        left_out = set(map(tuple, connection.execute(doubted)))
+        given = [
+            Pin(value.series, value.method, value.value, value.result)
+            for value in read_values(connection, ids)
+            if (value.result, value.series) not in left_out
+        ]
+        move_pins(connection, given)
+    return len(given)

@@ -1,0 +1,36 @@
+"""How each schedule's last slot and last job went."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from sqlalchemy import Connection, select
+
+from warpwatch_orchestrator.store.tables import jobs, schedules
+
+
+@dataclass(frozen=True)
+class Health:
+    project: str
+    name: str
+    next_at: datetime | None
+    last_slot: datetime | None
+    skipped_because: str | None
+    job: int | None
+    job_status: str | None
+    job_reason: str | None
+    job_created_at: datetime | None
+    job_finished_at: datetime | None
+
+
+def read_health(connection: Connection) -> list[Health]:
+    own = ("request", "name", "next_at", "last_slot", "last_skipped_because")
+    of_job = ("id", "status", "reason", "created_at", "finished_at")
+    query = select(*(schedules.c[name] for name in own), *(jobs.c[name] for name in of_job))
+    rows = connection.execute(query.select_from(schedules.outerjoin(jobs)))
+    return [Health(request.get("project", "default"), *rest) for request, *rest in rows]
+
+
+def last_done(connection: Connection, schedule: str) -> int:
+    """The id of its latest job that ran to the end, or 0."""
+    query = select(jobs.c.id).where(jobs.c.schedule == schedule, jobs.c.status == "done")
+    return connection.scalar(query.order_by(jobs.c.id.desc()).limit(1)) or 0
