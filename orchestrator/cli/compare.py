@@ -1,0 +1,105 @@
+"""`warpwatch compare`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option
+
+from warpwatch import Client
+from warpwatch.errors import BadInput, unknown
+from warpwatch.wire import decode
+from warpwatch_orchestrator.cli import endings, options, remote
+
+if TYPE_CHECKING:
+    from warpwatch_orchestrator.gate.comparison import Comparison
+    from warpwatch_orchestrator.gate.question import Question
+
+_FORMATS = ("table", "json", "markdown", "junit")
+_STATUS = {"pass": endings.FINE, "fail": endings.FAILED, "no verdict": endings.NO_VERDICT}
+
+
+def compare(
+    a: Annotated[
+        str | None,
+        Argument(
+            metavar="[A]",
+            help="Before: a job's id, a branch, a commit or a variant. Alone, it is compared with "
+            "the tracked baseline. The latest job by default.",
+        ),
+    ] = None,
+    b: Annotated[str | None, Argument(metavar="[B]", help="After.")] = None,
+    project: Annotated[
+        str | None, Option(metavar="NAME", help="Look for the names in this project.")
+    ] = None,
+    job: Annotated[
+        int | None,
+        Option(metavar="ID", min=1, help="Whose variants A and B are. The latest by default."),
+    ] = None,
+    across_devices: Annotated[
+        bool, Option("--across-devices", help="Compare one device model with another.")
+    ] = False,
+    threshold: Annotated[
+        float | None,
+        Option(metavar="PERCENT", help="The least change of gpu_time or wall_time that counts."),
+    ] = None,
+    everything: Annotated[
+        bool, Option("--all", help="Also show the rows that are the same, or skipped.")
+    ] = False,
+    form: Annotated[
+        str | None,
+        Option("--format", metavar="FORMAT", help="table (the default), json, markdown or junit."),
+    ] = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Compare stored results: pass (0), fail (1) or no verdict (3)."""
+    from warpwatch_orchestrator.gate.question import Question
+
+    with endings.explained(as_json or form == "json"):
+        chosen = _chosen_format(form, as_json)
+        question = Question(a, b, project, job, across_devices, threshold)
+        comparison = (_from_server if remote.is_named() else _from_store)(question)
+    _present(comparison, chosen, everything)
+    raise Exit(_STATUS[comparison.verdict])
+
+
+def _chosen_format(form: str | None, as_json: bool) -> str:
+    if form is None:
+        return "json" if as_json else "table"
+    if form not in _FORMATS:
+        raise BadInput(f"--format: {unknown('format', form, _FORMATS)}")
+    if as_json and form != "json":
+        raise BadInput(f"--json and --format {form} ask for different output. Give one of them.")
+    return form
+
+
+def _from_store(question: "Question") -> "Comparison":
+    from warpwatch_orchestrator.gate.question import compare
+    from warpwatch_orchestrator.settings import read_settings
+    from warpwatch_orchestrator.store.database import open_database
+    from warpwatch_orchestrator.store.ledger.endings import close_abandoned_jobs
+
+    with open_database(read_settings().database_url) as database:
+        close_abandoned_jobs(database)
+        return compare(database, question)
+
+
+def _from_server(question: "Question") -> "Comparison":
+    from warpwatch_orchestrator.gate.comparison import Comparison
+
+    with Client() as client:
+        return decode(Comparison, client.compare(**vars(question)))
+
+
+def _present(comparison: "Comparison", form: str, everything: bool) -> None:
+    from warpwatch_orchestrator.gate.junit import as_junit
+    from warpwatch_orchestrator.gate.markdown import as_markdown
+    from warpwatch_orchestrator.gate.table import print_table
+    from warpwatch_orchestrator.report.terminal import console
+
+    if form == "json":
+        endings.print_json(comparison)
+    elif form == "markdown":
+        print(as_markdown(comparison, everything=everything))
+    elif form == "junit":
+        print(as_junit(comparison))
+    else:
+        print_table(console(), comparison, everything=everything)

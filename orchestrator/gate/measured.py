@@ -1,0 +1,46 @@
+"""What a job found of each of its cells: the input of a comparison."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from statistics import median
+
+from warpwatch.records import Json
+from warpwatch_orchestrator.detection.baseline import Baseline
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One watched metric of one cell."""
+
+    series: int
+    unit: str
+    method: str
+    values: Sequence[float]
+    """The result's own, and then those of its re-runs."""
+    baseline: Baseline | None = None
+
+    @property
+    def value(self) -> float:
+        return median(self.values)
+
+    @property
+    def was_rerun(self) -> bool:
+        return len(self.values) > 1
+
+
+@dataclass(frozen=True)
+class Measured:
+    benchmark: str
+    params: dict[str, Json]
+    mode: str | None
+    cache: str | None
+    variant: str
+    device: str
+    history: int
+    """The cell whose series take its values: itself, unless it was renamed."""
+    status: str
+    """`not run` for a cell that has no result."""
+    reason: str | None
+    xfail: str | None
+    readings: Mapping[str, Reading]
+    """By metric."""

@@ -1,0 +1,62 @@
+"""Judging one set of results against another."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from functools import cache
+from typing import NamedTuple
+
+from warpwatch.records import canonical
+from warpwatch_orchestrator.detection.watched import Rule, Threshold, rule_for
+from warpwatch_orchestrator.gate.comparison import Row
+from warpwatch_orchestrator.gate.intervals import Estimate, noise_of, outcome_of, sigmas_for
+from warpwatch_orchestrator.gate.measured import Measured, Reading
+from warpwatch_orchestrator.gate.pairing import Pair
+from warpwatch_orchestrator.gate.rows import compared_row, metrics_of, uncompared_row
+from warpwatch_orchestrator.gate.strays import Move, strays_among
+
+
+class _Match(NamedTuple):
+    cell: Measured
+    metric: str
+    a: Reading
+    b: Reading
+    estimate: Estimate
+
+
+def judge_pairs(pairs: Sequence[Pair], thresholds: Sequence[Threshold]) -> list[Row]:
+    @cache
+    def rule_of(metric: str, benchmark: str) -> Rule:
+        return rule_for(metric, benchmark, thresholds)
+
+    rows, matches = [], []
+    for pair in pairs:
+        for metric, a, b in metrics_of(pair):
+            if metric and a and b and a.method == b.method:
+                rule = rule_of(metric, pair.cell.benchmark)
+                noise = math.hypot(noise_of(a, rule), noise_of(b, rule))
+                estimate = Estimate(rule, a.value, b.value, noise)
+                matches.append(_Match(pair.cell, metric, a, b, estimate))
+            else:
+                rows.append(uncompared_row(pair, metric, a, b))
+    return rows + _judged(matches)
+
+
+def _judged(matches: Sequence[_Match]) -> list[Row]:
+    sigmas = sigmas_for([match.estimate for match in matches])
+    outcomes = [outcome_of(match.estimate, match.metric, sigmas) for match in matches]
+    moved = [index for index, (outcome, _) in enumerate(outcomes) if outcome in ("worse", "better")]
+    compared = Counter(match.metric for match in matches)
+    for stray in strays_among([_move(matches[index]) for index in moved], compared):
+        outcomes[moved[stray]] = "unclear", "may be a stray: nothing bears it out"
+    return [
+        compared_row(match.cell, match.metric, match.estimate, sigmas, *outcome)
+        for match, outcome in zip(matches, outcomes, strict=True)
+    ]
+
+
+def _move(match: _Match) -> Move:
+    cell, step = match.cell, match.estimate.step
+    shape = canonical([cell.benchmark, cell.params, cell.device])
+    slower = match.b if step > 0 else match.a
+    return Move(shape, match.metric, step, "gpu_time" in cell.readings, slower.was_rerun)
