@@ -22,6 +22,7 @@ lint: $(INSTALLED)
 	$(BIN)/mypy
 	$(BIN)/mypy benchmarks/timers
 	$(BIN)/mypy benchmarks/service
+	$(BIN)/mypy benchmarks/detection
 	$(BIN)/lint-imports
 
 install: $(INSTALLED)

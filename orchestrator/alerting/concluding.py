@@ -27,8 +27,8 @@ from warpwatch_orchestrator.store.ledger import verdicts
 
 # With no re-run to clear them, suspects are mostly noise. Only those this far out are told of.
 _EXCESS_UNCONFIRMED = 2
-# Flukes are slow, so a first value or two is often followed by an "improvement". One that is
-# smaller than this becomes the baseline, and is not told of.
+# Flukes are slow, so a first value or two is often followed by an "improvement". It becomes the
+# baseline, and is told of only if it is this large, and in the time of the device itself.
 _YOUNG, _GAIN_WHEN_YOUNG = 3, 0.4
 # Fewer cells than this, slow beside a slow calibration, may have met a passing load.
 _CELLS_OF_A_SLOW_MACHINE = 3
@@ -47,6 +47,14 @@ def conclude(database: Engine, inquiry: Inquiry, targets: Sequence[Target]) -> N
             post(connection, targets, job.project, job.id, heard)
     for alert in news:
         logs.info("alert", alert=alert.id, kind=alert.kind, state=alert.state, job=job.id)
+
+
+def _is_settling(suspect: Suspect, charge: Charge, size: float) -> bool:
+    rule = charge.baseline.rule
+    if charge.side > 0 or len(charge.baseline.latest) >= _YOUNG or not rule.prior:
+        return False
+    own = "gpu_time" if suspect.run.is_on_gpu else "wall_time"
+    return size < _GAIN_WHEN_YOUNG or not (suspect.value and suspect.value.metric == own)
 
 
 class _Judge:
@@ -126,7 +134,7 @@ class _Judge:
         if outcome == "confirmed":
             self._marks |= marking.as_new_level([*earlier, this])
             self._steps.append((value, baseline, median(seen)))
-            self._of_step(found, charge, standing)
+            self._of_step(suspect, found, charge, standing)
         elif outcome == "unconfirmed":
             self._marks[this] = "pending"
             self._is_in_doubt |= charge.side > 0 and charge.excess > 1
@@ -140,7 +148,9 @@ class _Judge:
             faults = confirmation.faults(charge, reruns) if outcome == "calibration" else {}
             self._blame_machine(replace(found, faults=faults), standing)
 
-    def _of_step(self, found: Finding, charge: Charge, standing: list[Standing]) -> None:
+    def _of_step(
+        self, suspect: Suspect, found: Finding, charge: Charge, standing: list[Standing]
+    ) -> None:
         """A confirmed one. It may settle an alert, undo one, or be told of already."""
         baseline, after = charge.baseline, found.after
         assert after is not None
@@ -165,10 +175,9 @@ class _Judge:
             origin = (max if charge.side > 0 else min)(origins)
             found = replace(found, before=origin, size=baseline.change(after, origin))
         size = charge.side * found.size
-        is_young_gain = (
-            charge.side < 0 and len(baseline.latest) < _YOUNG and size < _GAIN_WHEN_YOUNG
-        )
-        if size > baseline.least(charge.side) * (2 if origins else 0) and not is_young_gain:
+        if size > baseline.least(charge.side) * (2 if origins else 0) and not _is_settling(
+            suspect, charge, size
+        ):
             self._findings.append(found)
 
     def _of_failure(self, suspect: Suspect, outcome: Outcome) -> None:

@@ -51,15 +51,18 @@ class _Raiser:
         )
 
     def groups(self, findings: Sequence[Finding]) -> dict[_Key, list[Finding]]:
-        """A gain goes with a regression of the same cell, or of the same change of environment."""
+        """One change of environment is one alert, whatever it did. So is one cell's change."""
         groups: dict[_Key, list[Finding]] = defaultdict(list)
         worse = {found.home for found in findings if found.kind == "regression"}
-        for found in sorted(findings, key=lambda found: found.kind == "improvement"):
-            cause, is_muted = self._cause(found), found.muted_until is not None
-            kind = found.kind
-            if kind == "improvement" and ("regression", cause, is_muted) in groups:
-                is_named = cause not in ((), (causes.SOURCE,))
-                kind = "regression" if is_named or found.home in worse else kind
+        for found in sorted(findings, key=lambda found: found.kind != "regression"):
+            kind, cause, is_muted = found.kind, self._cause(found), found.muted_until is not None
+            joins = cause not in ((), (causes.SOURCE,)) or found.home in worse
+            if (
+                kind in ("improvement", "failure")
+                and joins
+                and ("regression", cause, is_muted) in groups
+            ):
+                kind = "regression"
             groups[kind, cause, is_muted].append(found)
         return groups
 
@@ -90,7 +93,7 @@ class _Raiser:
             "tracked": job.purpose == "tracked",
             "subject": subject,
             "benchmarks": list(dict.fromkeys(cell.benchmark for cell in self._cells(group))),
-            "summary": summary(kind, leading, told, sharing.describe(moved, everyone)),
+            "summary": summary(kind, leading, group, sharing.describe(moved, everyone)),
             "cause": cause,
             "change": median(shares) if shares else None,
             "cells": len({found.home for found in group}),
@@ -151,10 +154,16 @@ def _metric(found: Finding) -> str | None:
     return found.value.metric if found.value else None
 
 
-def _rank(kind: Kind, found: Finding) -> tuple[bool, bool, int, float]:
+def _rank(kind: Kind, found: Finding) -> tuple[bool, bool, bool, int, float]:
     metric = _metric(found)
     order = list(RULES).index(metric) if metric else -1
-    return found.kind != kind, not found.confirmed, order, -abs(found.size)
+    return (
+        found.kind == "improvement",
+        found.kind != kind,
+        not found.confirmed,
+        order,
+        -abs(found.size),
+    )
 
 
 def _columns(found: Finding) -> dict[str, Any]:

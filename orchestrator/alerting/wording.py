@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from statistics import median
 
-from warpwatch.units import show_quantity
+from warpwatch.units import show_count, show_quantity
 from warpwatch_orchestrator.alerting.findings import Finding
 from warpwatch_orchestrator.detection.alert import Kind
 from warpwatch_orchestrator.detection.phrases import show_change
@@ -18,7 +18,7 @@ _CALIBRATED = {
 }
 
 
-def summary(kind: Kind, leading: Sequence[Finding], told: Sequence[Finding], cells: str) -> str:
+def summary(kind: Kind, leading: Sequence[Finding], group: Sequence[Finding], cells: str) -> str:
     """`leading` are the findings of the metric that it is headed by, and `cells` describes them."""
     first = leading[0]
     opening = f"on {first.worker} alone, " if kind == "machine" else ""
@@ -29,9 +29,12 @@ def summary(kind: Kind, leading: Sequence[Finding], told: Sequence[Finding], cel
         cut = reason if len(reason) <= _LONGEST_REASON else f"{reason[: _LONGEST_REASON - 1]}…"
         return f"{opening}now failing: {cells} ({cut})"
     since = " since it was pinned," if kind == "drift" else ""
-    others = [f.value.metric for f in told if f.value and f.value.metric != first.value.metric]
-    also = f"; also {listed(list(dict.fromkeys(others)), 'metrics')}" if others else ""
-    return f"{opening}{first.value.metric} {_amount(leading)}{since} in {cells}{also}"
+    metrics = dict.fromkeys(f.value.metric for f in group if f.value and f.kind == kind)
+    others = [metric for metric in metrics if metric != first.value.metric]
+    also = [f"also {listed(others, 'other metrics')}"] if others else []
+    if failing := sum(found.kind == "failure" for found in group):
+        also.append(f"{show_count(failing, 'cell')} now failing")
+    return "; ".join([f"{opening}{first.value.metric} {_amount(leading)}{since} in {cells}", *also])
 
 
 def blame_of_machine(told: Sequence[Finding]) -> str:

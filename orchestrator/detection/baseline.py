@@ -4,6 +4,7 @@ import math
 from array import array
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from statistics import fmean, stdev
 from typing import Literal
 
 from warpwatch_orchestrator.detection.screen import DEPTH, STRAY_DEPTH, Past, Sensitivity, bands
@@ -16,6 +17,9 @@ Mark = Literal["start", "pending", "stray", "machine"]
 _SIGMAS = 2.6
 # Of the level's standard error, which is taken as larger for a few values: one may be a fluke.
 _LEVEL_SIGMAS = 3
+# The least of so many values says what size a series is, even after a slow fluke.
+_NEAR = 3
+_FEW, _MOST_SPREAD = 3, 4
 
 
 @dataclass(frozen=True)
@@ -51,11 +55,21 @@ class Baseline:
         change = self.change(value)
         return (change > self.rise) - (change < -self.fall)
 
-    def least(self, side: int, noise: float = 0) -> float:
-        """The smallest change that counts as real. `noise` is what re-runs have shown."""
+    def least(self, side: int, sizes: Sequence[float] = ()) -> float:
+        """The smallest change that counts as real. `sizes` are the changes that re-runs showed."""
         count = len(self.latest)
-        doubt = _LEVEL_SIGMAS * max(noise, self.noise) * (1 + 1 / count) / math.sqrt(count)
+        doubt = _LEVEL_SIGMAS * self._noise_with(sizes) * (1 + 1 / count) / math.sqrt(count)
         return max(self.rise if side > 0 else self.fall, math.log1p(self.rule.floor) + doubt)
+
+    def _noise_with(self, sizes: Sequence[float]) -> float:
+        """Re-runs can show that a short history has been lucky, but not that it is quieter."""
+        kept = sorted(sizes)[:-1] if len(sizes) > _FEW else sizes  # One may be a slow fluke.
+        if len(kept) < 2:
+            return self.noise
+        # Capped: a cell that has become both slow and erratic must not be excused by that.
+        spread = min(stdev(kept), _MOST_SPREAD * self.noise)
+        weights = len(self.latest) - 1, len(kept) - 1
+        return max(self.noise, math.sqrt(fmean([self.noise**2, spread**2], weights)))
 
     @property
     def detectable(self) -> float:
@@ -67,6 +81,10 @@ def baselines(histories: Sequence[History], rules: Sequence[Rule]) -> list[Basel
     """None for a series with nothing to judge against."""
     pasts = [_past(history, rule.offset) for history, rule in zip(histories, rules, strict=True)]
     known = [index for index, past in enumerate(pasts) if len(past.values)]
+    rules = [
+        rule.at(min(past.values[-_NEAR:], default=0))
+        for rule, past in zip(rules, pasts, strict=True)
+    ]
     sensitivities = {rule: Sensitivity(rule.floor, _SIGMAS, rule.prior) for rule in set(rules)}
     expected = bands([pasts[i] for i in known], [sensitivities[rules[i]] for i in known])
     found: list[Baseline | None] = [None] * len(pasts)

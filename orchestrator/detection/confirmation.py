@@ -6,7 +6,7 @@ The suspect's own value has no vote: it was picked for being extreme.
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from statistics import median, stdev
+from statistics import median
 from typing import Literal
 
 from warpwatch_orchestrator.detection.baseline import Baseline
@@ -18,7 +18,7 @@ ENOUGH, MOST = 3, 5
 """Re-runs that confirm if all agree, and that decide by their median if not."""
 
 # For each calibration: the change that is more than its own noise, and the one that is a fault.
-_CALIBRATIONS = {"compute": (0.005, 0.05), "memory": (0.03, 0.05), "host": (0.1, 0.25)}
+_CALIBRATIONS = {"compute": (0.005, 0.05), "memory": (0.03, 0.05), "host": (0.03, 0.25)}
 # Two healthy cards of one model differ by about this much.
 _BETWEEN_CARDS = 0.02
 
@@ -49,9 +49,9 @@ class Charge:
     def size(self, value: float) -> float:
         return self.side * self.baseline.change(value)
 
-    def least(self, noise: float = 0) -> float:
+    def least(self, sizes: Sequence[float] = ()) -> float:
         room = _BETWEEN_CARDS if self.has_moved and self.baseline.rule.calibrations else 0
-        return min(self.baseline.least(self.side, noise) + room, self.at_most)
+        return min(self.baseline.least(self.side, sizes) + room, self.at_most)
 
     @property
     def excess(self) -> float:
@@ -88,8 +88,7 @@ def decide(charge: Charge, reruns: Sequence[Rerun]) -> Outcome | None:
     if len(usable) < ENOUGH:
         return "unconfirmed" if len(reruns) - len(usable) >= MOST - ENOUGH else None
     sizes = [size for _, size in usable]
-    # Capped: a cell that has become both slow and erratic must not be excused by that.
-    least = charge.least(min(stdev(sizes), 4 * charge.baseline.noise))
+    least = charge.least(sizes)
     net = [size - _machines_part(charge, rerun) for rerun, size in usable]
     if min(net) > least:
         return "confirmed"

@@ -9,6 +9,7 @@ from warpwatch.records import Json
 
 _MOST_VALUES = 3
 _MOST_CONDITIONS = 3
+_A_FEW = 12
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,9 @@ def _conditions(moved: list[dict[str, str]], pool: list[dict[str, str]]) -> tupl
             for name, values in options.items()
         }
         best = min(left, key=lambda name: (len(left[name]), len(options[name])))
-        if len(left[best]) == len(pool):
+        # By chance, a few cells lack some value or other.
+        is_telling = len(left[best]) <= max(len(moved), len(pool) / 2) or len(moved) > _A_FEW
+        if len(left[best]) == len(pool) or not is_telling:
             break
         pool = left[best]
         chosen.append(f"{best}={' or '.join(options.pop(best))}")

@@ -1,10 +1,12 @@
 """Which metrics are watched, and how closely."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
 _KIB = 2**10
+_SIGMAS_IN_A_GRAIN = 6
 
 
 @dataclass(frozen=True)
@@ -17,12 +19,22 @@ class Rule:
     """Added to each value before it is judged, so that zero has a logarithm."""
     calibrations: tuple[str, ...] = ()
     """The fixed kernels whose speed it depends on."""
+    grain: float = 0
+    """A smaller change, in the metric's own unit, is never reported either."""
+
+    def at(self, level: float) -> "Rule":
+        """For a series of about that size, where the grain may be more than the floor."""
+        if not 0 < level * self.floor < self.grain:
+            return self
+        share = self.grain / level
+        return replace(self, floor=share, prior=math.hypot(self.prior, share / _SIGMAS_IN_A_GRAIN))
 
 
 # More is worse for each of these. Rates, shares and `break_even` are worked out from the times, and
 # `workspace` is a part of `peak_memory`, so watching those would report one change twice.
 RULES = {
-    "gpu_time": Rule(0.01, 0.004, calibrations=("compute", "memory")),
+    # However short a kernel is, it moves by up to 0.1 µs with its process and its data's addresses.
+    "gpu_time": Rule(0.01, 0.004, calibrations=("compute", "memory"), grain=0.15e-6),
     "wall_time": Rule(0.05, 0.03, offset=1e-6, calibrations=("host", "compute", "memory")),
     "peak_memory": Rule(0.01, 0, offset=64 * _KIB),
     "graph_memory": Rule(0.05, 0, offset=64 * _KIB),

@@ -74,7 +74,7 @@ def outcome_of(estimate: Estimate, metric: str, sigmas: float) -> tuple[Outcome,
     if size - reach > floor:
         return "worse" if estimate.step > 0 else "better", None
     if size > max(floor, reach):
-        return "unclear", f"may be within the threshold of {estimate.rule.floor * 100:g}%"
+        return "unclear", f"may be within the threshold of {estimate.rule.floor * 100:.3g}%"
     if metric in TIMES and reach > max(math.log1p(_WIDEST), floor):
         return "unclear", "too noisy to tell"
     return "same", None

@@ -33,7 +33,7 @@ def judge_pairs(pairs: Sequence[Pair], thresholds: Sequence[Threshold]) -> list[
     for pair in pairs:
         for metric, a, b in metrics_of(pair):
             if metric and a and b and a.method == b.method:
-                rule = rule_of(metric, pair.cell.benchmark)
+                rule = rule_of(metric, pair.cell.benchmark).at(a.value)
                 noise = math.hypot(noise_of(a, rule), noise_of(b, rule))
                 estimate = Estimate(rule, a.value, b.value, noise)
                 matches.append(_Match(pair.cell, metric, a, b, estimate))

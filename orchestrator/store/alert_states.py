@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import Connection, Engine, Row, func, insert, select, update
+from sqlalchemy import Connection, Engine, Row, case, func, insert, select, update
 
 from warpwatch.errors import BadInput, Conflict
 from warpwatch_orchestrator.detection.alert import ITSELF, LIVE, Kind, State, Triage
@@ -25,6 +25,12 @@ from warpwatch_orchestrator.store.tables import (
     commits,
     jobs,
     points,
+)
+
+# A regression may hold the failures that had the same cause.
+_KIND = case(
+    ((alerts.c.kind == "regression") & alert_changes.c.series_id.is_(None), "failure"),
+    else_=alerts.c.kind,
 )
 
 
@@ -49,7 +55,7 @@ def standing_changes(connection: Connection, project_id: int) -> dict[int, list[
     """By cell."""
     change = alert_changes.c
     query = (
-        select(change.cell_id, change.id, alerts.c.id, alerts.c.kind, alerts.c.subject)
+        select(change.cell_id, change.id, alerts.c.id, _KIND, alerts.c.subject)
         .add_columns(alerts.c.muted_until, change.series_id, change.before, change.after)
         .add_columns(change.confirmed, func.coalesce(commits.c.committed_at, jobs.c.created_at))
         .add_columns(func.coalesce(commits.c.depth, 0))
@@ -67,7 +73,7 @@ def standing_changes(connection: Connection, project_id: int) -> dict[int, list[
 def told_failures(connection: Connection, homes: Collection[int]) -> set[int]:
     """The last good results of those cells that an alert has already given as such."""
     query = select(alert_changes.c.before_result_id).join(alerts)
-    query = query.where(alerts.c.tracked, alert_changes.c.confirmed, alerts.c.kind == "failure")
+    query = query.where(alerts.c.tracked, alert_changes.c.confirmed, _KIND == "failure")
     return {
         result_id
         for ids in chunks(homes)

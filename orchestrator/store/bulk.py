@@ -12,6 +12,7 @@ from sqlalchemy import (
     ColumnElement,
     Connection,
     Executable,
+    Float,
     Table,
     any_,
     bindparam,
@@ -31,7 +32,7 @@ def insert_all(
     if not rows:
         return
     if connection.dialect.name == "postgresql":
-        columns = {f"all_{name}": [row[name] for row in rows] for name in rows[0]}
+        columns = {f"all_{name}": _array(table, name, rows) for name in rows[0]}
         connection.execute(_from_arrays(table, tuple(rows[0]), unless_there), columns)
     else:
         statement = sqlite.insert(table)
@@ -44,6 +45,14 @@ def among(
     if connection.dialect.name == "postgresql":
         return column == any_(literal(list(values), postgresql.ARRAY(column.type)))
     return column.in_(values)
+
+
+def _array(table: Table, name: str, rows: Sequence[Row]) -> list[Any]:
+    """The driver refuses one that mixes whole numbers and fractions."""
+    values = [row[name] for row in rows]
+    if isinstance(table.c[name].type, Float):
+        return [None if value is None else float(value) for value in values]
+    return values
 
 
 @cache

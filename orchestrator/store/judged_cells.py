@@ -46,6 +46,10 @@ class Run:
     findings: dict[str, Json]
 
     @property
+    def is_on_gpu(self) -> bool:
+        return "compute" in self.findings.get("calibration", {})
+
+    @property
     def is_broken(self) -> bool:
         """It failed, or its build has no code for this card."""
         has_no_code = self.status == "unsupported" and self.findings.get("compatibility") == "none"
