@@ -24,7 +24,7 @@ class Rule:
 
     def at(self, level: float) -> "Rule":
         """For a series of about that size, where the grain may be more than the floor."""
-        if not 0 < level * self.floor < self.grain:
+        if level <= 0 or level * self.floor >= self.grain:
             return self
         share = self.grain / level
         return replace(self, floor=share, prior=math.hypot(self.prior, share / _SIGMAS_IN_A_GRAIN))
