@@ -1,4 +1,6 @@
-"""The service's own costs: `python benchmarks/service [storing] [cost] [scaling] [large]`.
+"""The service's own costs.
+
+    python benchmarks/service [storing] [cost] [scaling] [large] [screening]
 
 It needs no GPU. It uses a new SQLite file, or the empty database that WARPWATCH_DB names.
 """
@@ -8,12 +10,13 @@ import sys
 import tempfile
 from pathlib import Path
 
+import screening
 import serving
 import storing
 
 from warpwatch_orchestrator.settings import sqlite_url
 
-PARTS = ("storing", "cost", "scaling", "large")
+PARTS = ("storing", "cost", "scaling", "large", "screening")
 
 if __name__ == "__main__":
     parts = sys.argv[1:] or PARTS
@@ -23,5 +26,7 @@ if __name__ == "__main__":
         url = os.environ.get("WARPWATCH_DB") or sqlite_url(Path(folder, "service.db"))
         if "storing" in parts:
             storing.main(url)
-        if served := [part for part in parts if part != "storing"]:
+        if served := [part for part in parts if part not in ("storing", "screening")]:
             serving.main(url, Path(folder), served)
+        if "screening" in parts:
+            screening.main(url)
