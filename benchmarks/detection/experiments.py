@@ -29,7 +29,7 @@ def unchanged_then_planted(lab: Lab, runs: Iterable[int]) -> None:
         for change in alert["changes"]
         if change["metric"] == "gpu_time" and change["confirmed"]
     ]
-    planted = filter(_is_planted, lab.client.results(unchanged[-1][0]))
+    planted = filter(_is_planted, lab.client.results(unchanged[-1][0], status="ok"))
     times = [result["metrics"]["gpu_time"]["value"] for result in planted]
     found = sum(map(_is_planted, slower))
     print(f"\nAlerts in {len(unchanged)} unchanged runs: {len(false_alerts)}.")

@@ -82,7 +82,7 @@ def baselines(histories: Sequence[History], rules: Sequence[Rule]) -> list[Basel
     pasts = [_past(history, rule.offset) for history, rule in zip(histories, rules, strict=True)]
     known = [index for index, past in enumerate(pasts) if len(past.values)]
     rules = [
-        rule.at(min(past.values[-_NEAR:], default=0))
+        rule.at(min(past.values[-_NEAR:], default=0) - rule.offset)
         for rule, past in zip(rules, pasts, strict=True)
     ]
     sensitivities = {rule: Sensitivity(rule.floor, _SIGMAS, rule.prior) for rule in set(rules)}

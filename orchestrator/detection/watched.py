@@ -24,9 +24,10 @@ class Rule:
 
     def at(self, level: float) -> "Rule":
         """For a series of about that size, where the grain may be more than the floor."""
-        if level <= 0 or level * self.floor >= self.grain:
+        judged = level + self.offset
+        if judged <= 0 or judged * self.floor >= self.grain:
             return self
-        share = self.grain / level
+        share = self.grain / judged
         return replace(self, floor=share, prior=math.hypot(self.prior, share / _SIGMAS_IN_A_GRAIN))
 
 
@@ -35,7 +36,8 @@ class Rule:
 RULES = {
     # However short a kernel is, it moves by up to 0.1 µs with its process and its data's addresses.
     "gpu_time": Rule(0.01, 0.004, calibrations=("compute", "memory"), grain=0.15e-6),
-    "wall_time": Rule(0.05, 0.03, offset=1e-6, calibrations=("host", "compute", "memory")),
+    # The grain is under the cost of one more launch.
+    "wall_time": Rule(0.05, 0.03, 1e-6, ("host", "compute", "memory"), grain=3e-6),
     "peak_memory": Rule(0.01, 0, offset=64 * _KIB),
     "graph_memory": Rule(0.05, 0, offset=64 * _KIB),
     "compile_time": Rule(0.2, 0.08, offset=0.1, calibrations=("host",)),
