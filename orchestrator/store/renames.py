@@ -28,7 +28,11 @@ def inherit(connection: Connection, formers: Mapping[int, Sequence[str]], *, tra
             for holder in others:
                 _take_over(connection, cell_id, holder)
         elif others and homes[cell_id] == cell_id:
-            has_its_own = exists().where(series.c.cell_id == cell_id)
+            has_its_own = exists().where(
+                series.c.cell_id == cell_id,
+                points.c.series_id == series.c.id,
+                points.c.purpose == "tracked",
+            )
             borrower = update(cells).where(cells.c.id == cell_id, ~has_its_own)
             connection.execute(borrower.values(history_in=others[0]))
 
