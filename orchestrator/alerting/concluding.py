@@ -2,20 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from datetime import datetime
 from statistics import median
 
 from sqlalchemy import Connection, Engine
 
 from warpwatch_orchestrator import logs
+from warpwatch_orchestrator.alerting import steps
 from warpwatch_orchestrator.alerting.findings import Finding
 from warpwatch_orchestrator.alerting.inquiry import Inquiry
 from warpwatch_orchestrator.alerting.raising import raise_alerts
 from warpwatch_orchestrator.alerting.screening import Suspect, is_earlier
-from warpwatch_orchestrator.detection import confirmation, drift
+from warpwatch_orchestrator.detection import confirmation
 from warpwatch_orchestrator.detection.alert import Alert, Kind, Verdict
-from warpwatch_orchestrator.detection.baseline import Baseline, Mark
+from warpwatch_orchestrator.detection.baseline import Mark
 from warpwatch_orchestrator.detection.confirmation import Charge, Outcome
 from warpwatch_orchestrator.detection.screen import SETTLING
+from warpwatch_orchestrator.detection.watched import TIMES
 from warpwatch_orchestrator.notify.digest import post
 from warpwatch_orchestrator.notify.targets import Target
 from warpwatch_orchestrator.store import alert_states, marking
@@ -57,6 +60,14 @@ def _is_settling(suspect: Suspect, charge: Charge, size: float) -> bool:
     return size < _GAIN_WHEN_YOUNG or not (suspect.value and suspect.value.metric == own)
 
 
+def _continues_pending(charge: Charge, outcome: Outcome) -> bool:
+    """Whether the values before it, that could not be re-run, were of this same change."""
+    sizes, size = list(map(charge.size, charge.baseline.pending)), charge.size(charge.value)
+    if outcome == "confirmed":
+        return all(s > 0 and abs(s - size) < max(charge.least(), size / 4) for s in sizes)
+    return outcome == "unconfirmed" and all(s > 0 for s in sizes)
+
+
 class _Judge:
     def __init__(self, connection: Connection, inquiry: Inquiry) -> None:
         self._connection, self._inquiry, self._job = connection, inquiry, inquiry.screening.job
@@ -72,7 +83,7 @@ class _Judge:
         self._confirmed: list[Standing] = []
         self._findings: list[Finding] = []
         self._marks: dict[tuple[int, int], Mark | None] = {}
-        self._steps: list[tuple[Value, Baseline, float]] = []
+        self._steps: list[steps.Step] = []
         self._is_in_doubt = False
 
     def rule(self) -> list[Alert]:
@@ -86,10 +97,10 @@ class _Judge:
                 self._of_series(suspect, suspect.value, suspect.charge, outcome)
             else:
                 self._of_failure(suspect, outcome)
-        self._of_the_rest()
         if self._is_tracked:
-            marking.mark(connection, self._marks)
-            self._move_pins()
+            self._write_history()
+            self._findings = steps.without_echoes(self._findings, self._steps)
+        self._of_the_rest()
         changed = alert_states.confirm(connection, self._confirmed, self._job.id)
         changed += alert_states.recover(connection, self._recovered, self._job.id)
         raised = raise_alerts(connection, self._job, self._worth_telling())
@@ -105,10 +116,9 @@ class _Judge:
 
     def _of_series(self, suspect: Suspect, value: Value, charge: Charge, outcome: Outcome) -> None:
         baseline, reruns = charge.baseline, self._inquiry.reruns[suspect]
-        standing = self._its(suspect.run.home, value.series)
+        standing = self._its(suspect.run.home, value)
         earlier = self._pending(value) if baseline.pending else []
-        follows = bool(earlier) and all(charge.size(v) > 0 for v in baseline.pending)
-        if not follows or outcome not in ("confirmed", "unconfirmed"):
+        if not (earlier and _continues_pending(charge, outcome)):
             self._marks |= dict.fromkeys(earlier, "stray")
             self._recovered += [c for c in standing if not c.confirmed and self._is_earlier(c)]
             earlier, standing = [], [c for c in standing if c.confirmed]
@@ -125,7 +135,7 @@ class _Judge:
             baseline.change(median(seen)),
             [rerun.value for rerun in reruns if rerun.value is not None],
             worker=suspect.run.worker,
-            muted_until=max((c.muted_until for c in standing if c.muted_until), default=None),
+            muted_until=self._muted_until(suspect.run.home, value),
         )
         this = (value.result, value.series)
         if outcome == "unconfirmed" and len(earlier) + 1 >= SETTLING:
@@ -133,7 +143,7 @@ class _Judge:
             self._marks |= dict.fromkeys(earlier)
         if outcome == "confirmed":
             self._marks |= marking.as_new_level([*earlier, this])
-            self._steps.append((value, baseline, median(seen)))
+            self._steps.append(steps.Step(value, baseline, median(seen)))
             self._of_step(suspect, found, charge, standing)
         elif outcome == "unconfirmed":
             self._marks[this] = "pending"
@@ -195,13 +205,14 @@ class _Judge:
         elif told:
             self._confirmed += [change for change in told if not change.confirmed]
         else:
+            self._is_in_doubt |= outcome == "unconfirmed"
             self._findings.append(replace(found, confirmed=outcome == "confirmed"))
 
     def _of_the_rest(self) -> None:
         screening = self._inquiry.screening
         for found in screening.drifts:
             value, pin = found.value, found.pin
-            if not self._is_told("drift", found.run.home, value.series):
+            if not self._is_told("drift", found.run.home, value):
                 size = found.baseline.change(found.level, pin.value)
                 self._findings.append(
                     Finding(
@@ -236,27 +247,30 @@ class _Judge:
             if not found.faults or len(slowed[found.worker]) >= _CELLS_OF_A_SLOW_MACHINE
         ]
 
-    def _move_pins(self) -> None:
-        pins = marking.read_pins(self._connection, {value.series for value, _, _ in self._steps})
-        moved = [
-            replace(
-                pin, value=drift.pin_after_step(baseline, after, pin.value), result_id=value.result
-            )
-            for value, baseline, after in self._steps
-            if (pin := pins.get((value.series, value.method)))
-        ]
-        marking.move_pins(self._connection, moved)
+    def _write_history(self) -> None:
+        connection, place = self._connection, place_of(self._job)
+        walls = steps.of_wall_times(connection, place, self._steps, self._marks)
+        self._marks |= {(wall.value.result, wall.value.series): "start" for wall in walls}
+        marking.mark(connection, self._marks)
+        known = steps.fit_into_history(connection, place, [*self._steps, *walls])
+        self._findings = [found for found in self._findings if found.value not in known]
+
+    def _muted_until(self, home: int, value: Value) -> datetime | None:
+        """A cell's two times are muted together. A machine's mute is not that of its cells."""
+        metrics = TIMES if value.metric in TIMES else (value.metric,)
+        its = (c for c in self._standing.get(home, ()) if c.metric in metrics)
+        return max(filter(None, (c.muted_until for c in its if c.kind != "machine")), default=None)
 
     def _pending(self, value: Value) -> list[tuple[int, int]]:
         if not self._is_tracked:
             return []
         return marking.pending(self._connection, value.series, value.method, place_of(self._job))
 
-    def _its(self, home: int, series: int | None) -> list[Standing]:
-        return [change for change in self._standing.get(home, ()) if change.series == series]
+    def _its(self, home: int, value: Value | None) -> list[Standing]:
+        return [change for change in self._standing.get(home, ()) if change.is_of(value)]
 
-    def _is_told(self, kind: Kind, home: int, series: int | None) -> bool:
-        return any(change.kind == kind for change in self._its(home, series))
+    def _is_told(self, kind: Kind, home: int, value: Value | None) -> bool:
+        return any(change.kind == kind for change in self._its(home, value))
 
     def _is_earlier(self, change: Standing) -> bool:
         return is_earlier(change, self._job)

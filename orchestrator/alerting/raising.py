@@ -54,15 +54,14 @@ class _Raiser:
         """One change of environment is one alert, whatever it did. So is one cell's change."""
         groups: dict[_Key, list[Finding]] = defaultdict(list)
         worse = {found.home for found in findings if found.kind == "regression"}
-        for found in sorted(findings, key=lambda found: found.kind != "regression"):
+        for found in sorted(findings, key=lambda f: (f.kind != "regression", f.kind != "failure")):
             kind, cause, is_muted = found.kind, self._cause(found), found.muted_until is not None
-            joins = cause not in ((), (causes.SOURCE,)) or found.home in worse
-            if (
-                kind in ("improvement", "failure")
-                and joins
-                and ("regression", cause, is_muted) in groups
-            ):
-                kind = "regression"
+            if kind in ("improvement", "failure"):
+                is_shared = cause not in ((), (causes.SOURCE,))
+                if (is_shared or found.home in worse) and ("regression", cause, is_muted) in groups:
+                    kind = "regression"
+                elif is_shared and ("failure", cause, is_muted) in groups:
+                    kind = "failure"
             groups[kind, cause, is_muted].append(found)
         return groups
 
@@ -70,11 +69,12 @@ class _Raiser:
         """A machine that has a live alert gets no second one."""
         group = sorted(group, key=lambda found: _rank(kind, found))
         changes, job = list(map(_columns, group)), self._job
+        benchmarks = list(dict.fromkeys(cell.benchmark for cell in self._cells(group)))
         subject = group[0].worker if kind == "machine" else None
         if subject and job.purpose == "tracked":
             for known in alert_states.about(self._connection, kind, subject):
                 if known.project_id == job.project_id:
-                    alert_states.add_changes(self._connection, known.id, changes)
+                    alert_states.extend(self._connection, known, benchmarks, changes)
                     return None
         told = [found for found in group if found.kind == kind]
         leading = [found for found in told if _metric(found) == _metric(told[0])]
@@ -92,7 +92,7 @@ class _Raiser:
             "confirmed": any(found.confirmed for found in told),
             "tracked": job.purpose == "tracked",
             "subject": subject,
-            "benchmarks": list(dict.fromkeys(cell.benchmark for cell in self._cells(group))),
+            "benchmarks": benchmarks,
             "summary": summary(kind, leading, group, sharing.describe(moved, everyone)),
             "cause": cause,
             "change": median(shares) if shares else None,

@@ -119,7 +119,7 @@ class _Screener:
                 continue
             self.found.has_baseline = True
             run = runs[position := well[value.result]]
-            standing = self._its(run, value.series)
+            standing = self._its(run, value)
             if charge := _charge(baseline, value.value, standing):
                 self.found.suspects.append(self._suspect(connection, position, run, value, charge))
             elif self._is_tracked:
@@ -139,12 +139,12 @@ class _Screener:
             if earlier := judged_cells.forerunner(connection, job, misses):
                 self.found.silent = judged_cells.unheard_since(connection, earlier, self._heard)
 
-    def _its(self, run: Run, series: int | None) -> list[Standing]:
+    def _its(self, run: Run, value: Value | None) -> list[Standing]:
         """The standing changes of that series, or of the cell itself, that this run can undo."""
         return [
             change
             for change in self._standing.get(run.home, ())
-            if change.series == series
+            if change.is_of(value)
             and is_earlier(change, self._job)
             and (change.kind != "machine" or change.subject == run.worker)
         ]
@@ -155,12 +155,12 @@ class _Screener:
         homes = {run.home for run in broken.values()}
         before = place_of(self._job) if self._is_tracked else None
         good = judged_cells.last_good(connection, homes, before)
-        told = told_failures(connection, homes)
+        told = told_failures(connection, good)
         self.found.has_baseline |= bool(good)
         self.found.suspects += [
             Suspect(position, run, good[run.home])
             for position, run in broken.items()
-            if run.home in good and good[run.home] not in told
+            if run.home in good and run.home not in told
         ]
 
     def _suspect(
@@ -188,7 +188,7 @@ class _Screener:
     ) -> None:
         if baseline.pending:
             self.found.calm.append(value)
-        self.found.recovered += [c for c in standing if c.kind == "machine" or not c.confirmed]
+        self.found.recovered += [c for c in standing if _is_over(c, baseline, value.value)]
         if pin is None:
             return
         if drifts := [change for change in standing if change.kind == "drift"]:
@@ -199,6 +199,17 @@ class _Screener:
             level = drift.present_level(baseline, value.value)
             assert level is not None
             self.found.drifts.append(Drift(run, value, pin, level, baseline))
+
+
+def _is_over(change: Standing, baseline: Baseline, value: float) -> bool:
+    """For a value that is as usual. An older commit's regression may be over with no new step."""
+    if change.kind == "machine" or not change.confirmed:
+        return True
+    if change.kind != "regression" or change.before is None or change.after is None:
+        return False
+    step = baseline.change(change.after, change.before)
+    left = baseline.change(max(value, baseline.level), change.before)
+    return step > 0 and left < min(step / 2, baseline.least(1))
 
 
 def _charge(baseline: Baseline, value: float, standing: Sequence[Standing]) -> Charge | None:

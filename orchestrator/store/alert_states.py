@@ -9,12 +9,20 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import Connection, Engine, Row, case, func, insert, select, update
+from sqlalchemy import Connection, Engine, Row, case, func, insert, select, tuple_, update
 
 from warpwatch.errors import BadInput, Conflict
 from warpwatch_orchestrator.detection.alert import ITSELF, LIVE, Kind, State, Triage
+from warpwatch_orchestrator.detection.baseline import Mark
 from warpwatch_orchestrator.store import marking
 from warpwatch_orchestrator.store.alerts import alert_row
+from warpwatch_orchestrator.store.baselines import (
+    HISTORY_ORDER,
+    LATEST_FIRST,
+    Place,
+    Value,
+    is_before,
+)
 from warpwatch_orchestrator.store.bulk import insert_all
 from warpwatch_orchestrator.store.chunking import chunks
 from warpwatch_orchestrator.store.database import judging
@@ -25,13 +33,24 @@ from warpwatch_orchestrator.store.tables import (
     commits,
     jobs,
     points,
+    results,
+    series,
 )
 
-# A regression may hold the failures that had the same cause.
+# Either may hold the other changes that had the same cause, and each is watched as what it is.
 _KIND = case(
     ((alerts.c.kind == "regression") & alert_changes.c.series_id.is_(None), "failure"),
+    ((alerts.c.kind == "failure") & alert_changes.c.series_id.is_not(None), "regression"),
     else_=alerts.c.kind,
 )
+_ITS_POINT = (points.c.result_id == alert_changes.c.result_id) & (
+    points.c.series_id == alert_changes.c.series_id
+)
+_ITS_PLACE = (
+    func.coalesce(commits.c.committed_at, jobs.c.created_at),
+    func.coalesce(commits.c.depth, 0),
+)
+_HELD_BACK: tuple[Mark, ...] = ("pending", "machine")
 
 
 @dataclass(frozen=True)
@@ -49,6 +68,14 @@ class Standing:
     confirmed: bool
     ordered_at: datetime
     depth: int
+    metric: str | None
+    method: str | None
+
+    def is_of(self, value: Value | None) -> bool:
+        """Of that value's series, taken in the same way; without one, of the cell itself."""
+        if value is None:
+            return self.series is None
+        return (self.series, self.method) == (value.series, value.method)
 
 
 def standing_changes(connection: Connection, project_id: int) -> dict[int, list[Standing]]:
@@ -57,9 +84,10 @@ def standing_changes(connection: Connection, project_id: int) -> dict[int, list[
     query = (
         select(change.cell_id, change.id, alerts.c.id, _KIND, alerts.c.subject)
         .add_columns(alerts.c.muted_until, change.series_id, change.before, change.after)
-        .add_columns(change.confirmed, func.coalesce(commits.c.committed_at, jobs.c.created_at))
-        .add_columns(func.coalesce(commits.c.depth, 0))
+        .add_columns(change.confirmed, *_ITS_PLACE, series.c.metric, points.c.method)
         .select_from(alert_changes.join(alerts).join(jobs))
+        .outerjoin(series, series.c.id == change.series_id)
+        .outerjoin(points, _ITS_POINT)
         .outerjoin(commits, commits.c.id == jobs.c.commit_id)
         .where(alerts.c.project_id == project_id, alerts.c.tracked, alerts.c.state.in_(LIVE))
         .where(alerts.c.kind != "improvement", ~change.recovered)
@@ -70,14 +98,24 @@ def standing_changes(connection: Connection, project_id: int) -> dict[int, list[
     return dict(found)
 
 
-def told_failures(connection: Connection, homes: Collection[int]) -> set[int]:
-    """The last good results of those cells that an alert has already given as such."""
-    query = select(alert_changes.c.before_result_id).join(alerts)
-    query = query.where(alerts.c.tracked, alert_changes.c.confirmed, _KIND == "failure")
+def told_failures(connection: Connection, last_good: Mapping[int, int]) -> set[int]:
+    """The cells that an alert has given as failing after that result, in the order of history."""
+    change = alert_changes.c
+    query = (
+        select(change.cell_id)
+        .select_from(alert_changes.join(alerts).join(jobs))
+        .outerjoin(commits, commits.c.id == jobs.c.commit_id)
+        .join(results, results.c.id == change.result_id)
+        .join(series, series.c.cell_id == change.cell_id)
+        .join(points, points.c.series_id == series.c.id)
+        .where(alerts.c.tracked, change.confirmed, _KIND == "failure")
+        .where(series.c.metric == "wall_time")
+        .where(tuple_(*HISTORY_ORDER) < tuple_(*_ITS_PLACE, results.c.measured_at))
+    )
     return {
-        result_id
-        for ids in chunks(homes)
-        for result_id in connection.scalars(query.where(alert_changes.c.cell_id.in_(ids)))
+        row.cell_id
+        for ids in chunks(last_good.values())
+        for row in connection.execute(query.where(points.c.result_id.in_(ids)))
     }
 
 
@@ -107,13 +145,27 @@ def add_alert(
     state: State = "muted" if columns.get("muted_until") else "open"
     statement = insert(alerts).values(**columns, state=state, created_at=datetime.now(UTC))
     alert_id: int = connection.execute(statement.returning(alerts.c.id)).scalar_one()
-    add_changes(connection, alert_id, changes)
+    _add_changes(connection, alert_id, changes)
     note = "its series are muted" if state == "muted" else None
     _log(connection, alert_id, state, ITSELF, note, columns.get("job_id"))
     return alert_id
 
 
-def add_changes(
+def extend(
+    connection: Connection,
+    alert: Row[Any],
+    benchmarks: Sequence[str],
+    changes: Sequence[Mapping[str, Any]],
+) -> None:
+    _add_changes(connection, alert.id, changes)
+    count = func.count(alert_changes.c.cell_id.distinct())
+    cells = select(count).where(alert_changes.c.alert_id == alert.id).scalar_subquery()
+    names = list(dict.fromkeys([*alert.benchmarks, *benchmarks]))
+    this = update(alerts).where(alerts.c.id == alert.id)
+    connection.execute(this.values(cells=cells, benchmarks=names))
+
+
+def _add_changes(
     connection: Connection, alert_id: int, changes: Sequence[Mapping[str, Any]]
 ) -> None:
     """After those that it has."""
@@ -190,21 +242,41 @@ def triage(
                 raise Conflict(f"alert {alert_id} is {alert.state}, so it has no level to accept.")
             if alert.tracked:
                 _accept_levels(connection, alert_id)
+        if state in LIVE and alert.state in ("fixed", "withdrawn"):  # Or nothing could end it.
+            its = update(alert_changes).where(alert_changes.c.alert_id == alert_id)
+            connection.execute(its.values(recovered=False))
         set_state(connection, alert_id, state, by, note, until=until)
 
 
 def _accept_levels(connection: Connection, alert_id: int) -> None:
     """Values that were held back as unconfirmed, or as a machine's doing, become the baseline."""
     change = alert_changes.c
-    its_point = (points.c.result_id == change.result_id) & (points.c.series_id == change.series_id)
-    query = select(points, change.after).join_from(alert_changes, points, its_point)
+    query = select(points, change.after).join_from(alert_changes, points, _ITS_POINT)
     rows = connection.execute(query.where(change.alert_id == alert_id, ~change.recovered)).all()
-    for row in rows:
-        since = (points.c.method == row.method, points.c.measured_at >= row.measured_at)
-        held = marking.marked(connection, row.series_id, ["pending", "machine"], *since)
+    levels = {row.series_id: (row, row.after) for row in rows}
+    # A cell's other metrics may have been held back with it, and were too slight to be told of.
+    for ids in chunks({row.result_id for row in rows if row.mark in _HELD_BACK}):
+        held = select(points).where(points.c.result_id.in_(ids), points.c.mark.in_(_HELD_BACK))
+        levels = {row.series_id: (row, row.value) for row in connection.execute(held)} | levels
+    pins = [_accept_level(connection, point, level) for point, level in levels.values()]
+    marking.move_pins(connection, pins)
+
+
+def _accept_level(connection: Connection, point: Row[Any], level: float) -> marking.Pin:
+    """Gives the series' new pin. Where it has stepped again since, that later level stands."""
+    series_id, method = point.series_id, point.method
+    since = (
+        points.c.method == method,
+        ~is_before(Place(point.ordered_at, point.depth, point.measured_at)),
+    )
+    starts = select(points).where(points.c.series_id == series_id, points.c.mark == "start", *since)
+    later = starts.where(points.c.purpose == "tracked", points.c.result_id != point.result_id)
+    if step := connection.execute(later.order_by(*LATEST_FIRST).limit(1)).first():
+        return marking.Pin(series_id, method, step.value, step.result_id)
+    if point.mark in _HELD_BACK:
+        held = marking.marked(connection, series_id, _HELD_BACK, *since)
         marking.mark(connection, marking.as_new_level(held))
-    pinned = {r.series_id: marking.Pin(r.series_id, r.method, r.after, r.result_id) for r in rows}
-    marking.move_pins(connection, list(pinned.values()))
+    return marking.Pin(series_id, method, level, point.result_id)
 
 
 def _change_all(connection: Connection, changes: Collection[Standing], **values: bool) -> None:

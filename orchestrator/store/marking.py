@@ -2,17 +2,34 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Engine, bindparam, delete, select, update
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Engine,
+    Row,
+    bindparam,
+    delete,
+    or_,
+    select,
+    update,
+)
 
 from warpwatch.errors import Conflict
 from warpwatch_orchestrator.detection.baseline import Mark
-from warpwatch_orchestrator.store.baselines import HISTORY_ORDER, Place, is_before, read_values
+from warpwatch_orchestrator.store.baselines import (
+    HISTORY_ORDER,
+    LATEST_FIRST,
+    Place,
+    is_before,
+    read_values,
+)
 from warpwatch_orchestrator.store.bulk import among, insert_all
 from warpwatch_orchestrator.store.chunking import chunks
 from warpwatch_orchestrator.store.database import judging
 from warpwatch_orchestrator.store.job_reading import job_row
-from warpwatch_orchestrator.store.tables import job_cells, pins, points
+from warpwatch_orchestrator.store.tables import job_cells, jobs, pins, points, results
 
 _MARK = (
     update(points)
@@ -53,6 +70,25 @@ def pending(
     connection: Connection, series_id: int, method: str, place: Place
 ) -> list[tuple[int, int]]:
     return marked(connection, series_id, ["pending"], points.c.method == method, is_before(place))
+
+
+def successors(
+    connection: Connection, series_ids: Collection[int], place: Place
+) -> dict[tuple[int, str], Row[Any]]:
+    """By series and method, the first value after that place that is judged and in the baseline."""
+    query = (
+        select(points)
+        .select_from(points.join(results).join(jobs))
+        .where(points.c.purpose == "tracked", ~is_before(place), jobs.c.judged)
+        .where(points.c.ordered_at >= place.ordered_at)  # This one the index can seek to.
+        .where(or_(points.c.mark.is_(None), points.c.mark == "start"))
+        .order_by(*LATEST_FIRST)
+    )
+    return {
+        (row.series_id, row.method): row
+        for ids in chunks(series_ids)
+        for row in connection.execute(query.where(among(connection, points.c.series_id, ids)))
+    }
 
 
 def as_new_level(values: Sequence[tuple[int, int]]) -> dict[tuple[int, int], Mark | None]:
