@@ -1,0 +1,82 @@
+from datetime import UTC, datetime, timedelta
+
+from nights import BROKEN, CALIBRATION, micros, on_both_databases, took
+
+USUAL = {"a": 100, "b": 100, "c": 100}
+
+
+def throttled(time):
+    return took(time, calibration=CALIBRATION | {"compute": 1.2e-3})
+
+
+def test_one_slow_card_is_one_alert_about_it_until_it_is_as_usual(nights):
+    nights.quiet(100)
+    night = nights.run(120, elsewhere=100)
+    assert (night.kinds, night.verdict) == (["machine"], "no verdict")
+    assert night.alert.summary.startswith("on GPU-0 alone, gpu_time +20%")
+    assert night.alert.cause == "another worker of that model is as usual"
+
+    nights.quiet(120, elsewhere=100)
+    assert nights.series().baseline == micros(100)
+    nights.quiet(100, card="GPU-1")
+    assert [(a.id, a.state) for a in nights.run(100).ended] == [(night.alert.id, "fixed")]
+
+
+def test_a_slowdown_on_both_cards_is_a_regression(nights):
+    nights.quiet(100)
+    assert nights.run(120, elsewhere=120).kinds == ["regression"]
+
+
+def test_cells_that_slow_with_the_calibration_blame_the_machine_until_it_recovers(nights):
+    nights.quiet(USUAL)
+    alert = nights.run(dict.fromkeys(USUAL, throttled(120))).alert
+    assert (alert.kind, alert.cells) == ("machine", 3)
+    assert alert.cause == "fixed work took longer too: the card's clock +20%"
+    night = nights.run(USUAL)
+    assert (night.alerts, [found.state for found in night.ended]) == ([], ["fixed"])
+
+
+def test_a_cell_that_slows_by_more_than_the_calibration_is_a_regression(nights):
+    nights.quiet(100)
+    assert nights.run(throttled(200)).kinds == ["regression"]
+
+
+def test_a_single_cell_beside_a_slow_calibration_gives_no_alert_and_no_verdict(nights):
+    nights.quiet(USUAL)
+    assert nights.quiet(USUAL | {"a": throttled(120)}).verdict == "no verdict"
+    assert nights.series("a").baseline == micros(100)
+
+
+@on_both_databases
+def test_more_slow_cells_join_the_alert_that_their_card_has(nights):
+    nights.quiet(USUAL)
+    alert = nights.run(USUAL | {"a": 120}, elsewhere=USUAL).alert
+    nights.quiet(USUAL | {"a": 120, "b": 120}, elsewhere=USUAL)
+    alert = nights.reread(alert)
+    assert {change.benchmark for change in alert.changes} == {"a", "b"}
+    assert (alert.cells, alert.benchmarks) == (2, ["a", "b"])
+
+
+def test_a_cell_that_fails_on_one_card_alone_blames_that_card(nights):
+    nights.quiet(100)
+    alert = nights.run(BROKEN, elsewhere=100).alert
+    assert alert.kind == "machine"
+    assert alert.summary.startswith("on GPU-0 alone, now failing: mm")
+    nights.quiet(BROKEN, elsewhere=100)
+    assert [found.state for found in nights.run(100).ended] == ["fixed"]
+
+
+def test_a_slower_machine_that_is_expected_sets_the_baseline(nights):
+    nights.quiet(USUAL)
+    slow = dict.fromkeys(USUAL, throttled(120))
+    nights.triage(nights.run(slow).alert, "expected")
+    night = nights.quiet(slow)
+    assert (night.verdict, night.reruns) == ("pass", 0)
+
+
+def test_muting_a_card_does_not_mute_a_regression_of_its_cells(nights):
+    nights.quiet(100)
+    alert = nights.run(120, elsewhere=100).alert
+    nights.triage(alert, "muted", until=datetime.now(UTC) + timedelta(days=7))
+    night = nights.run(150, card="GPU-1")
+    assert (night.alert.kind, night.alert.state, night.verdict) == ("regression", "open", "fail")

@@ -1,0 +1,191 @@
+"""Jobs of made-up results, stored by the real ledger and judged as the dispatcher would."""
+
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from warpwatch.git import Commit
+from warpwatch.provenance import Provenance, off_branch
+from warpwatch.records import Axis, Device, Listing, Metric, Result, distinct
+from warpwatch_orchestrator.alerting.concluding import conclude
+from warpwatch_orchestrator.alerting.due import do_what_is_due
+from warpwatch_orchestrator.alerting.inquiry import Inquiry
+from warpwatch_orchestrator.alerting.screening import screen_at_once
+from warpwatch_orchestrator.detection.alert import Alert
+from warpwatch_orchestrator.jobs.matrix import Matrix
+from warpwatch_orchestrator.notify.targets import Target
+from warpwatch_orchestrator.spec.request import Flags, assemble
+from warpwatch_orchestrator.store import alert_states, outbox
+from warpwatch_orchestrator.store.alerts import AlertFilter, list_alerts, read_alert, read_news
+from warpwatch_orchestrator.store.cell_filter import CellFilter
+from warpwatch_orchestrator.store.histories import list_series
+from warpwatch_orchestrator.store.job_reading import read_whole_job
+from warpwatch_orchestrator.store.ledger import planning
+from warpwatch_orchestrator.store.ledger.queue import Delivery, JobLedger
+from warpwatch_orchestrator.store.paging import Window
+
+on_both_databases = pytest.mark.usefixtures("database")
+
+MODEL = "NVIDIA H100"
+MACHINE = {"gpu": MODEL, "driver": "580.1", "python": "3.12.3"}
+ENVIRONMENT = MACHINE | {"torch": "2.11.0", "variables": {}}
+CALIBRATION = {"compute": 1e-3, "memory": 1e-3, "host": 1e-3}
+BROKEN = Result("error", "RuntimeError: no engine", environment=ENVIRONMENT)
+# Digests are only queued for it.
+TARGETS = [Target(1, "json", None, "json://127.0.0.1/unsent")]
+
+_CARDS = ("GPU-0", "GPU-1")
+_FIRST_COMMIT = datetime(2026, 1, 1, tzinfo=UTC)
+
+
+def took(gpu, wall=None, metrics=None, **fields):
+    """The result of a cell that took so many microseconds."""
+    times = {"gpu_time": gpu, "wall_time": wall or gpu + 10}
+    measured = {name: Metric(time * 1e-6, "s") for name, time in times.items()}
+    usual = {"timer": "cupti", "calibration": CALIBRATION, "environment": ENVIRONMENT}
+    return Result("ok", metrics=measured | (metrics or {}), **usual | fields)
+
+
+def micros(time):
+    return pytest.approx(time * 1e-6, rel=1e-3)
+
+
+def sha(commit):
+    return f"{commit:02}" * 20
+
+
+@dataclass(frozen=True)
+class Night:
+    job: int
+    verdict: str | None
+    alerts: list[Alert]
+    """Those that it raised or confirmed."""
+    ended: list[Alert]
+    reruns: int
+
+    @property
+    def kinds(self):
+        return [alert.kind for alert in self.alerts]
+
+    @property
+    def alert(self):
+        (only,) = self.alerts
+        return only
+
+
+class Nights:
+    """Cells are given as `{"conv dtype=bf16": 100}`, each with its microseconds or its result.
+
+    A time or a result alone stands for the one cell of "mm".
+    """
+
+    def __init__(self, database):
+        self.database, self._last_commit = database, 0
+
+    def run(self, cells, *, again=None, elsewhere=None, confirm=True, card=_CARDS[0], **options):
+        """Re-runs give the same, except for `again`. There is a second card only if `elsewhere`."""
+        ledger = self.measure(cells, card=card, **options)
+        here = _by_name(cells) | _by_name(again)
+        there = (next(c for c in _CARDS if c != card), here | _by_name(elsewhere))
+        inquiry, reruns = Inquiry(self.database, screen_at_once(self.database, ledger.id)), 0
+        while confirm and (wanted := inquiry.wanted()):
+            claims = ledger.claims_for(cell.position for cell in wanted)
+            deliveries = []
+            for cell in wanted:
+                worker, results = there if cell.elsewhere and elsewhere else (card, here)
+                claim = {cell.position: claims[cell.position]}
+                deliveries.append(_delivery(claim, results, worker, options.get("environment")))
+            ledger.accept(deliveries, reruns=True)
+            inquiry.catch_up(lambda _: elsewhere is not None)
+            reruns += len(wanted)
+        conclude(self.database, inquiry, TARGETS)
+        ledger.end_if_over()
+        news = read_news(self.database, ledger.id)
+        verdict = read_whole_job(self.database, ledger.id).verdict
+        return Night(ledger.id, verdict, news.alerts, news.ended_alerts, reruns)
+
+    def quiet(self, *nights, **options):
+        """Runs each, and none may raise or end an alert. Gives the last."""
+        for cells in nights:
+            night = self.run(cells, **options)
+            assert (night.alerts, night.ended) == ([], [])
+        return night
+
+    def measure(
+        self,
+        cells,
+        *,
+        card=_CARDS[0],
+        environment=None,
+        commit=None,
+        branch="main",
+        project=None,
+        modes=("eager",),
+        renamed=None,
+        source="aa",
+        queued=None,
+    ):
+        """Leaves the job unjudged. Commits are numbered, and each job has the next by default."""
+        results, commit = _by_name(cells), commit or self._last_commit + 1
+        self._last_commit = max(commit, self._last_commit)
+        made = Commit(sha(commit), _FIRST_COMMIT + timedelta(hours=commit), commit)
+        provenance = Provenance(made, branch, False, off_branch(branch, ["main"]))
+        request = assemble(["builtin:smoke"], Flags(project=project))
+        matrix = Matrix(request, list(_listings(results, modes, renamed or {}, source)))
+        if queued:
+            planning.begin_planning(self.database, queued)
+            planning.pin(self.database, queued, provenance)
+            list(planning.enqueue(self.database, queued, matrix, [MODEL], None))
+            ledger = JobLedger(self.database, queued)
+        else:
+            ledger = planning.create_job(self.database, request.spec, matrix, [MODEL], provenance)
+        claims = ledger.claim(Device(MODEL, card, is_gpu=True), 1000)
+        ledger.accept([_delivery(claims, results, card, environment)])
+        return ledger
+
+    def pass_time(self, now=None):
+        do_what_is_due(self.database, TARGETS, now or datetime.now(UTC))
+
+    def triage(self, alert, state, by="ada", note=None, until=None):
+        alert_states.triage(self.database, alert.id, state, by, note, until)
+
+    def reread(self, alert):
+        return read_alert(self.database, alert.id)
+
+    def alerts(self):
+        """The tracked ones, oldest first."""
+        return list_alerts(self.database, AlertFilter(), Window())[0][::-1]
+
+    def series(self, benchmark="mm", metric="gpu_time"):
+        (only,), _ = list_series(self.database, CellFilter(benchmark=benchmark), metric, Window())
+        return only
+
+    def digests(self):
+        """Their titles, oldest first."""
+        return [entry.title for entry in reversed(outbox.list_entries(self.database, 0))]
+
+
+def _by_name(cells):
+    named = cells if isinstance(cells, dict) else {} if cells is None else {"mm": cells}
+    return {name: v if isinstance(v, Result) else took(v) for name, v in named.items()}
+
+
+def _listings(names, modes, renamed, source):
+    shapes = {}
+    for benchmark, *params in map(str.split, names):
+        shapes.setdefault(benchmark, []).append(dict(param.split("=") for param in params))
+    for name, rows in shapes.items():
+        axes = {axis: Axis(distinct(row[axis] for row in rows)) for axis in rows[0]}
+        formers = renamed.get(name, [])
+        yield Listing(name, "builtin:smoke", "", source, axes, list(modes), renamed_from=formers)
+
+
+def _delivery(claims, results, card, environment):
+    found = {}
+    for position, claim in claims.items():
+        params = (f"{axis}={value}" for axis, value in claim.cell.params.items())
+        result = results[" ".join([claim.cell.benchmark, *params])]
+        facts = result.environment and result.environment | (environment or {})
+        found[position] = replace(result, environment=facts)
+    return Delivery(found, Device(MODEL, card, is_gpu=True), MACHINE)
