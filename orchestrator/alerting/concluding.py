@@ -33,7 +33,8 @@ _EXCESS_UNCONFIRMED = 2
 # Flukes are slow, so a first value or two is often followed by an "improvement". It becomes the
 # baseline, and is told of only if it is this large, and in the time of the device itself.
 _YOUNG, _GAIN_WHEN_YOUNG = 3, 0.4
-# Fewer cells than this, slow beside a slow calibration, may have met a passing load.
+# Fewer cells than this, slow beside a slow calibration, may have met a passing load, unless
+# their last run did too.
 _CELLS_OF_A_SLOW_MACHINE = 3
 
 
@@ -244,8 +245,14 @@ class _Judge:
         return [
             found
             for found in self._findings
-            if not found.faults or len(slowed[found.worker]) >= _CELLS_OF_A_SLOW_MACHINE
+            if not found.faults
+            or len(slowed[found.worker]) >= _CELLS_OF_A_SLOW_MACHINE
+            or self._was_the_machines_last_time(found.value)
         ]
+
+    def _was_the_machines_last_time(self, value: Value | None) -> bool:
+        assert value is not None
+        return marking.last_mark(self._connection, value, place_of(self._job)) == "machine"
 
     def _write_history(self) -> None:
         connection, place = self._connection, place_of(self._job)

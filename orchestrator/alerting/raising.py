@@ -134,7 +134,9 @@ class _Raiser:
 
     def _differences(self, found: Finding) -> list[Difference]:
         before, after = self._pair(found)
-        return self._between(before.environment, after.environment)
+        between = self._between(before.environment, after.environment)
+        has_died = after.status in ("crashed", "timeout")
+        return causes.despite_a_death(between) if has_died else between
 
     def _pair(self, found: Finding) -> tuple[StoredResult, StoredResult]:
         """A silent cell has only its last result, twice."""

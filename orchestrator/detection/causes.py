@@ -58,6 +58,16 @@ def of_environment(before: Mapping[str, Json], after: Mapping[str, Json]) -> lis
     return sorted(found, key=lambda d: (d.name in (CARD, HOST), d.name == SOURCE))
 
 
+def despite_a_death(differences: Iterable[Difference]) -> list[Difference]:
+    """A process that crashed or was killed did not say what it had set or loaded by then."""
+    return [
+        found
+        for found in differences
+        if not found.name.startswith(("flag ", "extension "))
+        and not (found.name.startswith("variable ") and found.after is None)
+    ]
+
+
 def signature(differences: Iterable[Difference]) -> tuple[str, ...]:
     """Series whose environments changed in the same way are taken to share a cause."""
     names = {difference.name for difference in differences} - {CARD, HOST}

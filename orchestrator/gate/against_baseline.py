@@ -42,10 +42,10 @@ def judge_job(pairs: Sequence[Pair], alerts: Sequence[Alert], *, is_judged: bool
 
 
 def _outcome_in(alert: Alert, change: Change) -> Outcome | None:
-    if alert.kind == "improvement":
+    if (change.after or 0) < (change.before or 0):  # An alert of any kind may hold gains.
         return "better"
-    if alert.kind == "regression" and alert.confirmed:
-        return "better" if (change.after or 0) < (change.before or 0) else "worse"
+    if alert.kind == "regression" and change.confirmed:
+        return "worse"
     return "unclear" if alert.kind in ("regression", "machine") else None
 
 

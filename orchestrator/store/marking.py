@@ -22,6 +22,7 @@ from warpwatch_orchestrator.store.baselines import (
     HISTORY_ORDER,
     LATEST_FIRST,
     Place,
+    Value,
     is_before,
     read_values,
 )
@@ -70,6 +71,15 @@ def pending(
     connection: Connection, series_id: int, method: str, place: Place
 ) -> list[tuple[int, int]]:
     return marked(connection, series_id, ["pending"], points.c.method == method, is_before(place))
+
+
+def last_mark(connection: Connection, value: Value, place: Place) -> Mark | None:
+    """That of its series' last tracked value before that place."""
+    query = select(points.c.mark).where(
+        points.c.series_id == value.series, points.c.purpose == "tracked", is_before(place)
+    )
+    found: Mark | None = connection.scalar(query.order_by(*LATEST_FIRST).limit(1))
+    return found
 
 
 def successors(

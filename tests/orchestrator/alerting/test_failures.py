@@ -1,7 +1,9 @@
 from dataclasses import replace
 
 import pytest
-from nights import BROKEN, on_both_databases
+from nights import BROKEN, ENVIRONMENT, on_both_databases
+
+from warpwatch.records import Result
 
 
 @on_both_databases
@@ -44,3 +46,10 @@ def test_a_cell_that_comes_back_slower_ends_its_failure_and_is_a_regression(nigh
     nights.run(BROKEN)
     night = nights.run(120)
     assert (night.kinds, [alert.kind for alert in night.ended]) == (["regression"], ["failure"])
+
+
+def test_a_crash_is_not_blamed_on_what_the_dead_process_could_not_report(nights):
+    known = {"variables": {"CUDNN_X": "1"}, "flags": {"cudnn.benchmark": True}}
+    nights.quiet(100, environment=known)
+    alert = nights.run(Result("crashed", "its runner died", environment=ENVIRONMENT)).alert
+    assert (alert.kind, alert.explanation.environment) == ("failure", [])

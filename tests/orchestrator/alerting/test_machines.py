@@ -41,10 +41,11 @@ def test_a_cell_that_slows_by_more_than_the_calibration_is_a_regression(nights):
     assert nights.run(throttled(200)).kinds == ["regression"]
 
 
-def test_a_single_cell_beside_a_slow_calibration_gives_no_alert_and_no_verdict(nights):
+def test_a_single_cell_beside_a_slow_calibration_blames_the_machine_only_the_second_time(nights):
     nights.quiet(USUAL)
     assert nights.quiet(USUAL | {"a": throttled(120)}).verdict == "no verdict"
     assert nights.series("a").baseline == micros(100)
+    assert nights.run(USUAL | {"a": throttled(120)}).kinds == ["machine"]
 
 
 @on_both_databases

@@ -43,6 +43,7 @@ def test_the_jobs_alerts_decide_its_outcomes(database, store, ask):
     for kind, confirmed, after, expected in [
         ("regression", True, 2, ("worse", "fail")),
         ("regression", True, 0.5, ("better", "pass")),
+        ("failure", True, 0.5, ("better", "pass")),
         ("improvement", True, 0.5, ("better", "pass")),
         ("regression", False, 2, ("unclear", "no verdict")),
         ("machine", True, 2, ("unclear", "no verdict")),
