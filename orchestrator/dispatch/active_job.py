@@ -52,7 +52,7 @@ class ActiveJob:
         """The devices that have had a share of it, or have asked for one."""
         self.killed_a_worker: dict[int, Seat] = {}
         """For a cell that was running when a worker died, that worker's seat."""
-        self.confirm_seconds = spec.confirm_seconds
+        self.confirm_seconds, self.worker_timeout = spec.confirm_seconds, spec.worker_timeout
         self.round: Round | None = None
         """Once it is set, every result is a re-run."""
         self._killed_a_runner: set[int] = set()

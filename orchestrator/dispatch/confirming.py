@@ -35,10 +35,11 @@ class Confirming:
         database: Engine,
         job: ActiveJob,
         usable: Callable[[], list[Desk]],
+        are_starting: Callable[[], bool],
         targets: Sequence[Target],
     ) -> None:
         self._database, self._job, self._usable, self._targets = database, job, usable, targets
-        self._seconds_left = job.confirm_seconds
+        self._are_starting, self._seconds_left = are_starting, job.confirm_seconds
         self._tries: Counter[int] = Counter()
         self._handed: list[Desk] = []
         self._steps = self._run()
@@ -54,12 +55,27 @@ class Confirming:
             if not verdicts.is_unjudged(connection, job.id):
                 return
         inquiry = Inquiry(database, (yield from screen(database, job.id)))
+        yield from self._wait_for_workers(inquiry.wanted())
         inquiry.catch_up(self._has_another_card)
         while self._seconds_left > 0 and self._hand_out(inquiry.wanted()):
             yield from self._see_out()
             job.store()
             inquiry.catch_up(self._has_another_card)
         conclude(database, inquiry, self._targets)
+
+    def _wait_for_workers(self, wanted: Sequence[Wanted]) -> Iterator[bool]:
+        """A new dispatcher takes up its jobs before any of its workers has started."""
+        job, a_cell_of = self._job, {cell.worker: cell.position for cell in wanted}
+
+        def is_lacking() -> bool:
+            absent = a_cell_of.keys() - {desk.name for desk in self._usable()}
+            return any(self._are_starting() or not self._peers(a_cell_of[w]) for w in absent)
+
+        until = time.monotonic() + min(job.confirm_seconds, job.worker_timeout)
+        if job.confirm_seconds and is_lacking():
+            self._say("waiting for a worker, to re-run suspect cells")
+            while time.monotonic() < until and is_lacking():
+                yield True
 
     def _hand_out(self, wanted: Sequence[Wanted]) -> bool:
         job, load = self._job, Counter[Desk]()
@@ -82,10 +98,12 @@ class Confirming:
         for desk, share in shares.items():
             desk.queues[job] = job.in_batches(dict(sorted(share.items())))
         self._handed = list(shares)
-        text = f"re-running {show_count(len(able), 'suspect cell')}"
-        job.progress.say(text)
-        planning.note(self._database, job.id, text)
+        self._say(f"re-running {show_count(len(able), 'suspect cell')}")
         return True
+
+    def _say(self, text: str) -> None:
+        self._job.progress.say(text)
+        planning.note(self._database, self._job.id, text)
 
     def _see_out(self) -> Iterator[bool]:
         """Time in which a more urgent job has the workers is not taken from the budget."""

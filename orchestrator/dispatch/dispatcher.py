@@ -113,6 +113,10 @@ class Dispatcher:
             elif is_at_rest and job.ledger.is_measured():
                 job.waiting = dict.fromkeys(job.waiting, 0)
 
+    def _are_starting(self) -> bool:
+        """Whether any worker is on its first start, so that its device is not known yet."""
+        return any(not (desk.device or desk.failed_starts) for desk in self.desks.values())
+
     def _is_held(self, job: ActiveJob) -> bool:
         return any(desk.holds(job) for desk in self.desks.values())
 
@@ -253,7 +257,7 @@ class Dispatcher:
                 job.waiting = {model: job.ledger.waiting(model) for model in job.waiting}
                 return
             self._confirming[job.id] = Confirming(
-                self._database, job, lambda: self.usable, self._targets
+                self._database, job, lambda: self.usable, self._are_starting, self._targets
             )
         if self._is_judged(job) and job.ledger.end_if_over():
             self._forget(job)
