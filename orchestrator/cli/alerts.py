@@ -106,7 +106,7 @@ def mute(
 
 @app.command()
 def fix(alert: AlertId, note: Note = None, as_json: options.AsJson = False) -> None:
-    """Close it, without waiting for a run to show that it has recovered."""
+    """Close it, without waiting for a run to show recovery."""
     _triage(alert, "fixed", note, as_json)
 
 
@@ -119,6 +119,7 @@ def reopen(alert: AlertId, note: Note = None, as_json: options.AsJson = False) -
 def _triage(
     alert: int, state: Triage, note: str | None, as_json: bool, until: str | None = None
 ) -> None:
+    from warpwatch_orchestrator.report.alerts import muted_until
     from warpwatch_orchestrator.spec.alerting import TriageRequest
     from warpwatch_orchestrator.spec.schema import validate_as
     from warpwatch_orchestrator.store import alert_states, alerts
@@ -130,8 +131,8 @@ def _triage(
         else:
             alert_states.triage(keeper, alert, state, _user(), note, given.until)
             found = alerts.read_alert(keeper, alert)
-    ending = f" until {given.until:%Y-%m-%d %H:%M} UTC" if given.until else ""
-    remote.say({"alert": found}, f"Alert {alert} is {state}{ending}.", as_json)
+    now = muted_until(found.muted_until) if found.muted_until else state
+    remote.say({"alert": found}, f"Alert {alert} is {now}.", as_json)
 
 
 def _catch_up(database: "Engine") -> None:

@@ -74,15 +74,13 @@ def send_waiting(as_json: options.AsJson = False) -> None:
 
 
 def _shown(entry: "Entry", name: str) -> str:
-    line = f"{_local(entry.created_at)}  {entry.state:8}  {name}  {entry.title}"
+    from warpwatch_orchestrator.report.lists import local_time
+
+    line = f"{local_time(entry.created_at)}  {entry.state:8}  {name}  {entry.title}"
     if not entry.trouble:
         return line
-    again = f" The next try is at {_local(entry.due_at)}." if entry.due_at else ""
+    again = f" The next try is at {local_time(entry.due_at)}." if entry.due_at else ""
     return f"{line}\n    try {entry.tries}: {entry.trouble}{again}"
-
-
-def _local(moment: str) -> str:
-    return f"{datetime.fromisoformat(moment).astimezone():%m-%d %H:%M}"
 
 
 def _targets(*, required: bool) -> Sequence["Target"]:

@@ -6,9 +6,10 @@ import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import typer
+from typer.core import TyperGroup
 
 from warpwatch import Client, ClientError
 from warpwatch.errors import BadInput
@@ -25,10 +26,24 @@ if TYPE_CHECKING:
 _NOT_FOUND = re.compile("No module named|No such file or directory")
 
 
+class _Group(TyperGroup):
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        """A group's own options are for its listing, and a subcommand would not see them."""
+        found = super().resolve_command(ctx, args)
+        for option in self.params:
+            if ctx.get_parameter_source(option.name).name == "COMMANDLINE":
+                ctx.fail(f'{option.opts[0]} must come after "{args[0]}", not before it.')
+        return found
+
+
 def group(help: str, *, lists: bool = True) -> typer.Typer:
     """With `lists`, its callback runs when no subcommand is named."""
     return typer.Typer(
-        help=help, invoke_without_command=lists, no_args_is_help=not lists, rich_markup_mode=None
+        cls=_Group,
+        help=help,
+        invoke_without_command=lists,
+        no_args_is_help=not lists,
+        rich_markup_mode=None,
     )
 
 

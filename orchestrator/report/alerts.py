@@ -1,6 +1,7 @@
 """Alerts on the terminal: in a list, under a job, and one at a time."""
 
 from collections.abc import Iterator, Sequence
+from datetime import datetime
 
 from rich.text import Text
 
@@ -52,8 +53,13 @@ def ended(alert: Alert) -> Text:
     )
 
 
+def muted_until(moment: str) -> str:
+    """In UTC, as its date is given."""
+    return f"muted until {datetime.fromisoformat(moment):%Y-%m-%d %H:%M} UTC"
+
+
 def _title(alert: Alert) -> Text:
-    state = f"muted until {local_time(alert.muted_until)}" if alert.muted_until else alert.state
+    state = muted_until(alert.muted_until) if alert.muted_until else alert.state
     origin = f"{'' if alert.tracked else 'ad hoc '}job {alert.job}" if alert.job else None
     parts = filter(None, [state, alert.project, origin, local_time(alert.created_at)])
     return Text.assemble(

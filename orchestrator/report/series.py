@@ -50,7 +50,8 @@ def print_steps(found: Steps) -> None:
         ]
         for step in found.steps
     )
-    print_table(["step", "job", "commit", "before", "after", "change"], rows, "It has no step.")
+    header = ["step", "job", "commit", "before", "after", "change"]
+    print_table(header, rows, "Its history shows no step. A new level takes a few runs to show.")
 
 
 def print_thresholds(thresholds: Sequence[Json]) -> None:
