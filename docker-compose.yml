@@ -77,6 +77,7 @@ services:
     environment:
       <<: [*database, *ray]
       WARPWATCH_RAY: head:6379
+      WARPWATCH_NOTIFY: ${WARPWATCH_NOTIFY:-}
     networks: [database, ray]
     ports: ["${WARPWATCH_PUBLISH:-127.0.0.1:8740}:8740"]
     volumes: [server:/state]

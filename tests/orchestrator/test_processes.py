@@ -154,8 +154,6 @@ def test_another_ray_is_left_alone_unless_it_is_named_as_the_cluster(warpwatch, 
             "RAY_AUTH_TOKEN": token,
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
         }
-        assert (
-            warpwatch.json("run", source, WARPWATCH_RAY=address, **access)["results"][0]["status"]
-            == "ok"
-        )
+        again = warpwatch.json("run", source, "--no-store", WARPWATCH_RAY=address, **access)
+        assert again["results"][0]["status"] == "ok"
         assert its_drivers() == 2

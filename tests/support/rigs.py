@@ -135,6 +135,18 @@ class Command:
         return [p for p in everyone if (p.info["environ"] or {}).get("WARPWATCH_HOME") == mine]
 
 
+def in_this_process(line, status=0, **variables):
+    """What a command that only reads or changes records prints, without a second of imports."""
+    from typer.testing import CliRunner
+
+    from warpwatch_orchestrator.cli import app
+
+    cleared = dict.fromkeys(name for name in os.environ if name.startswith("WARPWATCH_"))
+    done = CliRunner().invoke(app, line, env=cleared | variables, catch_exceptions=False)
+    assert done.exit_code == status, done.output
+    return done.output
+
+
 class Daemon:
     """`serve`, `head` or `worker`, with a folder of its own. It can be started again."""
 
@@ -239,7 +251,9 @@ def gated(n):
         time.sleep(0.02)
     return int
 """
-        return {"benchmarks": ["gated.py"], "files": {"gated.py": source}, **keys}
+        # Its times are all noise, and a re-run would count as another try.
+        spec = {"benchmarks": ["gated.py"], "files": {"gated.py": source}, "confirm_seconds": 0}
+        return spec | keys
 
     def tries(self, n):
         """The process of each try at that cell."""

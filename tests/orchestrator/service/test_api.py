@@ -25,6 +25,7 @@ from warpwatch_orchestrator.store.tokens import ROLES
 
 SMOKE = {"benchmarks": ["builtin:smoke"]}
 NEEDS = {"jobs": "submit", "schedules": "submit", "workers": "admin", "tokens": "admin"}
+NEEDS |= dict.fromkeys(["alerts", "thresholds", "jobs/1/pin"], "report")
 
 
 def test_every_route_needs_a_token_with_its_role(api):
@@ -38,7 +39,7 @@ def test_every_route_needs_a_token_with_its_role(api):
     assert len(routes) >= 30
     for method, path in routes:
         kind = path.partition("/")[0]
-        needed = NEEDS[kind] if method != "GET" or kind == "tokens" else "read"
+        needed = NEEDS.get(path, NEEDS.get(kind)) if method != "GET" or kind == "tokens" else "read"
         assert [api(method, path, token).status_code for token in (None, "ww_wrong")] == [401, 401]
         refused = [role for role in ROLES if api(method, path, role).status_code == 403]
         assert refused == list(ROLES[: ROLES.index(needed)]), (method, path)

@@ -18,6 +18,7 @@ import psutil
 import psycopg
 import pytest
 import yaml
+from mailboxes import Webhook
 from rigs import Command, Daemon, Gates, PostgreSql, Repository, free_port, is_alive, wait_for
 
 ROOT = Path(__file__).parents[3]
@@ -28,6 +29,7 @@ SECRETS = {"POSTGRES_PASSWORD": "p@ss/word", "RAY_AUTH_TOKEN": "0123456789abcdef
 class Fleet:
     def __init__(self, folder, stack):
         self._folder, self._stack = folder, stack
+        self.hook = stack.enter_context(Webhook())
         self._ports = {port: free_port() for port in ("5432", "6379", "8740")}
         given = self._variables("postgres")
         user, port = given["POSTGRES_USER"], self._ports["5432"]
@@ -77,6 +79,7 @@ class Fleet:
     def _here(self, text):
         text = re.sub(r"(?<![\w-])(head|postgres|0\.0\.0\.0)\b", "127.0.0.1", text)
         text = re.sub(r"\b(5432|6379|8740)\b", lambda found: str(self._ports[found[0]]), text)
+        text = text.replace("${WARPWATCH_NOTIFY:-}", self.hook.url)
         return re.sub(r"\$\{(\w+):\?.*\}", lambda found: SECRETS[found[1]], text)
 
 
@@ -131,9 +134,8 @@ def test_a_schedule_fires_tonights_code_on_two_nodes(fleet, tmp_path):
     gates, repository = Gates(tmp_path, 12), Repository(tmp_path / "kernels")
     repository.commit({"gated.py": "yesterday's"})
     sha = repository.commit(gates.spec()["files"])
-    fleet.client.set_schedule(
-        "nightly", "@monthly", {"benchmarks": ["gated.py"], "source": {"git": repository.url}}
-    )
+    spec = {"benchmarks": ["gated.py"], "source": {"git": repository.url}, "confirm_seconds": 0}
+    fleet.client.set_schedule("nightly", "@monthly", spec)
     fleet.wait_until_idle()
     assert all(map(fleet.is_healthy, ["postgres", "head", "server", "cpu-worker"]))
     with fleet.connect(SERVICES["postgres"]["environment"]["POSTGRES_DB"]) as database:
@@ -237,12 +239,67 @@ def test_a_job_outlives_a_crash_of_postgresql(fleet, tmp_path):
     assert SECRETS["POSTGRES_PASSWORD"] not in fleet.server.log
 
 
-def test_a_second_server_stands_by_and_takes_over_from_a_dead_or_frozen_one(fleet, tmp_path):
-    def dispatcher_of(server):
-        return next(
-            p for p in server.family() if "warpwatch_orchestrator.service.leading" in p.cmdline()
-        )
+def dispatcher_of(server):
+    return next(
+        p for p in server.family() if "warpwatch_orchestrator.service.leading" in p.cmdline()
+    )
 
+
+NAPS = """
+import os, time, warpwatch as ww
+
+@ww.benchmark(modes=["eager"])
+def naps():
+    with open({tries!r}, "a") as file:
+        file.write("x")
+    if os.path.getsize({tries!r}) == {stuck_at}:
+        time.sleep(900)
+    return lambda: time.sleep({pause})
+"""
+
+
+def test_a_server_killed_during_reruns_confirms_the_regression_once_after_a_restart(
+    fleet, tmp_path
+):
+    client, tries = fleet.client, tmp_path / "tries"
+    stuck_at = 4  # After the baseline, the suspect and one re-run.
+
+    def submit(pause):
+        source = NAPS.format(tries=str(tries), stuck_at=stuck_at, pause=pause)
+        spec = {"benchmarks": ["naps.py"], "files": {"naps.py": source}}
+        return client.submit(spec, project="naps")["id"]
+
+    client.set_threshold(100, project="naps")  # Beyond any host's noise.
+    fleet.wait_until_idle()
+    good = client.wait(submit(0.005), timeout=60)["id"]
+    bad = submit(0.05)
+    wait_for(lambda: tries.stat().st_size == stuck_at)
+    assert client.job(bad)["note"] == "re-running 1 suspect cell"
+    (stored,) = client.reruns(bad)
+    dispatcher = dispatcher_of(fleet.server)
+    fleet.server.stop(signal.SIGKILL)
+    dispatcher.kill()
+    fleet.server.start()
+
+    job = client.wait(bad, timeout=120)
+    assert (job["status"], job["verdict"], job["note"]) == ("done", "fail", None)
+    (alert,) = client.alerts(project="naps")
+    assert (alert["kind"], alert["confirmed"], alert["job"]) == ("regression", True, bad)
+    reruns = list(client.reruns(bad))
+    assert reruns[0] == stored
+    assert alert["changes"][0]["reruns"] == [r["metrics"]["wall_time"]["value"] for r in reruns]
+    assert client.compare(good, bad)["verdict"] == "fail"
+    (digest,) = wait_for(lambda: [d for d in fleet.hook.received if "naps" in d["title"]])
+    assert alert["summary"] in digest["message"]
+    remote = Command(tmp_path)
+    remote.environ |= {
+        "WARPWATCH_URL": client.url,
+        "WARPWATCH_TOKEN": (fleet.server.home / "token").read_text(),
+    }
+    assert alert["summary"] in remote("jobs", "watch", bad, status=1).stdout
+
+
+def test_a_second_server_stands_by_and_takes_over_from_a_dead_or_frozen_one(fleet, tmp_path):
     gates = Gates(tmp_path, 8, shut=[1])
     job = fleet.client.submit(gates.spec())["id"]
     gates.reached(1)

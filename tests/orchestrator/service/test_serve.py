@@ -100,7 +100,7 @@ def test_local_files_travel_with_the_job_and_no_secret_reaches_them(remote, clie
 
 def test_a_rerun_needs_none_of_the_files_and_a_broken_file_is_bad_input(remote, write):
     file = write("bench.py", "@ww.benchmark(modes=['eager'])\ndef one():\n    return int")
-    job = remote.json("submit", file)["job"]["id"]
+    job = remote.json("submit", file, "--confirm-seconds", 0)["job"]["id"]
     file.write_text("import warpwatch\ndef (")
     again = remote.json("jobs", "rerun", job, "--wait")
     assert (again["job"]["rerun_of"], again["results"][0]["status"]) == (job, "ok")
@@ -232,7 +232,7 @@ def test_commits_of_a_git_source_take_their_places_in_history(client, tmp_path):
             "benchmarks": ["bench"],
             "source": {"git": repository.url, "build": BUILD, **source},
         }
-        return finished(client.submit(spec, project="git"))
+        return finished(client.submit(spec, project="git", confirm_seconds=0))
 
     def finished(job):
         job = client.wait(job["id"], timeout=120)
