@@ -11,19 +11,27 @@ from pathlib import Path
 
 import psycopg
 import pytest
-from sqlalchemy import select
+from sqlalchemy import insert, select, update
 
 import warpwatch_migrations
+from warpwatch.records import Compilation
 from warpwatch.wire import encode
 from warpwatch_orchestrator.report.document import job_document
 from warpwatch_orchestrator.store import tables
-from warpwatch_orchestrator.store.database import open_database
+from warpwatch_orchestrator.store.alerts import read_alert
+from warpwatch_orchestrator.store.baselines import Value, read_baselines
+from warpwatch_orchestrator.store.cell_filter import CellFilter
+from warpwatch_orchestrator.store.database import open_database, upgrade_schema
+from warpwatch_orchestrator.store.histories import list_series
 from warpwatch_orchestrator.store.job_reading import JobFilter, list_jobs
 from warpwatch_orchestrator.store.ledger.planning import read_sent, read_upload
+from warpwatch_orchestrator.store.ledger.verdicts import ended_unjudged
+from warpwatch_orchestrator.store.outbox import list_entries
 from warpwatch_orchestrator.store.paging import Window
 from warpwatch_orchestrator.store.pruning import Pruned, prune
 from warpwatch_orchestrator.store.reading import read_job
 from warpwatch_orchestrator.store.schedules import list_schedules
+from warpwatch_orchestrator.store.thresholds import list_thresholds
 from warpwatch_orchestrator.store.tokens import list_tokens
 
 SCHEMAS = warpwatch_migrations.revisions()
@@ -33,6 +41,9 @@ READINGS = {
     "jobs": lambda db: {"jobs": list_jobs(db, JobFilter(), Window())[0]},
     "schedule": lambda db: {"schedules": list_schedules(db)},
     "token": lambda db: {"tokens": list_tokens(db)},
+    "alerts show 1": lambda db: {"alert": read_alert(db, 1)},
+    "thresholds": lambda db: {"thresholds": list_thresholds(db, None)},
+    "notify": lambda db: {"outbox": [vars(e) | {"name": None} for e in list_entries(db, 9)]},
 }
 
 
@@ -74,10 +85,46 @@ def test_a_frozen_database_opens_whole(schema, database_url, warpwatch, tmp_path
         assert (job.cells_done, job.cells_failed) == (job.cells, 1)
         if schema >= "0003":
             assert read_sent(database, 2).submission.benchmarks == list(read_upload(database, 2))
+        if schema >= "0004":
+            assert printed["alerts show 1"]["alert"]["events"][-1]["note"] == "it's the µ"
+            assert [entry["state"] for entry in printed["notify"]["outbox"]] == ["waiting"]
+            (naps,), _ = list_series(database, CellFilter(None, "naps"), "wall_time", Window())
+            (step,) = printed["alerts show 1"]["alert"]["changes"]
+            assert (naps.id, naps.pinned is None) == (step["series"], False)
     if database_url.startswith("sqlite") and schema != SCHEMAS[-1]:
         (backup,) = tmp_path.glob(f"state/store.db.schema-{schema}-*[0-9]")
         with closing(sqlite3.connect(backup)) as copy:
             assert copy.execute("SELECT * FROM warpwatch_version").fetchall() == [(schema,)]
+
+
+def test_values_from_before_alerts_are_the_baseline_of_those_taken_the_same_way(database_url):
+    thaw("0003", database_url)
+    series, points, results = tables.series, tables.points, tables.results
+    with open_database(database_url, upgrade=False) as database:
+        with database.begin() as connection:  # It was frozen on a CPU, with nothing compiled.
+            columns = [column for column in points.c if column.name not in ("method", "mark")]
+            query = select(*columns).where(points.c.series_id == 1).order_by(points.c.result_id)
+            old = connection.execute(query).mappings().all()
+            ids = {}
+            for metric in ("gpu_time", "compile_time"):
+                added = insert(series).values(cell_id=1, metric=metric, unit="s")
+                ids[metric] = connection.scalar(added.returning(series.c.id))
+                rows = [
+                    {**row, "series_id": ids[metric], "value": n} for n, row in enumerate(old, 1)
+                ]
+                connection.execute(insert(points), rows)
+            for row, timer, cached in zip(old, ("cupti", "events"), (False, True), strict=True):
+                findings = {"compilation": Compilation(cached, [], [], [])}
+                this = update(results).where(results.c.id == row["result_id"])
+                connection.execute(this.values(timer=timer, findings=findings))
+        upgrade_schema(database, asked=True)
+        levels = {("gpu_time", "cupti"): 1, ("gpu_time", "events"): 2}
+        levels |= {("compile_time", ""): 1, ("compile_time", "cached"): 2}
+        asked = [Value(0, ids[metric], "add", metric, "s", method, 9) for metric, method in levels]
+        with database.connect() as connection:
+            found = read_baselines(connection, asked, [], None)
+        assert [baseline.level for baseline in found] == pytest.approx(list(levels.values()))
+        assert ended_unjudged(database) == []
 
 
 def test_a_backup_is_private_and_restores_whole(database_url, warpwatch, tmp_path):
@@ -122,7 +169,7 @@ def test_pruning_drops_samples_and_logs_and_no_value(database_url, warpwatch):
         before = [read_job(database, job) for job in (1, 2)]
         second_began = datetime.fromisoformat(before[1].job.created_at)
         assert [prune(database, second_began, dry_run=dry) for dry in (True, False)] == [
-            Pruned(4, 0)
+            Pruned(5, 0)
         ] * 2
         logs = [
             [r.log for r in read_job(database, job, with_attachments=True).results]
@@ -131,7 +178,7 @@ def test_pruning_drops_samples_and_logs_and_no_value(database_url, warpwatch):
         assert (any(logs[0]), logs[1][0]) == (False, "set up µ\n")
         assert prune(
             database, datetime.max.replace(tzinfo=UTC) - timedelta(1), dry_run=False
-        ) == Pruned(4, 1)
+        ) == Pruned(5 + len(before[1].reruns), 1)
         assert [read_job(database, job) for job in (1, 2)] == before
         with database.connect() as connection:  # The schedule still needs the job's files.
             assert len(connection.execute(select(tables.uploads.c.id)).all()) == 1
