@@ -10,7 +10,7 @@ from warpwatch_orchestrator.alerting.screening import Screening, Suspect
 from warpwatch_orchestrator.detection import confirmation
 from warpwatch_orchestrator.detection.confirmation import ENOUGH, Outcome, Rerun
 from warpwatch_orchestrator.store.baselines import read_values
-from warpwatch_orchestrator.store.judged_cells import reruns_of_job
+from warpwatch_orchestrator.store.judged_cells import reruns_of_job, shapes
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,10 @@ class Inquiry:
         self._by_cell: dict[int, list[Suspect]] = defaultdict(list)
         for suspect in _by_urgency(screening.suspects):
             self._by_cell[suspect.run.cell].append(suspect)
+        with database.connect() as connection:
+            self._shapes = shapes(connection, self._by_cell)
+        self._moved: dict[tuple[str, int], set[tuple[str, ...]]] = {}
+        """By metric and side, the shapes that have a confirmed change."""
 
     def catch_up(self, has_another_card: Callable[[Suspect], bool] = lambda _: False) -> None:
         """Takes in the re-runs that have been stored since it last looked."""
@@ -48,7 +52,7 @@ class Inquiry:
         for run in runs:
             self._last_read = run.result
             for suspect in self._by_cell.get(run.cell, ()):
-                if suspect in self._decided:
+                if suspect in self._decided and not self._is_a_change(suspect):
                     continue
                 asked = suspect.value
                 self.reruns[suspect].append(
@@ -62,10 +66,13 @@ class Inquiry:
                     )
                 )
                 self._decide(suspect, has_another_card(suspect))
+        self._moved = {}
+        for suspect in filter(self._is_a_change, self._decided):
+            self._moved.setdefault(_way(suspect), set()).add(self._shapes[suspect.run.cell])
 
     def wanted(self) -> list[Wanted]:
         """The most urgent first, except that those which have been begun go before the rest."""
-        cells = ([s for s in found if s not in self._decided] for found in self._by_cell.values())
+        cells = (list(filter(self._is_open, found)) for found in self._by_cell.values())
         undecided = sorted(filter(None, cells), key=lambda found: not self.reruns[found[0]])
         return list(map(self._next_for, undecided))
 
@@ -73,7 +80,20 @@ class Inquiry:
         """For when there will be no more re-runs."""
         if suspect not in self._decided:
             self._decide(suspect, has_another_card=False)
-        return self._decided.get(suspect, "unconfirmed")
+        outcome = self._decided.get(suspect, "unconfirmed")
+        if suspect.charge and outcome in ("slight", "fluke"):
+            has_a_twin = self._shapes[suspect.run.cell] in self._moved.get(_way(suspect), ())
+            if has_a_twin and confirmation.follows_its_twin(suspect.charge, self.reruns[suspect]):
+                return "confirmed"
+        return outcome
+
+    def _is_a_change(self, suspect: Suspect) -> bool:
+        return suspect.charge is not None and self._decided.get(suspect) == "confirmed"
+
+    def _is_open(self, suspect: Suspect) -> bool:
+        if suspect.charge and self._is_a_change(suspect) and len(self._moved[_way(suspect)]) == 1:
+            return confirmation.may_be_a_second_level(suspect.charge, self.reruns[suspect])
+        return suspect not in self._decided
 
     def _decide(self, suspect: Suspect, has_another_card: bool) -> None:
         if suspect.charge:
@@ -82,6 +102,8 @@ class Inquiry:
             outcome = confirmation.decide_failure(self.reruns[suspect], has_another_card)
         if outcome:
             self._decided[suspect] = outcome
+        else:
+            self._decided.pop(suspect, None)
 
     def _next_for(self, suspects: Sequence[Suspect]) -> Wanted:
         first, done = suspects[0], len(self.reruns[suspects[0]])
@@ -98,6 +120,11 @@ class Inquiry:
                 for s in suspects
             ),
         )
+
+
+def _way(suspect: Suspect) -> tuple[str, int]:
+    assert suspect.value and suspect.charge
+    return suspect.value.metric, suspect.charge.side
 
 
 def _by_urgency(suspects: Sequence[Suspect]) -> list[Suspect]:

@@ -18,9 +18,11 @@ ENOUGH, MOST = 3, 5
 """Re-runs that confirm if all agree, and that decide by their median if not."""
 
 # For each calibration: the change that is more than its own noise, and the one that is a fault.
-_CALIBRATIONS = {"compute": (0.005, 0.05), "memory": (0.03, 0.05), "host": (0.03, 0.25)}
+_CALIBRATIONS = {"compute": (0.005, 0.05), "memory": (0.04, 0.05), "host": (0.03, 0.25)}
 # Two healthy cards of one model differ by about this much.
 _BETWEEN_CARDS = 0.02
+# In one process of four, some cells have a second level within this many times the least change.
+_SECOND_LEVEL = 5
 
 
 @dataclass(frozen=True)
@@ -99,6 +101,18 @@ def decide(charge: Charge, reruns: Sequence[Rerun]) -> Outcome | None:
     if median(net) > least:
         return "confirmed"
     return "calibration" if faults(charge, reruns) else _unreported(charge, sizes)
+
+
+def may_be_a_second_level(charge: Charge, reruns: Sequence[Rerun]) -> bool:
+    """For a confirmed change that no other bears out: a few processes can land on one by chance."""
+    return len(reruns) < MOST and charge.excess < _SECOND_LEVEL
+
+
+def follows_its_twin(charge: Charge, reruns: Sequence[Rerun]) -> bool:
+    """For a change that is confirmed in another mode, and so needs no margin for chance."""
+    net = [charge.size(r.value) - _machines_part(charge, r) for r in reruns if r.value is not None]
+    floor = math.log1p(charge.baseline.rule.floor)
+    return len(net) >= ENOUGH and min(net) > 0 and median(net) > floor
 
 
 def decide_failure(reruns: Sequence[Rerun], has_another_card: bool) -> Outcome | None:

@@ -137,6 +137,16 @@ def identities(connection: Connection, job_id: int, benchmarks: Collection[str])
     ]
 
 
+def shapes(connection: Connection, cell_ids: Collection[int]) -> dict[int, tuple[str, ...]]:
+    """Cells of one shape run the same code, and differ only in their mode and cache state."""
+    query = select(cells.c.id, cells.c.benchmark, cells.c.params, cells.c.variant, cells.c.device)
+    return {
+        cell_id: tuple(shape)
+        for ids in chunks(cell_ids)
+        for cell_id, *shape in connection.execute(query.where(among(connection, cells.c.id, ids)))
+    }
+
+
 def forerunner(connection: Connection, job: Row[Any], back: int) -> int | None:
     """The `back`th finished job before it, of its schedule or else with the same spec."""
     own_spec = select(type_coerce(jobs.c.spec, Text)).where(jobs.c.id == job.id)

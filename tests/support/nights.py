@@ -1,5 +1,6 @@
 """Jobs of made-up results, stored by the real ledger and judged as the dispatcher would."""
 
+import itertools
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
@@ -47,6 +48,16 @@ def took(gpu, wall=None, metrics=None, **fields):
     return Result("ok", metrics=measured | (metrics or {}), **usual | fields)
 
 
+class Modes:
+    """A cell's microseconds in each mode."""
+
+    def __init__(self, **times):
+        self._times = times
+
+    def __getitem__(self, mode):
+        return took(self._times[mode])
+
+
 def micros(time):
     return pytest.approx(time * 1e-6, rel=1e-3)
 
@@ -84,12 +95,16 @@ class Nights:
         self.database, self._last_commit = database, 0
 
     def run(self, cells, *, again=None, elsewhere=None, confirm=True, card=_CARDS[0], **options):
-        """Re-runs give the same, except for `again`. There is a second card only if `elsewhere`."""
+        """Re-runs give the same, except for `again`, which may be a list with one for each round.
+
+        There is a second card only if `elsewhere`.
+        """
         ledger = self.measure(cells, card=card, **options)
-        here = _by_name(cells) | _by_name(again)
-        there = (next(c for c in _CARDS if c != card), here | _by_name(elsewhere))
+        rounds = iter(again) if isinstance(again, list) else itertools.repeat(again)
         inquiry, reruns = Inquiry(self.database, screen_at_once(self.database, ledger.id)), 0
         while confirm and (wanted := inquiry.wanted()):
+            here = _by_name(cells) | _by_name(next(rounds))
+            there = (next(c for c in _CARDS if c != card), here | _by_name(elsewhere))
             claims = ledger.claims_for(cell.position for cell in wanted)
             deliveries = []
             for cell in wanted:
@@ -168,7 +183,7 @@ class Nights:
 
 def _by_name(cells):
     named = cells if isinstance(cells, dict) else {} if cells is None else {"mm": cells}
-    return {name: v if isinstance(v, Result) else took(v) for name, v in named.items()}
+    return {name: v if isinstance(v, Result | Modes) else took(v) for name, v in named.items()}
 
 
 def _listings(names, modes, renamed, source):
@@ -185,7 +200,9 @@ def _delivery(claims, results, card, environment):
     found = {}
     for position, claim in claims.items():
         params = (f"{axis}={value}" for axis, value in claim.cell.params.items())
-        result = results[" ".join([claim.cell.benchmark, *params])]
+        name = " ".join([claim.cell.benchmark, *params])
+        result = results[name]
+        result = result[claim.cell.mode] if isinstance(result, Modes) else result
         facts = result.environment and result.environment | (environment or {})
         found[position] = replace(result, environment=facts)
     return Delivery(found, Device(MODEL, card, is_gpu=True), MACHINE)

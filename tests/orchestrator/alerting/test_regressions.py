@@ -12,7 +12,7 @@ def test_a_regression_is_found_on_the_second_run_told_once_and_fixed_by_itself(n
     alert = night.alert
     assert (alert.kind, alert.state, alert.confirmed) == ("regression", "open", True)
     assert alert.summary == "gpu_time +10% (100 µs → 110 µs) in mm eager on H100"
-    assert alert.changes[0].reruns == [micros(110)] * 3
+    assert alert.changes[0].reruns == [micros(110)] * 5
     assert night.verdict == "fail"
 
     lasting = nights.quiet(110)
