@@ -26,3 +26,9 @@ def show_number(number: float) -> str:
 
 def show_count(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def show_change(share: float) -> str:
+    if share >= 1:
+        return f"{1 + share:.1f}×"
+    return f"{share:+.1%}" if abs(share) < 0.0995 else f"{share:+.0%}"

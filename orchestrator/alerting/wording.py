@@ -4,10 +4,9 @@ import math
 from collections.abc import Sequence
 from statistics import median
 
-from warpwatch.units import show_count, show_quantity
+from warpwatch.units import show_change, show_count, show_quantity
 from warpwatch_orchestrator.alerting.findings import Finding
 from warpwatch_orchestrator.detection.alert import Kind
-from warpwatch_orchestrator.detection.phrases import show_change
 from warpwatch_orchestrator.detection.sharing import listed
 
 _LONGEST_REASON = 200

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Literal, Protocol
 
+from warpwatch.labels import short_kernel
 from warpwatch.records import (
     Compatibility,
     Compilation,
@@ -16,7 +17,7 @@ from warpwatch.records import (
     canonical,
 )
 from warpwatch_orchestrator.detection.alert import Difference, Explanation, Fate, KernelChange
-from warpwatch_orchestrator.detection.phrases import short_kernel, show_commits, show_difference
+from warpwatch_orchestrator.detection.phrases import show_commits, show_difference
 
 SOURCE = "the benchmark's source"
 CARD, HOST, CODE = "card", "host", "code for this card"

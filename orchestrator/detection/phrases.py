@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from warpwatch.axes import show
+from warpwatch.labels import short_kernel
 from warpwatch.records import Json
 from warpwatch.units import show_count, show_quantity
 from warpwatch_orchestrator.detection.alert import (
@@ -14,7 +15,6 @@ from warpwatch_orchestrator.detection.alert import (
 )
 
 _SHOWN = 6
-_LONGEST_KERNEL = 110
 _WHERE = {
     "device": "on the device",
     "launches": "in launches: the device's own time has not moved",
@@ -45,12 +45,6 @@ def evidence(explanation: Explanation, most: int = _SHOWN) -> Iterator[tuple[str
         yield "reproduce", explanation.reproduce
 
 
-def show_change(share: float) -> str:
-    if share >= 1:
-        return f"{1 + share:.1f}×"
-    return f"{share:+.1%}" if abs(share) < 0.0995 else f"{share:+.0%}"
-
-
 def show_commits(commits: CommitRange) -> str:
     good, bad = ((sha or "")[:10] for sha in (commits.good, commits.bad))
     if good == bad:
@@ -69,11 +63,6 @@ def show_kernel(kernel: KernelChange) -> str:
     times = {"appeared": after, "vanished": before}.get(kernel.what, f"{before} → {after}")
     where = f", in {kernel.cells:,} cells" if kernel.cells > 1 else ""
     return f"{kernel.what} ({times}{where}) {short_kernel(kernel.name)}"
-
-
-def short_kernel(name: str) -> str:
-    name = name.removeprefix("void ").replace("(anonymous namespace)::", "")
-    return name if len(name) <= _LONGEST_KERNEL else f"{name[: _LONGEST_KERNEL - 1]}…"
 
 
 def _value(value: Json) -> str:

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Protocol
 
-from warpwatch.axes import show, show_params
+from warpwatch.axes import show
+from warpwatch.labels import label, short_device
 from warpwatch.records import Json
 
 _MOST_VALUES = 3
@@ -25,24 +25,6 @@ class Identity:
     def traits(self) -> dict[str, str]:
         shown = {name: show(value) for name, value in self.params.items()}
         return shown | {"cache": self.cache, "variant": self.variant}
-
-
-class Named(Protocol):
-    @property
-    def benchmark(self) -> str: ...
-    @property
-    def params(self) -> dict[str, Json]: ...
-    @property
-    def mode(self) -> str | None: ...
-    @property
-    def cache(self) -> str | None: ...
-    @property
-    def variant(self) -> str: ...
-
-
-def label(cell: Named) -> str:
-    unusual = (text for text in (cell.cache, cell.variant) if text not in ("cold", "default"))
-    return " ".join(filter(None, [cell.benchmark, show_params(cell.params), cell.mode, *unusual]))
 
 
 def describe(moved: Sequence[Identity], everyone: Sequence[Identity]) -> str:
@@ -88,10 +70,6 @@ def _conditions(moved: list[dict[str, str]], pool: list[dict[str, str]]) -> tupl
         pool = left[best]
         chosen.append(f"{best}={' or '.join(options.pop(best))}")
     return chosen, len(pool)
-
-
-def short_device(model: str) -> str:
-    return "the CPU" if model.startswith("CPU (") else model.removeprefix("NVIDIA ")
 
 
 def _distinct(values: Iterable[str]) -> list[str]:

@@ -5,10 +5,10 @@ from datetime import datetime
 
 from rich.text import Text
 
-from warpwatch.units import show_count, show_quantity
+from warpwatch.labels import label
+from warpwatch.units import show_change, show_count, show_quantity
 from warpwatch_orchestrator.detection.alert import Alert, Change
-from warpwatch_orchestrator.detection.phrases import evidence, heading, show_change
-from warpwatch_orchestrator.detection.sharing import label
+from warpwatch_orchestrator.detection.phrases import evidence, heading
 from warpwatch_orchestrator.report.lists import local_time, print_table
 from warpwatch_orchestrator.report.terminal import console, plain
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from rich.text import Text
 
 from warpwatch.axes import show, show_params
+from warpwatch.labels import label
 from warpwatch.units import show_quantity
-from warpwatch_orchestrator.detection.sharing import label
 from warpwatch_orchestrator.report.terminal import plain
 from warpwatch_orchestrator.store.reading import StoredResult
 

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from rich.console import Console
 from rich.text import Text
 
+from warpwatch.labels import label
 from warpwatch.records import has_failed
 from warpwatch.units import show_count
-from warpwatch_orchestrator.detection.sharing import label
 from warpwatch_orchestrator.report import alerts
 from warpwatch_orchestrator.report.comparison import comparison
 from warpwatch_orchestrator.report.details import detail_lines

@@ -1,0 +1,1 @@
+"""The Streamlit dashboard. It reaches data through `ww.Client` alone."""

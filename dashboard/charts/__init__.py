@@ -1,0 +1,1 @@
+"""Altair charts. Columns have fixed names, so that no name of a user's is read as a field."""

@@ -1,0 +1,35 @@
+"""Cells, devices and kernels, named for people."""
+
+from typing import Protocol
+
+from warpwatch.axes import show_params
+from warpwatch.records import Json
+
+_LONGEST_KERNEL = 110
+
+
+class Named(Protocol):
+    @property
+    def benchmark(self) -> str: ...
+    @property
+    def params(self) -> dict[str, Json]: ...
+    @property
+    def mode(self) -> str | None: ...
+    @property
+    def cache(self) -> str | None: ...
+    @property
+    def variant(self) -> str: ...
+
+
+def label(cell: Named) -> str:
+    unusual = (text for text in (cell.cache, cell.variant) if text not in ("cold", "default"))
+    return " ".join(filter(None, [cell.benchmark, show_params(cell.params), cell.mode, *unusual]))
+
+
+def short_device(model: str) -> str:
+    return "the CPU" if model.startswith("CPU (") else model.removeprefix("NVIDIA ")
+
+
+def short_kernel(name: str) -> str:
+    name = name.removeprefix("void ").replace("(anonymous namespace)::", "")
+    return name if len(name) <= _LONGEST_KERNEL else f"{name[: _LONGEST_KERNEL - 1]}…"
