@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
+from warpwatch.labels import label as cell_label
 from warpwatch.labels import short_device
 from warpwatch.records import Json
 from warpwatch.units import show_change, show_quantity
-from warpwatch_orchestrator.detection.sharing import label as cell_label
 from warpwatch_orchestrator.detection.watched import RULES
 from warpwatch_orchestrator.report.lists import local_time, print_table
 from warpwatch_orchestrator.report.terminal import console, plain
