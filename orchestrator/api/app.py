@@ -20,10 +20,11 @@ from warpwatch_orchestrator.api.routes import (
     results,
     schedules,
     tokens,
+    whoami,
     workers,
 )
 
-_ROUTES = (jobs, results, histories, alerts, comparisons, schedules, workers, tokens)
+_ROUTES = (jobs, results, histories, alerts, comparisons, schedules, workers, tokens, whoami)
 _REFUSALS: dict[int | str, dict[str, Any]] = {
     "4XX": {"model": Error, "description": "Refused."},
     503: {"model": Error, "description": "The database cannot be reached."},

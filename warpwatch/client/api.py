@@ -110,6 +110,10 @@ class Client:
         """The runs that confirmed or cleared a job's suspects. Filters are as for `results`."""
         return self._all(f"jobs/{_id(job_id)}/reruns", "results", filters)
 
+    def result(self, result_id: int) -> Record:
+        """With its samples and log."""
+        return self._one("GET", f"results/{_id(result_id)}")
+
     def log(self, result_id: int) -> str:
         return self._transport.request("GET", f"results/{_id(result_id)}/log").text
 
@@ -170,6 +174,9 @@ class Client:
         """Filters: job, gpu, host, driver, torch."""
         return self._all("environments", "environments", filters)
 
+    def environment(self, environment_id: str) -> Record:
+        return self._one("GET", f"environments/{_part(environment_id)}")
+
     def compare(self, a: int | str, b: int | str | None = None, **options: Json) -> Record:
         """Two jobs, commits, branches or variants; or one job, against the baseline.
 
@@ -228,6 +235,10 @@ class Client:
 
     def remove_schedule(self, name: str) -> None:
         self._transport.request("DELETE", f"schedules/{_part(name)}")
+
+    def whoami(self) -> Record:
+        """The `name` and `role` of this client's token."""
+        return self._one("GET", "whoami")
 
     def tokens(self) -> list[Record]:
         return list(self._one("GET", "tokens")["tokens"])
