@@ -33,3 +33,10 @@ def short_device(model: str) -> str:
 def short_kernel(name: str) -> str:
     name = name.removeprefix("void ").replace("(anonymous namespace)::", "")
     return name if len(name) <= _LONGEST_KERNEL else f"{name[: _LONGEST_KERNEL - 1]}…"
+
+
+def printable(text: str) -> str:
+    """With control and invisible characters spelt out, but for line breaks."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)

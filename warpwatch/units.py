@@ -14,9 +14,14 @@ def show_quantity(value: float, unit: str) -> str:
         return f"{value:.0%}" if value >= 0.095 else f"{value:.1%}"
     if unit in ("count", "calls"):
         return f"{value:,.0f}" if unit == "count" else show_count(round(value), "call")
-    scales = _SCALES.get(unit, [(1.0, unit)])
-    size, name = next((scale for scale in scales if value >= scale[0] * 0.9995), scales[-1])
+    size, name = scale_for(value, unit)
     return f"{value / size:.0f} B" if name == "B" else f"{show_number(value / size)} {name}"
+
+
+def scale_for(value: float, unit: str) -> tuple[float, str]:
+    """The size and the name of the multiple of `unit` in which that value reads best."""
+    scales = _SCALES.get(unit, [(1.0, unit)])
+    return next((scale for scale in scales if value >= scale[0] * 0.9995), scales[-1])
 
 
 def show_number(number: float) -> str:
