@@ -73,13 +73,17 @@ services:
 
   server:
     <<: *warpwatch
-    command: [warpwatch, serve, --host, 0.0.0.0, --port, "8740"]
+    command: [warpwatch, serve, --host, 0.0.0.0, --port, "8740", --dashboard-port, "8741"]
     environment:
       <<: [*database, *ray]
       WARPWATCH_RAY: head:6379
       WARPWATCH_NOTIFY: ${WARPWATCH_NOTIFY:-}
+      WARPWATCH_DASHBOARD_LOGIN: ${WARPWATCH_DASHBOARD_LOGIN:-}
+      WARPWATCH_DASHBOARD_URL: ${WARPWATCH_DASHBOARD_URL:-http://127.0.0.1:8741}
     networks: [database, ray]
-    ports: ["${WARPWATCH_PUBLISH:-127.0.0.1:8740}:8740"]
+    ports:
+      - ${WARPWATCH_PUBLISH:-127.0.0.1:8740}:8740
+      - ${WARPWATCH_PUBLISH_DASHBOARD:-127.0.0.1:8741}:8741
     volumes: [server:/state]
     depends_on:
       migrate: {condition: service_completed_successfully}

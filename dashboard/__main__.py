@@ -58,8 +58,9 @@ def _listener(host: str, port: int) -> socket.socket:
 
 
 def _end_when_input_closes() -> None:
+    """At once: it has nothing to save, and the next server may want the port."""
     os.read(0, 1)
-    os.kill(os.getpid(), signal.SIGTERM)
+    os._exit(0)
 
 
 def _forget_the_users_settings() -> None:
@@ -106,6 +107,7 @@ def main() -> None:
         listener = _listener(arguments.host, arguments.port)
     else:
         listener = socket.socket(fileno=arguments.listener)
+        os.dup2(2, 1)  # The supervisor logs what comes on standard error.
         threading.Thread(target=_end_when_input_closes, daemon=True).start()
     _forget_the_users_settings()
     _serve(listener, arguments.host, arguments.also_named)

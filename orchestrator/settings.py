@@ -2,12 +2,21 @@
 
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
-from pydantic import Field, ValidationError
+from pydantic import Field, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from warpwatch.errors import BadInput
 from warpwatch.home import state_folder
+
+# Nothing in it can end a link in Markdown, HTML or Slack.
+_WEB_ADDRESS = r"^https?://([A-Za-z0-9_.-]+|\[[0-9A-Fa-f:]+\])(:[0-9]+)?(/[A-Za-z0-9_.~%/-]*)?$"
+_COMPLAINTS = {
+    "node_name": "a node's name has up to 60 letters, digits and `_.-`, with no sign at an end",
+    "dashboard_login": "write true or false",
+    "dashboard_url": "write it like https://host:8741, with no credentials and no query",
+}
 
 
 class Settings(BaseSettings):
@@ -23,6 +32,15 @@ class Settings(BaseSettings):
     )
     failover_seconds: float = Field(default=20, ge=2, le=3600)
     max_jobs: int = Field(default=1000, ge=1)
+    dashboard_login: bool | None = None
+    dashboard_url: str | None = Field(default=None, pattern=_WEB_ADDRESS, max_length=200)
+
+    @field_validator("dashboard_url")
+    @classmethod
+    def _fit_for_links(cls, url: str | None) -> str | None:
+        if url and urlsplit(url).port == 0:  # It raises for other bad ports and addresses.
+            raise ValueError
+        return url and url.rstrip("/")
 
     @property
     def database_url(self) -> str:
@@ -40,10 +58,7 @@ def read_settings(**from_flags: Any) -> Settings:
         return Settings(**from_flags)
     except ValidationError as error:
         problem = error.errors()[0]
-        name, complaint = str(problem["loc"][0]), problem["msg"]
-        if name == "node_name":
-            complaint = (
-                "a node's name has up to 60 letters, digits and `_.-`, with no sign at an end"
-            )
+        name = str(problem["loc"][0])
+        complaint = _COMPLAINTS.get(name, problem["msg"])
         opening = "" if name in from_flags else f"WARPWATCH_{name.upper()}: "
         raise BadInput(f"{opening}{complaint}.") from None

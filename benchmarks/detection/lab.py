@@ -60,9 +60,10 @@ def open_lab(folder: Path) -> Iterator[Lab]:
     home.mkdir(parents=True)
     environ = {k: v for k, v in os.environ.items() if not k.startswith("WARPWATCH_")}
     environ["WARPWATCH_HOME"] = str(home)
+    command = [*_COMMAND, "serve", "--port", "0", "--no-dashboard"]
     with (
         (folder / "server.log").open("w") as log,
-        subprocess.Popen([*_COMMAND, "serve", "--port", "0"], env=environ, stderr=log) as server,
+        subprocess.Popen(command, env=environ, stderr=log) as server,
     ):
         try:
             while not (home / "url").exists():

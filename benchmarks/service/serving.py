@@ -45,7 +45,7 @@ def _server(url: str, folder: Path) -> Iterator[tuple[ww.Client, psutil.Process]
         "WARPWATCH_DB": url,
         "WARPWATCH_CPU_WORKERS": str(_WORKERS),
     }
-    command = [sys.executable, "-m", "warpwatch", "serve", "--port", "0"]
+    command = [sys.executable, "-m", "warpwatch", "serve", "--port", "0", "--no-dashboard"]
     environ = inherited | own | {"CUDA_VISIBLE_DEVICES": ""}
     with subprocess.Popen(command, env=environ, stderr=subprocess.DEVNULL) as process:
         try:

@@ -66,9 +66,11 @@ def list_alerts(
 def show(alert: AlertId, as_json: options.AsJson = False) -> None:
     """One alert, with all that is known of its cause."""
     from warpwatch_orchestrator.report.alerts import print_alert
+    from warpwatch_orchestrator.settings import read_settings
     from warpwatch_orchestrator.store.alerts import read_alert
 
     with remote.keeper(as_json) as keeper:
+        dashboard = read_settings().dashboard_url
         found = (
             decode(Alert, keeper.alert(alert))
             if isinstance(keeper, Client)
@@ -77,7 +79,7 @@ def show(alert: AlertId, as_json: options.AsJson = False) -> None:
     if as_json:
         endings.print_json({"alert": found})
     else:
-        print_alert(found)
+        print_alert(found, dashboard)
 
 
 @app.command("ack", hidden=True)
@@ -138,12 +140,12 @@ def _triage(
 def _catch_up(database: "Engine") -> None:
     """What a server does each second. There may be none."""
     from warpwatch_orchestrator.alerting.due import do_what_is_due
-    from warpwatch_orchestrator.notify.targets import read_targets
+    from warpwatch_orchestrator.notify.targets import targets_of
     from warpwatch_orchestrator.settings import read_settings
     from warpwatch_orchestrator.store.ledger.endings import close_abandoned_jobs
 
     close_abandoned_jobs(database)
-    do_what_is_due(database, read_targets(read_settings().notify), datetime.now(UTC))
+    do_what_is_due(database, targets_of(read_settings()), datetime.now(UTC))
 
 
 def _user() -> str:

@@ -84,10 +84,10 @@ def _shown(entry: "Entry", name: str) -> str:
 
 
 def _targets(*, required: bool) -> Sequence["Target"]:
-    from warpwatch_orchestrator.notify.targets import read_targets
+    from warpwatch_orchestrator.notify.targets import targets_of
     from warpwatch_orchestrator.settings import read_settings
 
-    targets = read_targets(read_settings().notify)
+    targets = targets_of(read_settings())
     if required and not targets:
         raise BadInput(
             "WARPWATCH_NOTIFY is not set, so there is nowhere to send. "

@@ -1,4 +1,4 @@
-"""The commands that run until they are stopped: `serve`, `head` and `worker`."""
+"""The commands that run until they are stopped: `serve`, `dashboard`, `head` and `worker`."""
 
 from typing import Annotated
 
@@ -9,21 +9,35 @@ from warpwatch.home import DEFAULT_PORT
 from warpwatch_orchestrator.cli import endings
 
 Host = Annotated[str, Option(metavar="ADDRESS", help="Where to listen. 0.0.0.0 is everywhere.")]
+Port = Annotated[int, Option(min=0, max=65535, metavar="N", help="0 takes a free one.")]
 
 
 def serve(
     host: Host = "127.0.0.1",
-    port: Annotated[
-        int, Option(min=0, max=65535, metavar="N", help="0 takes a free one.")
-    ] = DEFAULT_PORT,
-    _no_dashboard: Annotated[bool, Option("--no-dashboard", hidden=True)] = False,  # There is none.
+    port: Port = DEFAULT_PORT,
+    dashboard_port: Annotated[
+        int | None,
+        Option(min=0, max=65535, metavar="N", help="By default the next port, or else a free one."),
+    ] = None,
+    no_dashboard: Annotated[
+        bool, Option("--no-dashboard", help="Do not start the dashboard.")
+    ] = False,
 ) -> None:
-    """Run the API, the dispatcher and the scheduler."""
+    """Run the API, the dispatcher, the scheduler and the dashboard."""
     from warpwatch_orchestrator.service import serving
     from warpwatch_orchestrator.settings import read_settings
 
     with endings.explained(as_json=False):
-        serving.serve(read_settings(), host, port)
+        serving.serve(read_settings(), host, port, dashboard_port, with_dashboard=not no_dashboard)
+
+
+def dashboard(host: Host = "127.0.0.1", port: Port = DEFAULT_PORT + 1) -> None:
+    """Run the dashboard alone, for the server at WARPWATCH_URL."""
+    from warpwatch_orchestrator.service.dashboard_keeping import keep_dashboard
+    from warpwatch_orchestrator.settings import read_settings
+
+    with endings.explained(as_json=False):
+        keep_dashboard(read_settings(), host, port)
 
 
 def head(

@@ -15,7 +15,7 @@ from warpwatch_orchestrator.jobs.devices import parse_gpus
 from warpwatch_orchestrator.jobs.interrupts import Interrupts
 from warpwatch_orchestrator.jobs.progress import Progress
 from warpwatch_orchestrator.notify.courier import Courier
-from warpwatch_orchestrator.notify.targets import read_targets
+from warpwatch_orchestrator.notify.targets import targets_of
 from warpwatch_orchestrator.settings import read_settings, sqlite_url
 from warpwatch_orchestrator.spec.request import Request
 from warpwatch_orchestrator.store.database import open_database
@@ -38,7 +38,7 @@ class Choices:
 def run_here(request: Request, choices: Choices, progress: Progress) -> JobReport:
     settings, spec, gpus = read_settings(), request.spec, parse_gpus(choices.gpus)
     source = request.provenance(choices.commit, choices.branch)
-    cluster, targets = cluster_address(settings), read_targets(settings.notify)
+    cluster, targets = cluster_address(settings), targets_of(settings)
     with ExitStack() as stack:
         stack.enter_context(redirect_stdout(sys.stderr))  # Ray prints, and --json must stay JSON.
         url = settings.database_url

@@ -20,7 +20,7 @@ from warpwatch_orchestrator.jobs.catalog import gather
 from warpwatch_orchestrator.jobs.devices import Gpus, choose
 from warpwatch_orchestrator.jobs.matrix import Matrix
 from warpwatch_orchestrator.jobs.progress import Progress
-from warpwatch_orchestrator.notify.targets import read_targets
+from warpwatch_orchestrator.notify.targets import targets_of
 from warpwatch_orchestrator.settings import Settings
 from warpwatch_orchestrator.spec.request import Request
 from warpwatch_orchestrator.store.ledger.planning import create_job
@@ -103,7 +103,7 @@ def workers(
             seats = fleet.seats(with_cpus=False)
         if not seats:
             raise NoVerdict("the Ray cluster has no worker. Join one with `warpwatch worker`.")
-        dispatcher = Dispatcher(database, fleet, read_targets(settings.notify))
+        dispatcher = Dispatcher(database, fleet, targets_of(settings))
         try:
             dispatcher.seat(seats)
             devices = _wait_for_workers(dispatcher, interrupted)

@@ -76,7 +76,7 @@ class Courier:
             if not (claimed := outbox.claim(self._database, target.key, now, now + CLAIMED)):
                 break
             title = claimed.message.title
-            if trouble := send(target.url, claimed.message):
+            if trouble := send(target.url, claimed.message, target.dashboard):
                 outbox.mark_failed(
                     self._database, claimed, trouble, now + pause_after(claimed.tries)
                 )

@@ -9,6 +9,7 @@ from sqlalchemy import Connection
 from warpwatch.units import show_count
 from warpwatch_orchestrator.detection import phrases
 from warpwatch_orchestrator.detection.alert import ITSELF, Alert, Kind
+from warpwatch_orchestrator.notify import links
 from warpwatch_orchestrator.notify.message import Message, Tone
 from warpwatch_orchestrator.notify.targets import Target
 from warpwatch_orchestrator.report.terminal import printable
@@ -38,15 +39,20 @@ def post(
     news: Sequence[Alert],
 ) -> None:
     """In the transaction that changed the alerts, so that both are stored or neither is."""
-    keys = dict.fromkeys(target.key for target in targets if target.wants(project))
-    if news and keys:
-        outbox.add(connection, keys, compose(project, job, news), datetime.now(UTC))
+    wanting = [target for target in targets if target.wants(project)]
+    if news and wanting:
+        keys = dict.fromkeys(target.key for target in wanting)
+        digest = compose(project, job, news, wanting[0].dashboard)  # It is the same for all.
+        outbox.add(connection, keys, digest, datetime.now(UTC))
 
 
-def compose(project: str, job: int | None, news: Sequence[Alert]) -> Message:
+def compose(
+    project: str, job: int | None, news: Sequence[Alert], dashboard: str | None = None
+) -> Message:
     ordered = sorted(news, key=_rank)
     source = _line(project, _LONGEST_NAME) + ("" if job is None else f", job {job}")
-    return Message(f"{source}: {_tally(ordered, job)}", _body(ordered, job), _tone(ordered[0]))
+    body = _body(ordered, job, dashboard)
+    return Message(f"{source}: {_tally(ordered, job)}", body, _tone(ordered[0]))
 
 
 def _rank(alert: Alert) -> tuple[int, int, bool, float, int]:
@@ -83,22 +89,23 @@ def _tally(ordered: Sequence[Alert], job: int | None) -> str:
     )
 
 
-def _body(ordered: Sequence[Alert], job: int | None) -> str:
+def _body(ordered: Sequence[Alert], job: int | None, dashboard: str | None) -> str:
     paragraphs: list[str] = []
-    room = LONGEST_BODY - _ROOM_FOR_THE_REST
+    ending = f"\n\n{links.to_job(dashboard, job)}" if dashboard and job is not None else ""
+    room = LONGEST_BODY - _ROOM_FOR_THE_REST - len(ending)
     for alert in ordered:
         # Without its evidence, an alert may still fit.
-        forms = ("\n".join(_lines(alert, job, brief=brief)) for brief in (False, True))
+        forms = ("\n".join(_lines(alert, job, dashboard, brief=brief)) for brief in (False, True))
         if not (paragraph := next((form for form in forms if len(form) <= room), None)):
             rest = show_count(len(ordered) - len(paragraphs), "more alert")
             paragraphs.append(f"And {rest}: warpwatch alerts")
             break
         paragraphs.append(paragraph)
         room -= len(paragraph) + len("\n\n")
-    return "\n\n".join(paragraphs)
+    return "\n\n".join(paragraphs) + ending
 
 
-def _lines(alert: Alert, job: int | None, *, brief: bool) -> Iterator[str]:
+def _lines(alert: Alert, job: int | None, dashboard: str | None, *, brief: bool) -> Iterator[str]:
     turn = _turn(alert, job)
     yield phrases.heading(alert) + (f": {turn}" if turn else "")
     yield _line(alert.summary)
@@ -110,6 +117,8 @@ def _lines(alert: Alert, job: int | None, *, brief: bool) -> Iterator[str]:
         if not brief:
             yield from _evidence(alert)
     yield f"warpwatch alerts show {alert.id}"
+    if dashboard:
+        yield links.to_alert(dashboard, alert.id)
 
 
 def _evidence(alert: Alert) -> Iterator[str]:

@@ -12,7 +12,7 @@ from queue import Empty, SimpleQueue
 from apprise import Apprise, AppriseAsset, NotifyBase, NotifyFormat, NotifyType, OverflowMode
 from apprise.conversion import convert_between
 
-from warpwatch_orchestrator.notify import markup
+from warpwatch_orchestrator.notify import links, markup, slack
 from warpwatch_orchestrator.notify.message import Message
 from warpwatch_orchestrator.notify.troubles import diagnose
 
@@ -27,6 +27,11 @@ _MAIL = {
 _RENDER_TEXT_AS_MARKDOWN = {
     *("NotifyDiscord", "NotifyFluxer", "NotifyGuilded", "NotifyMattermost"),
     *("NotifyNextcloudTalk", "NotifyRevolt", "NotifyRyver", "NotifyZulip"),
+}
+_LINKS = {
+    NotifyFormat.TEXT: "{0}",
+    NotifyFormat.MARKDOWN: "<{0}>",
+    NotifyFormat.HTML: '<a href="{0}">{0}</a>',
 }
 _logged: ContextVar[list[str] | None] = ContextVar("logged", default=None)
 
@@ -58,28 +63,31 @@ def can_send_to(url: str) -> bool:
     return True
 
 
-def send(url: str, message: Message) -> str | None:
+def send(url: str, message: Message, dashboard: str | None = None) -> str | None:
     """Gives the trouble, or None once the service has taken the message."""
     outcome: SimpleQueue[str | None] = SimpleQueue()
     # A daemon, so that a try that hangs does not keep the process from ending.
-    threading.Thread(target=lambda: outcome.put(_try(url, message)), daemon=True).start()
+    threading.Thread(target=lambda: outcome.put(_try(url, message, dashboard)), daemon=True).start()
     try:
         return outcome.get(timeout=SECONDS)
     except Empty:
         return diagnose(["timed out"])
 
 
-def _try(url: str, message: Message) -> str | None:
+def _try(url: str, message: Message, dashboard: str | None) -> str | None:
     logged: list[str] = []
     _logged.set(logged)
     try:
         service = _service(url)
-        title, body = _render(service, message)
+        if type(service).__name__ == "NotifySlack":
+            slack.adapt(service, dashboard)
+        form = service.resolve_format(NotifyFormat.TEXT)
+        title, body = _render(service, form, message, dashboard)
         taken = service.notify(
             body=body,
             title=title,
             notify_type=NotifyType(message.tone),
-            body_format=NotifyFormat.TEXT,
+            body_format=form,
             overflow=OverflowMode.TRUNCATE,
         )
     except Exception as error:  # Its text may quote the URL.
@@ -95,28 +103,40 @@ def _service(url: str) -> NotifyBase:
     service = Apprise.instantiate(url, asset=asset, suppress_exceptions=False)
     if service is None:
         raise ValueError
-    if type(service).__name__ == "NotifySlack":
-        # Slack has no escape for *, _, ~ or `. Only a block of plain text leaves them alone.
-        vars(service).update(use_blocks=True, _format_override=NotifyFormat.TEXT)
     return service
 
 
-def _render(service: NotifyBase, message: Message) -> tuple[str, str]:
-    """The title and the body to give Apprise as plain text."""
-    kind, form = type(service).__name__, service.resolve_format(NotifyFormat.TEXT)
-    if kind in _FOR_PROGRAMS and form == NotifyFormat.TEXT:
-        return message.title, message.body
-    if kind in _MAIL:
-        return markup.mail_subject(message.title), message.body
-    title, body = markup.inert_title(message.title), markup.without_mentions(message.body)
-    if kind in _RENDER_TEXT_AS_MARKDOWN and form == NotifyFormat.TEXT:
-        body = markup.escape_markdown(body)
-    shares_room = service.title_maxlen <= 0 or service.overflow_amalgamate_title
+def _render(
+    service: NotifyBase, form: NotifyFormat, message: Message, dashboard: str | None
+) -> tuple[str, str]:
+    """The title and the body, in that form. Only links to the dashboard are more than text."""
+    kind = type(service).__name__
+    is_exact = kind in _MAIL or (kind in _FOR_PROGRAMS and form == NotifyFormat.TEXT)
+    renders_text = kind in _RENDER_TEXT_AS_MARKDOWN and form == NotifyFormat.TEXT
+
+    def converted(text: str) -> str:
+        return str(convert_between(NotifyFormat.TEXT, form, text))  # type: ignore[no-untyped-call]
+
+    def written(line: str) -> str:
+        if links.label_of(line, dashboard):
+            return _LINKS[NotifyFormat.MARKDOWN if renders_text else form].format(line)
+        line = line if is_exact else markup.without_mentions(line)
+        return markup.escape_markdown(line) if renders_text else converted(line)
+
+    def whole(text: str) -> str:
+        return converted("\n").join(map(written, text.split("\n")))
 
     def fits(text: str) -> bool:
-        whole = f"{title}\r\n{text}" if shares_room else text
-        converted = convert_between(NotifyFormat.TEXT, form, whole)  # type: ignore[no-untyped-call]
-        sent = service.dialect_convert(converted, form)
+        shares_room = service.title_maxlen <= 0 or service.overflow_amalgamate_title
+        opening = converted(f"{title}\r\n") if shares_room else ""
+        sent = service.dialect_convert(opening + whole(text), form)
         return len(sent) <= service.body_maxlen - service.overflow_max_display_count_width
 
-    return title, markup.fit(body, fits)
+    if is_exact:
+        title = markup.mail_subject(message.title) if kind in _MAIL else message.title
+        body = message.body
+    else:
+        title = markup.inert_title(message.title)
+        body = markup.fit(message.body, fits)
+    # A service that has no titles gets it at the top of the body.
+    return converted(title) if service.title_maxlen <= 0 else title, whole(body)

@@ -7,6 +7,7 @@ from functools import cached_property
 from urllib.parse import unquote
 
 from warpwatch.errors import BadInput
+from warpwatch_orchestrator.settings import Settings
 
 _ENTRY = re.compile(r"((?P<project>((?!://).)+)=)?(?P<url>(?P<scheme>[A-Za-z0-9]{1,32})://.*)")
 _RUN_TOGETHER = re.compile(r"[,;]([^&?]+=)?[A-Za-z0-9]+://")
@@ -22,6 +23,8 @@ class Target:
     project: str | None
     """None for all."""
     url: str = field(repr=False)
+    dashboard: str | None = None
+    """The URL at which its readers find the dashboard."""
 
     @property
     def name(self) -> str:
@@ -37,11 +40,16 @@ class Target:
         return self.project in (None, project)
 
 
-def read_targets(text: str) -> list[Target]:
-    return [_target(position, entry) for position, entry in enumerate(text.split(), start=1)]
+def read_targets(text: str, dashboard: str | None = None) -> list[Target]:
+    entries = enumerate(text.split(), start=1)
+    return [_target(position, entry, dashboard) for position, entry in entries]
 
 
-def _target(position: int, entry: str) -> Target:
+def targets_of(settings: Settings) -> list[Target]:
+    return read_targets(settings.notify, settings.dashboard_url)
+
+
+def _target(position: int, entry: str, dashboard: str | None) -> Target:
     from warpwatch_orchestrator.notify.sending import can_send_to  # Apprise is slow to import.
 
     if not (parts := _ENTRY.fullmatch(entry)):
@@ -50,7 +58,7 @@ def _target(position: int, entry: str) -> Target:
             "Write URL or PROJECT=URL, with white space only between targets."
         )
     project = parts["project"] and unquote(parts["project"])
-    target = Target(position, parts["scheme"].lower(), project, parts["url"])
+    target = Target(position, parts["scheme"].lower(), project, parts["url"], dashboard)
     if _RUN_TOGETHER.search(target.url):  # The first host would be sent the second one's secret.
         raise BadInput(
             f"WARPWATCH_NOTIFY: {target.name} holds a second URL. Separate them by white space."

@@ -9,6 +9,7 @@ from warpwatch.labels import label
 from warpwatch.units import show_change, show_count, show_quantity
 from warpwatch_orchestrator.detection.alert import Alert, Change
 from warpwatch_orchestrator.detection.phrases import evidence, heading
+from warpwatch_orchestrator.notify.links import to_alert
 from warpwatch_orchestrator.report.lists import local_time, print_table
 from warpwatch_orchestrator.report.terminal import console, plain
 
@@ -28,10 +29,12 @@ def print_alerts(alerts: Sequence[Alert], *, every: bool) -> None:
     console().print(Text("\n").join(lines), soft_wrap=True)
 
 
-def print_alert(alert: Alert) -> None:
+def print_alert(alert: Alert, dashboard: str | None = None) -> None:
     out = console()
-    lines = [_title(alert), plain(f"  {alert.summary}"), *_evidence(alert, _LINES_ALONE), Text()]
-    out.print(Text("\n").join(lines), soft_wrap=True)
+    lines = [_title(alert), plain(f"  {alert.summary}"), *_evidence(alert, _LINES_ALONE)]
+    if dashboard:
+        lines.append(Text.assemble(plain("  dashboard ", "dim"), to_alert(dashboard, alert.id)))
+    out.print(Text("\n").join([*lines, Text()]), soft_wrap=True)
     if alert.changes:
         header = ["metric", "before", "after", "change", "re-runs", "cell"]
         print_table(header, map(_row, alert.changes[:_CHANGES_SHOWN]), "")

@@ -20,7 +20,7 @@ from warpwatch.errors import BadInput, NoVerdict
 from warpwatch_orchestrator import logs
 from warpwatch_orchestrator.dispatch.connecting import connected, local_gpus
 from warpwatch_orchestrator.jobs.interrupts import Interrupts
-from warpwatch_orchestrator.notify.targets import Target, read_targets
+from warpwatch_orchestrator.notify.targets import Target, targets_of
 from warpwatch_orchestrator.settings import Settings, read_settings
 from warpwatch_orchestrator.store import roster
 from warpwatch_orchestrator.store.database import open_database
@@ -91,7 +91,7 @@ def _lead(database: Engine, settings: Settings, stopped: Interrupts) -> None:
             stopped.listen()  # Ray has put in a handler of its own for SIGTERM.
             logs.info("dispatching", ray=settings.ray or "private")
             try:
-                _dispatch(database, fleet, read_targets(settings.notify), pulse, stopped)
+                _dispatch(database, fleet, targets_of(settings), pulse, stopped)
             finally:
                 pulse.ray_is_up = lambda: True
         roster.take_all_offline(database)

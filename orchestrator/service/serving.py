@@ -2,42 +2,58 @@
 
 import fcntl
 import os
-import secrets
-import socket
+import sys
 import threading
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from datetime import UTC, datetime
 
 import uvicorn
-from sqlalchemy import Engine
 
 from warpwatch import home
-from warpwatch.errors import Conflict, NoVerdict
+from warpwatch.errors import NoVerdict
+from warpwatch_dashboard import launching
 from warpwatch_orchestrator import logs
 from warpwatch_orchestrator.api.app import make_app
 from warpwatch_orchestrator.dispatch.connecting import cluster_address
 from warpwatch_orchestrator.jobs.interrupts import Interrupts
 from warpwatch_orchestrator.notify.courier import Courier
 from warpwatch_orchestrator.notify.targets import read_targets
+from warpwatch_orchestrator.service.dashboard_keeping import NOT_INSTALLED, Dashboard, listen_beside
 from warpwatch_orchestrator.service.housekeeping import Housekeeper
-from warpwatch_orchestrator.service.supervisor import supervise
+from warpwatch_orchestrator.service.listening import listen, url_from_here
+from warpwatch_orchestrator.service.local_tokens import dashboard_token, leave_an_admin_token
+from warpwatch_orchestrator.service.supervisor import Child, supervise
 from warpwatch_orchestrator.service.watching import keep_watch
 from warpwatch_orchestrator.settings import Settings
-from warpwatch_orchestrator.store import tokens
 from warpwatch_orchestrator.store.database import open_database, shown_url
-from warpwatch_workers.nodes import Address
 
-_EVERYWHERE = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 _GRACE_SECONDS = 5
+_DISPATCHER = (sys.executable, "-P", "-m", "warpwatch_orchestrator.service.leading")
 
 
-def serve(settings: Settings, host: str, port: int) -> None:
+def serve(
+    settings: Settings, host: str, port: int, dashboard_port: int | None, *, with_dashboard: bool
+) -> None:
     cluster_address(settings)  # Refuses a bad one now, and not in the dispatcher's log.
-    targets = read_targets(settings.notify)
     logs.begin("server")
-    with _listening(host, port) as listener, open_database(settings.database_url) as database:
-        _leave_a_token(database)
-        url = f"http://{Address(_EVERYWHERE.get(host, host), listener.getsockname()[1])}"
+    with ExitStack() as stack:
+        listener, dashboard = stack.enter_context(listen(host, port)), None
+        if with_dashboard and launching.is_installed():
+            beside = stack.enter_context(listen_beside(host, port, dashboard_port))
+            dashboard = Dashboard(settings, host, beside)
+        elif with_dashboard:
+            logs.warning("no dashboard", reason=NOT_INSTALLED)
+        links_to = dashboard.url_for_readers if dashboard else settings.dashboard_url
+        targets = read_targets(settings.notify, links_to)
+        database = stack.enter_context(open_database(settings.database_url))
+        leave_an_admin_token(database)
+        url = url_from_here(host, listener.getsockname()[1])
+        told = os.environ | {"WARPWATCH_DASHBOARD_URL": links_to or ""}
+        children, about = [Child("dispatcher", _DISPATCHER, told)], {}
+        if dashboard:
+            token = None if dashboard.needs_login else dashboard_token(database)
+            children.append(dashboard.child(url, token, no_proxy="*"))  # The API is on this host.
+            about = {"dashboard": dashboard.url, "login": token is None}
         sign = _Sign(url)
         sign.put_up()
         stopped, stop = Interrupts(), threading.Event()
@@ -54,14 +70,14 @@ def serve(settings: Settings, host: str, port: int) -> None:
         housekeeper = Housekeeper(database, settings.max_jobs, datetime.now(UTC))
         threads = [
             threading.Thread(target=server.run, args=([listener],)),
-            threading.Thread(target=supervise, args=(stop,)),
+            *(threading.Thread(target=supervise, args=(child, stop)) for child in children),
             threading.Thread(target=housekeeper.run, args=(stop,)),
             threading.Thread(target=keep_watch, args=(database, targets, stop)),
             threading.Thread(target=Courier(database, targets).run, args=(stop,)),
         ]
         for thread in threads:
             thread.start()
-        logs.info("serving", url=url, database=shown_url(settings.database_url))
+        logs.info("serving", url=url, **about, database=shown_url(settings.database_url))
         while not stopped() and all(thread.is_alive() for thread in threads):
             threads[0].join(0.1)
             sign.put_up()
@@ -90,28 +106,3 @@ class _Sign:
                 fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 home.keep(home.URL_FILE, self._url)
                 self._is_up = True
-
-
-def _listening(host: str, port: int) -> socket.socket:
-    try:
-        family = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0][0]
-        listener = socket.create_server((host, port), family=family)
-    except (OSError, UnicodeError) as error:
-        cause = (getattr(error, "strerror", None) or str(error)).partition(" (while")[0]
-        raise NoVerdict(
-            f"cannot listen on {Address(host, port)}: {cause}. Choose another --host or --port."
-        ) from None
-    # Connections inherit it. Without it, each answer on a kept connection waits 40 ms.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener
-
-
-def _leave_a_token(database: Engine) -> None:
-    """Unless the state folder has one that this database knows. A revoked one stays revoked."""
-    if (kept := home.read_kept(home.TOKEN_FILE)) and tokens.find_token(database, kept):
-        return
-    try:
-        secret = tokens.create_token(database, "local", "admin")
-    except Conflict:
-        secret = tokens.create_token(database, f"local-{secrets.token_hex(3)}", "admin")
-    logs.info("admin token written", file=home.keep(home.TOKEN_FILE, secret))

@@ -26,6 +26,7 @@ def naps(kind):
     return lambda: time.sleep(PAUSES[kind])
 """
 QUICK, SLOW = 0.005, 0.05
+DASHBOARD = "https://bench.test"
 
 
 def pauses(plain, odd):
@@ -41,6 +42,7 @@ def story(tmp_path_factory):
     quickly = partial(in_this_process, WARPWATCH_HOME=warpwatch.environ["WARPWATCH_HOME"])
     with Webhook() as hook:
         warpwatch.environ["WARPWATCH_NOTIFY"] = hook.url
+        warpwatch.environ["WARPWATCH_DASHBOARD_URL"] = DASHBOARD
         quickly("thresholds set 100% --benchmark nap*")  # Beyond any host's noise.
         good = repository.commit({"bench.py": BENCH} | ignored | pauses(QUICK, QUICK))
         warpwatch("run", "bench.py")
@@ -68,6 +70,9 @@ def test_a_slower_commit_fails_the_run_with_one_alert_that_other_processes_confi
     assert len({run["log"] for run in (first, *reruns)}) == 1 + len(reruns) >= 4
     (digest,) = story.digests
     assert alert["summary"] in digest["message"]
+    assert f"{DASHBOARD}/alert?id=1" in digest["message"]
+    shown = story.quickly("alerts show 1", WARPWATCH_DASHBOARD_URL=DASHBOARD)
+    assert f"dashboard {DASHBOARD}/alert?id=1" in shown
 
 
 def test_without_a_budget_an_alert_is_unconfirmed_and_a_lasting_one_is_not_raised_again(story):

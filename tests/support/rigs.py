@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import httpx
@@ -17,6 +18,8 @@ import psutil
 import pytest
 
 import warpwatch as ww
+
+DISPATCHER = "warpwatch_orchestrator.service.leading"
 
 
 def wait_for(condition, seconds=90):
@@ -148,9 +151,13 @@ def in_this_process(line, status=0, **variables):
 
 
 class Daemon:
-    """`serve`, `head` or `worker`, with a folder of its own. It can be started again."""
+    """`serve`, `head` or `worker`, with a folder of its own. It can be started again.
 
-    def __init__(self, folder, *arguments, **variables):
+    A server has no dashboard unless it is given `dashboard=True` or `--dashboard-port`.
+    """
+
+    def __init__(self, folder, *arguments, dashboard=False, **variables):
+        self.has_dashboard = dashboard or "--dashboard-port" in arguments
         folder.mkdir(parents=True, exist_ok=True)
         self.command, self._arguments = Command(folder), arguments
         self.command.environ |= {"WARPWATCH_FAILOVER_SECONDS": "6", **variables}
@@ -171,8 +178,9 @@ class Daemon:
                 process.kill()
 
     def start(self):
+        flags = ["--no-dashboard"] * (self._arguments[0] == "serve" and not self.has_dashboard)
         with self._log.open("a") as log:
-            self.process = self.command.start(*self._arguments, output=log)
+            self.process = self.command.start(*self._arguments, *flags, output=log)
 
     def stop(self, number=signal.SIGTERM):
         self.process.send_signal(number)
@@ -191,6 +199,17 @@ class Daemon:
             psutil.Process(self.process.pid),
             *psutil.Process(self.process.pid).children(recursive=True),
         ]
+
+    def child(self, module):
+        """The process that runs that module, once there is one."""
+
+        def found():
+            for process in psutil.Process(self.process.pid).children():
+                with suppress(psutil.NoSuchProcess):
+                    if module in process.cmdline():
+                        return process
+
+        return wait_for(found)
 
     def client(self):
         """For a server, once it answers."""

@@ -67,3 +67,10 @@ def test_a_digest_is_bounded_and_counts_what_it_leaves_out(alert):
     shown = re.findall(r"alerts show (\d+)", digest.body)
     assert shown[0] == "1000" and "reproduce" not in digest.body
     assert digest.body.endswith(f"And {1001 - len(shown)} more alerts: warpwatch alerts")
+
+
+def test_links_count_towards_the_bound_and_only_a_job_has_a_jobs_link(alert):
+    dashboard = "http://" + "a" * 190
+    body = compose("k", 12, [alert(id=n) for n in range(99)], dashboard).body
+    assert len(body) <= LONGEST_BODY and body.endswith(f"alerts\n\n{dashboard}/jobs?job=12")
+    assert compose("k", None, [alert()], dashboard).body.endswith("/alert?id=7")

@@ -135,6 +135,25 @@ def test_a_mail_has_the_text_and_no_header_or_tag_from_it(mail, sent, text):
     assert "<" not in page and html.unescape(page).split() == digest.body.split()
 
 
+def test_links_to_the_dashboard_are_links_in_each_format_and_no_others_are(hook, mail, alert):
+    dashboard, forged = "https://my-bench_1.test:8741", "https://other.test/alert?id=7"
+    urls = [f"{dashboard}/alert?id=7", f"{dashboard}/jobs?job=12"]
+    digest = compose("k", 12, [alert(summary=forged, cause=f"<{forged}>")], dashboard)
+    for url in (hook.url, f"{hook.url}?format=markdown", "discord://1/secret", SLACK):
+        assert send(url, digest, dashboard) is None
+    text, markdown, discord, slack = hook.received[-4:]
+    assert text["message"].endswith(f"alerts show 7\n{urls[0]}\n\n{urls[1]}")
+
+    assert send(f"{mail.url}&format=html", digest, dashboard) is None
+    page = mail.received.pop().get_body(["html"]).get_content()
+    for shown in (page, *map(MarkdownIt().render, (markdown["message"], discord["content"]))):
+        assert re.findall(r'<a href="(.*?)">(.*?)</a>', shown) == [(url, url) for url in urls]
+
+    _, words, linked, *_ = slack["attachments"][0]["blocks"]
+    assert words["text"]["type"] == "plain_text" and words["text"]["text"].endswith("show 7")
+    assert linked["text"] == {"type": "mrkdwn", "text": f"<{urls[0]}|Alert 7> · <{urls[1]}|Job 12>"}
+
+
 def test_a_service_with_little_room_gets_one_message_of_whole_lines(hook, alert):
     digest = compose("k", 12, [alert(id=n, summary="*&" * 60) for n in range(99)])
     hook.bodies.clear()

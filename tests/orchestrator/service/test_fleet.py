@@ -19,7 +19,17 @@ import psycopg
 import pytest
 import yaml
 from mailboxes import Webhook
-from rigs import Command, Daemon, Gates, PostgreSql, Repository, free_port, is_alive, wait_for
+from rigs import (
+    DISPATCHER,
+    Command,
+    Daemon,
+    Gates,
+    PostgreSql,
+    Repository,
+    free_port,
+    is_alive,
+    wait_for,
+)
 
 ROOT = Path(__file__).parents[3]
 SERVICES = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"]
@@ -30,7 +40,7 @@ class Fleet:
     def __init__(self, folder, stack):
         self._folder, self._stack = folder, stack
         self.hook = stack.enter_context(Webhook())
-        self._ports = {port: free_port() for port in ("5432", "6379", "8740")}
+        self._ports = {port: free_port() for port in ("5432", "6379", "8740", "8741")}
         given = self._variables("postgres")
         user, port = given["POSTGRES_USER"], self._ports["5432"]
         self.postgres = stack.enter_context(PostgreSql(user, given["POSTGRES_PASSWORD"], port))
@@ -44,6 +54,7 @@ class Fleet:
         self.nodes = {name: self.start("cpu-worker", name) for name in ("one", "two")}
         self.server = self.start("server", "server")
         self.client = stack.enter_context(self.server.client())
+        self.server.has_dashboard = False  # When it is started again.
 
     def start(self, service, name):
         variables = self._variables(service) | {"WARPWATCH_NODE_NAME": name}
@@ -52,9 +63,9 @@ class Fleet:
         )
 
     def start_another_server(self):
-        first, self._ports["8740"] = self._ports["8740"], free_port()
+        first, self._ports = self._ports, self._ports | {"8740": free_port(), "8741": free_port()}
         server = self.start("server", "standby")
-        self._ports["8740"] = first
+        self._ports = first
         return server
 
     def is_healthy(self, service):
@@ -78,8 +89,9 @@ class Fleet:
 
     def _here(self, text):
         text = re.sub(r"(?<![\w-])(head|postgres|0\.0\.0\.0)\b", "127.0.0.1", text)
-        text = re.sub(r"\b(5432|6379|8740)\b", lambda found: str(self._ports[found[0]]), text)
+        text = re.sub(r"\b(5432|6379|8740|8741)\b", lambda found: str(self._ports[found[0]]), text)
         text = text.replace("${WARPWATCH_NOTIFY:-}", self.hook.url)
+        text = re.sub(r"\$\{\w+:-(.*)\}", r"\1", text)
         return re.sub(r"\$\{(\w+):\?.*\}", lambda found: SECRETS[found[1]], text)
 
 
@@ -89,8 +101,9 @@ def fleet(tmp_path_factory):
         yield Fleet(tmp_path_factory.mktemp("fleet"), stack)
 
 
-def test_only_the_api_is_published_and_no_secret_has_a_default():
+def test_only_the_server_is_published_and_no_secret_has_a_default():
     assert [name for name, service in SERVICES.items() if "ports" in service] == ["server"]
+    assert all(":-127.0.0.1:" in published for published in SERVICES["server"]["ports"])
     for name, service in SERVICES.items():
         secrets = [v for k, v in service["environment"].items() if re.search("PASSWORD|TOKEN", k)]
         assert secrets and all(re.fullmatch(r"\$\{\w+:\?.*\}", value) for value in secrets)
@@ -138,6 +151,8 @@ def test_a_schedule_fires_tonights_code_on_two_nodes(fleet, tmp_path):
     fleet.client.set_schedule("nightly", "@monthly", spec)
     fleet.wait_until_idle()
     assert all(map(fleet.is_healthy, ["postgres", "head", "server", "cpu-worker"]))
+    dashboard = fleet.server.command.environ["WARPWATCH_DASHBOARD_URL"]
+    assert httpx.get(f"{dashboard}/_stcore/health", trust_env=False, timeout=60).text == "ok"
     with fleet.connect(SERVICES["postgres"]["environment"]["POSTGRES_DB"]) as database:
         database.execute(
             "UPDATE schedules SET next_at = next_at - interval '32 days'"
@@ -239,12 +254,6 @@ def test_a_job_outlives_a_crash_of_postgresql(fleet, tmp_path):
     assert SECRETS["POSTGRES_PASSWORD"] not in fleet.server.log
 
 
-def dispatcher_of(server):
-    return next(
-        p for p in server.family() if "warpwatch_orchestrator.service.leading" in p.cmdline()
-    )
-
-
 NAPS = """
 import os, time, warpwatch as ww
 
@@ -276,7 +285,7 @@ def test_a_server_killed_during_reruns_confirms_the_regression_once_after_a_rest
     wait_for(lambda: tries.stat().st_size == stuck_at)
     assert client.job(bad)["note"] == "re-running 1 suspect cell"
     (stored,) = client.reruns(bad)
-    dispatcher = dispatcher_of(fleet.server)
+    dispatcher = fleet.server.child(DISPATCHER)
     fleet.server.stop(signal.SIGKILL)
     dispatcher.kill()
     fleet.server.start()
@@ -291,6 +300,8 @@ def test_a_server_killed_during_reruns_confirms_the_regression_once_after_a_rest
     assert client.compare(good, bad)["verdict"] == "fail"
     (digest,) = wait_for(lambda: [d for d in fleet.hook.received if "naps" in d["title"]])
     assert alert["summary"] in digest["message"]
+    dashboard = fleet.server.command.environ["WARPWATCH_DASHBOARD_URL"]
+    assert f"{dashboard}/alert?id={alert['id']}" in digest["message"].splitlines()
     remote = Command(tmp_path)
     remote.environ |= {
         "WARPWATCH_URL": client.url,
@@ -306,13 +317,13 @@ def test_a_second_server_stands_by_and_takes_over_from_a_dead_or_frozen_one(flee
     standby = fleet.start_another_server()
     wait_for(lambda: standby.events("standing by"))
     assert standby.events("dispatching") == []
-    dispatcher = dispatcher_of(fleet.server)
+    dispatcher = fleet.server.child(DISPATCHER)
     fleet.server.stop(signal.SIGKILL)
     dispatcher.kill()
     gates.reached(1, times=2)
 
     fleet.server.start()
-    frozen = dispatcher_of(standby)
+    frozen = standby.child(DISPATCHER)
     frozen.suspend()
     gates.reached(1, times=3)
     frozen.resume()

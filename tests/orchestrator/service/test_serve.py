@@ -8,7 +8,7 @@ import sysconfig
 import venv
 
 import pytest
-from rigs import Daemon, Gates, Repository, free_port, is_alive, wait_for
+from rigs import DISPATCHER, Daemon, Gates, Repository, free_port, is_alive, wait_for
 
 BREAKS_WITH_A_FILE = """
 import importlib.abc, importlib.util, os, sys
@@ -159,7 +159,7 @@ def test_an_import_error_that_is_no_valid_text_is_still_told(client):
 
 
 def test_local_commands_keep_their_server_when_a_second_one_comes_and_goes(server, client):
-    second = server.command.start("serve", "--port", "0")
+    second = server.command.start("serve", "--port", "0", "--no-dashboard")
     assert json.loads(second.stderr.readline())["event"] == "serving"
     second.terminate()
     second.communicate()
@@ -306,8 +306,7 @@ def test_a_job_outlives_a_stopped_server_and_a_killed_one(server, client, tmp_pa
     server.start()
     gates.reached(3)
     family = server.family()
-    (dispatcher,) = (p for p in family if "warpwatch_orchestrator.service.leading" in p.cmdline())
-    dispatcher.kill()
+    server.child(DISPATCHER).kill()
     server.stop(signal.SIGKILL)
     wait_for(lambda: not any(map(is_alive, family)))
     gates.open(3)
