@@ -135,7 +135,7 @@ class _Raiser:
     def _differences(self, found: Finding) -> list[Difference]:
         before, after = self._pair(found)
         between = self._between(before.environment, after.environment)
-        has_died = after.status in ("crashed", "timeout")
+        has_died = after.status in causes.DEATHS
         return causes.despite_a_death(between) if has_died else between
 
     def _pair(self, found: Finding) -> tuple[StoredResult, StoredResult]:

@@ -19,12 +19,24 @@ from warpwatch_orchestrator.api.routes import (
     jobs,
     results,
     schedules,
+    summaries,
     tokens,
     whoami,
     workers,
 )
 
-_ROUTES = (jobs, results, histories, alerts, comparisons, schedules, workers, tokens, whoami)
+_ROUTES = (
+    jobs,
+    results,
+    histories,
+    summaries,
+    alerts,
+    comparisons,
+    schedules,
+    workers,
+    tokens,
+    whoami,
+)
 _REFUSALS: dict[int | str, dict[str, Any]] = {
     "4XX": {"model": Error, "description": "Refused."},
     503: {"model": Error, "description": "The database cannot be reached."},

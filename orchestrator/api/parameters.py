@@ -15,6 +15,8 @@ from warpwatch_orchestrator.store.columns import LARGEST_ID
 from warpwatch_orchestrator.store.paging import Window
 
 MAX_PAGE = 1000
+MAX_ROWS = 10_000_000
+"""For the `limit` of an answer that has all its rows by default."""
 
 Id = Annotated[int, Path(ge=1, le=LARGEST_ID)]
 Word = Annotated[str, Field(max_length=1000), AfterValidator(printable)]

@@ -22,8 +22,8 @@ def compare(
         str | None,
         Argument(
             metavar="[A]",
-            help="Before: a job's id, a branch, a commit or a variant. Alone, it is compared with "
-            "the tracked baseline. The latest job by default.",
+            help="Before: a job's id, a branch, a commit, a variant or a device model. Alone, it "
+            "is compared with the tracked baseline. The latest job by default.",
         ),
     ] = None,
     b: Annotated[str | None, Argument(metavar="[B]", help="After.")] = None,
@@ -32,7 +32,10 @@ def compare(
     ] = None,
     job: Annotated[
         int | None,
-        Option(metavar="ID", min=1, help="Whose variants A and B are. The latest by default."),
+        Option(metavar="ID", min=1, help="Whose variants or device models A and B are."),
+    ] = None,
+    benchmark: Annotated[
+        str | None, Option(metavar="NAME", help="Compare this benchmark's cells alone.")
     ] = None,
     across_devices: Annotated[
         bool, Option("--across-devices", help="Compare one device model with another.")
@@ -55,7 +58,7 @@ def compare(
 
     with endings.explained(as_json or form == "json"):
         chosen = _chosen_format(form, as_json)
-        question = Question(a, b, project, job, across_devices, threshold)
+        question = Question(a, b, project, job, across_devices, threshold, benchmark)
         comparison = (_from_server if remote.is_named() else _from_store)(question)
     _present(comparison, chosen, everything)
     raise Exit(_STATUS[comparison.verdict])

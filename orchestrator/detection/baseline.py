@@ -72,6 +72,13 @@ class Baseline:
         return max(self.noise, math.sqrt(fmean([self.noise**2, spread**2], weights)))
 
     @property
+    def band(self) -> tuple[float, float]:
+        """The lowest and the highest value that is no suspect."""
+        offset = self.rule.offset
+        judged = self.level + offset
+        return max(judged * math.exp(-self.fall) - offset, 0), judged * math.exp(self.rise) - offset
+
+    @property
     def detectable(self) -> float:
         """The smallest worsening that would raise an alert, as a share of the level."""
         return math.expm1(self.least(1))

@@ -21,6 +21,7 @@ from warpwatch_orchestrator.detection.phrases import show_commits, show_differen
 
 SOURCE = "the benchmark's source"
 CARD, HOST, CODE = "card", "host", "code for this card"
+DEATHS = ("crashed", "timeout")
 
 _NAMES = {"source_hash": SOURCE, "gpu_uuid": CARD, "driver_cuda": "the driver's CUDA"}
 _GROUPS = {"variables": "variable", "flags": "flag", "extensions": "extension"}
@@ -67,6 +68,12 @@ def despite_a_death(differences: Iterable[Difference]) -> list[Difference]:
         if not found.name.startswith(("flag ", "extension "))
         and not (found.name.startswith("variable ") and found.after is None)
     ]
+
+
+def with_the_untold(before: Mapping[str, Json], dead: Mapping[str, Json]) -> dict[str, Json]:
+    """The environment of a process that died, taking what it did not say to have stayed."""
+    kept = {name: before.get(name, {}) for name in _GROUPS}
+    return {**dead, **kept, "variables": kept["variables"] | dead.get("variables", {})}
 
 
 def signature(differences: Iterable[Difference]) -> tuple[str, ...]:

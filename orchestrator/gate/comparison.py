@@ -29,7 +29,7 @@ COMPARED: tuple[Outcome, ...] = ("worse", "unclear", "better", "same")
 class Side:
     """What A or B stood for."""
 
-    kind: Literal["job", "variant", "baseline"]
+    kind: Literal["job", "variant", "baseline", "device"]
     project: str
     devices: list[str]
     job: int | None = None
@@ -94,3 +94,5 @@ class Comparison:
     """Those that decide the verdict come first."""
     alerts: list[Alert]
     """The job's, where it is compared with the baseline."""
+    more: bool = False
+    """Rows were left out for a limit. All the other fields cover them."""

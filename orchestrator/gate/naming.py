@@ -1,11 +1,15 @@
 """What the names on the command line stand for."""
 
 import re
+from collections.abc import Collection
+from typing import Any
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, Row
 
+from warpwatch.devices import matches
 from warpwatch.errors import BadInput, NotFound, did_you_mean, unknown
 from warpwatch_orchestrator.store import comparing
+from warpwatch_orchestrator.store.comparing import Part
 from warpwatch_orchestrator.store.job_reading import job_row
 
 _CANDIDATES_SHOWN = 6
@@ -39,32 +43,64 @@ def job_named(connection: Connection, name: str, project: str | None) -> int:
     return found[0].job
 
 
-def jobs_named(connection: Connection, a: str, b: str, project: str | None) -> tuple[int, int]:
-    """A name that stands beside a job's id is looked for in that job's project."""
-    if project is None and (ids := [name for name in (a, b) if _is_id(name)]):
-        project = job_row(connection, int(ids[0])).project
-    return job_named(connection, a, project), job_named(connection, b, project)
-
-
-def job_of_variants(
+def parts_named(
     connection: Connection, a: str, b: str, project: str | None, job: int | None
-) -> int | None:
-    """The job that has both as variants. None if they are to be read as names of jobs."""
+) -> list[Part]:
+    """Variants come before jobs, and those before device models."""
     if job is not None:
-        known = comparing.variant_names(connection, job_row(connection, job).id)
-        for name in (a, b):
-            if name not in known:
-                raise NotFound(f"job {job}: {unknown('variant', name, known)}")
-        return job
-    latest = latest_job(connection, project)
-    if _is_id(a) or _is_id(b) or not {a, b} <= set(comparing.variant_names(connection, latest)):
-        return None
-    if all(comparing.jobs_named(connection, name, project) for name in (a, b)):
-        raise BadInput(
-            f'"{a}" and "{b}" are ambiguous: they are variants of job {latest}, and branches or '
-            f"commits too. Add --job {latest} for the variants, or give two jobs' ids."
-        )
-    return latest
+        return _parts_of_job(connection, a, b, job_row(connection, job))
+    if ids := [name for name in (a, b) if _is_id(name)]:
+        # A name that stands beside a job's id is looked for in that job's project.
+        project = job_row(connection, int(ids[0])).project if project is None else project
+    elif parts := _variants_or_models(connection, a, b, project):
+        return parts
+    return [Part(job_row(connection, job_named(connection, name, project))) for name in (a, b)]
+
+
+def _variants_or_models(connection: Connection, a: str, b: str, project: str | None) -> list[Part]:
+    latest = job_row(connection, latest_job(connection, project))
+    are_jobs = all(comparing.jobs_named(connection, name, project) for name in (a, b))
+    if {a, b} <= set(comparing.names_in_job(connection, latest.id, "variant")):
+        if are_jobs:
+            raise BadInput(
+                f'"{a}" and "{b}" are ambiguous: they are variants of job {latest.id}, and '
+                f"branches or commits too. Add --job {latest.id} for the variants, or give two "
+                "jobs' ids."
+            )
+        return [Part(latest, variant=name) for name in (a, b)]
+    if are_jobs:
+        return []
+    jobs = comparing.latest_jobs_by_model(connection, latest.project)
+    return [Part(job_row(connection, jobs[model]), device=model) for model in _models(a, b, jobs)]
+
+
+def _parts_of_job(connection: Connection, a: str, b: str, job: Row[Any]) -> list[Part]:
+    variants = comparing.names_in_job(connection, job.id, "variant")
+    if not (strangers := [name for name in (a, b) if name not in variants]):
+        return [Part(job, variant=name) for name in (a, b)]
+    known = comparing.names_in_job(connection, job.id, "device")
+    if models := _models(a, b, known):
+        return [Part(job, device=model) for model in models]
+    if len(strangers) == 2 and (unfit := [n for n in (a, b) if not _fitting(n, known)]) != [a, b]:
+        raise NotFound(f"job {job.id}: {unknown('device model', unfit[0], known)}")
+    raise NotFound(f"job {job.id}: {unknown('variant', strangers[0], variants)}")
+
+
+def _models(a: str, b: str, known: Collection[str]) -> list[str]:
+    """Empty unless each is the name of a device model, or a part of it."""
+    found = [_fitting(name, known) for name in (a, b)]
+    if not all(found):
+        return []
+    for name, models in zip((a, b), found, strict=True):
+        if len(models) > 1:
+            raise BadInput(f'"{name}" is ambiguous: it fits {", ".join(models)}. Give more of it.')
+    if found[0] == found[1]:
+        raise BadInput(f"A and B are both {found[0][0]}. Give two device models, or two jobs.")
+    return [models[0] for models in found]
+
+
+def _fitting(name: str, models: Collection[str]) -> list[str]:
+    return [name] if name in models else sorted(m for m in models if matches(name, m))
 
 
 def _is_id(name: str) -> bool:
@@ -73,11 +109,17 @@ def _is_id(name: str) -> bool:
 
 def _unknown(connection: Connection, name: str, project: str | None) -> str:
     latest = latest_job(connection, project)
-    variants = comparing.variant_names(connection, latest)
+    variants = comparing.names_in_job(connection, latest, "variant")
     if name in variants:
         return (
             f'"{name}" is a variant of job {latest}, and can only be compared with another of its '
             f"variants: {', '.join(variants)}."
+        )
+    models = comparing.latest_jobs_by_model(connection, job_row(connection, latest).project)
+    if _fitting(name, models):
+        return (
+            f'"{name}" is a device model, and can only be compared with another that has a '
+            f"finished job: {', '.join(sorted(models))}."
         )
     guess = did_you_mean(name, [*comparing.branch_names(connection, project), *variants])
     where = f" in project {project}" if project else ""

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Final
 
 from sqlalchemy import Connection, Engine, Row
 
-from warpwatch.errors import BadInput
+from warpwatch.errors import BadInput, NotFound, unknown
 from warpwatch_orchestrator.detection.watched import TIMES, Threshold
 from warpwatch_orchestrator.gate import naming
 from warpwatch_orchestrator.gate.against_baseline import judge_job
@@ -17,7 +17,7 @@ from warpwatch_orchestrator.gate.two_sides import judge_pairs
 from warpwatch_orchestrator.gate.verdict import conclude
 from warpwatch_orchestrator.store.alerts import FIRST_CHANGES, alerts_of_job
 from warpwatch_orchestrator.store.baselines import place_of
-from warpwatch_orchestrator.store.comparing import forerunner_of, read_measured
+from warpwatch_orchestrator.store.comparing import Part, forerunner_of, read_measured
 from warpwatch_orchestrator.store.job_reading import job_row
 from warpwatch_orchestrator.store.thresholds import read_thresholds
 
@@ -31,13 +31,18 @@ class Question:
     b: str | None = None
     project: str | None = None
     job: int | None = None
-    """Whose variants `a` and `b` are."""
+    """Whose variants, or device models, `a` and `b` are."""
     across_devices: bool = False
     threshold: float | None = None
     """In percent, for the two times."""
+    benchmark: str | None = None
+    """Compare its cells alone."""
+    limit: int | None = None
+    """The most rows to give."""
 
     def __post_init__(self) -> None:
-        for label, name in (("A", self.a), ("B", self.b), ("--project", self.project)):
+        names = {"A": self.a, "B": self.b, "--project": self.project, "--benchmark": self.benchmark}
+        for label, name in names.items():
             if name is not None and not (0 < len(name) <= _LONGEST_NAME and name.isprintable()):
                 raise BadInput(f"{label}: give a name of 1 to 1,000 printable characters.")
         if self.threshold is not None and not 0 <= self.threshold <= _LARGEST_THRESHOLD:
@@ -58,45 +63,51 @@ def compare(database: Engine, question: Question) -> Comparison:
             if job is None and a is not None:
                 job = naming.job_named(connection, a, project)
             job = naming.latest_job(connection, project) if job is None else job
-            return _with_baseline(connection, job_row(connection, job), question)
-        if job := naming.job_of_variants(connection, a, b, project, job):
-            row = job_row(connection, job)
-            return _two_sides(connection, (row, row), (a, b), question)
-        first, second = (
-            job_row(connection, i) for i in naming.jobs_named(connection, a, b, project)
-        )
-        return _two_sides(connection, (first, second), (None, None), question)
+            found = _with_baseline(connection, job_row(connection, job), question)
+        else:
+            parts = naming.parts_named(connection, a, b, project, job)
+            found = _two_sides(connection, parts, question)
+    rows = found.rows[: question.limit]
+    return replace(found, rows=rows, more=len(rows) < len(found.rows))
 
 
-def _two_sides(
-    connection: Connection,
-    jobs: tuple[Row[Any], Row[Any]],
-    variants: tuple[str | None, str | None],
-    question: Question,
-) -> Comparison:
+def _two_sides(connection: Connection, parts: Sequence[Part], question: Question) -> Comparison:
+    _check_benchmark(question.benchmark, parts)
     # Any later history would hold the difference that is in question, and take it for noise.
-    earlier = min(jobs, key=place_of)
-    a, b = (
-        read_measured(connection, job, variant=variant, past_of=earlier)
-        for job, variant in zip(jobs, variants, strict=True)
-    )
-    before, after = map(_side, jobs, (a, b), variants)
-    check_models(before.devices, after.devices, across_devices=question.across_devices)
-    ignoring = ["variant"] * any(variants) + ["device"] * question.across_devices
+    earlier = min((part.job for part in parts), key=place_of)
+    a, b = read_measured(connection, parts, question.benchmark, past_of=earlier)
+    before, after = map(_side, parts, (a, b))
+    across_devices = question.across_devices or after.kind == "device"
+    check_models(before.devices, after.devices, across_devices=across_devices)
+    ignoring = ["variant"] * (after.kind == "variant") + ["device"] * across_devices
     thresholds = _thresholds(connection, after.project, question.threshold)
     return conclude(before, after, judge_pairs(pair_up(a, b, ignoring), thresholds))
 
 
 def _with_baseline(connection: Connection, job: Row[Any], question: Question) -> Comparison:
     thresholds = _thresholds(connection, job.project, question.threshold)
-    cells = read_measured(connection, job, past_of=job, thresholds=thresholds)
-    forerunner = forerunner_of(connection, job)
-    expected = read_measured(connection, job_row(connection, forerunner)) if forerunner else []
+    own, benchmark, forerunner = Part(job), question.benchmark, forerunner_of(connection, job)
+    earlier = [Part(job_row(connection, forerunner))] if forerunner else []
+    _check_benchmark(benchmark, [own, *earlier])
+    (cells,) = read_measured(connection, [own], benchmark, past_of=job, thresholds=thresholds)
+    expected = [cell for its in read_measured(connection, earlier, benchmark) for cell in its]
     alerts = alerts_of_job(connection, job.id, whole=True)
     rows = judge_job(pair_up(expected, cells, ()), alerts, is_judged=job.judged)
     baseline = Side("baseline", job.project, models_of([*expected, *cells]))
-    brief = [replace(alert, changes=alert.changes[:FIRST_CHANGES]) for alert in alerts]
-    return conclude(baseline, _side(job, cells, None), rows, brief, job.verdict)
+    brief = [
+        replace(alert, changes=alert.changes[:FIRST_CHANGES])
+        for alert in alerts
+        if benchmark in (None, *alert.benchmarks)
+    ]
+    # The job's own verdict may be down to another benchmark.
+    judged = job.verdict if benchmark is None else None
+    return conclude(baseline, _side(own, cells), rows, brief, judged)
+
+
+def _check_benchmark(benchmark: str | None, parts: Sequence[Part]) -> None:
+    known = [name for part in parts for name in part.job.benchmarks]
+    if benchmark is not None and benchmark not in known:
+        raise NotFound(f"--benchmark: {unknown('benchmark', benchmark, known)}")
 
 
 def _thresholds(connection: Connection, project: str, percent: float | None) -> list[Threshold]:
@@ -107,6 +118,10 @@ def _thresholds(connection: Connection, project: str, percent: float | None) -> 
     return [*others, Threshold(project, None, None, percent)]
 
 
-def _side(job: Row[Any], cells: Sequence[Measured], variant: str | None) -> Side:
+def _side(part: Part, cells: Sequence[Measured]) -> Side:
+    job = part.job
     source = (job.id, job.status, job.branch, job.sha, job.dirty)
-    return Side("variant" if variant else "job", job.project, models_of(cells), *source, variant)
+    if part.device:
+        return Side("device", job.project, [part.device], *source)
+    kind: Final = "variant" if part.variant else "job"
+    return Side(kind, job.project, models_of(cells), *source, part.variant)

@@ -60,7 +60,7 @@ def show_figures(row: Row) -> list[str]:
 
 def show_totals(comparison: Comparison) -> Iterator[str]:
     if counts := [f"{count:,} {name}" for name, count in comparison.counts.items() if count]:
-        yield f"{show_count(len(comparison.rows), 'row')}: {', '.join(counts)}."
+        yield f"{show_count(sum(comparison.counts.values()), 'row')}: {', '.join(counts)}."
     means = [
         f"{mean.metric} {_percent(mean.change)} over {show_count(mean.rows, 'cell')}"
         for mean in comparison.means

@@ -11,10 +11,11 @@ from warpwatch.records import FAILURES, MODES, PROVIDER, Json, canonical
 from warpwatch.units import show_number, show_quantity
 from warpwatch_orchestrator.report.terminal import plain
 from warpwatch_orchestrator.store.reading import StoredResult
+from warpwatch_orchestrator.summaries.speed_ups import direction
 
 _GAP = 2
 _SECTION_GAP = 4
-_NOTABLE = 1.05
+_STYLES = {1: "green", 0: "dim", -1: "red"}
 _TIMES = ("gpu_time", "wall_time")
 _LINES = {
     "gpu_time": "gpu",
@@ -180,8 +181,7 @@ def _speed_up(base: StoredResult | None, other: StoredResult | None, time: str) 
     if time == "gpu_time" and base.timer != other.timer:
         return Text()
     ratio = base.metrics[time].value / other.metrics[time].value
-    style = "green" if ratio >= _NOTABLE else "red" if ratio <= 1 / _NOTABLE else "dim"
-    return plain(f"{show_number(ratio)}×".rjust(5), style)
+    return plain(f"{show_number(ratio)}×".rjust(5), _STYLES[direction(ratio)])
 
 
 def _lines(block: list[_Section]) -> Iterator[Text]:

@@ -43,7 +43,8 @@ _CHANGES = (
 @dataclass(frozen=True)
 class AlertFilter:
     project: str | None = None
-    state: str | None = None
+    state: str | Sequence[str] | None = None
+    """One, or any of several."""
     kind: str | None = None
     job: int | None = None
     """An ad hoc job's alerts are listed only when it is named."""
@@ -63,12 +64,10 @@ def list_alerts(
     """Newest first."""
     query = _ALERTS.where(
         alerts.c.tracked if wanted.job is None else alerts.c.job_id == wanted.job,
-        *equal_where_given(
-            (projects.c.name, wanted.project),
-            (alerts.c.state, wanted.state),
-            (alerts.c.kind, wanted.kind),
-        ),
+        *equal_where_given((projects.c.name, wanted.project), (alerts.c.kind, wanted.kind)),
     )
+    if states := wanted.state:
+        query = query.where(alerts.c.state.in_([states] if isinstance(states, str) else states))
     with database.connect() as connection:
         if wanted.job is not None:
             job_row(connection, wanted.job)
@@ -99,9 +98,9 @@ def alerts_by_id(connection: Connection, ids: Sequence[int]) -> list[Alert]:
     return _records(connection, rows, FIRST_CHANGES)
 
 
-def read_alert(database: Engine, alert_id: int) -> Alert:
+def read_alert(database: Engine, alert_id: int, most_changes: int | None = None) -> Alert:
     with database.connect() as connection:
-        return _records(connection, [alert_row(connection, alert_id)], None)[0]
+        return _records(connection, [alert_row(connection, alert_id)], most_changes)[0]
 
 
 def alert_row(connection: Connection, alert_id: int) -> Row[Any]:
@@ -125,7 +124,7 @@ def _changed_by(job_id: int, states: Sequence[str]) -> Select[Any]:
 
 def _records(connection: Connection, rows: Sequence[Row[Any]], most: int | None) -> list[Alert]:
     changes, events = defaultdict(list), defaultdict(list)
-    first = _CHANGES.where(alert_changes.c.rank < most) if most else _CHANGES
+    first = _CHANGES if most is None else _CHANGES.where(alert_changes.c.rank < most)
     for ids in chunks(row.id for row in rows):
         for found in connection.execute(first.where(alert_changes.c.alert_id.in_(ids))):
             changes[found.alert_id].append(_change(found))

@@ -2,7 +2,7 @@
 
 from array import array
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, NamedTuple, cast
@@ -32,7 +32,7 @@ class Place(NamedTuple):
 
 @dataclass(frozen=True)
 class Value:
-    """One result's value of a watched metric."""
+    """One result's value of one metric."""
 
     result: int
     series: int
@@ -58,18 +58,44 @@ def is_before(place: Place) -> ColumnElement[bool]:
     )
 
 
-def read_values(connection: Connection, result_ids: Collection[int]) -> list[Value]:
+def read_values(
+    connection: Connection, result_ids: Collection[int], metrics: Collection[str] | None = RULES
+) -> list[Value]:
+    """Of the watched metrics by default, and of all with None."""
     query = (
         select(points.c.result_id, series.c.id, cells.c.benchmark, series.c.metric, series.c.unit)
         .add_columns(points.c.method, points.c.value)
         .select_from(points.join(series).join(results).join(cells, cells.c.id == results.c.cell_id))
     )
+    if metrics is not None:
+        query = query.where(series.c.metric.in_(list(metrics)))
     return [
         Value(*row)
         for ids in chunks(result_ids)
         for row in connection.execute(query.where(among(connection, points.c.result_id, ids)))
-        if row.metric in RULES
     ]
+
+
+def read_histories(
+    connection: Connection,
+    wanted: Iterable[tuple[int, str]],
+    before: Place | None,
+    depth: int = DEPTH,
+) -> dict[tuple[int, str], History]:
+    """By series and method: the latest tracked values of all, or of those `before` a place."""
+    by_method = defaultdict(set)
+    for series_id, method in wanted:
+        by_method[method].add(series_id)
+    return {
+        (series_id, method): _parsed(text)
+        for method, its in by_method.items()
+        for ids in chunks(its)
+        for series_id, text in connection.execute(
+            select(series.c.id, _latest(method, before, depth)).where(
+                among(connection, series.c.id, ids)
+            )
+        )
+    }
 
 
 def read_baselines(
@@ -79,17 +105,7 @@ def read_baselines(
     before: Place | None,
 ) -> list[Baseline | None]:
     """One for each of `values`, from its series' tracked values: all, or those `before` a place."""
-    by_method = defaultdict(set)
-    for value in values:
-        by_method[value.method].add(value.series)
-    histories = {
-        (series_id, method): _parsed(text)
-        for method, wanted in by_method.items()
-        for ids in chunks(wanted)
-        for series_id, text in connection.execute(
-            select(series.c.id, _latest(method, before)).where(among(connection, series.c.id, ids))
-        )
-    }
+    histories = read_histories(connection, [(v.series, v.method) for v in values], before)
     kinds = {(value.metric, value.benchmark) for value in values}
     rules = {kind: rule_for(*kind, thresholds) for kind in kinds}
     return baselines(
@@ -110,7 +126,7 @@ def read_baselines_of_job(
     return [baseline or next(latest) for baseline in found]
 
 
-def _latest(method: str, before: Place | None) -> ColumnElement[str]:
+def _latest(method: str, before: Place | None, depth: int) -> ColumnElement[str]:
     """A series' history as one text, from the index alone: a row for each value would be slow."""
     marked = func.coalesce(points.c.mark + " ", "") + sql_cast(points.c.value, Text)
     latest = (
@@ -119,7 +135,7 @@ def _latest(method: str, before: Place | None) -> ColumnElement[str]:
         .where(points.c.method == method, points.c.mark.is_distinct_from("machine"))
         .where(*([is_before(before)] if before else []))
         .order_by(*LATEST_FIRST)
-        .limit(DEPTH)
+        .limit(depth)
         .correlate(series)
         .subquery()
     )

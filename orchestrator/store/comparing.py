@@ -1,11 +1,11 @@
 """Reading what a comparison needs: the jobs that a name may stand for, and their values."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
-from sqlalchemy import ColumnElement, Connection, Row, func, select
+from sqlalchemy import ColumnElement, Connection, Row, case, func, select
 
 from warpwatch.records import Json
 from warpwatch_orchestrator.detection.baseline import Baseline
@@ -14,6 +14,7 @@ from warpwatch_orchestrator.gate.measured import Measured, Reading
 from warpwatch_orchestrator.store.baselines import Value, read_baselines_of_job, read_values
 from warpwatch_orchestrator.store.cell_filter import IDENTITY
 from warpwatch_orchestrator.store.columns import params_in_order
+from warpwatch_orchestrator.store.judged_cells import HOME
 from warpwatch_orchestrator.store.paging import equal_where_given
 from warpwatch_orchestrator.store.tables import cells, commits, job_cells, jobs, projects, results
 
@@ -31,6 +32,15 @@ class Named:
     name: str
     project: str
     job: int
+
+
+@dataclass(frozen=True)
+class Part:
+    """One side of a comparison: a job, or its cells of one variant or one device model."""
+
+    job: Row[Any]
+    variant: str | None = None
+    device: str | None = None
 
 
 def project_names(connection: Connection) -> list[str]:
@@ -69,9 +79,20 @@ def branch_names(connection: Connection, project: str | None) -> list[str]:
     return sorted(filter(None, connection.scalars(query.where(*_in_project(project)))))
 
 
-def variant_names(connection: Connection, job_id: int) -> list[str]:
-    query = select(cells.c.variant).distinct().select_from(job_cells.join(cells))
+def names_in_job(
+    connection: Connection, job_id: int, of: Literal["variant", "device"]
+) -> list[str]:
+    query = select(cells.c[of]).distinct().select_from(job_cells.join(cells))
     return sorted(connection.scalars(query.where(job_cells.c.job_id == job_id)))
+
+
+def latest_jobs_by_model(connection: Connection, project: str) -> dict[str, int]:
+    """Each device model's latest finished job: a tracked one, if it has any."""
+    query = select(jobs.c.id, jobs.c.purpose, jobs.c.models).select_from(jobs.join(projects))
+    query = query.where(jobs.c.status == "done", *_in_project(project)).order_by(jobs.c.id.desc())
+    rows = connection.execute(query.limit(_JOBS_SEARCHED))
+    ranked = sorted(rows, key=lambda row: (row.purpose == "tracked", row.id))
+    return {model: row.id for row in ranked for model in row.models or ()}
 
 
 def forerunner_of(connection: Connection, job: Row[Any]) -> int | None:
@@ -89,28 +110,51 @@ def forerunner_of(connection: Connection, job: Row[Any]) -> int | None:
 
 def read_measured(
     connection: Connection,
-    job: Row[Any],
+    parts: Sequence[Part],
+    benchmark: str | None,
     *,
-    variant: str | None = None,
     past_of: Row[Any] | None = None,
     thresholds: Sequence[Threshold] = (),
-) -> list[Measured]:
-    """With `past_of`, each reading has its series' baseline as that job would see it."""
+) -> list[list[Measured]]:
+    """Each part's cells. With `past_of`, a reading has its series' baseline as that job saw it."""
+    rows = [_cells_of(connection, part, benchmark) for part in parts]
+    values = [read_values(connection, [r.result_id for r in its if r.result_id]) for its in rows]
+    baselines: dict[tuple[int, str], Baseline | None] = {}
+    if past_of is not None:  # The parts have most of their series in common.
+        each = {(value.series, value.method): value for its in values for value in its}
+        found = read_baselines_of_job(connection, past_of, list(each.values()), thresholds)
+        baselines = dict(zip(each, found, strict=True))
+    return [
+        _measured(part.job, its, _readings(taken, baselines, _reruns(connection, part.job.id)))
+        for part, its, taken in zip(parts, rows, values, strict=True)
+    ]
+
+
+def _cells_of(connection: Connection, part: Part, benchmark: str | None) -> Sequence[Row[Any]]:
+    job = part.job
+    if not job.benchmarks:  # A job that is still being planned has cells, but not yet their axes.
+        return []
     query = (
         select(cells.c.id, cells.c.history_in, *(cells.c[name] for name in IDENTITY))
-        .add_columns(job_cells.c.result_id, results.c.status, results.c.reason, results.c.findings)
+        .add_columns(job_cells.c.result_id, results.c.status, results.c.reason)
+        .add_columns(case((results.c.status != "ok", results.c.findings)).label("findings"))
         .select_from(job_cells.join(cells))
         .outerjoin(results, results.c.id == job_cells.c.result_id)
-        .where(job_cells.c.job_id == job.id, *equal_where_given((cells.c.variant, variant)))
+        .where(job_cells.c.job_id == job.id)
+        .where(*equal_where_given((cells.c.variant, part.variant), (cells.c.device, part.device)))
         .order_by(job_cells.c.position)
     )
-    # A job that is still being planned has cells, but not yet its benchmarks' axes.
-    rows = connection.execute(query).all() if job.benchmarks else []
-    values = read_values(connection, [row.result_id for row in rows if row.result_id])
-    baselines: Iterable[Baseline | None] = [None] * len(values)
-    if past_of is not None:
-        baselines = read_baselines_of_job(connection, past_of, values, thresholds)
-    readings = _readings(values, baselines, _rerun_values(connection, job.id))
+    if benchmark in job.benchmarks:
+        query = query.where(cells.c.benchmark == benchmark)
+    elif benchmark is not None:  # It may have had another name then.
+        named = select(HOME).filter_by(project_id=job.project_id, benchmark=benchmark)
+        query = query.where(HOME.in_(named.correlate(None)))
+    return connection.execute(query).all()
+
+
+def _measured(
+    job: Row[Any], rows: Sequence[Row[Any]], readings: Mapping[int, Mapping[str, Reading]]
+) -> list[Measured]:
     return [
         Measured(
             row.benchmark,
@@ -129,21 +173,24 @@ def read_measured(
     ]
 
 
-def _rerun_values(connection: Connection, job_id: int) -> list[Value]:
+def _reruns(connection: Connection, job_id: int) -> list[Value]:
     reruns = select(results.c.id).filter_by(job_id=job_id, purpose="confirmation")
     return read_values(connection, connection.scalars(reruns).all())
 
 
 def _readings(
-    values: Sequence[Value], baselines: Iterable[Baseline | None], reruns: Sequence[Value]
+    values: Sequence[Value],
+    baselines: Mapping[tuple[int, str], Baseline | None],
+    reruns: Sequence[Value],
 ) -> dict[int, dict[str, Reading]]:
     """By result, and then by metric."""
     again = defaultdict(list)
     for rerun in reruns:
         again[rerun.series, rerun.method].append(rerun.value)
     found: dict[int, dict[str, Reading]] = defaultdict(dict)
-    for own, baseline in zip(values, baselines, strict=True):
-        taken = (own.value, *again.get((own.series, own.method), ()))
+    for own in values:
+        key = own.series, own.method
+        taken, baseline = (own.value, *again.get(key, ())), baselines.get(key)
         found[own.result][own.metric] = Reading(own.series, own.unit, own.method, taken, baseline)
     return found
 

@@ -1,7 +1,7 @@
 """Series, their values, and the environments that those came from."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +11,9 @@ from warpwatch.errors import BadInput, NotFound
 from warpwatch.records import Json
 from warpwatch_orchestrator.detection.baseline import Mark
 from warpwatch_orchestrator.store.baselines import HISTORY_ORDER
+from warpwatch_orchestrator.store.bulk import among
 from warpwatch_orchestrator.store.cell_filter import IDENTITY, CellFilter
+from warpwatch_orchestrator.store.chunking import chunks
 from warpwatch_orchestrator.store.job_reading import shown_time
 from warpwatch_orchestrator.store.levels import Level, Step, present_method, read_levels, read_steps
 from warpwatch_orchestrator.store.paging import Window, equal_where_given, page_of
@@ -163,6 +165,16 @@ def read_environment(database: Engine, digest: str) -> Environment:
     if facts is None:
         raise NotFound(f'there is no environment "{digest}".')
     return Environment(digest, facts)
+
+
+def environments_by_id(connection: Connection, ids: Collection[int]) -> dict[int, Environment]:
+    return {
+        row.id: Environment(row.digest, row.facts)
+        for chunk in chunks(ids)
+        for row in connection.execute(
+            select(environments).where(among(connection, environments.c.id, chunk))
+        )
+    }
 
 
 def _find_series(connection: Connection, series_id: int) -> Row[Any]:

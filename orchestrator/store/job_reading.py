@@ -19,7 +19,7 @@ _BULK = (jobs.c.spec, jobs.c.benchmarks)
 _JOBS = (
     select(*(c for c in jobs.c if c.name not in {bulk.name for bulk in _BULK}))
     .add_columns(projects.c.name.label("project"), commits.c.sha)
-    .add_columns(commits.c.committed_at, commits.c.depth)
+    .add_columns(commits.c.committed_at, commits.c.depth, commits.c.subject)
     .select_from(jobs.join(projects).outerjoin(commits, commits.c.id == jobs.c.commit_id))
 )
 
@@ -50,6 +50,8 @@ class StoredJob:
     rerun_of: int | None = None
     verdict: Verdict | None = None
     """Against the baseline. None until it has been judged, or if it had no baseline."""
+    subject: str | None = None
+    """Its commit's."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,6 +68,7 @@ class JobFilter:
     schedule: str | None = None
     submitted_by: str | None = None
     commit: str | None = None
+    purpose: str | None = None
 
 
 def shown_time(moment: datetime | None) -> str | None:
@@ -89,7 +92,7 @@ def stored_job(row: Row[Any]) -> StoredJob:
     times = {
         name: shown_time(getattr(row, name)) for name in ("created_at", "started_at", "finished_at")
     }
-    known = {**row._mapping, **times, "commit": row.sha}
+    known = {**row._mapping, **times, "commit": row.sha, "subject": row.subject or None}
     return StoredJob(**{name: known[name] for name in StoredJob.__dataclass_fields__})
 
 
@@ -112,6 +115,7 @@ def list_jobs(
             (jobs.c.status, wanted.status),
             (jobs.c.schedule, wanted.schedule),
             (jobs.c.submitted_by, wanted.submitted_by),
+            (jobs.c.purpose, wanted.purpose),
         )
     )
     if wanted.commit:

@@ -28,7 +28,7 @@ HOME = func.coalesce(cells.c.history_in, cells.c.id)
 
 _AT_ONCE = 1000
 _REFERENCES = 5
-_ACCEPTED = job_cells.join(results, results.c.id == job_cells.c.result_id).join(
+ACCEPTED = job_cells.join(results, results.c.id == job_cells.c.result_id).join(
     cells, cells.c.id == job_cells.c.cell_id
 )
 
@@ -64,7 +64,7 @@ _RUN = (
 
 def runs_of_job(database: Engine, job: Row[Any]) -> Iterator[dict[int, Run]]:
     """By position, a part at a time."""
-    query = select(job_cells.c.position, *_RUN).select_from(_ACCEPTED)
+    query = select(job_cells.c.position, *_RUN).select_from(ACCEPTED)
     for first in range(0, job.cells, _AT_ONCE):
         these = job_cells.c.position.between(first, first + _AT_ONCE - 1)
         with database.connect() as connection:
@@ -128,7 +128,7 @@ def last_good(
 
 def identities(connection: Connection, job_id: int, benchmarks: Collection[str]) -> list[Identity]:
     """Of the job's cells of those benchmarks, less the ones that were left out on purpose."""
-    query = select(*(cells.c[name] for name in IDENTITY)).select_from(_ACCEPTED)
+    query = select(*(cells.c[name] for name in IDENTITY)).select_from(ACCEPTED)
     query = query.where(job_cells.c.job_id == job_id, results.c.status.in_(["ok", *FAILURES]))
     return [
         Identity(row.benchmark, json.loads(row.params), *row[2:])
@@ -163,7 +163,7 @@ def forerunner(connection: Connection, job: Row[Any], back: int) -> int | None:
 
 def unheard_since(connection: Connection, job_id: int, heard: Collection[int]) -> dict[int, int]:
     """The cells that ran in that job and in no tracked one after it, each with that result."""
-    query = select(HOME, results.c.id).select_from(_ACCEPTED)
+    query = select(HOME, results.c.id).select_from(ACCEPTED)
     ran = connection.execute(query.where(job_cells.c.job_id == job_id, results.c.status == "ok"))
     absent = {home: result_id for home, result_id in ran if home not in heard}
     later = exists().where(

@@ -7,11 +7,17 @@ from itertools import pairwise
 from statistics import median
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, select
+from sqlalchemy import ColumnElement, Connection, Engine, Row, select
 
+from warpwatch.errors import NotFound
 from warpwatch_orchestrator.detection.change_points import change_points
 from warpwatch_orchestrator.detection.watched import RULES
-from warpwatch_orchestrator.store.baselines import LATEST_FIRST, Value, read_baselines
+from warpwatch_orchestrator.store.baselines import (
+    LATEST_FIRST,
+    Value,
+    read_baselines,
+    read_histories,
+)
 from warpwatch_orchestrator.store.marking import read_pins
 from warpwatch_orchestrator.store.tables import commits, jobs, points, results, series
 from warpwatch_orchestrator.store.thresholds import read_thresholds
@@ -45,6 +51,13 @@ class Step:
     result: int
 
 
+@dataclass(frozen=True)
+class Sparkline:
+    series: int
+    values: list[float]
+    """Oldest first: the tracked ones that were taken as the latest was, less a machine's doing."""
+
+
 def present_method(series_id: ColumnElement[int] | int) -> ColumnElement[str]:
     tracked = (points.c.series_id == series_id, points.c.purpose == "tracked")
     query = select(points.c.method).where(*tracked).order_by(*LATEST_FIRST).limit(1)
@@ -71,6 +84,16 @@ def read_levels(connection: Connection, rows: Sequence[Row[Any]]) -> dict[int, L
                     pinned=pin.value if pin else None,
                 )
     return levels
+
+
+def read_sparklines(database: Engine, series_ids: Sequence[int], limit: int) -> list[Sparkline]:
+    query = select(series.c.id, present_method(series.c.id)).where(series.c.id.in_(series_ids))
+    with database.connect() as connection:
+        methods = {series_id: method or "" for series_id, method in connection.execute(query)}
+        if absent := set(series_ids) - methods.keys():
+            raise NotFound(f"there is no series {min(absent)}.")
+        found = read_histories(connection, methods.items(), None, limit)
+    return [Sparkline(i, list(found[i, methods[i]].values)) for i in series_ids]
 
 
 def read_steps(connection: Connection, series_id: int, metric: str) -> list[Step]:

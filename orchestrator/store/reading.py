@@ -15,6 +15,7 @@ from warpwatch_orchestrator.store.alerts import alerts_ended_by, alerts_of_job
 from warpwatch_orchestrator.store.cell_filter import IDENTITY, CellFilter
 from warpwatch_orchestrator.store.chunking import chunks
 from warpwatch_orchestrator.store.columns import params_in_order
+from warpwatch_orchestrator.store.histories import environments_by_id
 from warpwatch_orchestrator.store.job_reading import (
     StoredJob,
     job_row,
@@ -95,6 +96,10 @@ class ResultFilter:
     """A job's confirming re-runs, in place of its cells' own results."""
 
 
+def metric_order(metric: str) -> tuple[int, str]:
+    return _METRIC_ORDER.get(metric, len(_METRIC_ORDER)), metric
+
+
 def read_job(database: Engine, job_id: int | None, *, with_attachments: bool = False) -> JobReport:
     """The latest job, if none is named."""
     with database.connect() as connection:
@@ -160,13 +165,8 @@ def _page(
 
 
 def _environments(connection: Connection, rows: Sequence[Row[Any]]) -> dict[str, Json]:
-    used = sorted({row.environment_id for row in rows})
-    queries = (select(environments).where(environments.c.id.in_(ids)) for ids in chunks(used))
-    return {
-        known.digest: known.facts
-        for query in queries
-        for known in connection.execute(query.order_by(environments.c.id))
-    }
+    used = environments_by_id(connection, {row.environment_id for row in rows})
+    return {known.id: known.facts for _, known in sorted(used.items())}
 
 
 def _records(
@@ -213,7 +213,7 @@ def _metrics(connection: Connection, result_ids: list[int]) -> dict[int, dict[st
     found: dict[int, dict[str, Metric]] = defaultdict(dict)
     for ids in chunks(result_ids):
         rows = connection.execute(query.where(points.c.result_id.in_(ids)))
-        for row in sorted(rows, key=lambda r: (_METRIC_ORDER.get(r.metric, 2), r.metric)):
+        for row in sorted(rows, key=lambda r: metric_order(r.metric)):
             found[row.result_id][row.metric] = Metric(row.value, row.unit, row.margin)
     return found
 

@@ -3,7 +3,7 @@
 import re
 import secrets
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import date
 from pathlib import Path
 from typing import Any
@@ -23,6 +23,8 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 1.0
 
 class Client:
     """A warpwatch server's API. Records are its JSON, as dicts; lists are fetched as they are read.
+
+    A list's `limit` is the size of its pages, not its length: `itertools.islice` cuts it short.
 
     `url` and `token` default to `WARPWATCH_URL` and `WARPWATCH_TOKEN`, and then to the server that
     uses this machine's state folder. A request that is safe to repeat is tried for `patience`
@@ -64,7 +66,7 @@ class Client:
         return self._one("GET", f"jobs/{_id(job_id)}")
 
     def jobs(self, **filters: Json) -> Iterator[Record]:
-        """Newest first. Filters: project, status, schedule, submitted_by, commit."""
+        """Newest first. Filters: project, status, schedule, submitted_by, commit, purpose."""
         return self._all("jobs", "jobs", filters)
 
     def wait(
@@ -132,12 +134,42 @@ class Client:
         """The `series`, and the `steps` in its whole history."""
         return self._one("GET", f"series/{_id(series_id)}/steps")
 
+    def history(self, series_id: int, limit: int | None = None) -> Record:
+        """Its latest results, oldest first, with their bands, steps and changes of environment."""
+        return self._one("GET", f"series/{_id(series_id)}/history", query={"limit": limit})
+
+    def sparklines(self, series_ids: Iterable[int], limit: int = 30) -> Record:
+        """The latest tracked values of up to 100 series, oldest first."""
+        query = {"series": list(map(_id, series_ids)), "limit": limit}
+        return self._one("GET", "sparklines", query=query)
+
+    def facets(self, project: str | None = None, benchmark: str | None = None) -> Record:
+        """The values that the cell filters can take."""
+        return self._one("GET", "facets", query={"project": project, "benchmark": benchmark})
+
+    def values(self, job_id: int, benchmark: str | None = None) -> Record:
+        """The cells of one benchmark, the job's first by default, with their values and changes."""
+        return self._one("GET", f"jobs/{_id(job_id)}/values", query={"benchmark": benchmark})
+
+    def roofline(self, job_id: int) -> Record:
+        """The rates that a job's cells reached, and their cards' ceilings."""
+        return self._one("GET", f"jobs/{_id(job_id)}/roofline")
+
+    def graphs(self, job_id: int) -> Record:
+        """Where CUDA graphs helped in a job, and where they could not be used."""
+        return self._one("GET", f"jobs/{_id(job_id)}/graphs")
+
+    def builds(self) -> Record:
+        """The `builds` of torch, and the GPU `devices`, that jobs have used lately."""
+        return self._one("GET", "builds")
+
     def alerts(self, **filters: Json) -> Iterator[Record]:
-        """Newest first. Filters: project, state, kind, job."""
+        """Newest first. Filters: project, state (one, or a list), kind, job."""
         return self._all("alerts", "alerts", filters)
 
-    def alert(self, alert_id: int) -> Record:
-        return self._one("GET", f"alerts/{_id(alert_id)}")
+    def alert(self, alert_id: int, limit: int | None = None) -> Record:
+        """With all its changes, or the first `limit` of them."""
+        return self._one("GET", f"alerts/{_id(alert_id)}", query={"limit": limit})
 
     def alerts_of(self, job_id: int) -> Record:
         """The `alerts` that a job raised or confirmed, and its `ended_alerts`."""
@@ -178,9 +210,10 @@ class Client:
         return self._one("GET", f"environments/{_part(environment_id)}")
 
     def compare(self, a: int | str, b: int | str | None = None, **options: Json) -> Record:
-        """Two jobs, commits, branches or variants; or one job, against the baseline.
+        """Two jobs, commits, branches, variants or device models; or one job, against the baseline.
 
-        Options: project, job (whose variants they are), across_devices, threshold (in percent).
+        Options: project, job (whose variants or models they are), across_devices, threshold (in
+        percent), benchmark, limit (of rows).
         """
         return self._one("GET", "comparisons", query={"a": a, "b": b, **options})
 

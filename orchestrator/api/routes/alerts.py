@@ -8,7 +8,7 @@ from fastapi import APIRouter, Depends, Query, Response
 from warpwatch_orchestrator.api.access import Database, Reporter
 from warpwatch_orchestrator.api.answers import answer
 from warpwatch_orchestrator.api.bodies import body_of, described
-from warpwatch_orchestrator.api.parameters import Id, Paged, Word, page_of
+from warpwatch_orchestrator.api.parameters import MAX_ROWS, Id, Paged, Word, page_of
 from warpwatch_orchestrator.detection.alert import Alert, Kind, State
 from warpwatch_orchestrator.detection.watched import Threshold
 from warpwatch_orchestrator.spec.alerting import ThresholdRequest, TriageRequest
@@ -34,7 +34,7 @@ def list_alerts(
     window: Paged,
     database: Database,
     project: Word | None = None,
-    state: State | None = None,
+    state: Annotated[list[State], Query(max_length=16, description="Repeat it.")] = [],  # noqa: B006
     kind: Kind | None = None,
     job: Annotated[int | None, Query(ge=1, le=LARGEST_ID)] = None,
 ) -> Response:
@@ -45,9 +45,11 @@ def list_alerts(
 
 
 @router.get("/alerts/{id}", response_model=Alert)
-def get_alert(id: Id, database: Database) -> Response:
-    """With all its changes."""
-    return answer(alerts.read_alert(database, id))
+def get_alert(
+    id: Id, database: Database, limit: Annotated[int | None, Query(ge=0, le=MAX_ROWS)] = None
+) -> Response:
+    """With all its changes, or the first `limit` of them."""
+    return answer(alerts.read_alert(database, id, limit))
 
 
 @router.post("/alerts/{id}/triage", response_model=Alert, openapi_extra=described(TriageRequest))

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Query, Response
 
 from warpwatch_orchestrator.api.access import Database
 from warpwatch_orchestrator.api.answers import answer
-from warpwatch_orchestrator.api.parameters import Word
+from warpwatch_orchestrator.api.parameters import MAX_ROWS, Word
 from warpwatch_orchestrator.gate.comparison import Comparison
 from warpwatch_orchestrator.gate.question import Question, compare
 from warpwatch_orchestrator.store.columns import LARGEST_ID
@@ -21,10 +21,14 @@ def get_comparison(
     b: Word | None = None,
     project: Word | None = None,
     job: Annotated[
-        int | None, Query(ge=1, le=LARGEST_ID, description="Whose variants `a` and `b` are.")
+        int | None,
+        Query(ge=1, le=LARGEST_ID, description="Whose variants or models `a` and `b` are."),
     ] = None,
     across_devices: bool = False,
     threshold: Annotated[float | None, Query(description="In percent, for the times.")] = None,
+    benchmark: Word | None = None,
+    limit: Annotated[int | None, Query(ge=0, le=MAX_ROWS, description="Of rows.")] = None,
 ) -> Response:
-    """Two jobs, branches, commits or variants. Without `b`: one job, against the baseline."""
-    return answer(compare(database, Question(a, b, project, job, across_devices, threshold)))
+    """Two jobs, branches, commits, variants or device models. Or one job, against the baseline."""
+    question = Question(a, b, project, job, across_devices, threshold, benchmark, limit)
+    return answer(compare(database, question))

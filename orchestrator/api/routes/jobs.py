@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Response
 
+from warpwatch.provenance import Purpose
 from warpwatch_orchestrator import logs
 from warpwatch_orchestrator.api.access import Database, JobSender, Submitter
 from warpwatch_orchestrator.api.answers import answer
@@ -42,9 +43,10 @@ def list_jobs(
     schedule: Word | None = None,
     submitted_by: Word | None = None,
     commit: Word | None = None,
+    purpose: Purpose | None = None,
 ) -> Response:
     """Newest first."""
-    wanted = JobFilter(project, status, schedule, submitted_by, commit)
+    wanted = JobFilter(project, status, schedule, submitted_by, commit, purpose)
     found, cursor = job_reading.list_jobs(database, wanted, window)
     return answer({"jobs": found, "next": cursor})
 

@@ -55,6 +55,24 @@ def test_other_device_models_are_compared_only_when_asked(store, ask):
     ]
 
 
+def test_two_device_models_are_compared_in_one_job_or_by_their_latest(store, ask):
+    both = store({"mm": 1}, models=["NVIDIA A100", "NVIDIA H100"])
+    later = store({"mm": 2}, models=["NVIDIA A100"])
+    store({"mm": 3}, models=["NVIDIA A100"], branch="topic")
+    found = ask("h100", "A100")
+    assert (found.a.kind, found.a.devices, found.a.job) == ("device", ["NVIDIA H100"], both)
+    assert (found.b.job, found.rows[0].change) == (later, 1)
+    assert outcomes(ask("H100", "A100", job=both)) == {"mm": "same"}
+    for names, options, complaint in [
+        (("nvidia", "H100"), {"job": both}, "ambiguous: it fits NVIDIA A100, NVIDIA H100"),
+        (("H100", "h100"), {}, "are both NVIDIA H100"),
+        (("H100", "B200"), {}, "is a device model, and can only be compared with another"),
+        (("A100", "H100"), {"job": later}, 'unknown device model "H100"'),
+    ]:
+        with pytest.raises(BadInput, match=complaint):
+            ask(*names, **options)
+
+
 def test_the_flag_replaces_the_projects_thresholds(database, store, ask):
     a, b = store({"mm": 1}), store({"mm": 1.1})
     set_threshold(database, "default", "mm", "gpu_time", 20)
@@ -74,9 +92,10 @@ def test_a_value_is_the_median_of_its_result_and_reruns(store, ask):
 
 
 def test_a_renamed_benchmark_is_compared_with_its_former_self(store, ask):
-    a = store({"old": 1})
-    b = store({"new": 1}, branch="topic", formerly={"new": [FormerSelf("old")]})
-    assert outcomes(ask(a, b)) == outcomes(ask(b)) == {"new": "same"}
+    a = store({"old": 1, "other": 1})
+    b = store({"new": 1, "other": 1}, branch="topic", formerly={"new": [FormerSelf("old")]})
+    assert outcomes(ask(a, b)) == outcomes(ask(b)) == {"new": "same", "other": "same"}
+    assert outcomes(ask(a, b, benchmark="new")) == {"new": "same"}
 
 
 def test_a_job_is_shown_what_it_lacks_of_the_last_tracked_one(store, ask):

@@ -1,0 +1,117 @@
+"""The builds of torch, and the GPU models, that jobs have used lately.
+
+An environment names its commit, so there are new ones every night. They are therefore found from
+the latest job of each spec, which takes the same time however long the history is.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from sqlalchemy import Connection, Engine, func, select
+
+from warpwatch.records import Json, canonical
+from warpwatch_orchestrator.store.bulk import among
+from warpwatch_orchestrator.store.histories import Environment, environments_by_id
+from warpwatch_orchestrator.store.tables import cells, jobs, results
+
+_LATELY = timedelta(days=30)
+_JOBS_SEARCHED, _RESULTS_SEARCHED = 2000, 50_000
+
+
+@dataclass(frozen=True)
+class Build:
+    torch: str
+    cuda: str | None
+    arch_list: list[str]
+    gencode_flags: str | None
+    extensions: dict[str, list[str]]
+    """The architectures in each CUDA extension that was loaded beside it, as last seen."""
+    variants: list[str]
+    environment: str
+    """The latest that had it."""
+    last_used: str
+
+
+@dataclass(frozen=True)
+class GpuModel:
+    device: str
+    capability: str | None
+
+
+@dataclass(frozen=True)
+class Builds:
+    builds: list[Build]
+    """The last used comes first."""
+    devices: list[GpuModel]
+
+
+class _Use(NamedTuple):
+    environment: Environment
+    variant: str
+    at: datetime
+
+
+def read_builds(database: Engine) -> Builds:
+    with database.connect() as connection:
+        uses = _uses(connection)
+    by_build: dict[str, list[_Use]] = defaultdict(list)
+    capabilities = {}
+    for use in uses:
+        facts = use.environment.facts
+        if facts.get("torch"):
+            identity = [facts.get(name) for name in ("torch", "arch_list", "gencode_flags")]
+            by_build[canonical(identity)].append(use)
+        if facts.get("gpu"):
+            capabilities[facts["gpu"]] = facts.get("compute_capability")
+    builds = sorted(map(_build, by_build.values()), key=lambda b: b.last_used, reverse=True)
+    return Builds(builds, [GpuModel(*model) for model in sorted(capabilities.items())])
+
+
+def _build(uses: Sequence[_Use]) -> Build:
+    latest, _, at = uses[-1]
+    extensions: dict[str, Json] = {}
+    for use in uses:
+        extensions |= use.environment.facts.get("extensions") or {}
+    return Build(
+        latest.facts["torch"],
+        latest.facts.get("cuda"),
+        latest.facts.get("arch_list") or [],
+        latest.facts.get("gencode_flags"),
+        extensions,
+        sorted({use.variant for use in uses}),
+        latest.id,
+        at.isoformat(),
+    )
+
+
+def _uses(connection: Connection) -> list[_Use]:
+    """Oldest first. The cells of one job that share an environment may differ in variant."""
+    query = (
+        select(results.c.environment_id, cells.c.variant, func.max(results.c.measured_at))
+        .join(cells)
+        .where(among(connection, results.c.job_id, list(_recent_jobs(connection))))
+        .group_by(results.c.environment_id, cells.c.variant)
+    )
+    rows = sorted(connection.execute(query), key=lambda row: (row[2], row[0]))
+    known = environments_by_id(connection, {row.environment_id for row in rows})
+    return [_Use(known[environment_id], variant, at) for environment_id, variant, at in rows]
+
+
+def _recent_jobs(connection: Connection) -> Iterator[int]:
+    """Newest first: of each spec the latest that was finished, and the latest that was not."""
+    latest = select(jobs).where(jobs.c.cells_done > 0).order_by(jobs.c.id.desc())
+    newest = connection.scalar(latest.with_only_columns(jobs.c.created_at).limit(1))
+    if newest is None:
+        return
+    recent = latest.limit(_JOBS_SEARCHED).subquery()
+    of_each = select(func.max(recent.c.id)).where(recent.c.created_at >= newest - _LATELY)
+    of_each = of_each.group_by(recent.c.project_id, recent.c.spec, recent.c.status == "done")
+    query = latest.with_only_columns(jobs.c.id, jobs.c.cells_done).where(jobs.c.id.in_(of_each))
+    searched = 0
+    for job_id, count in connection.execute(query).all():
+        if searched < _RESULTS_SEARCHED:
+            yield job_id
+        searched += count

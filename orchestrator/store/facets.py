@@ -1,0 +1,85 @@
+"""The values that cells and series can be filtered by."""
+
+import json
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Engine, func, select
+
+from warpwatch.records import CACHES, MODES, Json, canonical, distinct
+from warpwatch_orchestrator.store.cell_filter import CellFilter
+from warpwatch_orchestrator.store.comparing import project_names
+from warpwatch_orchestrator.store.reading import metric_order
+from warpwatch_orchestrator.store.tables import cells, jobs, results, series
+
+# A cell that was renamed has handed its series on, so its old name would find nothing.
+_HOLDS_ITS_HISTORY = cells.c.history_in.is_(None)
+
+
+@dataclass(frozen=True)
+class Facets:
+    projects: list[str]
+    """All of them."""
+    benchmarks: list[str]
+    """All of the project's."""
+    axes: dict[str, list[Json]]
+    """Empty unless a benchmark is named."""
+    modes: list[str]
+    caches: list[str]
+    variants: list[str]
+    devices: list[str]
+    metrics: list[str]
+
+
+def read_facets(database: Engine, project: str | None, benchmark: str | None) -> Facets:
+    columns = (cells.c.benchmark, cells.c.mode, cells.c.cache, cells.c.variant, cells.c.device)
+    with database.connect() as connection:
+        of_project = [_HOLDS_ITS_HISTORY, *CellFilter(project).clauses(connection)]
+        chosen = [*of_project, *CellFilter(benchmark=benchmark).clauses(connection)]
+        kinds = connection.execute(select(*columns).distinct().where(*of_project)).all()
+        metrics = select(series.c.metric).distinct()
+        if project is not None or benchmark is not None:
+            metrics = metrics.join(cells).where(*chosen)
+        its = [kind for kind in kinds if benchmark in (None, kind.benchmark)]
+        return Facets(
+            project_names(connection),
+            sorted({kind.benchmark for kind in kinds}),
+            {} if benchmark is None else _axes(connection, chosen),
+            [mode for mode in MODES if any(kind.mode == mode for kind in its)],
+            [cache for cache in CACHES if any(kind.cache == cache for kind in its)],
+            sorted({kind.variant for kind in its}, key=lambda name: (name != "default", name)),
+            sorted({kind.device for kind in its}),
+            sorted(connection.scalars(metrics), key=metric_order),
+        )
+
+
+def _axes(connection: Connection, chosen: list[ColumnElement[bool]]) -> dict[str, list[Json]]:
+    """In the order of the benchmark's latest run, and then those that it no longer has."""
+    values = defaultdict(list)
+    for params in connection.scalars(select(cells.c.params).distinct().where(*chosen)):
+        for name, value in json.loads(params).items():
+            values[name].append(value)
+    names = [*_declared(connection, chosen), *sorted(values)]
+    return {name: sorted(distinct(values[name]), key=_rank) for name in names if name in values}
+
+
+def _declared(connection: Connection, chosen: list[ColumnElement[bool]]) -> list[str]:
+    newest = select(cells.c.id, cells.c.benchmark).where(*chosen).order_by(cells.c.id.desc())
+    if not (cell := connection.execute(newest.limit(1)).first()):
+        return []
+    latest = select(func.max(results.c.id)).where(results.c.cell_id == cell.id)
+    query = select(jobs.c.benchmarks).join(results).where(results.c.id == connection.scalar(latest))
+    benchmarks = connection.scalar(query)
+    return list(benchmarks[cell.benchmark]["axes"]) if benchmarks else []
+
+
+def _rank(value: Json) -> tuple[int, Any]:
+    """Numbers by size, also inside a shape. Values of different kinds are never compared."""
+    if value is None:
+        return 0, 0
+    if isinstance(value, int | float):
+        return 1, value
+    if isinstance(value, list):
+        return 2, list(map(_rank, value))
+    return 3, value if isinstance(value, str) else canonical(value)

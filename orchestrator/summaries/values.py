@@ -1,0 +1,102 @@
+"""One benchmark's cells in one job, with their values and how those stood to the baseline."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import Connection, Engine, Row
+
+from warpwatch.errors import NotFound, unknown
+from warpwatch.records import Json
+from warpwatch_orchestrator.detection.watched import TIMES
+from warpwatch_orchestrator.store.baselines import Value, read_baselines_of_job, read_values
+from warpwatch_orchestrator.store.columns import params_in_order
+from warpwatch_orchestrator.store.job_reading import job_row
+from warpwatch_orchestrator.store.job_values import read_briefs
+from warpwatch_orchestrator.store.reading import metric_order
+
+MOST_CELLS = 5000
+
+
+@dataclass(frozen=True)
+class CellValues:
+    result: int
+    params: dict[str, Json]
+    mode: str
+    cache: str
+    variant: str
+    device: str
+    status: str
+    reason: str | None
+    xfail: str | None
+    timer: str | None
+    values: dict[str, float]
+    series: dict[str, int]
+    changes: dict[str, float]
+    """Of the two times, as shares of their baselines before this job, where they had one."""
+
+
+@dataclass(frozen=True)
+class BenchmarkValues:
+    benchmarks: list[str]
+    """All of the job's."""
+    benchmark: str | None
+    """None until the job's benchmarks have been listed."""
+    versus: Json
+    axes: list[str]
+    units: dict[str, str]
+    cells: list[CellValues]
+    """Those that have a result."""
+    more: bool
+
+
+def read_benchmark(database: Engine, job_id: int, benchmark: str | None) -> BenchmarkValues:
+    """The job's first, if none is named."""
+    with database.connect() as connection:
+        job = job_row(connection, job_id)
+        if not (names := list(job.benchmarks)):
+            return BenchmarkValues([], None, None, [], {}, [], more=False)
+        if (benchmark := names[0] if benchmark is None else benchmark) not in names:
+            raise NotFound(f"job {job_id}: {unknown('benchmark', benchmark, names)}")
+        briefs = read_briefs(connection, job, benchmark, MOST_CELLS + 1)
+        values = read_values(connection, [b.result for b in briefs[:MOST_CELLS]], None)
+        changes = _changes(connection, job, [value for value in values if value.metric in TIMES])
+    values.sort(key=lambda value: metric_order(value.metric))
+    by_result = defaultdict(list)
+    for value in values:
+        by_result[value.result].append(value)
+    versus, axes = job.benchmarks[benchmark]["versus"], job.benchmarks[benchmark]["axes"]
+    cells = [
+        CellValues(
+            brief.result,
+            params_in_order(brief.params, axes),
+            brief.mode,
+            brief.cache,
+            brief.variant,
+            brief.device,
+            brief.status,
+            brief.reason,
+            brief.xfail,
+            brief.timer,
+            {value.metric: value.value for value in by_result[brief.result]},
+            {value.metric: value.series for value in by_result[brief.result]},
+            changes[brief.result],
+        )
+        for brief in briefs[:MOST_CELLS]
+    ]
+    units = {value.metric: value.unit for value in values}
+    return BenchmarkValues(names, benchmark, versus, axes, units, cells, len(briefs) > MOST_CELLS)
+
+
+def _changes(
+    connection: Connection, job: Row[Any], times: Sequence[Value]
+) -> dict[int, dict[str, float]]:
+    """Thresholds move a baseline's band and never its level, so none is read."""
+    found: dict[int, dict[str, float]] = defaultdict(dict)
+    for time, baseline in zip(
+        times, read_baselines_of_job(connection, job, times, ()), strict=True
+    ):
+        if baseline and baseline.level:
+            found[time.result][time.metric] = time.value / baseline.level - 1
+    return found
