@@ -8,7 +8,9 @@ import zipfile
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-FOLDERS = {name: f"warpwatch_{name}" for name in ("workers", "orchestrator", "migrations")}
+FOLDERS = {
+    name: f"warpwatch_{name}" for name in ("dashboard", "workers", "orchestrator", "migrations")
+}
 FOLDERS["warpwatch"] = "warpwatch"
 
 

@@ -12,6 +12,7 @@ from warpwatch_orchestrator.cli import (
     analyze,
     compare,
     db,
+    demo,
     doctor,
     jobs,
     listing,
@@ -30,13 +31,14 @@ from warpwatch_orchestrator.cli import (
 
 app = typer.Typer(
     help="Benchmark GPU kernels and CUDA graphs, and learn what got slower and why.",
-    epilog="To start: warpwatch run builtin:smoke",
+    epilog="To start: warpwatch demo, or warpwatch run builtin:smoke",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+app.command("demo")(demo.demo)
 app.command("run")(run.run)
 app.command("profile")(profile.profile)
 app.command("list")(listing.list_benchmarks)

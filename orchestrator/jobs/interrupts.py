@@ -1,6 +1,8 @@
 """Stopping a job in good order."""
 
+import os
 import signal
+import threading
 
 
 class Interrupts:
@@ -21,3 +23,13 @@ class Interrupts:
 
     def _receive(self, *_: object) -> None:
         self._received = True
+
+
+def stop_when_input_closes() -> None:
+    """For a process whose parent holds that pipe: it closes even if the parent is killed."""
+
+    def watch() -> None:
+        os.read(0, 1)
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    threading.Thread(target=watch, daemon=True).start()

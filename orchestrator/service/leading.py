@@ -5,7 +5,6 @@ ends: SQL holds all that the next one needs. It stops in good order when its inp
 """
 
 import os
-import signal
 import sys
 import threading
 import time
@@ -19,7 +18,7 @@ from sqlalchemy.exc import DBAPIError
 from warpwatch.errors import BadInput, NoVerdict
 from warpwatch_orchestrator import logs
 from warpwatch_orchestrator.dispatch.connecting import connected, local_gpus
-from warpwatch_orchestrator.jobs.interrupts import Interrupts
+from warpwatch_orchestrator.jobs.interrupts import Interrupts, stop_when_input_closes
 from warpwatch_orchestrator.notify.targets import Target, targets_of
 from warpwatch_orchestrator.settings import Settings, read_settings
 from warpwatch_orchestrator.store import roster
@@ -134,18 +133,13 @@ def _dispatch(
     dispatcher.close()
 
 
-def _stop_when_input_closes() -> None:
-    os.read(0, 1)
-    os.kill(os.getpid(), signal.SIGTERM)
-
-
 def main() -> int:
     # The log goes to standard output. All that Ray prints goes to the supervisor, which logs it.
     logs.begin("dispatcher", os.fdopen(os.dup(1), "w"))
     os.dup2(2, 1)
     stopped = Interrupts()
     stopped.listen()
-    threading.Thread(target=_stop_when_input_closes, daemon=True).start()
+    stop_when_input_closes()
     try:
         settings = read_settings()
         with open_database(settings.database_url) as database:

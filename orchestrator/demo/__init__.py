@@ -1,0 +1,1 @@
+"""`warpwatch demo`: a small project's history, really measured on a private server."""

@@ -1,0 +1,73 @@
+"""The example's commits. One of them makes its attention copy the whole cache eight times."""
+
+import os
+import shutil
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+from warpwatch.errors import NoVerdict
+
+BENCHMARKS = ("attention.py", "norm.py")
+GIT_VARIABLES = {
+    # The user's hooks, signing and name have no place here.
+    "GIT_CONFIG_GLOBAL": os.devnull,
+    "GIT_CONFIG_NOSYSTEM": "1",
+    **{f"GIT_{role}_NAME": "warpwatch demo" for role in ("AUTHOR", "COMMITTER")},
+    **{f"GIT_{role}_EMAIL": "demo@example.com" for role in ("AUTHOR", "COMMITTER")},
+}
+
+
+@dataclass(frozen=True)
+class Change:
+    subject: str
+    file: str
+    new: str
+    old: str | None = None
+    """What `new` replaces. Without it, `new` goes at the file's end."""
+
+
+RUNS: tuple[tuple[Change, ...], ...] = (
+    (Change("Start a decoder, with benchmarks", "README.md", "# A small decoder\n"),),
+    (Change("Ignore Python's caches", ".gitignore", "__pycache__/\n"),),
+    (Change("Say how to run the benchmarks", "README.md", "\nTo time it: `warpwatch run .`\n"),),
+    (Change("List the requirements", "requirements.txt", "torch\nwarpwatch\n"),),
+    (Change("Set the line length", "ruff.toml", "line-length = 100\n"),),
+    (Change("Ignore traces", ".gitignore", "trace.json\n"),),
+    (
+        Change("Describe the cache", "README.md", "\nEight query heads share each cached one.\n"),
+        Change(
+            "Simplify attention: give each head its own keys",
+            "attention.py",
+            old="    rows = query.view(-1, CACHE_HEADS, GROUP, WIDTH)\n",
+            new="    rows = query\n"
+            "    keys = keys.repeat_interleave(GROUP, dim=1)\n"
+            "    values = values.repeat_interleave(GROUP, dim=1)\n",
+        ),
+    ),
+    (Change("Require torch 2.11", "requirements.txt", old="torch\n", new="torch>=2.11\n"),),
+)
+"""The commits that come before each run. As between two nights, there may be several."""
+
+
+def begin(folder: Path) -> None:
+    folder.mkdir()
+    for name in BENCHMARKS:
+        shutil.copyfile(Path(__file__).with_name("example") / name, folder / name)
+    _git(folder, "-c", "init.defaultBranch=main", "init")
+
+
+def commit(folder: Path, change: Change) -> None:
+    path = folder / change.file
+    text = path.read_text() if path.exists() else ""
+    path.write_text(text.replace(change.old, change.new) if change.old else text + change.new)
+    _git(folder, "add", "--all")
+    _git(folder, "commit", "--message", change.subject)
+
+
+def _git(folder: Path, *arguments: str) -> None:
+    """Where there is no git, the files change all the same, and the alert names no commits."""
+    if shutil.which("git"):
+        done = subprocess.run(["git", *arguments], cwd=folder, capture_output=True, text=True)
+        if done.returncode:
+            raise NoVerdict(f"git failed in {folder}: {done.stderr.strip() or done.returncode}")
