@@ -22,6 +22,7 @@ lint: $(INSTALLED)
 	$(BIN)/mypy
 	$(BIN)/mypy benchmarks/timers
 	$(BIN)/mypy benchmarks/service
+	MYPYPATH=benchmarks/service $(BIN)/mypy benchmarks/dashboard
 	$(BIN)/mypy benchmarks/detection
 	$(BIN)/lint-imports
 

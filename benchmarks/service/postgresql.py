@@ -1,0 +1,54 @@
+"""A PostgreSQL of the benchmark's own, on a socket in its folder."""
+
+import glob
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+_USER = "benchmark"
+_WHILE_BUILDING = (
+    *("fsync=off", "wal_level=minimal", "max_wal_senders=0", "max_wal_size=4GB"),
+    *("autovacuum=off", "maintenance_work_mem=1GB", "work_mem=64MB", "temp_buffers=256MB"),
+)
+
+
+@contextmanager
+def postgresql(folder: Path, *, building: bool = False) -> Iterator[str]:
+    """Gives its URL. Unless `building`, it has PostgreSQL's default settings."""
+    folder = folder.absolute()
+    folder.mkdir(parents=True, exist_ok=True)
+    if not (folder / "data").exists():
+        _run(folder, "initdb", "-U", _USER, "-E", "UTF8", "--no-locale", "--no-sync", "-A", "trust")
+    url = f"postgresql://{_USER}@/postgres?host={folder}"
+    if _run(folder, "pg_ctl", "status", check=False) == 0:  # Whoever started it will stop it.
+        yield url
+        return
+    settings = "".join(f" -c {setting}" for setting in _WHILE_BUILDING if building)
+    _run(folder, "pg_ctl", "-w", "-l", "log", "-o", f"-k '{folder}' -h ''{settings}", "start")
+    try:
+        yield url
+    finally:
+        _run(folder, "pg_ctl", "-w", "-t", "600", "-m", "fast", "stop")
+
+
+def _run(folder: Path, program: str, *arguments: str, check: bool = True) -> int:
+    initdb = shutil.which("initdb") or max(
+        glob.glob("/usr/lib/postgresql/*/bin/initdb"), default=""
+    )
+    if not initdb:
+        sys.exit("this benchmark needs PostgreSQL's server: initdb is not installed.")
+    user = "nobody" if os.geteuid() == 0 else None  # PostgreSQL refuses to run as root.
+    if user:
+        shutil.chown(folder, user)
+    command = [
+        str(Path(initdb).resolve().with_name(program)),
+        "-D",
+        str(folder / "data"),
+        *arguments,
+    ]
+    done = subprocess.run(command, cwd=folder, user=user, check=check, stdout=subprocess.DEVNULL)
+    return done.returncode
