@@ -1,5 +1,59 @@
 """The script that Streamlit runs for each view."""
 
+from importlib.resources import files
+
 import streamlit as st
 
-st.title("warpwatch")
+from warpwatch_dashboard import theme
+from warpwatch_dashboard.frame import browser, changes, signing_in, troubles, view, visitor
+from warpwatch_dashboard.markup import show
+from warpwatch_dashboard.views import (
+    alerts,
+    compare,
+    fleet,
+    graphs,
+    jobs,
+    matrix,
+    overview,
+    result,
+    series,
+)
+
+_FILES = files("warpwatch_dashboard")
+
+page = st.navigation(
+    [
+        st.Page(overview.page, title="Overview", default=True),
+        st.Page(alerts.page, title="Alerts", url_path="alert"),
+        st.Page(series.page, title="Series", url_path="series"),
+        st.Page(matrix.page, title="Matrix", url_path="matrix"),
+        st.Page(graphs.page, title="CUDA graphs", url_path="graphs"),
+        st.Page(compare.page, title="Compare", url_path="compare"),
+        st.Page(fleet.page, title="Fleet", url_path="fleet"),
+        st.Page(jobs.page, title="Jobs", url_path="jobs"),
+        st.Page(result.page, title="Result", url_path="result", visibility="hidden"),
+    ],
+    position="top",
+)
+icon = _FILES.joinpath("icon.svg").read_text()
+st.set_page_config(f"{page.title} · warpwatch", icon, layout="wide")
+st.logo(_FILES.joinpath("logo.svg").read_text())
+st.html(f"<style>{theme.VARIABLES}{_FILES.joinpath('style.css').read_text()}</style>")
+
+view.begin()
+notices, body, query = st.container(key="notices"), st.container(), None
+with body, troubles.explained():
+    is_known = visitor.recognise()
+    if visitor.may_browse():
+        with notices:
+            if outcome := changes.settle():
+                show(outcome)
+        page.run()
+        query = view.query()
+    elif is_known:
+        signing_in.front_door()
+if complaints := view.complaints():
+    with notices:
+        show(complaints)
+signing_in.footer()
+browser.follow_links(query)

@@ -1,0 +1,143 @@
+"""Series over time, with their noise, steps, failures and changes of environment."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import altair as alt
+from markupsafe import Markup
+
+from warpwatch_dashboard import theme
+from warpwatch_dashboard.charts.drawing import (
+    Drawing,
+    clickable,
+    crosses,
+    looks,
+    over,
+    tips,
+    unit_for,
+)
+from warpwatch_dashboard.markup import Content, quiet, tag
+from warpwatch_dashboard.readings import timeline
+from warpwatch_dashboard.readings.timeline import Tables
+from warpwatch_dashboard.words import Record, metric_name
+
+_HEIGHT = 340
+_ROOMY = 90
+"""With more values to a line, their marks are small."""
+_X = alt.X("at:T", title=None).scale(padding=40).axis(grid=False, tickCount=8)
+_TOP = alt.value(0)
+_KEY = {
+    "values": ("busy", "●", "tracked run"),
+    "others": ("busy", "○", "re-run, or not in the baseline"),
+    "band": ("band", "", "noise between runs"),
+    "steps": ("quiet", "│", "change point"),
+    "environments": ("doubt", "▼", "environment changed"),
+    "failures": ("worse", "✕", "failed"),
+}
+
+
+def history_chart(
+    histories: Mapping[str, Record],
+    scale: str = "linear",
+    *,
+    marked: tuple[int, str] | None = None,
+    opened: int | None = None,
+) -> Drawing:
+    """`scale` is linear, log or relative. `marked` is the result of an alert, and its label."""
+    series = [found["series"] for found in histories.values()]
+    if scale == "relative":
+        unit, tables = (
+            "% of its start",
+            timeline.tables(histories, lambda h: timeline.usual(h) / 100),
+        )
+    else:
+        values = [point["value"] for found in histories.values() for point in found["points"]]
+        size, unit = unit_for(values, series[0]["unit"])
+        tables = timeline.tables(histories, lambda _: size)
+    _annotate(tables, marked, opened)
+    name = " and ".join(dict.fromkeys(metric_name(found["metric"]) for found in series))
+    is_log = scale == "log" and all(row["y"] > 0 for row in tables["values"] + tables["band"])
+    y = alt.Y("y:Q").axis(title=f"{name} ({unit})", tickCount=6)
+    y = y.scale(type="log" if is_log else "linear", zero=False, padding=30, nice=False)
+    is_roomy = len(tables["values"]) < _ROOMY * len(histories)
+    layers = _events() | _lines(y, looks(list(histories), has_legend=len(series) > 1), is_roomy)
+    chart = alt.layer(*(layer for table, layer in layers.items() if tables[table]), height=_HEIGHT)
+    return Drawing(chart, tables, f"{name} over time, for {len(series)} series")
+
+
+def key_to(drawing: Drawing, *more: Content) -> Markup:
+    """Explains the marks that it has."""
+    marks = (
+        tag("span", tag(f"span.toned.{tone}", sign), " ", quiet(meaning))
+        for table, (tone, sign, meaning) in _KEY.items()
+        if drawing.tables[table]
+    )
+    return tag("div.key", marks, quiet("Click a mark for its details."), more)
+
+
+def _annotate(tables: Tables, marked: tuple[int, str] | None, opened: int | None) -> None:
+    tables["targets"] = values = tables["values"]
+    tables["values"] = [row for row in values if row["counts"]]
+    tables["others"] = [row for row in values if not row["counts"]]
+    tables["opened"] = [row for row in values if row["result"] == opened]
+    result, label = marked or (None, "")
+    everything = values + tables["failures"]
+    tables["marked"] = [
+        {"at": row["at"], "label": label, "size": 1e300}
+        for row in everything
+        if row["result"] == result
+    ][:1]
+    times = [row["at"] for row in everything]
+    width = max(times, default=0) - min(times, default=0)
+    timeline.spaced_out(tables["marked"] + tables["steps"], width / 12)
+    timeline.spaced_out(tables["environments"], width / 6)
+
+
+def _events() -> dict[str, Any]:
+    changed, steps, marked = (over(name).encode(_X) for name in ("environments", "steps", "marked"))
+    beside: dict[str, Any] = {"align": "right", "dx": -8, "dy": 16, "fontSize": 13}
+    return {
+        "environments": alt.layer(
+            changed.mark_rule(color=theme.DOUBT, strokeDash=[4, 4]),
+            changed.mark_text(dy=-16, limit=170, color=theme.DOUBT, fontSize=13).encode(
+                y=_TOP, text="label:N"
+            ),
+            changed.mark_point(
+                shape="triangle-down", filled=True, size=130, color=theme.DOUBT, opacity=1
+            ).encode(y=_TOP, tooltip=tips("changed")),
+        ),
+        "steps": alt.layer(
+            steps.mark_rule(color=theme.QUIET),
+            steps.mark_text(color=theme.QUIET, **beside).encode(y=_TOP, text="label:N"),
+        ),
+        "marked": alt.layer(
+            marked.mark_rule(color=theme.WORSE, strokeWidth=2, opacity=0.7),
+            marked.mark_text(color=theme.WORSE, fontWeight=600, **beside).encode(
+                y=_TOP, text="label:N"
+            ),
+        ),
+    }
+
+
+def _lines(y: alt.Y, look: dict[str, Any], is_roomy: bool) -> dict[str, Any]:
+    stretch = {"color": look["color"], "detail": "stretch:N"}
+    told = tips("series", "value_text", "run", "commit")
+    failures = crosses("failures").encode(_X, tooltip=tips("series", "run", "reason", "commit"))
+    return {
+        "band": over("band")
+        .mark_area(opacity=0.15, interpolate="step")
+        .encode(_X, y, y2="high:Q", **stretch),
+        "lines": over("lines").mark_line(strokeWidth=1.5).encode(_X, y, order="order:Q", **stretch),
+        "others": over("others").mark_point(size=80, strokeWidth=1.5).encode(_X, y, **look),
+        "values": over("values")
+        .mark_point(filled=True, size=55 if is_roomy else 14, opacity=1)
+        .encode(_X, y, **look),
+        "opened": over("opened").mark_point(size=400, color=theme.QUIET).encode(_X, y),
+        # Unseen, and easier to hit than the marks under them.
+        "targets": clickable(
+            over("targets")
+            .mark_circle(size=260 if is_roomy else 70, opacity=0, cursor="pointer")
+            .encode(_X, y, tooltip=told)
+        ),
+        "failures": clickable(failures, "_failure"),
+    }

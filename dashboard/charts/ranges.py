@@ -1,0 +1,53 @@
+"""A row for each name: a value, with the range around it, beside the value that means no change."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import altair as alt
+
+from warpwatch.labels import printable
+from warpwatch_dashboard import theme
+from warpwatch_dashboard.charts.drawing import Drawing, over, tips
+
+_ROW = 25
+_COLOURS = {"worse": theme.WORSE, "better": theme.BETTER, "doubt": theme.DOUBT}
+_FACTORS = [0.01, 0.1, 0.2, 0.5, 1, 2, 3, 5, 10, 20, 50, 100, 1000]
+
+
+@dataclass(frozen=True)
+class Range:
+    """Of ratios, which are above zero."""
+
+    name: str
+    value: float
+    low: float
+    high: float
+    text: str
+    tone: str
+
+
+def ranges_chart(ranges: Sequence[Range], title: str) -> Drawing:
+    """Its axis is logarithmic, so that half as long lies as far out as twice as long."""
+    rows = [vars(found) | {"colour": _COLOURS.get(found.tone, theme.QUIET)} for found in ranges]
+    ends = [1.0, *(found.low for found in ranges), *(found.high for found in ranges)]
+    is_wide = max(ends) / min(ends) > 4
+    axis = alt.Axis(
+        title=title, labelExpr="format(datum.value, '~r') + '×'", grid=True, tickCount=8
+    )
+    if is_wide:
+        axis["values"] = _FACTORS
+    x = alt.X("value:Q", axis=axis).scale(type="log", nice=False, padding=60)
+    names = [printable(found.name) for found in ranges]
+    y = alt.Y("name:N").scale(domain=names).axis(title=None, labelLimit=480, labelFontSize=13)
+    base = over("ranges").encode(y=y, tooltip=tips("name", "text"))
+    colour = alt.Color("colour:N", scale=None)
+    chart = alt.layer(
+        over("level").mark_rule(color=theme.QUIET).encode(x),
+        base.mark_rule(strokeWidth=5, opacity=0.35).encode(x="low:Q", x2="high:Q", color=colour),
+        base.mark_circle(size=100, opacity=1).encode(x, color=colour),
+        base.mark_text(align="left", dx=10, fontSize=13).encode(
+            x="high:Q", text="text:N", color=colour
+        ),
+        height=_ROW * len(rows) + 70,
+    )
+    return Drawing(chart, {"ranges": rows, "level": [{"value": 1}]}, title)

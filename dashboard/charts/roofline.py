@@ -1,0 +1,87 @@
+"""Each cell's rate of arithmetic against its arithmetic per byte, under the card's own ceilings."""
+
+from collections.abc import Iterable, Sequence
+from statistics import median
+from typing import Any
+
+import altair as alt
+
+from warpwatch.axes import show
+from warpwatch.records import PROVIDER
+from warpwatch_dashboard import theme
+from warpwatch_dashboard.charts.drawing import (
+    MOST_LINES,
+    Drawing,
+    clickable,
+    looks,
+    over,
+    tips,
+    unit_for,
+)
+from warpwatch_dashboard.words import Record, cell_name, quantity
+
+_DECADES: dict[str, Any] = {"values": [10.0**n for n in range(-9, 10)], "format": ",~r"}
+_ALIKE = 1.25
+"""Ceilings nearer than this are one: each worker measures its own, and formats share units."""
+
+
+def roofline_chart(cells: Sequence[Record], benchmark: str) -> Drawing:
+    """The cells are of one device model. That benchmark's stand out, and the rest are grey."""
+    size, unit = unit_for([cell["flops"] for cell in cells], "FLOP/s")
+    rows = [
+        {
+            "x": cell["flops"] / cell["bandwidth"],
+            "y": cell["flops"] / size,
+            "line": show(cell["params"].get(PROVIDER, benchmark)),
+            "cell": cell_name(cell),
+            "rates": f"{quantity(cell['flops'], 'FLOP/s')}, {quantity(cell['bandwidth'], 'B/s')}",
+            "result": cell["result"],
+            "is_chosen": cell["benchmark"] == benchmark,
+        }
+        for cell in cells
+    ]
+    chosen = [row for row in rows if row["is_chosen"]]
+    tables = {"chosen": chosen, "rest": [row for row in rows if not row["is_chosen"]]}
+    tables |= _roofs(cells, [row["x"] for row in rows], size)
+    x = alt.X("x:Q").scale(type="log", nice=False).axis(title="FLOP per byte", **_DECADES)
+    y = alt.Y("y:Q").scale(type="log", nice=False, padding=24).axis(title=unit, **_DECADES)
+    names, told = list(dict.fromkeys(row["line"] for row in chosen)), tips("cell", "rates")
+    rest = over("rest").mark_circle(size=45, color=theme.QUIET, opacity=0.45, cursor="pointer")
+    marks = over("chosen").mark_point(filled=True, size=110, opacity=0.95, cursor="pointer")
+    look = looks(names) if len(names) <= MOST_LINES else {}
+    label = over("labels").mark_text(color=theme.QUIET, fontSize=13, dy=-9, align="right")
+    layers = {
+        "roofs": over("roofs").mark_line(color=theme.QUIET).encode(x, y, detail="roof:N"),
+        "labels": label.encode(x, y, text="label:N"),
+        "rest": clickable(rest.encode(x, y, tooltip=told), "_other"),
+        "chosen": clickable(marks.encode(x, y, tooltip=told, **look)),
+    }
+    chart = alt.layer(*(layer for table, layer in layers.items() if tables[table]), height=460)
+    return Drawing(chart, tables, f"A roofline of {len(rows)} cells")
+
+
+def _roofs(cells: Sequence[Record], xs: list[float], size: float) -> dict[str, list[Record]]:
+    copies = [cell["bandwidth_ceiling"] for cell in cells if cell["bandwidth_ceiling"]]
+    peaks = _levels(cell["flops_ceiling"] for cell in cells if cell["flops_ceiling"])
+    if not (copies and peaks):
+        return {"roofs": [], "labels": []}
+    slope = median(copies)
+    left, right = min(*xs, peaks[0] / slope / 4) / 1.6, max(*xs, peaks[-1] / slope) * 3
+    roofs = [
+        {"x": x, "y": min(x * slope, peak) / size, "roof": number}
+        for number, peak in enumerate(peaks)
+        for x in (left, peak / slope, right)
+    ]
+    labels = [{"x": right, "y": peak / size, "label": quantity(peak, "FLOP/s")} for peak in peaks]
+    middle = (left * peaks[-1] / slope) ** 0.5
+    labels.append({"x": middle, "y": middle * slope / size, "label": quantity(slope, "B/s")})
+    return {"roofs": roofs, "labels": labels}
+
+
+def _levels(ceilings: Iterable[float]) -> list[float]:
+    groups: list[list[float]] = []
+    for ceiling in sorted(ceilings):
+        if not groups or ceiling > groups[-1][0] * _ALIKE:
+            groups.append([])
+        groups[-1].append(ceiling)
+    return list(map(median, groups))

@@ -1,0 +1,29 @@
+"""One result's samples of one time, in the order that they were taken."""
+
+from collections.abc import Sequence
+from statistics import median
+
+import altair as alt
+
+from warpwatch_dashboard import theme
+from warpwatch_dashboard.charts.drawing import Drawing, over, tips, unit_for
+from warpwatch_dashboard.words import metric_name, quantity
+
+
+def samples_chart(metric: str, samples: Sequence[float]) -> Drawing:
+    size, unit = unit_for(samples, "s")
+    rows = [
+        {"x": number, "y": value / size, "value_text": quantity(value, "s")}
+        for number, value in enumerate(samples, 1)
+    ]
+    middle = median(samples)
+    x = alt.X("x:Q").scale(zero=False, nice=False, padding=12)
+    x = x.axis(title=f"{len(rows)} samples; the line is their median", tickMinStep=1, grid=False)
+    y = alt.Y("y:Q").scale(zero=False).axis(title=f"{metric_name(metric)} ({unit})", tickCount=4)
+    chart = alt.layer(
+        over("median").mark_rule(color=theme.QUIET).encode(y),
+        over("samples").mark_circle(color=theme.LINES[0]).encode(x, y, tooltip=tips("value_text")),
+        height=210,
+    )
+    said = f"{len(rows)} samples of {metric}, with a median of {quantity(middle, 's')}"
+    return Drawing(chart, {"samples": rows, "median": [{"y": middle / size}]}, said)

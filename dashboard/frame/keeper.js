@@ -1,0 +1,15 @@
+// Keeps the visitor's token for their next visit. A cookie would also go to the host's other ports.
+const NAME = "warpwatch-token";
+
+export default function ({ data, setStateValue }) {
+  let token = "";
+  try {
+    if (data?.keep) localStorage.setItem(NAME, data.keep);
+    else if (data?.keep === "") localStorage.removeItem(NAME);
+    token = localStorage.getItem(NAME) ?? "";
+  } catch {
+    // Storage is switched off, so a sign-in lasts until the page is loaded again.
+  }
+  // Each answer makes the page run again, so there is none where nothing would come of it.
+  if (data?.tell && (data.tell === "always" || token)) setStateValue("token", token);
+}

@@ -1,0 +1,46 @@
+"""Asking for a token, and showing whose it is."""
+
+from collections.abc import Callable
+
+import streamlit as st
+
+from warpwatch.client.transport import ClientError
+from warpwatch.errors import BadInput
+from warpwatch_dashboard.frame import visitor
+from warpwatch_dashboard.frame.troubles import sentence
+from warpwatch_dashboard.markup import notice, quiet, show, tag, title
+
+
+def ask_for_token(role: str, then: Callable[[], None] = lambda: None) -> None:
+    """Runs the page again once the server has accepted one."""
+    with st.form("token", border=False):
+        token = st.text_input("Token", type="password", max_chars=500, autocomplete="off")
+        is_sent = st.form_submit_button("Sign in", type="primary")
+    if is_sent:
+        try:
+            visitor.sign_in(token)
+        except (BadInput, ClientError) as error:
+            show(notice("worse", sentence(error)))
+        else:
+            then()
+            st.rerun()
+    show(
+        quiet(
+            "This browser keeps it until you sign out. To make one, run ",
+            tag("code", f"warpwatch token create NAME --role {role}"),
+            " where the server runs.",
+        )
+    )
+
+
+def front_door() -> None:
+    with st.container(horizontal_alignment="center"), st.container(width=460):
+        title("Sign in", "This dashboard shows results only to those who have a token.")
+        ask_for_token("read")
+
+
+def footer() -> None:
+    if who := visitor.signed_in():
+        with st.container(horizontal=True, vertical_alignment="center", key="footer"):
+            show(quiet("Signed in as ", tag("b", who.name), f", with the role {who.role}"))
+            st.button("Sign out", type="tertiary", on_click=visitor.sign_out)

@@ -1,0 +1,83 @@
+"""Why an alert's cells changed: commits, environment, code and kernels, before and after."""
+
+from warpwatch.labels import short_kernel
+from warpwatch.units import show_count
+from warpwatch_dashboard.frame.visitor import reader
+from warpwatch_dashboard.markup import (
+    Content,
+    badge,
+    dotted,
+    facts,
+    heading,
+    link,
+    quiet,
+    show,
+    tag,
+)
+from warpwatch_dashboard.parts import badges
+from warpwatch_dashboard.parts.tables import Column, table
+from warpwatch_dashboard.words import Record, fact, quantity, short_commit
+
+_WHERE = {
+    "device": "On the device.",
+    "launches": "In launches: the device's own time has not moved.",
+    "both": "On the device, and in launches too.",
+}
+_FATES = {
+    "appeared": badge("+ appeared", "worse"),
+    "vanished": badge("\N{MINUS SIGN} vanished"),
+    "slower": badge("▲ slower", "worse"),
+    "faster": badge("▼ faster", "better"),
+}
+DIFFERENCES = [
+    Column("What changed", lambda found: found["name"], "long"),
+    Column("Before", lambda found: tag("code", fact(found["before"])), "long"),
+    Column("After", lambda found: tag("code", fact(found["after"])), "long"),
+]
+_KERNELS = [
+    Column("Kernel", lambda k: tag("code", short_kernel(k["name"]), title=k["name"]), "long"),
+    Column("Change", lambda kernel: _FATES[kernel["what"]]),
+    Column("Before", lambda kernel: _mean(kernel, "before"), "number"),
+    Column("After", lambda kernel: _mean(kernel, "after"), "number"),
+    Column("Cells", lambda kernel: kernel["cells"], "number"),
+]
+
+
+def evidence(alert: Record) -> None:
+    told = alert["explanation"]
+    differences = told["environment"] + told["code"]
+    heading("Why", "What changed at the same time. It is a lead, and no proof.")
+    show(
+        facts(
+            ("Commits", _commits(alert)),
+            ("The time went", _WHERE.get(told["where"])),
+            ("Environment", None if differences else "The same as before."),
+        )
+    )
+    if differences:
+        table("differences", DIFFERENCES, differences)
+    if told["kernels"]:
+        heading("Kernels", "Time in one call, as a mean over the cells")
+        table("changed-kernels", _KERNELS, told["kernels"])
+
+
+def _mean(kernel: Record, side: str) -> Content:
+    return quantity(kernel[side] / kernel["cells"], "s") if kernel[side] else quiet("none")
+
+
+def _commits(alert: Record) -> Content:
+    commits = alert["explanation"]["commits"]
+    if not commits:
+        return None
+    good, bad = commits["good"], commits["bad"]
+    job = reader().job(alert["job"]) if alert["job"] else None
+    latest = badges.commit(job) if job and job["commit"] == bad else None
+    latest = latest or tag("code", short_commit(bad) or "none recorded")
+    if good == bad:
+        return [latest, quiet(", the same as before")]
+    count = quiet(show_count(commits["count"], "commit")) if commits["count"] else None
+    query = {"project": alert["project"], "kind": "commits", "a": good, "b": bad}
+    compared = link("compare them", "compare", **query) if good and bad else None
+    return dotted(
+        [tag("code", short_commit(good) or "none recorded"), " → ", latest], count, compared
+    )

@@ -1,0 +1,108 @@
+"""Last night, in one sentence."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Literal
+
+from warpwatch.units import show_change, show_count
+from warpwatch_dashboard.words import Record, from_now, listed
+
+_NIGHT = timedelta(hours=24)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    tone: Literal["worse", "better", "doubt"]
+    sentence: str
+    jobs: list[Record]
+    """Those that it is about, latest first."""
+
+
+def last_night(jobs: Sequence[Record]) -> list[Record]:
+    """The latest that has ended, and the others that were queued less than a day before that."""
+    ended = sorted((job for job in jobs if job["finished_at"]), key=_end, reverse=True)
+    return [job for job in ended if job is ended[0] or _end(ended[0]) - _start(job) < _NIGHT]
+
+
+def judge(jobs: Sequence[Record], alerts: Sequence[Record], now: datetime) -> Verdict:
+    """`jobs` are tracked ones, and `alerts` are those that are open or acknowledged."""
+    night = last_night(jobs)
+    bad = [alert for alert in alerts if alert["kind"] in ("regression", "failure")]
+    if not night:
+        return Verdict("doubt", "No tracked job has ended yet.", [])
+    is_stale = now - _end(night[0]) > _NIGHT
+    opening = _opening(night, now, is_stale)
+    ids = {job["id"] for job in night}
+    if new := [alert for alert in bad if alert["job"] in ids]:
+        return Verdict("worse", f"{opening} {_found(new)}.", night)
+    older = f"; {_counted(bad, 'older')} {'is' if len(bad) == 1 else 'are'} still open" * bool(bad)
+    if trouble := _trouble(night):
+        return Verdict("doubt", f"{opening} gave no clear verdict: {trouble}{older}.", night)
+    if any(job["verdict"] == "fail" for job in night):
+        finding = "found nothing new that is still open"
+    elif any(job["verdict"] for job in night):
+        finding = f"found nothing slower in {_cells(night)}"
+    else:
+        finding = f"set the first baseline for {_cells(night)}"
+    is_silent = any(alert["kind"] == "silence" and not alert["cells"] for alert in alerts)
+    silence = "; a schedule has not run" * is_silent
+    tone: Literal["doubt", "better"] = "doubt" if bad or is_stale or is_silent else "better"
+    return Verdict(tone, f"{opening} {finding}{older}{silence}.", night)
+
+
+def _start(job: Record) -> datetime:
+    return datetime.fromisoformat(job["created_at"])
+
+
+def _end(job: Record) -> datetime:
+    return datetime.fromisoformat(job["finished_at"])
+
+
+def _opening(night: list[Record], now: datetime, is_stale: bool) -> str:
+    runs = "run" if len(night) == 1 else f"{len(night)} runs"
+    if is_stale:
+        return f"The last {runs}, {from_now(night[0]['finished_at'], now)},"
+    return f"Last night's {runs}" if any(job["schedule"] for job in night) else f"The latest {runs}"
+
+
+def _found(new: list[Record]) -> str:
+    sized = [alert for alert in new if alert["kind"] == "regression" and alert["change"]]
+    worst = max(sized, key=lambda alert: alert["change"], default=new[0])
+    size = f" ({show_change(worst['change'])})" if worst in sized else ""
+    doubt = "" if worst["confirmed"] else ", unconfirmed"
+    where = f"{benchmarks_of(worst, 1)}{size}{doubt}"
+    if len(new) == 1:
+        return f"found {_counted(new, 'new')}, in {where}"
+    return f"found {_counted(new, 'new')}; {'the worst' if sized else 'one'} is in {where}"
+
+
+def _counted(alerts: list[Record], age: str) -> str:
+    counts = {kind: sum(a["kind"] == kind for a in alerts) for kind in ("regression", "failure")}
+    return listed([show_count(count, f"{age} {kind}") for kind, count in counts.items() if count])
+
+
+def _trouble(night: list[Record]) -> str | None:
+    for job in night:
+        if job["status"] == "failed":
+            return f"job {job['id']} failed"
+        if job["verdict"] == "no verdict":
+            return f"job {job['id']} has a slowdown that is unconfirmed, or a machine's"
+    if not any(job["status"] == "done" for job in night):
+        return f"job {night[0]['id']} was cancelled"
+    if not any(job["cells_done"] > job["cells_failed"] for job in night):
+        return "no cell was measured"
+    return None
+
+
+def _cells(night: list[Record]) -> str:
+    count = sum(job["cells_done"] - job["cells_failed"] for job in night)
+    return show_count(count, "cell" if len(night) == 1 else "result")
+
+
+def benchmarks_of(alert: Record, most: int = 3) -> str:
+    """That of its largest change comes first."""
+    leading = [change["benchmark"] for change in alert["changes"][:1]]
+    names = list(dict.fromkeys([*leading, *alert["benchmarks"]]))
+    others = [show_count(len(names) - most, "other")] if len(names) > most else []
+    return listed([*names[:most], *others])

@@ -1,0 +1,137 @@
+"""One job: how far it is, and what came of it."""
+
+from datetime import UTC, datetime
+from itertools import islice
+
+import streamlit as st
+import yaml
+
+from warpwatch.records import FAILURES
+from warpwatch_dashboard.frame.live import live
+from warpwatch_dashboard.frame.visitor import reader
+from warpwatch_dashboard.markup import (
+    Content,
+    dotted,
+    facts,
+    heading,
+    link,
+    notice,
+    show,
+    tag,
+    title,
+)
+from warpwatch_dashboard.parts import badges, pickers
+from warpwatch_dashboard.parts.alert_rows import alert_rows
+from warpwatch_dashboard.parts.job_actions import ACTIVE, job_buttons
+from warpwatch_dashboard.parts.tables import MOST_ROWS, Column, table
+from warpwatch_dashboard.words import Record, first_line, span
+
+_FAILED = [
+    Column("Cell", badges.cell_link, "long"),
+    Column("Status", lambda row: badges.state(row["status"])),
+    Column("Reason", lambda row: first_line(row["reason"], 300), "long"),
+]
+_OF_A_FAILURE = ("benchmark", "params", "mode", "cache", "variant", "device", "status", "reason")
+
+
+def show_job(job_id: int) -> None:
+    job = reader().job(job_id)
+    title(f"Job {job_id}", job["project"], origin(job), link("All jobs", "jobs"))
+
+    def while_it_runs() -> None:
+        now = reader().job(job_id)
+        if now["status"] not in ACTIVE:
+            st.rerun()
+        _state(now)
+
+    if job["status"] in ACTIVE:
+        live(while_it_runs, 1)
+    else:
+        _state(job)
+    with pickers.controls():
+        job_buttons(job)
+    if job["status"] not in ACTIVE:
+        _outcome(job)
+    heading("Spec")
+    given = {name: value for name, value in job["spec"].items() if value not in (None, [], {})}
+    show(
+        tag(
+            "pre",
+            yaml.safe_dump(given, sort_keys=False, allow_unicode=True, default_flow_style=None),
+        )
+    )
+
+
+def origin(job: Record) -> str:
+    return (
+        f"schedule {job['schedule']}" if job["schedule"] else job["submitted_by"] or "warpwatch run"
+    )
+
+
+def progress(job: Record) -> Content:
+    if not job["cells"]:
+        return None
+    done, cells = job["cells_done"], job["cells"]
+    filled = tag("span", style=f"width: {done / cells:.1%}")
+    bar = tag("span.bar", filled, role="progressbar", aria_valuenow=done, aria_valuemax=cells)
+    failed = tag("span.toned.worse", f", {job['cells_failed']:,} failed")
+    count = (
+        [bar, f"{done:,} of {cells:,}"] if job["status"] in ACTIVE or done < cells else f"{cells:,}"
+    )
+    return [count, failed if job["cells_failed"] else None]
+
+
+def _state(job: Record) -> None:
+    if job["reason"]:
+        show(notice(badges.tone_of(job["status"]), tag("div.lines", job["reason"])))
+    pages = {"Matrix": "matrix", "CUDA graphs": "graphs"}
+    results = [link(name, page, job=job["id"]) for name, page in pages.items()]
+    results.append(link("Against the baseline", "compare", a="baseline", b=job["id"]))
+    listed = facts(
+        ("Status", dotted(badges.state(job["status"]), job["note"])),
+        ("Cells", progress(job)),
+        ("Verdict", job["verdict"] and badges.state(job["verdict"])),
+        ("Commit", badges.commit(job)),
+        ("Not tracked", job["untracked_because"]),
+        ("Re-run of", badges.job_link(job["rerun_of"])),
+        ("Queued", dotted(badges.when(job["created_at"]), _duration(job))),
+        ("Results", dotted(*results) if job["cells_done"] else None),
+    )
+    show(tag("div.wide", listed))
+
+
+def _duration(job: Record) -> str | None:
+    if not job["started_at"]:
+        return None
+    end = datetime.fromisoformat(job["finished_at"]) if job["finished_at"] else datetime.now(UTC)
+    seconds = (end - datetime.fromisoformat(job["started_at"])).total_seconds()
+    return f"{'took' if job['finished_at'] else 'running for'} {span(seconds)}"
+
+
+def _outcome(job: Record) -> None:
+    client = reader()
+    news = client.alerts_of(job["id"])
+    for name, alerts in (
+        ("Alerts", news["alerts"]),
+        ("Alerts that it ended", news["ended_alerts"]),
+    ):
+        if alerts:
+            heading(name)
+            show(alert_rows(alerts[:MOST_ROWS]))
+
+    def failed(most: int | None) -> list[Record]:
+        pages = (client.results(job["id"], status=s, limit=most or 1000) for s in sorted(FAILURES))
+        found = (result for page in pages for result in page if not result["xfail"])
+        wanted = islice(found, min(most or job["cells_failed"], job["cells_failed"]))
+        return [{name: r[name] for name in _OF_A_FAILURE} | {"result": r["id"]} for r in wanted]
+
+    if job["cells_failed"]:
+        heading("Failed cells")
+        rows = failed(MOST_ROWS)
+        table(
+            "failed-cells",
+            _FAILED,
+            rows,
+            total=job["cells_failed"],
+            everything=lambda: failed(None),
+        )

@@ -1,0 +1,88 @@
+"""What got slower last night, and why."""
+
+from datetime import UTC, datetime
+
+from warpwatch_dashboard.frame.visitor import reader
+from warpwatch_dashboard.markup import Content, dotted, heading, link, quiet, show, tag
+from warpwatch_dashboard.parts import badges, pickers
+from warpwatch_dashboard.parts.alert_rows import WAITING, alert_rows, latest_alerts, sparklines_of
+from warpwatch_dashboard.parts.job_actions import ACTIVE
+from warpwatch_dashboard.readings.verdict import Verdict, judge
+from warpwatch_dashboard.words import Record
+
+_JOBS_READ, _JOBS_NAMED = 200, 6
+# Each kind's heading, how many are read, and how many are shown.
+_SECTIONS = {
+    "regression": ("Open regressions", 200, 12),
+    "failure": ("New failures", 100, 6),
+    "silence": ("Did not run", 20, 6),
+    "machine": ("Slow machines", 20, 4),
+    "drift": ("Slow drift", 20, 4),
+    "improvement": ("Improvements", 5, 4),
+}
+
+
+def page() -> None:
+    projects = reader().facets()["projects"]
+    project = pickers.choose_project(or_all=True)
+    jobs = pickers.latest_jobs(_JOBS_READ, project=project, purpose="tracked")
+    found = {
+        kind: latest_alerts(most, kind=kind, state=WAITING, project=project)
+        for kind, (_, most, _) in _SECTIONS.items()
+    }
+    alerts = [alert for of_kind in found.values() for alert in of_kind]
+    if not jobs and not alerts and not pickers.latest_jobs(1):
+        pickers.first_steps()
+        return
+    show(_banner(judge(jobs, alerts, datetime.now(UTC)), jobs))
+    found["regression"].sort(key=lambda alert: -(alert["change"] or 0))
+    shown = {kind: found[kind][: _SECTIONS[kind][2]] for kind in found if found[kind]}
+    lines = sparklines_of([alert for of_kind in shown.values() for alert in of_kind])
+    for kind, of_kind in shown.items():
+        more = link("See all", "alert", kind=kind, project=project)
+        order = "Largest first" if kind == "regression" and len(of_kind) > 1 else None
+        heading(
+            _SECTIONS[kind][0], dotted(order, more if len(found[kind]) > len(of_kind) else None)
+        )
+        show(alert_rows(of_kind, lines, with_project=project is None and len(projects) > 1))
+    show(quiet(_all_clear(found), _next_run(project), link("All alerts", "alert", state="all")))
+
+
+def _banner(verdict: Verdict, jobs: list[Record]) -> Content:
+    night = verdict.jobs
+    named: list[Content] = [badges.job_link(job["id"]) for job in night[:_JOBS_NAMED]]
+    named += [link(f"{len(night) - _JOBS_NAMED} more", "jobs")] * (len(night) > _JOBS_NAMED)
+    active = [job for job in jobs if job["status"] in ACTIVE]
+    below = dotted(
+        ["Ended ", badges.ago(night[0]["finished_at"])] if night else None,
+        badges.commit(night[0]) if len(night) == 1 else None,
+        *named,
+        *([badges.job_link(job["id"]), f" is {job['status']}"] for job in active[:3]),
+        None
+        if jobs
+        else ["Only the tracked branch makes a baseline. ", link("See the jobs.", "jobs")],
+    )
+    sentence = tag("h1.title", badges.SIGNS[verdict.tone], " ", verdict.sentence)
+    return tag(f"div.verdict.{verdict.tone}", sentence, tag("p.faint", below))
+
+
+def _all_clear(found: dict[str, list[Record]]) -> str:
+    clear = {"regression": "No regression is open. ", "failure": "No cell has begun to fail. "}
+    return "".join(text for kind, text in clear.items() if not found[kind])
+
+
+def _next_run(project: str | None) -> Content:
+    schedules = [
+        found
+        for found in reader().schedules()
+        if project in (None, found["spec"].get("project", "default"))
+    ]
+    paused = [found["name"] for found in schedules if found["paused"]]
+    due = min((s for s in schedules if s["next_at"]), key=lambda s: s["next_at"], default=None)
+    return [
+        ["Next: ", link(due["name"], "jobs"), ", ", badges.when(due["next_at"]), ". "]
+        if due
+        else None,
+        f"Paused: {', '.join(paused)}. " if paused else None,
+        None if schedules else "Nothing is scheduled. ",
+    ]

@@ -1,0 +1,175 @@
+"""Any series' history, or several over one another."""
+
+from itertools import islice
+
+import streamlit as st
+
+from warpwatch.axes import show as show_value
+from warpwatch.labels import short_device
+from warpwatch.units import show_change
+from warpwatch_dashboard.charts.drawing import MOST_LINES, draw
+from warpwatch_dashboard.charts.history import history_chart, key_to
+from warpwatch_dashboard.frame import view
+from warpwatch_dashboard.frame.visitor import reader
+from warpwatch_dashboard.markup import heading, link, quiet, show, title
+from warpwatch_dashboard.parts import badges, pickers
+from warpwatch_dashboard.parts.evidence import DIFFERENCES
+from warpwatch_dashboard.parts.result_panel import opened_result
+from warpwatch_dashboard.parts.tables import Column, table
+from warpwatch_dashboard.readings import timeline
+from warpwatch_dashboard.readings.series_query import (
+    FILTERS,
+    has_params,
+    param,
+    telling_apart,
+    whole_name,
+)
+from warpwatch_dashboard.words import Record, metric_name, metric_options, quantity, status_name
+
+_MOST_OFFERED, _MOST_READ, _DRAWN_AT_FIRST = 100, 5000, 3
+_SCALES = {"linear": "Linear", "log": "Log", "relative": "Relative"}
+_LENGTHS = {"30": "30", "100": "100", "400": "400", "5000": "5,000"}
+_LEVELS = [
+    Column("Series", lambda row: link(whole_name(row), "series", id=row["id"]), "long"),
+    Column("Metric", lambda row: metric_name(row["metric"])),
+    Column("Latest", lambda row: quantity(row["latest"], row["unit"]), "number"),
+    Column("Baseline", lambda row: quantity(row["baseline"], row["unit"]), "number"),
+    Column("Noise", lambda row: None if row["noise"] is None else f"{row['noise']:.1%}", "number"),
+    Column(
+        "Alerts from", lambda row: row["detectable"] and show_change(row["detectable"]), "number"
+    ),
+]
+_VALUES = [
+    Column("When", lambda row: link(badges.when(row["at"]), "result", id=row["result"])),
+    Column("Series", lambda row: row["series"], "long"),
+    Column("Value", lambda row: quantity(row.get("value"), row["unit"]), "number"),
+    Column("Run", lambda row: row["run"]),
+    Column("Job", lambda row: badges.job_link(row["job"])),
+    Column("Commit", badges.commit, "long"),
+]
+
+
+def page() -> None:
+    client = reader()
+    if not client.facets()["projects"]:
+        pickers.first_steps()
+        return
+    title("Series")
+    linked = [
+        client.history(found, limit=1)["series"] for found in view.asked_ids("id")[:MOST_LINES]
+    ]
+    drops = () if view.asked("keep") == "1" else ("id",)
+    matches = _matches(linked[0] if linked else {}, drops)
+    known = {str(series["id"]): series for series in (*linked, *matches)}
+    if not known:
+        show(quiet("No series matches. A cell has none until it has given a value."))
+        return
+    names = dict(zip(known, telling_apart(list(known.values())), strict=True))
+    first = list(known)[:_DRAWN_AT_FIRST]
+    chosen = view.choose_some(
+        "Overlay", "id", names, first, placeholder="Choose series", most=MOST_LINES
+    )
+    with pickers.controls():
+        is_mixed = len({known[key]["unit"] for key in chosen}) > 1
+        scale = view.switch("Scale", "scale", {"relative": "Relative"} if is_mixed else _SCALES)
+        length = view.switch("Latest values", "last", _LENGTHS, "100")
+        view.toggle("Keep these while I filter", "keep")
+    if chosen:
+        drawn = telling_apart([known[key] for key in chosen])
+        histories = [client.history(int(key), limit=int(length)) for key in chosen]
+        _histories(dict(zip(drawn, histories, strict=True)), scale)
+
+
+def _matches(linked: Record, drops: tuple[str, ...]) -> list[Record]:
+    """Shows the filters. A series that the link names gives their defaults."""
+    client = reader()
+    with pickers.controls():
+        project = pickers.choose_project(linked.get("project"))
+        benchmarks = client.facets(project=project)["benchmarks"]
+        later = (*drops, "param", *FILTERS, "metric")
+        benchmark = view.choose(
+            "Benchmark",
+            "benchmark",
+            benchmarks,
+            linked.get("benchmark"),
+            drops=later,
+            width=220,
+            even_alone=True,
+        )
+        if not benchmark:
+            return []
+        facets = client.facets(project=project, benchmark=benchmark)
+        metrics = metric_options(facets["metrics"])
+        metric = view.choose(
+            "Metric", "metric", metrics, linked.get("metric"), drops=drops, width=150
+        )
+        filters = {
+            name: view.choose(
+                name.capitalize(), name, _any_of(name, facets[among]), drops=drops, width=150
+            )
+            for name, among in FILTERS.items()
+        }
+        values = {
+            param(axis, value): (axis, value) for axis, of in facets["axes"].items() for value in of
+        }
+        named = {text: f"{axis}={show_value(value)}" for text, (axis, value) in values.items()}
+        with st.container(width="stretch", key="params"):
+            params = view.choose_some("Params", "param", named, placeholder="Any", drops=drops)
+    axes = [values[text][0] for text in params]
+    fixed = dict(values[text] for text in params if axes.count(values[text][0]) == 1)
+    given = {name: value for name, value in filters.items() if value}
+    page_size = _MOST_OFFERED if len(fixed) == len(params) else 1000
+    found = client.series(
+        project=project, benchmark=benchmark, metric=metric, params=fixed, limit=page_size, **given
+    )
+    fitting = (
+        series
+        for series in islice(found, _MOST_READ)
+        if has_params(series, params) and series["device"] == given.get("device", series["device"])
+    )
+    return list(islice(fitting, _MOST_OFFERED))
+
+
+def _any_of(name: str, values: list[str]) -> dict[str, str]:
+    named = {value: short_device(value) if name == "device" else value for value in values}
+    return {"": "Any"} | named if len(named) > 1 else named
+
+
+def _histories(histories: dict[str, Record], scale: str) -> None:
+    if not any(found["points"] or found["failures"] for found in histories.values()):
+        show(quiet("These series have no values."))
+        return
+    drawing = history_chart(histories, scale, opened=view.opened())
+    draw(drawing, "history")
+    show(key_to(drawing))
+    opened_result()
+    latest = [
+        found["series"] | {"latest": found["points"][-1]["value"] if found["points"] else None}
+        for found in histories.values()
+    ]
+    table("series", _LEVELS, latest)
+    differences = [
+        {"at": change["at"], "job": change["job"]} | difference
+        for change in reversed(timeline.environment_changes(histories))
+        for difference in change["differences"]
+    ]
+    if differences:
+        heading("Changes of environment")
+        when = Column("When", lambda row: link(badges.when(row["at"]), "jobs", job=row["job"]))
+        table("environment-changes", [when, *DIFFERENCES], differences)
+    heading("Values", "Latest first")
+    table("values", _VALUES, _values(histories))
+
+
+def _values(histories: dict[str, Record]) -> list[Record]:
+    rows = [
+        {"series": name, "unit": found["series"]["unit"], **record}
+        | {
+            "run": timeline.kind_of_run(record)
+            if "value" in record
+            else status_name(record["status"])
+        }
+        for name, found in histories.items()
+        for record in found["points"] + found["failures"]
+    ]
+    return sorted(rows, key=lambda row: (row["at"], row["result"]), reverse=True)

@@ -1,0 +1,60 @@
+"""Results that were recorded on an H100, stored again as jobs."""
+
+import itertools
+import json
+from pathlib import Path
+
+from warpwatch.records import Axis, Device, Listing, Result, Variant, canonical, distinct
+from warpwatch.wire import decode
+from warpwatch_orchestrator.jobs.matrix import Matrix
+from warpwatch_orchestrator.spec.request import Flags, assemble
+from warpwatch_orchestrator.store.ledger.planning import create_job
+from warpwatch_orchestrator.store.ledger.queue import Delivery
+
+
+def recorded():
+    """`warpwatch run builtin:nightly --json` on an H100, trimmed.
+
+    It keeps a few shapes of each benchmark, and each result's six longest kernels with their names
+    cut short. The card's UUID is blanked, and the job's `warnings` are left out.
+    """
+    return json.loads((Path(__file__).parents[1] / "fixtures" / "nightly-h100.json").read_text())
+
+
+class Replay:
+    """A job of those rows, which is left for the caller to end. `alter` may change each result."""
+
+    def __init__(self, database, rows, environments, source, alter=None, project=None):
+        self._environments, self._alter = environments, alter or (lambda row, result: result)
+        self._rows = {_key(row): row for row in rows}
+        groups = itertools.groupby(rows, lambda row: row["benchmark"])
+        request = assemble(["builtin:nightly"], Flags(project=project))
+        matrix = Matrix(request, [self._listing(name, list(group)) for name, group in groups])
+        self._card = Device(rows[0]["device"], "GPU-0", is_gpu=True)
+        self.ledger = create_job(database, request.spec, matrix, [self._card.model], source)
+        self.deliver(self.ledger.claim(self._card, len(rows)))
+
+    def deliver(self, claims, **options):
+        results = {}
+        for position, claim in claims.items():
+            row = self._rows[_key(vars(claim.cell))]
+            data = {name: row[name] for name in vars(Result("ok")) if name in row}
+            data["environment"] = self._environments[row["environment"]]
+            results[position] = self._alter(row, decode(Result, data))
+        self.ledger.accept([Delivery(results, self._card, {})], **options)
+
+    def _listing(self, name, rows):
+        first = rows[0]
+        axes = {
+            axis: Axis(distinct(row["params"][axis] for row in rows)) for axis in first["params"]
+        }
+        modes, versus = distinct(row["mode"] for row in rows), first["params"].get("provider")
+        source_hash = self._environments[first["environment"]]["source_hash"]
+        variants = {row["variant"]: Variant() for row in rows}
+        return Listing(
+            name, "builtin:nightly", "", source_hash, axes, modes, versus, None, variants
+        )
+
+
+def _key(cell):
+    return canonical([cell[name] for name in ("benchmark", "params", "mode", "cache", "variant")])
