@@ -33,6 +33,11 @@ def show_count(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def show_percent(share: float) -> str:
+    """Never a factor, so that both ends of an interval read alike."""
+    return f"{share:+z.1%}" if abs(share) < 0.0995 else f"{share:+,.0%}"
+
+
 def show_change(share: float) -> str:
     if share >= 1:
         return f"{1 + share:.1f}×"

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from warpwatch.axes import show_params
-from warpwatch.units import show_count, show_quantity
+from warpwatch.units import show_count, show_percent, show_quantity
 from warpwatch_orchestrator.detection.alert import Alert
 from warpwatch_orchestrator.detection.phrases import evidence
 from warpwatch_orchestrator.gate.comparison import Comparison, Row, Side
@@ -53,8 +53,8 @@ def show_figures(row: Row) -> list[str]:
     has_width = span is not None and span.low < span.high
     return [
         *("" if v is None else one_line(show_quantity(v, row.unit or "")) for v in values),
-        "" if row.change is None else _percent(row.change),
-        f"{_percent(span.low)} to {_percent(span.high)}" if span and has_width else "",
+        "" if row.change is None else show_percent(row.change),
+        f"{show_percent(span.low)} to {show_percent(span.high)}" if span and has_width else "",
     ]
 
 
@@ -62,7 +62,7 @@ def show_totals(comparison: Comparison) -> Iterator[str]:
     if counts := [f"{count:,} {name}" for name, count in comparison.counts.items() if count]:
         yield f"{show_count(sum(comparison.counts.values()), 'row')}: {', '.join(counts)}."
     means = [
-        f"{mean.metric} {_percent(mean.change)} over {show_count(mean.rows, 'cell')}"
+        f"{mean.metric} {show_percent(mean.change)} over {show_count(mean.rows, 'cell')}"
         for mean in comparison.means
         if mean.rows > 1
     ]
@@ -75,8 +75,3 @@ def show_evidence(alert: Alert) -> Iterator[tuple[str, str]]:
         yield "cause", one_line(alert.cause)
     for label, line in evidence(alert.explanation):
         yield label, one_line(line)
-
-
-def _percent(share: float) -> str:
-    """Never a factor, so that both ends of an interval read alike."""
-    return f"{share:+z.1%}" if abs(share) < 0.0995 else f"{share:+,.0%}"
