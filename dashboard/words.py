@@ -13,8 +13,8 @@ Record = dict[str, Any]
 
 _METRICS = {
     "gpu_time": "GPU time",
-    "throughput_share": "Share of the card's GEMM rate",
-    "bandwidth_share": "Share of the card's bandwidth",
+    "throughput_share": "Of peak throughput",
+    "bandwidth_share": "Of peak bandwidth",
     "break_even": "Calls to break even",
 }
 _SPANS = [(86400, 2, "day"), (3600, 2, "hour"), (60, 1, "minute")]

@@ -15,13 +15,15 @@ from warpwatch_dashboard.words import Record
 
 MOST_LINES = len(theme.LINES)
 
+_LEGEND_WIDTH = 150
+"""In characters."""
 _CLICK = "clicked"
 _CROSS = "M-1,-1L1,1M-1,1L1,-1"
 
 
 @dataclass(frozen=True)
 class Drawing:
-    chart: alt.LayerChart
+    chart: alt.LayerChart | alt.FacetChart
     tables: Mapping[str, Sequence[Record]]
     """Altair checks each row that it is given, which takes ten times as long as the chart."""
     description: str
@@ -46,6 +48,25 @@ def unit_for(values: Sequence[float], unit: str) -> tuple[float, str]:
     return scale_for(sorted(values)[len(values) // 2] if values else 0, unit)
 
 
+def log_ticks(values: Sequence[float]) -> Any:
+    """Round ones for a logarithmic axis. Over a short reach, Vega chooses."""
+    reach = max(values) / min(values)
+    steps = (1,) if reach > 3000 else (1, 2, 5)
+    ticks = [float(f"{step}e{power}") for power in range(-6, 10) for step in steps]
+    return ticks if reach >= 4 else alt.Undefined
+
+
+def value_axis(
+    title: str, values: Sequence[float], *, is_log: bool, from_zero: bool = False
+) -> alt.Y:
+    """For the column `y`. It is logarithmic only if all the values allow that."""
+    if is_log and values and min(values) > 0:
+        axis = alt.Axis(title=title, values=log_ticks(values), format=",~r")
+        return alt.Y("y:Q", axis=axis).scale(type="log", nice=False, padding=30)
+    y = alt.Y("y:Q").axis(title=title, tickCount=6)
+    return y if from_zero else y.scale(zero=False, nice=False, padding=30)
+
+
 def tips(*fields: str) -> list[alt.Tooltip]:
     """Each field holds text, and is headed by its name."""
     return [alt.Tooltip(f"{field}:N", title=field.removesuffix("_text")) for field in fields]
@@ -54,8 +75,10 @@ def tips(*fields: str) -> list[alt.Tooltip]:
 def looks(names: Sequence[str], *, has_legend: bool = True) -> dict[str, Any]:
     """A colour and a shape for each value of the column `line`."""
     domain = [printable(name) for name in names]
-    columns = 2 if max(map(len, domain), default=0) > 28 else 4
-    legend = alt.Legend(title=None, orient="bottom", labelLimit=520, columns=columns)
+    columns = max(2, _LEGEND_WIDTH // (6 + max(map(len, domain), default=0)))
+    legend = alt.Legend(
+        title=None, orient="bottom", labelLimit=520, columns=columns, symbolOpacity=1, offset=8
+    )
     shown = legend if has_legend else None
     return {
         "color": alt.Color("line:N").scale(domain=domain, range=theme.LINES).legend(shown),
@@ -74,7 +97,8 @@ def crosses(table: str) -> alt.Chart:
 def clickable(layer: alt.Chart, name: str = "") -> alt.Chart:
     """Its rows have a `result`."""
     click = alt.selection_point(f"{_CLICK}{name}", fields=["result"], toggle=False, clear=False)
-    return layer.add_params(click)
+    with_click: alt.Chart = layer.add_params(click)
+    return with_click
 
 
 def draw(drawing: Drawing, key: str) -> None:

@@ -15,13 +15,14 @@ from warpwatch_dashboard.charts.drawing import (
     over,
     tips,
     unit_for,
+    value_axis,
 )
 from warpwatch_dashboard.markup import Content, quiet, tag
 from warpwatch_dashboard.readings import timeline
 from warpwatch_dashboard.readings.timeline import Tables
 from warpwatch_dashboard.words import Record, metric_name
 
-_HEIGHT = 340
+_HEIGHT, _LEGEND = 330, 70
 _ROOMY = 90
 """With more values to a line, their marks are small."""
 _X = alt.X("at:T", title=None).scale(padding=40).axis(grid=False, tickCount=8)
@@ -56,12 +57,14 @@ def history_chart(
         tables = timeline.tables(histories, lambda _: size)
     _annotate(tables, marked, opened)
     name = " and ".join(dict.fromkeys(metric_name(found["metric"]) for found in series))
-    is_log = scale == "log" and all(row["y"] > 0 for row in tables["values"] + tables["band"])
-    y = alt.Y("y:Q").axis(title=f"{name} ({unit})", tickCount=6)
-    y = y.scale(type="log" if is_log else "linear", zero=False, padding=30, nice=False)
+    drawn = [row["y"] for row in tables["targets"] + tables["band"]]
+    y = value_axis(f"{name} ({unit})", drawn, is_log=scale == "log")
     is_roomy = len(tables["values"]) < _ROOMY * len(histories)
     layers = _events() | _lines(y, looks(list(histories), has_legend=len(series) > 1), is_roomy)
-    chart = alt.layer(*(layer for table, layer in layers.items() if tables[table]), height=_HEIGHT)
+    chart = alt.layer(
+        *(layer for table, layer in layers.items() if tables[table]),
+        height=_HEIGHT + _LEGEND * (len(series) > 1),
+    )
     return Drawing(chart, tables, f"{name} over time, for {len(series)} series")
 
 

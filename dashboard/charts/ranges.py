@@ -7,11 +7,10 @@ import altair as alt
 
 from warpwatch.labels import printable
 from warpwatch_dashboard import theme
-from warpwatch_dashboard.charts.drawing import Drawing, over, tips
+from warpwatch_dashboard.charts.drawing import Drawing, log_ticks, over, tips
 
 _ROW = 25
 _COLOURS = {"worse": theme.WORSE, "better": theme.BETTER, "doubt": theme.DOUBT}
-_FACTORS = [0.01, 0.1, 0.2, 0.5, 1, 2, 3, 5, 10, 20, 50, 100, 1000]
 
 
 @dataclass(frozen=True)
@@ -30,15 +29,15 @@ def ranges_chart(ranges: Sequence[Range], title: str) -> Drawing:
     """Its axis is logarithmic, so that half as long lies as far out as twice as long."""
     rows = [vars(found) | {"colour": _COLOURS.get(found.tone, theme.QUIET)} for found in ranges]
     ends = [1.0, *(found.low for found in ranges), *(found.high for found in ranges)]
-    is_wide = max(ends) / min(ends) > 4
-    axis = alt.Axis(
-        title=title, labelExpr="format(datum.value, '~r') + '×'", grid=True, tickCount=8
-    )
-    if is_wide:
-        axis["values"] = _FACTORS
-    x = alt.X("value:Q", axis=axis).scale(type="log", nice=False, padding=60)
+    written = "format(datum.value, '~r') + '×'"
+    axis = alt.Axis(title=title, labelExpr=written, grid=True, tickCount=8, values=log_ticks(ends))
+    x = alt.X("value:Q", axis=axis).scale(type="log", nice=False, padding=90)
     names = [printable(found.name) for found in ranges]
-    y = alt.Y("name:N").scale(domain=names).axis(title=None, labelLimit=480, labelFontSize=13)
+    y = (
+        alt.Y("name:N")
+        .scale(domain=names)
+        .axis(title=None, labelLimit=480, labelFontSize=13, labelFlush=False)
+    )
     base = over("ranges").encode(y=y, tooltip=tips("name", "text"))
     colour = alt.Color("colour:N", scale=None)
     chart = alt.layer(

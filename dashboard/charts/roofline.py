@@ -1,8 +1,8 @@
 """Each cell's rate of arithmetic against its arithmetic per byte, under the card's own ceilings."""
 
+import math
 from collections.abc import Iterable, Sequence
 from statistics import median
-from typing import Any
 
 import altair as alt
 
@@ -13,14 +13,15 @@ from warpwatch_dashboard.charts.drawing import (
     MOST_LINES,
     Drawing,
     clickable,
+    log_ticks,
     looks,
     over,
     tips,
     unit_for,
+    value_axis,
 )
 from warpwatch_dashboard.words import Record, cell_name, quantity
 
-_DECADES: dict[str, Any] = {"values": [10.0**n for n in range(-9, 10)], "format": ",~r"}
 _ALIKE = 1.25
 """Ceilings nearer than this are one: each worker measures its own, and formats share units."""
 
@@ -43,20 +44,24 @@ def roofline_chart(cells: Sequence[Record], benchmark: str) -> Drawing:
     chosen = [row for row in rows if row["is_chosen"]]
     tables = {"chosen": chosen, "rest": [row for row in rows if not row["is_chosen"]]}
     tables |= _roofs(cells, [row["x"] for row in rows], size)
-    x = alt.X("x:Q").scale(type="log", nice=False).axis(title="FLOP per byte", **_DECADES)
-    y = alt.Y("y:Q").scale(type="log", nice=False, padding=24).axis(title=unit, **_DECADES)
+    drawn = rows + tables["roofs"]
+    x = alt.X("x:Q").scale(type="log", nice=False, padding=10)
+    x = x.axis(title="FLOP per byte", values=log_ticks([row["x"] for row in drawn]), format=",~r")
+    y = value_axis(unit, [row["y"] for row in drawn], is_log=True)
     names, told = list(dict.fromkeys(row["line"] for row in chosen)), tips("cell", "rates")
     rest = over("rest").mark_circle(size=45, color=theme.QUIET, opacity=0.45, cursor="pointer")
     marks = over("chosen").mark_point(filled=True, size=110, opacity=0.95, cursor="pointer")
     look = looks(names) if len(names) <= MOST_LINES else {}
-    label = over("labels").mark_text(color=theme.QUIET, fontSize=13, dy=-9, align="right")
+    label = over("labels").mark_text(
+        color=theme.QUIET, fontSize=13, dy=alt.ExprRef("datum.is_under ? 10 : -9"), align="right"
+    )
     layers = {
         "roofs": over("roofs").mark_line(color=theme.QUIET).encode(x, y, detail="roof:N"),
         "labels": label.encode(x, y, text="label:N"),
         "rest": clickable(rest.encode(x, y, tooltip=told), "_other"),
         "chosen": clickable(marks.encode(x, y, tooltip=told, **look)),
     }
-    chart = alt.layer(*(layer for table, layer in layers.items() if tables[table]), height=460)
+    chart = alt.layer(*(layer for table, layer in layers.items() if tables[table]), height=500)
     return Drawing(chart, tables, f"A roofline of {len(rows)} cells")
 
 
@@ -72,9 +77,24 @@ def _roofs(cells: Sequence[Record], xs: list[float], size: float) -> dict[str, l
         for number, peak in enumerate(peaks)
         for x in (left, peak / slope, right)
     ]
-    labels = [{"x": right, "y": peak / size, "label": quantity(peak, "FLOP/s")} for peak in peaks]
+    labels = [
+        {
+            "x": right,
+            "y": peak / size,
+            "label": quantity(peak, "FLOP/s"),
+            "is_under": above < peak * 2,
+        }
+        for peak, above in zip(peaks, [*peaks[1:], math.inf], strict=True)
+    ]
     middle = (left * peaks[-1] / slope) ** 0.5
-    labels.append({"x": middle, "y": middle * slope / size, "label": quantity(slope, "B/s")})
+    labels.append(
+        {
+            "x": middle,
+            "y": middle * slope / size,
+            "label": quantity(slope, "B/s"),
+            "is_under": False,
+        }
+    )
     return {"roofs": roofs, "labels": labels}
 
 

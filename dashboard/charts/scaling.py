@@ -13,6 +13,7 @@ from warpwatch_dashboard.charts.drawing import (
     over,
     tips,
     unit_for,
+    value_axis,
 )
 from warpwatch_dashboard.readings.grid import Entry, are_numbers, dimensions
 from warpwatch_dashboard.words import metric_name, quantity
@@ -43,8 +44,12 @@ def scaling_chart(
         for entry in entries
     ]
     x = _x(printable(axis), steps, is_numeric)
-    y = alt.Y("y:Q").axis(title=f"{metric_name(metric)} ({unit_name})", tickCount=6)
-    y = y.scale(type="log", nice=False, padding=20) if unit == "s" and _is_wide(values) else y
+    y = value_axis(
+        f"{metric_name(metric)} ({unit_name})",
+        [v / size for v in values],
+        is_log=unit == "s" and _is_wide(values),
+        from_zero=True,
+    )
     look, told = looks(list(lines), has_legend=len(lines) > 1), tips("cell", "value_text")
     marks = over("cells").mark_point(filled=True, size=90, opacity=1, cursor="pointer")
     layers = [

@@ -1,5 +1,6 @@
 """The little that is done in the browser itself: see the two scripts beside this file."""
 
+import time
 from datetime import UTC, tzinfo
 from importlib.resources import files
 from typing import Any
@@ -14,7 +15,7 @@ _SCRIPTS = {
 
 def follow_links(query: str | None) -> None:
     """The last thing on a page. `query` is put in the address bar, unless it is None."""
-    _run("links", {"query": query})
+    _run("links", {"query": query, "run": time.monotonic()})  # A script runs when its data change.
 
 
 def kept_token(order: dict[str, str] | None) -> str | None:

@@ -7,12 +7,24 @@ function follow(event) {
   event.preventDefault();
   history.pushState({}, "", link.href);
   dispatchEvent(new PopStateEvent("popstate"));
-  document.querySelector('[data-testid="stMain"]')?.scrollTo(0, 0);
+  if (!new URL(link.href).searchParams.has("result")) {
+    document.querySelector('[data-testid="stMain"]')?.scrollTo(0, 0);
+  }
+}
+
+// A result opens under its chart, which may be out of sight.
+function reveal(result) {
+  if (result && result !== window.warpwatchResult) {
+    const panel = () => document.querySelector(".st-key-result");
+    setTimeout(() => panel()?.scrollIntoView({ block: "nearest", behavior: "smooth" }), 200);
+  }
+  window.warpwatchResult = result;
 }
 
 export default function ({ data }) {
   if (data.query !== null) {
     history.replaceState({}, "", location.pathname + (data.query ? `?${data.query}` : ""));
+    reveal(new URLSearchParams(data.query).get("result"));
   }
   document.addEventListener("click", follow);
   return () => document.removeEventListener("click", follow);

@@ -124,6 +124,7 @@ def switch(
         list(options),
         format_func=options.__getitem__,
         required=True,
+        size="large",
         key=_bind(name, value),
         on_change=_writer(name, leads, ()),
     )

@@ -24,7 +24,9 @@ def latest_jobs(most: int, **filters: object) -> list[Record]:
 def choose_project(default: str | None = None, *, or_all: bool = False) -> str | None:
     """By default, that of the latest job."""
     projects = {name: name for name in reader().facets()["projects"]}
-    if or_all and len(projects) > 1:
+    if or_all:
+        if len(projects) < 2 and view.asked("project") in (None, *projects):
+            return None
         projects = {"": "All projects"} | projects
     elif default is None and len(projects) > 1 and not view.asked("project"):
         default = next((job["project"] for job in latest_jobs(1)), None)

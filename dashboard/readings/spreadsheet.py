@@ -16,7 +16,7 @@ def to_csv(rows: Iterable[Mapping[str, Json]]) -> bytes:
     flat = [dict(_flattened(row)) for row in rows]
     names = list(dict.fromkeys(name for row in flat for name in row))
     text = io.StringIO()
-    lines = [names, *([row.get(name) for name in names] for row in flat)]
+    lines: list[list[Json]] = [names, *([row.get(name) for name in names] for row in flat)]
     csv.writer(text).writerows(map(_inert, line) for line in lines)
     return text.getvalue().encode("utf-8-sig", "backslashreplace")
 

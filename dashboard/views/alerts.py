@@ -15,8 +15,20 @@ _KINDS = {"": "All"} | {
     name: name.capitalize()
     for name in ("regression", "failure", "improvement", "drift", "machine", "silence")
 }
-_IN_A_FILE = ("id", "created_at", "project", "kind", "state", "confirmed", "job", "benchmarks")
-_IN_A_FILE += ("cells", "change", "summary", "cause")
+_IN_A_FILE = (
+    "id",
+    "created_at",
+    "project",
+    "kind",
+    "state",
+    "confirmed",
+    "job",
+    "benchmarks",
+    "cells",
+    "change",
+    "summary",
+    "cause",
+)
 
 
 def page() -> None:

@@ -1,7 +1,7 @@
 """Two jobs, commits, variants or device models."""
 
 from warpwatch.labels import short_device
-from warpwatch.units import show_change, show_count
+from warpwatch.units import show_count, show_percent
 from warpwatch_dashboard.charts.drawing import draw
 from warpwatch_dashboard.charts.ranges import Range, ranges_chart
 from warpwatch_dashboard.frame import view
@@ -9,6 +9,7 @@ from warpwatch_dashboard.frame.visitor import reader
 from warpwatch_dashboard.markup import Content, dotted, heading, quiet, show, tag, title
 from warpwatch_dashboard.parts import badges, pickers
 from warpwatch_dashboard.parts.tables import MOST_ROWS, Column, table
+from warpwatch_dashboard.readings.telling_apart import telling_apart
 from warpwatch_dashboard.words import (
     Record,
     cell_name,
@@ -28,14 +29,14 @@ def page() -> None:
         return
     title("Compare")
     with pickers.controls():
-        kind = view.switch("Two", "kind", _KINDS, leads=True)
+        kind = view.switch("What", "kind", _KINDS, leads=True)
         ask = {"jobs": _jobs, "commits": _commits, "variants": _variants, "devices": _devices}
         question = ask[kind]()
         if question:
-            benchmarks = reader().facets(project=question.get("project"))["benchmarks"]
-            options = {"": "All"} | {name: name for name in benchmarks}
+            facets = reader().facets(project=question["project"])
+            options = {"": "All"} | {name: name for name in facets["benchmarks"]}
             question["benchmark"] = view.choose("Benchmark", "benchmark", options) or None
-            if kind in ("jobs", "commits") and question["b"]:
+            if kind in ("jobs", "commits") and question["b"] and len(facets["devices"]) > 1:
                 question["across_devices"] = view.toggle("Across device models", "across")
     if not question:
         show(quiet(f"There are no two {_KINDS[kind].lower()} to compare here."))
@@ -109,11 +110,13 @@ def _verdict(found: Record) -> Content:
     tone = badges.tone_of(found["verdict"])
     counts = [badges.state(name, f"{n:,} {name}") for name, n in found["counts"].items() if n]
     means = [
-        f"{metric_name(mean['metric'])} {show_change(mean['change'])} "
+        f"{metric_name(mean['metric'])} {show_percent(mean['change'])} "
         f"over {show_count(mean['rows'], 'cell')}"
         for mean in found["means"]
     ]
     said = f"{badges.SIGNS[tone]} {found['verdict'].capitalize()}: {found['reason']}"
+    if found["b"]["kind"] == "device":  # One model is no regression of another.
+        tone, said = "busy", f"B against A: {found['reason']}"
     return tag(
         f"div.verdict.{tone}",
         tag("div.lead", tag("b", said)),
@@ -139,14 +142,14 @@ def _ranges(found: Record) -> list[Range]:
         if row["outcome"] in ("worse", "better", "unclear") and row["before"] and row["after"]
     ]
     moved.sort(key=lambda row: -max(row["after"] / row["before"], row["before"] / row["after"]))
-    ranges = {}
-    for row in sorted(moved[:_MOST_DRAWN], key=lambda row: -row["after"] / row["before"]):
+    rows = sorted(moved[:_MOST_DRAWN], key=lambda row: -row["after"] / row["before"])
+    ranges = []
+    for name, row in zip(telling_apart(rows), rows, strict=True):
         ratio, span = row["after"] / row["before"], row["interval"]
         low, high = (max(1 + span[end], 1e-3) if span else ratio for end in ("low", "high"))
-        name = " ".join(filter(None, [cell_name(row), _device(found, row), row["metric"]]))
         tone = badges.tone_of(row["outcome"])
-        ranges[name] = Range(name, ratio, low, high, show_change(ratio - 1), tone)
-    return list(ranges.values())
+        ranges.append(Range(name, ratio, low, high, show_percent(ratio - 1), tone))
+    return ranges
 
 
 def _device(found: Record, row: Record) -> str | None:
@@ -162,7 +165,7 @@ def _columns(found: Record) -> list[Column]:
         Column("A", lambda row: quantity(row["before"], row["unit"]), "number"),
         Column("B", lambda row: quantity(row["after"], row["unit"]), "number"),
         Column(
-            "Change", lambda r: None if r["change"] is None else show_change(r["change"]), "number"
+            "Change", lambda r: None if r["change"] is None else show_percent(r["change"]), "number"
         ),
         Column("95% interval", _interval, "number"),
         Column("Note", lambda row: first_line(row["note"]), "long"),
@@ -173,4 +176,4 @@ def _interval(row: Record) -> str | None:
     span = row["interval"]
     if not span or span["low"] == span["high"]:
         return None
-    return f"{show_change(span['low'])} to {show_change(span['high'])}"
+    return f"{show_percent(span['low'])} to {show_percent(span['high'])}"

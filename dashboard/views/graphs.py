@@ -42,7 +42,7 @@ def page() -> None:
     found = reader().graphs(job["id"])
     show(tag("p.lead", _summary(found)))
     if found["benchmarks"]:
-        heading("Where they help", "Each benchmark's median, within the range of its cells")
+        heading("Where they help", "Each bar spans a benchmark's cells")
         ranges = list(map(_range, found["benchmarks"][:_MOST_DRAWN]))
         draw(ranges_chart(ranges, "Speed-up of wall time"), "speed-ups")
     if found["failures"]:
@@ -79,7 +79,9 @@ def _summary(found: Record) -> str:
 def _range(found: Record) -> Range:
     middle = found["median"]
     tone = "better" if middle >= _NOTABLE else "worse" if middle <= 1 / _NOTABLE else "quiet"
-    return Range(found["benchmark"], middle, found["least"], found["most"], factor(middle), tone)
+    return Range(
+        found["benchmark"], middle, found["least"], found["most"], f"median {factor(middle)}", tone
+    )
 
 
 def _why(row: Record) -> Content:

@@ -1,5 +1,6 @@
 """Any series' history, or several over one another."""
 
+from functools import cache
 from itertools import islice
 
 import streamlit as st
@@ -21,23 +22,29 @@ from warpwatch_dashboard.readings.series_query import (
     FILTERS,
     has_params,
     param,
-    telling_apart,
-    whole_name,
 )
-from warpwatch_dashboard.words import Record, metric_name, metric_options, quantity, status_name
+from warpwatch_dashboard.readings.telling_apart import telling_apart
+from warpwatch_dashboard.words import (
+    Record,
+    cell_name,
+    metric_name,
+    metric_options,
+    quantity,
+    status_name,
+)
 
-_MOST_OFFERED, _MOST_READ, _DRAWN_AT_FIRST = 100, 5000, 3
+_MOST_OFFERED, _MOST_READ, _DRAWN_AT_FIRST = 100, 5000, 4
+_USUAL_LENGTH = 100
 _SCALES = {"linear": "Linear", "log": "Log", "relative": "Relative"}
 _LENGTHS = {"30": "30", "100": "100", "400": "400", "5000": "5,000"}
 _LEVELS = [
-    Column("Series", lambda row: link(whole_name(row), "series", id=row["id"]), "long"),
+    Column("Series", lambda row: link(cell_name(row), "series", id=row["id"]), "long"),
+    Column("Device", lambda row: short_device(row["device"])),
     Column("Metric", lambda row: metric_name(row["metric"])),
     Column("Latest", lambda row: quantity(row["latest"], row["unit"]), "number"),
     Column("Baseline", lambda row: quantity(row["baseline"], row["unit"]), "number"),
     Column("Noise", lambda row: None if row["noise"] is None else f"{row['noise']:.1%}", "number"),
-    Column(
-        "Alerts from", lambda row: row["detectable"] and show_change(row["detectable"]), "number"
-    ),
+    Column("Alerts at", lambda row: row["detectable"] and show_change(row["detectable"]), "number"),
 ]
 _VALUES = [
     Column("When", lambda row: link(badges.when(row["at"]), "result", id=row["result"])),
@@ -55,9 +62,9 @@ def page() -> None:
         pickers.first_steps()
         return
     title("Series")
-    linked = [
-        client.history(found, limit=1)["series"] for found in view.asked_ids("id")[:MOST_LINES]
-    ]
+    length = next((int(n) for n in _LENGTHS if n == view.asked("last")), _USUAL_LENGTH)
+    history = cache(lambda series: client.history(int(series), limit=length))
+    linked = [history(str(found))["series"] for found in view.asked_ids("id")[:MOST_LINES]]
     drops = () if view.asked("keep") == "1" else ("id",)
     matches = _matches(linked[0] if linked else {}, drops)
     known = {str(series["id"]): series for series in (*linked, *matches)}
@@ -65,19 +72,18 @@ def page() -> None:
         show(quiet("No series matches. A cell has none until it has given a value."))
         return
     names = dict(zip(known, telling_apart(list(known.values())), strict=True))
-    first = list(known)[:_DRAWN_AT_FIRST]
+    first = list(known)[: 1 if len(known) > _DRAWN_AT_FIRST else None]
     chosen = view.choose_some(
         "Overlay", "id", names, first, placeholder="Choose series", most=MOST_LINES
     )
     with pickers.controls():
         is_mixed = len({known[key]["unit"] for key in chosen}) > 1
         scale = view.switch("Scale", "scale", {"relative": "Relative"} if is_mixed else _SCALES)
-        length = view.switch("Latest values", "last", _LENGTHS, "100")
+        view.switch("Latest values", "last", _LENGTHS, str(length))
         view.toggle("Keep these while I filter", "keep")
     if chosen:
         drawn = telling_apart([known[key] for key in chosen])
-        histories = [client.history(int(key), limit=int(length)) for key in chosen]
-        _histories(dict(zip(drawn, histories, strict=True)), scale)
+        _histories(dict(zip(drawn, map(history, chosen), strict=True)), scale)
 
 
 def _matches(linked: Record, drops: tuple[str, ...]) -> list[Record]:
@@ -103,12 +109,7 @@ def _matches(linked: Record, drops: tuple[str, ...]) -> list[Record]:
         metric = view.choose(
             "Metric", "metric", metrics, linked.get("metric"), drops=drops, width=150
         )
-        filters = {
-            name: view.choose(
-                name.capitalize(), name, _any_of(name, facets[among]), drops=drops, width=150
-            )
-            for name, among in FILTERS.items()
-        }
+        filters = {name: _filter(name, facets[among], drops) for name, among in FILTERS.items()}
         values = {
             param(axis, value): (axis, value) for axis, of in facets["axes"].items() for value in of
         }
@@ -127,12 +128,18 @@ def _matches(linked: Record, drops: tuple[str, ...]) -> list[Record]:
         for series in islice(found, _MOST_READ)
         if has_params(series, params) and series["device"] == given.get("device", series["device"])
     )
-    return list(islice(fitting, _MOST_OFFERED))
+    order = {text: place for place, text in enumerate(values)}
+    return sorted(
+        islice(fitting, _MOST_OFFERED),
+        key=lambda series: [order.get(param(*pair), 0) for pair in series["params"].items()],
+    )
 
 
-def _any_of(name: str, values: list[str]) -> dict[str, str]:
-    named = {value: short_device(value) if name == "device" else value for value in values}
-    return {"": "Any"} | named if len(named) > 1 else named
+def _filter(name: str, values: list[str], drops: tuple[str, ...]) -> str:
+    if len(values) < 2:
+        return ""
+    named = {"": "Any"} | {value: value.removeprefix("NVIDIA ") for value in values}
+    return view.choose(name.capitalize(), name, named, drops=drops, width=150)
 
 
 def _histories(histories: dict[str, Record], scale: str) -> None:
