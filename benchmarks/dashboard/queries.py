@@ -11,6 +11,8 @@ import warpwatch as ww
 
 Record = dict[str, Any]
 
+_SPARKLINES = 100
+
 
 class Timing(NamedTuple):
     """In seconds."""
@@ -19,29 +21,41 @@ class Timing(NamedTuple):
     p95: float
 
 
-class Choice:
+class Choice(NamedTuple):
     """What a visitor has chosen to look at: a job of any night, and things of its project."""
 
-    def __init__(self, client: ww.Client, known: "_Known", draw: random.Random) -> None:
-        job = draw.choice(known.jobs)
-        self.job, self.project = job["id"], job["project"]
-        self.other = draw.choice([j["id"] for j in known.jobs if j["project"] == self.project])
-        self.alert = draw.choice(known.alerts)
-        facets = known.facets[self.project]
-        self.benchmark, self.models = draw.choice(facets["benchmarks"]), facets["devices"]
-        # From a job that is not the one timed, so that finding these warms none of its rows.
-        cells = [c for c in client.values(self.other, self.benchmark)["cells"] if c["values"]]
-        self.cell = draw.choice(cells)
-        self.series = self.cell["series"][draw.choice(["gpu_time", "wall_time"])]
-        self.many_series = [cell["series"]["gpu_time"] for cell in draw.sample(cells, 100)]
-        self.environment = client.result(draw.choice(cells)["result"])["environment"]
+    project: str
+    job: int
+    other: int
+    alert: int
+    benchmark: str
+    models: list[str]
+    cell: Record
+    series: int
+    many_series: list[int]
+    environment: str
 
 
-class _Known:
-    def __init__(self, client: ww.Client) -> None:
-        self.jobs = list(client.jobs())
-        self.alerts = [alert["id"] for alert in client.alerts()]
-        self.facets = {project: client.facets(project) for project in client.facets()["projects"]}
+def _choices(client: ww.Client) -> Iterator[Choice]:
+    """Unseeded, so that a second run does not find the first one's rows in a cache."""
+    draw, jobs, alerts = random.Random(), list(client.jobs()), list(client.alerts())
+    facets = {project: client.facets(project) for project in client.facets()["projects"]}
+    while True:
+        project = draw.choice(list(facets))
+        job, other, third = draw.sample([j["id"] for j in jobs if j["project"] == project], 3)
+        benchmark = draw.choice(facets[project]["benchmarks"])
+        cells = [cell for cell in client.values(third, benchmark)["cells"] if cell["values"]]
+        if len(cells) < _SPARKLINES:  # That night, the benchmark failed.
+            continue
+        cell = draw.choice(cells)
+        yield Choice(
+            *(project, job, other, draw.choice(alerts)["id"], benchmark),
+            facets[project]["devices"],
+            cell,
+            cell["series"][draw.choice(["gpu_time", "wall_time"])],
+            [cell["series"]["gpu_time"] for cell in draw.sample(cells, _SPARKLINES)],
+            client.result(draw.choice(cells)["result"])["environment"],
+        )
 
 
 def _first(count: int, lister: Callable[..., Iterator[Record]], **filters: Any) -> list[Record]:
@@ -95,8 +109,7 @@ QUERIES: dict[str, Callable[[ww.Client, Choice], object]] = {
 
 def time_queries(client: ww.Client, names: Sequence[str], rounds: int) -> dict[str, Timing]:
     """The queries take turns, so that a passing load falls on all. The first round is not kept."""
-    known, draw = _Known(client), random.Random()
-    choices = [Choice(client, known, draw) for _ in range(rounds + 1)]
+    choices = list(islice(_choices(client), rounds + 1))
     seconds: dict[str, list[float]] = {name: [] for name in names}
     for turn in range(len(choices)):
         for offset, name in enumerate(names):  # No query follows another onto the same rows.

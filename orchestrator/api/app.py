@@ -1,5 +1,6 @@
 """The application: its routes, and what all of them share."""
 
+import gc
 from typing import Any
 
 from fastapi import Depends, FastAPI
@@ -37,6 +38,9 @@ _ROUTES = (
     tokens,
     whoami,
 )
+# A large answer is many small records. At Python's default, of 700 to 2,000, a third of its time
+# goes to searching the whole process for cycles.
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 _REFUSALS: dict[int | str, dict[str, Any]] = {
     "4XX": {"model": Error, "description": "Refused."},
     503: {"model": Error, "description": "The database cannot be reached."},
@@ -57,6 +61,7 @@ class _Api(FastAPI):
 
 
 def make_app(database: Engine, max_jobs: int) -> FastAPI:
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     app = _Api(
         title="warpwatch",
         version=warpwatch.__version__,

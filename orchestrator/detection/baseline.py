@@ -109,29 +109,39 @@ def baselines(histories: Sequence[History], rules: Sequence[Rule]) -> list[Basel
     return found
 
 
-def _counted(history: History) -> list[int]:
-    return [i for i in range(len(history.values)) if history.marks.get(i, "start") == "start"]
+def _counted(values: Sequence[float], marks: Mapping[int, Mark], first: int = 0) -> Sequence[float]:
+    """Those from `first` on that are in the baseline."""
+    kept = array("d", values[first:])
+    for index in sorted(marks, reverse=True):
+        if index >= first and marks[index] != "start":
+            del kept[index - first]
+    return kept
 
 
 def _last_start(history: History) -> int:
-    return max((i for i, mark in history.marks.items() if mark == "start"), default=0)
+    return max([i for i, mark in history.marks.items() if mark == "start"], default=0)
 
 
 def _since_start(history: History) -> Sequence[float]:
     if not history.marks:
         return history.values
-    start = _last_start(history)
-    return [history.values[i] for i in _counted(history) if i >= start]
+    return _counted(history.values, history.marks, _last_start(history))
 
 
 def _past(history: History, offset: float) -> Past:
     values = array("d", [v + offset for v in history.values]) if offset else history.values
     if not history.marks:
         return Past(values[-DEPTH:])
-    counted = _counted(history)[-DEPTH:]
+    counted = _counted(values, history.marks)
+    starts, left_out = [], max(len(counted) - DEPTH, 0)
+    for index, mark in sorted(history.marks.items()):
+        if mark != "start":
+            left_out += 1
+        elif index >= left_out:
+            starts.append(index - left_out)
     recent = max(_last_start(history), len(values) - STRAY_DEPTH)
     return Past(
-        [values[i] for i in counted],
-        [place for place, i in enumerate(counted) if i in history.marks],
+        counted[-DEPTH:],
+        starts,
         [values[i] for i, mark in history.marks.items() if mark == "stray" and i >= recent],
     )

@@ -126,7 +126,7 @@ def _records(connection: Connection, rows: Sequence[Row[Any]], most: int | None)
     changes, events = defaultdict(list), defaultdict(list)
     first = _CHANGES if most is None else _CHANGES.where(alert_changes.c.rank < most)
     for ids in chunks(row.id for row in rows):
-        for found in connection.execute(first.where(alert_changes.c.alert_id.in_(ids))):
+        for found in connection.execute(first.where(alert_changes.c.alert_id.in_(ids))).all():
             changes[found.alert_id].append(_change(found))
         log = select(alert_events).where(alert_events.c.alert_id.in_(ids))
         for found in connection.execute(log.order_by(alert_events.c.id)):

@@ -1,25 +1,43 @@
 """Reading the values that a job measured, and the past that each is judged against."""
 
+import re
+import struct
 from array import array
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, Row, Text, func, literal, select, tuple_
-from sqlalchemy import cast as sql_cast
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    LargeBinary,
+    Row,
+    Select,
+    Text,
+    case,
+    func,
+    literal,
+    select,
+    tuple_,
+)
 
 from warpwatch_orchestrator.detection.baseline import Baseline, History, Mark, baselines
 from warpwatch_orchestrator.detection.screen import DEPTH
 from warpwatch_orchestrator.detection.watched import RULES, Threshold, rule_for
-from warpwatch_orchestrator.store.bulk import among
+from warpwatch_orchestrator.store.bulk import among, looked_up
 from warpwatch_orchestrator.store.chunking import chunks
 from warpwatch_orchestrator.store.columns import Moment
 from warpwatch_orchestrator.store.tables import cells, points, results, series
 
 HISTORY_ORDER = (points.c.ordered_at, points.c.depth, points.c.measured_at)
 LATEST_FIRST = tuple(column.desc() for column in HISTORY_ORDER)
+
+_MARKS: dict[str, Mark] = {"s": "start", "p": "pending", "x": "stray"}
+_LETTERS = {mark: letter for letter, mark in _MARKS.items()}
+_UNMARKED, _MARKED = "-", re.compile("[^-]")
+_DOUBLE = 8  # Bytes.
 
 
 class Place(NamedTuple):
@@ -62,18 +80,23 @@ def read_values(
     connection: Connection, result_ids: Collection[int], metrics: Collection[str] | None = RULES
 ) -> list[Value]:
     """Of the watched metrics by default, and of all with None."""
-    query = (
-        select(points.c.result_id, series.c.id, cells.c.benchmark, series.c.metric, series.c.unit)
-        .add_columns(points.c.method, points.c.value)
-        .select_from(points.join(series).join(results).join(cells, cells.c.id == results.c.cell_id))
-    )
+    its, on = looked_up(connection, series, points.c.series_id)
+    columns = (its.c.id, its.c.metric, its.c.unit, points.c.method, points.c.value)
+    query = select(points.c.result_id, *columns).select_from(points.join(its, on))
     if metrics is not None:
-        query = query.where(series.c.metric.in_(list(metrics)))
-    return [
-        Value(*row)
-        for ids in chunks(result_ids)
-        for row in connection.execute(query.where(among(connection, points.c.result_id, ids)))
-    ]
+        query = query.where(its.c.metric.in_(list(metrics)))
+    # A result keeps the name that it was measured under, which its series may not have.
+    named = select(results.c.id, cells.c.benchmark).join(cells)
+    found = []
+    for ids in chunks(result_ids):
+        names = connection.execute(named.where(among(connection, results.c.id, ids))).all()
+        benchmarks = {row.id: row.benchmark for row in names}
+        rows = connection.execute(query.where(among(connection, points.c.result_id, ids))).all()
+        found += [
+            Value(result_id, series_id, benchmarks[result_id], metric, unit, method, value)
+            for result_id, series_id, metric, unit, method, value in rows
+        ]
+    return found
 
 
 def read_histories(
@@ -86,16 +109,13 @@ def read_histories(
     by_method = defaultdict(set)
     for series_id, method in wanted:
         by_method[method].add(series_id)
-    return {
-        (series_id, method): _parsed(text)
-        for method, its in by_method.items()
-        for ids in chunks(its)
-        for series_id, text in connection.execute(
-            select(series.c.id, _latest(method, before, depth)).where(
-                among(connection, series.c.id, ids)
-            )
-        )
-    }
+    found: dict[tuple[int, str], History] = {}
+    for method, its in by_method.items():
+        query = _latest(connection, method, before, depth)
+        for ids in chunks(sorted(its)):  # In the order of the index.
+            rows = connection.execute(query.where(among(connection, series.c.id, ids))).all()
+            found |= {(series_id, method): _parsed(packed) for series_id, packed in rows}
+    return found
 
 
 def read_baselines(
@@ -126,11 +146,15 @@ def read_baselines_of_job(
     return [baseline or next(latest) for baseline in found]
 
 
-def _latest(method: str, before: Place | None, depth: int) -> ColumnElement[str]:
-    """A series' history as one text, from the index alone: a row for each value would be slow."""
-    marked = func.coalesce(points.c.mark + " ", "") + sql_cast(points.c.value, Text)
+def _latest(
+    connection: Connection, method: str, before: Place | None, depth: int
+) -> Select[Any, Any]:
+    """A series' history as one value, from the index alone: a row for each would be slow.
+
+    It is newest first. PostgreSQL can pack it, which saves printing and parsing each number.
+    """
     latest = (
-        select(marked.label("entry"))
+        select(points.c.mark, points.c.value)
         .where(points.c.series_id == series.c.id, points.c.purpose == "tracked")
         .where(points.c.method == method, points.c.mark.is_distinct_from("machine"))
         .where(*([is_before(before)] if before else []))
@@ -139,13 +163,33 @@ def _latest(method: str, before: Place | None, depth: int) -> ColumnElement[str]
         .correlate(series)
         .subquery()
     )
-    return select(func.aggregate_strings(latest.c.entry, ",")).scalar_subquery()
+    mark, value = latest.c
+    letter = case(_LETTERS, value=mark, else_=_UNMARKED)
+    values: ColumnElement[Any]
+    if connection.dialect.name == "postgresql":
+        values = func.string_agg(func.float8send(value), literal(b""))
+        letters = func.convert_to(func.string_agg(letter, ""), "UTF8")
+        values = letters.op("||", return_type=LargeBinary)(values)
+    else:
+        values = (
+            func.group_concat(letter, "", type_=Text)
+            + " "
+            + func.group_concat(value, ",", type_=Text)
+        )
+    return select(series.c.id, select(values).scalar_subquery())
 
 
-def _parsed(text: str | None) -> History:
-    entries = text.split(",")[::-1] if text else []
-    if " " not in (text or ""):
-        return History(array("d", map(float, entries)))
-    parts = [entry.rpartition(" ") for entry in entries]
-    marks = {index: cast(Mark, part[0]) for index, part in enumerate(parts) if part[0]}
-    return History(array("d", [float(part[2]) for part in parts]), marks)
+def _parsed(packed: bytes | str | None) -> History:
+    """A letter for each value's mark, and then the values."""
+    if not packed:
+        return History(array("d"))
+    if isinstance(packed, bytes):
+        count = len(packed) // (1 + _DOUBLE)
+        letters = packed[:count].decode()
+        values = array("d", struct.unpack_from(f"!{count}d", packed, count))
+    else:
+        letters, _, numbers = packed.partition(" ")
+        values = array("d", map(float, numbers.split(",")))
+    values.reverse()
+    marked = _MARKED.finditer(letters[::-1])
+    return History(values, {found.start(): _MARKS[found[0]] for found in marked})

@@ -13,12 +13,14 @@ from sqlalchemy import (
     Connection,
     Executable,
     Float,
+    FromClause,
     Table,
     any_,
     bindparam,
     func,
     literal,
     select,
+    true,
 )
 from sqlalchemy.dialects import postgresql, sqlite
 
@@ -45,6 +47,20 @@ def among(
     if connection.dialect.name == "postgresql":
         return column == any_(literal(list(values), postgresql.ARRAY(column.type)))
     return column.in_(values)
+
+
+def looked_up(
+    connection: Connection, table: Table, key: ColumnElement[Any]
+) -> tuple[FromClause, ColumnElement[bool]]:
+    """What to join, and on what, to have each row's own row of `table` found by its id.
+
+    Given a plain join and a few thousand rows, PostgreSQL would rather read the whole table.
+    """
+    if connection.dialect.name == "postgresql":
+        return select(table).where(table.c.id == key).correlate_except(table).limit(
+            1
+        ).lateral(), true()
+    return table, table.c.id == key
 
 
 def _array(table: Table, name: str, rows: Sequence[Row]) -> list[Any]:

@@ -140,7 +140,7 @@ def _cells_of(connection: Connection, part: Part, benchmark: str | None) -> Sequ
         .add_columns(case((results.c.status != "ok", results.c.findings)).label("findings"))
         .select_from(job_cells.join(cells))
         .outerjoin(results, results.c.id == job_cells.c.result_id)
-        .where(job_cells.c.job_id == job.id)
+        .where(job_cells.c.job_id == job.id, cells.c.project_id == job.project_id)
         .where(*equal_where_given((cells.c.variant, part.variant), (cells.c.device, part.device)))
         .order_by(job_cells.c.position)
     )

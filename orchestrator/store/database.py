@@ -26,7 +26,15 @@ _POSTGRESQL = {
     "keepalives_interval": 5,
     "tcp_user_timeout": 30_000,
 }
-_IDLE_TRANSACTION_SECONDS = 60
+_SESSION = {
+    "idle_in_transaction_session_timeout": "60s",
+    # Every query reads ranges of indexes. The default cost is that of a spinning disk, and would
+    # have all series or cells scanned to find a few hundred.
+    "random_page_cost": "1.1",
+    # Compiling a plan, or starting processes for it, takes longer than any of these queries.
+    "jit": "off",
+    "max_parallel_workers_per_gather": "0",
+}
 
 
 @contextmanager
@@ -109,8 +117,7 @@ def _postgresql(url: URL) -> Engine:
 
     @event.listens_for(engine, "connect")
     def configure(connection: Any, _: Any) -> None:
-        seconds = _IDLE_TRANSACTION_SECONDS
-        connection.execute(f"SET idle_in_transaction_session_timeout = '{seconds}s'")
+        connection.execute("; ".join(f"SET {name} = '{v}'" for name, v in _SESSION.items()))
         connection.commit()
 
     return engine

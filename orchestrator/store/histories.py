@@ -34,6 +34,7 @@ _SERIES = (
     .select_from(series.join(cells).join(projects))
 )
 _HISTORY_ORDER = (*HISTORY_ORDER, points.c.result_id)
+_FEW_CELLS = 2000
 
 
 @dataclass(frozen=True)
@@ -81,9 +82,12 @@ def list_series(
     database: Engine, wanted: CellFilter, metric: str | None, window: Window
 ) -> tuple[list[Series], int | None]:
     with database.connect() as connection:
-        query = _SERIES.where(
-            *wanted.clauses(connection), *equal_where_given((series.c.metric, metric))
-        )
+        chosen = wanted.clauses(connection)
+        if wanted.params:  # PostgreSQL cannot tell how few these are, and would try every series.
+            few = connection.scalars(select(cells.c.id).where(*chosen).limit(_FEW_CELLS)).all()
+            if len(few) < _FEW_CELLS:
+                chosen = [among(connection, series.c.cell_id, few)]
+        query = _SERIES.where(*chosen, *equal_where_given((series.c.metric, metric)))
         rows, cursor = page_of(connection, query, series.c.id, window)
         return _series(connection, rows), cursor
 
@@ -173,7 +177,7 @@ def environments_by_id(connection: Connection, ids: Collection[int]) -> dict[int
         for chunk in chunks(ids)
         for row in connection.execute(
             select(environments).where(among(connection, environments.c.id, chunk))
-        )
+        ).all()
     }
 
 

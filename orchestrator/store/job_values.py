@@ -10,7 +10,7 @@ from sqlalchemy import Connection, Row, Text, select, type_coerce
 
 from warpwatch.records import Findings, Json
 from warpwatch.wire import decode
-from warpwatch_orchestrator.store.bulk import among
+from warpwatch_orchestrator.store.bulk import among, looked_up
 from warpwatch_orchestrator.store.cell_filter import IDENTITY
 from warpwatch_orchestrator.store.chunking import chunks
 from warpwatch_orchestrator.store.columns import params_in_order
@@ -79,6 +79,7 @@ def read_briefs(
         .add_columns(type_coerce(results.c.findings, Text))
         .select_from(ACCEPTED)
         .where(job_cells.c.job_id == job.id, results.c.job_id == job.id)
+        .where(cells.c.project_id == job.project_id)
         .where(*equal_where_given((cells.c.benchmark, benchmark)))
         .order_by(job_cells.c.position)
     )
@@ -89,8 +90,9 @@ def read_metrics(
     connection: Connection, result_ids: Collection[int], metrics: Collection[str]
 ) -> dict[int, dict[str, float]]:
     """By result, and then by metric. A result with none of them has no entry."""
-    query = select(points.c.result_id, series.c.metric, points.c.value).join(series)
-    query = query.where(series.c.metric.in_(metrics))
+    its, on = looked_up(connection, series, points.c.series_id)
+    query = select(points.c.result_id, its.c.metric, points.c.value).join_from(points, its, on)
+    query = query.where(its.c.metric.in_(metrics))
     found: dict[int, dict[str, float]] = defaultdict(dict)
     for ids in chunks(result_ids):
         rows = connection.execute(query.where(among(connection, points.c.result_id, ids))).all()

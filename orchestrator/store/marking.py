@@ -109,7 +109,9 @@ def read_pins(connection: Connection, series_ids: Collection[int]) -> dict[tuple
     return {
         (row.series_id, row.method): Pin(*row)
         for ids in chunks(series_ids)
-        for row in connection.execute(select(pins).where(among(connection, pins.c.series_id, ids)))
+        for row in connection.execute(
+            select(pins).where(among(connection, pins.c.series_id, ids))
+        ).all()
     }
 
 
