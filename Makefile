@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 LINKED := dashboard workers orchestrator migrations
 # Two files at a time, except where there is a GPU: its tests must have the card to themselves.
-SIDE_BY_SIDE ?= $(if $(shell command -v nvidia-smi),,-n 2 --dist loadfile)
+SIDE_BY_SIDE ?= $(if $(shell command -v nvidia-smi),,-n 2 --dist loadfile --no-loadscope-reorder)
 
 .PHONY: run test lint install
 

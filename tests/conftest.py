@@ -15,9 +15,16 @@ settings.register_profile("seeded", derandomize=True, database=None, deadline=No
 settings.load_profile("seeded")
 
 PRELUDE = "import os, sys, time, torch\nimport warpwatch as ww\n"
+# They go first, so that the processes that share out the files end together, on short ones.
+LONGEST_FILES = {
+    *("test_alerts_of_a_run", "test_commands", "test_compile_modes", "test_declared", "test_demo"),
+    *("test_fleet", "test_models", "test_packaging", "test_processes", "test_serve", "test_suites"),
+    *("test_pages", "test_visits"),
+}
 
 
 def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.path.stem not in LONGEST_FILES)
     needing = [item for item in items if item.get_closest_marker("gpu")]
     if needing and not has_gpu():
         for item in needing:

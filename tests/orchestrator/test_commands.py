@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from rigs import Repository
+from rigs import Repository, in_this_process
 
 ROOT = Path(__file__).parents[2]
 BENCH = """
@@ -128,7 +128,8 @@ def test_a_job_that_cannot_start_says_why_and_stores_nothing(
     assert complaint in done.stderr
     assert complaint in json.loads(done.stdout)["error"]
     assert "Traceback" not in done.stderr
-    assert "no job is stored yet" in warpwatch("results", status=2).stderr
+    home = warpwatch.environ["WARPWATCH_HOME"]
+    assert "no job is stored yet" in in_this_process("results", status=2, WARPWATCH_HOME=home)
 
 
 def test_list_counts_cells_without_setting_any_up(warpwatch, bench):
@@ -166,9 +167,9 @@ def test_doctor_says_what_limits_this_machine(warpwatch):
 
 def test_doctor_judges_a_build_against_a_card_that_is_not_here(warpwatch):
     pair = ("doctor", "--arch-list", "sm_80 compute_90", "--capability")
-    verdicts = [warpwatch.json(*pair, card)["compatibility"] for card in ("8.6", "12.0", "7.5")]
-    assert verdicts == ["native", "ptx", "none"]
-    assert 'Build with TORCH_CUDA_ARCH_LIST="12.0"' in warpwatch(*pair, "12.0").stdout
+    documents = [in_this_process([*pair, card, "--json"]) for card in ("8.6", "12.0", "7.5")]
+    assert [json.loads(text)["compatibility"] for text in documents] == ["native", "ptx", "none"]
+    assert 'Build with TORCH_CUDA_ARCH_LIST="12.0"' in in_this_process([*pair, "12.0"])
     assert '--capability: "H100" is no' in warpwatch.json(*pair, "H100", status=2)["error"]
     assert "Add, say, --capability" in warpwatch.json(*pair[:3], status=2)["error"]
 

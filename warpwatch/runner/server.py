@@ -40,6 +40,7 @@ def serve(channel_fd: int) -> NoReturn:
 
 def _import_once() -> None:
     """Does here what every child would otherwise repeat."""
+    gc.disable()  # It would take a quarter of these imports' time.
     import torch
 
     importlib.import_module("warpwatch.runner.measuring")
@@ -51,6 +52,7 @@ def _import_once() -> None:
             # Hashes all of Triton's own files, for its cache key.
             importlib.import_module("triton.runtime.cache").triton_key()
     gc.freeze()
+    gc.enable()
 
 
 def _answer(request: dict[str, Json], channel: socket.socket) -> Iterator[Json]:

@@ -159,6 +159,7 @@ def test_an_import_error_that_is_no_valid_text_is_still_told(client):
 
 
 def test_local_commands_keep_their_server_when_a_second_one_comes_and_goes(server, client):
+    wait_for(lambda: list(client.workers()))
     second = server.command.start("serve", "--port", "0", "--no-dashboard")
     assert json.loads(second.stderr.readline())["event"] == "serving"
     second.terminate()

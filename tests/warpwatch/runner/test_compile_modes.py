@@ -34,7 +34,8 @@ def run(cpu, tmp_path_factory):
     def run(text, *modes):
         source = folder / "compiled.py"
         source.write_text(f"import os, torch, warpwatch as ww\nif True:{text}")
-        env = {"TORCHINDUCTOR_CACHE_DIR": str(folder / "cache"), "ATEN_CPU_CAPABILITY": "default"}
+        # Else each cell builds and loads a program for each of the CPU's vector extensions.
+        env = {"TORCHINDUCTOR_CACHE_DIR": str(folder / "cache"), "TORCHINDUCTOR_VEC_ISA_OK": "0"}
         return cpu.run(source, modes=modes, env=env)
 
     return run
