@@ -22,10 +22,9 @@ function reveal(result) {
 }
 
 export default function ({ data }) {
-  if (data.query !== null) {
-    history.replaceState({}, "", location.pathname + (data.query ? `?${data.query}` : ""));
-    reveal(new URLSearchParams(data.query).get("result"));
-  }
+  const query = data.query ?? location.search.slice(1);
+  history.replaceState({}, "", location.pathname + (query ? `?${query}` : ""));
+  reveal(new URLSearchParams(query).get("result"));
   document.addEventListener("click", follow);
   return () => document.removeEventListener("click", follow);
 }

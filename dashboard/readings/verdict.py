@@ -8,7 +8,10 @@ from typing import Literal
 from warpwatch.units import show_change, show_count
 from warpwatch_dashboard.words import Record, from_now, listed
 
-_NIGHT = timedelta(hours=24)
+_NIGHT = timedelta(hours=26)
+"""After this long without a job's end, a night has been missed."""
+_SHORT_OF_A_DAY = timedelta(hours=22)
+"""A schedule's slots are nearer than 24 hours when the clocks change, or one fires late."""
 
 
 @dataclass(frozen=True)
@@ -20,9 +23,9 @@ class Verdict:
 
 
 def last_night(jobs: Sequence[Record]) -> list[Record]:
-    """The latest that has ended, and the others that were queued less than a day before that."""
+    """The latest that has ended, and the others that were queued less than a day before it was."""
     ended = sorted((job for job in jobs if job["finished_at"]), key=_end, reverse=True)
-    return [job for job in ended if job is ended[0] or _end(ended[0]) - _start(job) < _NIGHT]
+    return [job for job in ended if _start(ended[0]) - _start(job) < _SHORT_OF_A_DAY]
 
 
 def judge(jobs: Sequence[Record], alerts: Sequence[Record], now: datetime) -> Verdict:
@@ -47,6 +50,8 @@ def judge(jobs: Sequence[Record], alerts: Sequence[Record], now: datetime) -> Ve
         finding = f"set the first baseline for {_cells(night)}"
     is_silent = any(alert["kind"] == "silence" and not alert["cells"] for alert in alerts)
     silence = "; a schedule has not run" * is_silent
+    if failed := night[0]["cells_failed"]:
+        finding += f"; {show_count(failed, 'cell')} failed"
     tone: Literal["doubt", "better"] = "doubt" if bad or is_stale or is_silent else "better"
     return Verdict(tone, f"{opening} {finding}{older}{silence}.", night)
 

@@ -35,7 +35,7 @@ from warpwatch_dashboard.words import (
 
 _MOST_OFFERED, _MOST_READ, _DRAWN_AT_FIRST = 100, 5000, 4
 _USUAL_LENGTH = 100
-_SCALES = {"linear": "Linear", "log": "Log", "relative": "Relative"}
+_SCALES = {"linear": "Linear", "log": "Logarithmic", "relative": "Relative"}
 _LENGTHS = {"30": "30", "100": "100", "400": "400", "5000": "5,000"}
 _LEVELS = [
     Column("Series", lambda row: link(cell_name(row), "series", id=row["id"]), "long"),

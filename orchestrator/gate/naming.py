@@ -104,7 +104,8 @@ def _fitting(name: str, models: Collection[str]) -> list[str]:
 
 
 def _is_id(name: str) -> bool:
-    return re.fullmatch("[0-9]+", name) is not None
+    """A whole commit hash is none, even if it happens to have no letter."""
+    return re.fullmatch("[0-9]+", name) is not None and len(name) != 40
 
 
 def _unknown(connection: Connection, name: str, project: str | None) -> str:

@@ -1,5 +1,4 @@
 import itertools
-import json
 from pathlib import Path
 
 import pytest
@@ -82,51 +81,23 @@ def matrix_of(tmp_path, monkeypatch):
 
 @pytest.fixture
 def nightly():
-    """`warpwatch run builtin:nightly --json` on an H100, trimmed.
+    from replays import recorded
 
-    It keeps a few shapes of each benchmark, and each result's six longest kernels with their names
-    cut short. The card's UUID is blanked, and the job's `warnings` are left out.
-    """
-    return json.loads((Path(__file__).parents[1] / "fixtures" / "nightly-h100.json").read_text())
+    return recorded()
 
 
 @pytest.fixture
 def store_nightly(nightly):
     """Stores those results as a job, and gives its id."""
+    from replays import Replay
+
     from warpwatch.git import Commit
     from warpwatch.provenance import Provenance
-    from warpwatch.records import Axis, Device, Listing, Result, Variant, distinct
-    from warpwatch.wire import decode
-    from warpwatch_orchestrator.jobs.matrix import Matrix
-    from warpwatch_orchestrator.spec.request import Flags, assemble
-    from warpwatch_orchestrator.store.ledger.planning import create_job
-    from warpwatch_orchestrator.store.ledger.queue import Delivery
-
-    def listing(name, rows):
-        axes = {
-            axis: Axis(distinct(row["params"][axis] for row in rows)) for axis in rows[0]["params"]
-        }
-        modes, versus = distinct(row["mode"] for row in rows), rows[0]["params"].get("provider")
-        source_hash = nightly["environments"][rows[0]["environment"]]["source_hash"]
-        variants = {row["variant"]: Variant() for row in rows}
-        return Listing(
-            name, "builtin:nightly", "", source_hash, axes, modes, versus, None, variants
-        )
-
-    def result(row):
-        data = {name: row[name] for name in vars(Result("ok")) if name in row}
-        return decode(Result, data | {"environment": nightly["environments"][row["environment"]]})
 
     def store_nightly(database):
-        rows, job = nightly["results"], nightly["job"]
-        groups = itertools.groupby(rows, lambda row: row["benchmark"])
-        request = assemble(["builtin:nightly"], Flags())
-        matrix = Matrix(request, [listing(name, list(group)) for name, group in groups])
-        card = Device(rows[0]["device"], "GPU-0", is_gpu=True)
+        job = nightly["job"]
         source = Provenance(Commit(job["commit"]), job["branch"], job["dirty"])
-        ledger = create_job(database, request.spec, matrix, [card.model], source)
-        positions = ledger.claim(card, len(rows))
-        ledger.accept([Delivery(dict(zip(positions, map(result, rows), strict=True)), card, {})])
+        ledger = Replay(database, nightly["results"], nightly["environments"], source).ledger
         ledger.finish("cancelled", "interrupted")
         return ledger.id
 

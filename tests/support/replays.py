@@ -24,11 +24,11 @@ def recorded():
 class Replay:
     """A job of those rows, which is left for the caller to end. `alter` may change each result."""
 
-    def __init__(self, database, rows, environments, source, alter=None, project=None):
+    def __init__(self, database, rows, environments, source, alter=None, **flags):
         self._environments, self._alter = environments, alter or (lambda row, result: result)
         self._rows = {_key(row): row for row in rows}
         groups = itertools.groupby(rows, lambda row: row["benchmark"])
-        request = assemble(["builtin:nightly"], Flags(project=project))
+        request = assemble(["builtin:nightly"], Flags(**flags))
         matrix = Matrix(request, [self._listing(name, list(group)) for name, group in groups])
         self._card = Device(rows[0]["device"], "GPU-0", is_gpu=True)
         self.ledger = create_job(database, request.spec, matrix, [self._card.model], source)

@@ -1,43 +1,8 @@
-import socket
-import threading
-
-import httpx
 import pytest
-import uvicorn
-
-import warpwatch as ww
-from warpwatch_orchestrator.api.app import make_app
-from warpwatch_orchestrator.store.tokens import ROLES, create_token
-
-MAX_JOBS = 50
-
-
-class Api:
-    """The real API on a real port, with no dispatcher behind it: jobs stay queued."""
-
-    def __init__(self, database, url):
-        self.database, self.url = database, url
-        self.tokens = {role: create_token(database, role, role) for role in ROLES}
-        self.client = ww.Client(url, self.tokens["admin"])
-        self.http = httpx.Client(base_url=url, trust_env=False)
-
-    def __call__(self, method, path, role="admin", headers=(), **options):
-        token = self.tokens.get(role, role)
-        headers = {**({"Authorization": f"Bearer {token}"} if token else {}), **dict(headers)}
-        return self.http.request(method, f"/api/v1/{path}", headers=headers, **options)
+from apis import serving_api
 
 
 @pytest.fixture
 def api(database):
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        config = uvicorn.Config(make_app(database, MAX_JOBS), log_config=None, lifespan="off")
-        server = uvicorn.Server(config)
-        thread = threading.Thread(target=server.run, args=([listener],))
-        thread.start()
-        api = Api(database, f"http://127.0.0.1:{listener.getsockname()[1]}")
-        yield api
-        api.client.close()
-        api.http.close()
-        server.should_exit = True
-        thread.join()
+    with serving_api(database) as served:
+        yield served

@@ -1,0 +1,130 @@
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from warpwatch_dashboard.readings.verdict import judge
+
+NOW = datetime(2026, 3, 10, 9, tzinfo=UTC)
+
+
+def job(number, hours_ago=6, **fields):
+    ended = NOW - timedelta(hours=hours_ago)
+    times = {
+        "created_at": (ended - timedelta(hours=1)).isoformat(),
+        "finished_at": ended.isoformat(),
+    }
+    usual = {"status": "done", "verdict": "pass", "schedule": "nightly"}
+    return {"id": number, "cells_done": 1200, "cells_failed": 0} | times | usual | fields
+
+
+def alert(job, kind="regression", change=0.12, benchmarks=("mm",), **fields):
+    given = {"job": job, "kind": kind, "change": change, "benchmarks": list(benchmarks)}
+    return given | {"confirmed": True, "changes": [], "cells": 1} | fields
+
+
+@pytest.mark.parametrize(
+    ("jobs", "alerts", "tone", "sentence"),
+    [
+        (
+            [job(2), job(1, 30)],
+            [],
+            "better",
+            "Last night's run found nothing slower in 1,200 cells.",
+        ),
+        (
+            [job(1, schedule=None, verdict=None)],
+            [],
+            "better",
+            "The latest run set the first baseline for 1,200 cells.",
+        ),
+        (
+            [job(2), job(1, 9)],
+            [alert(1)],
+            "worse",
+            "Last night's 2 runs found 1 new regression, in mm (+12%).",
+        ),
+        (
+            [job(1)],
+            [alert(1), alert(1, change=2, benchmarks="ab"), alert(1, "failure", None)],
+            "worse",
+            "Last night's run found 2 new regressions and 1 new failure; "
+            "the worst is in a and 1 other (3.0×).",
+        ),
+        (
+            [job(1)],
+            [alert(1, confirmed=False)],
+            "worse",
+            "Last night's run found 1 new regression, in mm (+12%), unconfirmed.",
+        ),
+        (
+            [job(1)],
+            [alert(1, change=None)],
+            "worse",
+            "Last night's run found 1 new regression, in mm.",
+        ),
+        (
+            [job(2), job(1, 30)],
+            [alert(1), alert(2, "improvement")],
+            "doubt",
+            "Last night's run found nothing slower in 1,200 cells; "
+            "1 older regression is still open.",
+        ),
+        (
+            [job(1, verdict="fail")],
+            [],
+            "better",
+            "Last night's run found nothing new that is still open.",
+        ),
+        (
+            [job(2), job(1, 7, status="failed", verdict=None)],
+            [],
+            "doubt",
+            "Last night's 2 runs gave no clear verdict: job 1 failed.",
+        ),
+        (
+            [job(1, status="cancelled")],
+            [],
+            "doubt",
+            "Last night's run gave no clear verdict: job 1 was cancelled.",
+        ),
+        (
+            [job(1, cells_failed=1200)],
+            [],
+            "doubt",
+            "Last night's run gave no clear verdict: no cell was measured.",
+        ),
+        (
+            [job(1, cells_failed=3)],
+            [],
+            "better",
+            "Last night's run found nothing slower in 1,197 cells; 3 cells failed.",
+        ),
+        (
+            [job(1, 72)],
+            [],
+            "doubt",
+            "The last run, 3 days ago, found nothing slower in 1,200 cells.",
+        ),
+        (
+            [job(1)],
+            [alert(None, "silence", cells=0)],
+            "doubt",
+            "Last night's run found nothing slower in 1,200 cells; a schedule has not run.",
+        ),
+        (
+            [job(1, finished_at=None, status="running")],
+            [],
+            "doubt",
+            "No tracked job has ended yet.",
+        ),
+    ],
+)
+def test_the_night_in_one_sentence(jobs, alerts, tone, sentence):
+    verdict = judge(jobs, alerts, NOW)
+    assert (verdict.tone, verdict.sentence) == (tone, sentence)
+
+
+def test_the_night_before_is_left_out_even_if_the_last_one_was_quicker():
+    quick = job(2, created_at=(NOW - timedelta(hours=6.1)).isoformat())
+    slow = job(1, 26, created_at=(NOW - timedelta(hours=30.1)).isoformat())
+    assert judge([quick, slow], [], NOW).jobs == [quick]

@@ -1,0 +1,134 @@
+"""The dashboard's real process, and a visitor with a real Chromium."""
+
+import csv
+import io
+import os
+import shutil
+import subprocess
+import sys
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import httpx
+from playwright.sync_api import expect, sync_playwright
+from rigs import free_port, missing, wait_for
+
+from warpwatch_dashboard import launching
+
+expect.set_options(timeout=30_000)
+
+_SETTLED = """() => document.querySelector('[data-test-script-state="notRunning"]')
+    && document.querySelector('.ww-text') && !document.querySelector('[data-stale="true"]')"""
+
+
+@contextmanager
+def chromium():
+    program = shutil.which("chromium") or shutil.which("chromium-browser") or missing("Chromium")
+    with sync_playwright() as playwright:
+        no_names = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+        yield playwright.chromium.launch(executable_path=program, args=[no_names])
+
+
+@contextmanager
+def dashboard(api_url, token):
+    """Gives its URL."""
+    port = free_port()
+    command = [sys.executable, "-P", "-m", "warpwatch_dashboard", f"--port={port}"]
+    environment = launching.environment(api_url, token, os.environ)
+    with subprocess.Popen(command, env=environment) as process:
+
+        def answers():
+            assert process.poll() is None
+            with suppress(httpx.TransportError):
+                return httpx.get(f"http://127.0.0.1:{port}", trust_env=False, timeout=60)
+
+        try:
+            wait_for(answers)
+            yield f"http://127.0.0.1:{port}"
+        finally:
+            process.kill()
+
+
+class Visitor:
+    """At the end, no page may have crashed, or asked for anything but the dashboard's own files."""
+
+    def __init__(self, browser, url):
+        self.url, self.requests, self._errors = url, [], []
+        self.page = browser.new_context(viewport={"width": 1366, "height": 768}).new_page()
+        self.page.set_default_timeout(30_000)
+        self.page.on("request", lambda request: self.requests.append(request.url))
+        self.page.on("websocket", lambda socket: self.requests.append(socket.url))
+        self.page.on("pageerror", lambda error: self._errors.append(error))
+        self.main = self.page.get_by_test_id("stMain")
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.page.context.close()
+        own = (self.url, self.url.replace("http", "ws"), "data:", "blob:")
+        assert [url for url in self.requests if not url.startswith(own) or "leak" in url] == []
+        assert self._errors == []
+
+    def load(self, path=""):
+        self.page.goto(f"{self.url}/{path}")
+        return self.settled()
+
+    def go(self, path):
+        """As by one of the dashboard's own links, which is quicker than loading it anew."""
+        if not self.page.url.startswith(self.url):
+            return self.load(path)
+        self.page.evaluate(
+            """url => {
+                history.pushState({}, '', url);
+                window.seen = history.state;
+                dispatchEvent(new PopStateEvent('popstate'));
+            }""",
+            f"{self.url}/{path}",
+        )
+        self.page.wait_for_function("history.state !== window.seen")
+        return self.settled()
+
+    def settled(self):
+        self.page.wait_for_function(_SETTLED)
+        assert self.page.get_by_test_id("stException").count() == 0
+        return self
+
+    def sees(self, *texts):
+        for text in texts:
+            expect(self.main).to_contain_text(text)
+        return self.settled()
+
+    def follow(self, name):
+        self.main.get_by_role("link", name=name, exact=True).first.click()
+
+    def press(self, name):
+        self.settled().page.get_by_role("button", name=name, exact=True).click()
+
+    def switch(self, name):
+        self.settled().main.get_by_role("radio", name=name, exact=True).click()
+
+    def choose(self, label, option):
+        self.settled().main.get_by_role("combobox", name=label).click()
+        self.page.get_by_role("option", name=option, exact=True).click()
+
+    def sign_in(self, token):
+        self.page.get_by_role("textbox", name="Token").fill(token)
+        self.page.get_by_role("button", name="Sign in").click()
+
+    def rows(self, table):
+        found = self.main.get_by_role("table", name=table, exact=True)
+        expect(found).to_be_visible()
+        return found.evaluate(
+            "t => [...t.tBodies[0].rows].map(r => [...r.cells].map(cell => cell.textContent))"
+        )
+
+    def marks(self, kind):
+        """A chart's marks of that kind: symbol, area, rule, line or text."""
+        return self.main.locator(f"g.role-mark.mark-{kind} > *")
+
+    def download(self, name):
+        with self.page.expect_download() as started:
+            self.settled().main.locator(f".st-key-download-{name} button:visible").click()
+        text = Path(started.value.path()).read_text("utf-8-sig")
+        return list(csv.DictReader(io.StringIO(text, newline="")))
