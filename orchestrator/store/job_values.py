@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Row, Text, select, type_coerce
 
-from warpwatch.records import Findings, Json
+from warpwatch.records import Findings
 from warpwatch.wire import decode
+from warpwatch_orchestrator.detection.sharing import Identity
 from warpwatch_orchestrator.store.bulk import among, looked_up
 from warpwatch_orchestrator.store.cell_filter import IDENTITY
 from warpwatch_orchestrator.store.chunking import chunks
@@ -20,16 +21,10 @@ from warpwatch_orchestrator.store.tables import cells, job_cells, points, result
 
 
 @dataclass(frozen=True)
-class Identified:
-    """A result's id, and its cell."""
+class Identified(Identity):
+    """A cell, and its result's id."""
 
     result: int
-    benchmark: str
-    params: dict[str, Json]
-    mode: str
-    cache: str
-    variant: str
-    device: str
 
 
 class Brief(NamedTuple):
@@ -66,7 +61,7 @@ class Brief(NamedTuple):
     def identified(self, job: Row[Any]) -> dict[str, Any]:
         """The fields of `Identified`."""
         params = params_in_order(self.params, job.benchmarks[self.benchmark]["axes"])
-        return dict(zip(Identified.__dataclass_fields__, self, strict=False), params=params)
+        return {name: getattr(self, name) for name in (*IDENTITY, "result")} | {"params": params}
 
 
 def read_briefs(

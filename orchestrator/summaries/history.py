@@ -159,7 +159,8 @@ def _changes(
         if then is not None:
             if entry.status in causes.DEATHS:
                 now = causes.with_the_untold(then, now)
-            if differences := causes.of_environment(then, now):
+            is_usual = then | {"git_commit": now.get("git_commit")} == now  # Quicker to tell.
+            if not is_usual and (differences := causes.of_environment(then, now)):
                 yield entry, differences
         if then is not None or entry.status not in causes.DEATHS:
             then = now

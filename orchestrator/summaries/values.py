@@ -11,22 +11,15 @@ from warpwatch.errors import NotFound, unknown
 from warpwatch.records import Json
 from warpwatch_orchestrator.detection.watched import TIMES
 from warpwatch_orchestrator.store.baselines import Value, read_baselines_of_job, read_values
-from warpwatch_orchestrator.store.columns import params_in_order
 from warpwatch_orchestrator.store.job_reading import job_row
-from warpwatch_orchestrator.store.job_values import read_briefs
+from warpwatch_orchestrator.store.job_values import Identified, read_briefs
 from warpwatch_orchestrator.store.reading import metric_order
 
 MOST_CELLS = 5000
 
 
 @dataclass(frozen=True)
-class CellValues:
-    result: int
-    params: dict[str, Json]
-    mode: str
-    cache: str
-    variant: str
-    device: str
+class CellValues(Identified):
     status: str
     reason: str | None
     xfail: str | None
@@ -69,19 +62,14 @@ def read_benchmark(database: Engine, job_id: int, benchmark: str | None) -> Benc
     versus, axes = job.benchmarks[benchmark]["versus"], job.benchmarks[benchmark]["axes"]
     cells = [
         CellValues(
-            brief.result,
-            params_in_order(brief.params, axes),
-            brief.mode,
-            brief.cache,
-            brief.variant,
-            brief.device,
-            brief.status,
-            brief.reason,
-            brief.xfail,
-            brief.timer,
-            {value.metric: value.value for value in by_result[brief.result]},
-            {value.metric: value.series for value in by_result[brief.result]},
-            changes[brief.result],
+            **brief.identified(job),
+            status=brief.status,
+            reason=brief.reason,
+            xfail=brief.xfail,
+            timer=brief.timer,
+            values={value.metric: value.value for value in by_result[brief.result]},
+            series={value.metric: value.series for value in by_result[brief.result]},
+            changes=changes[brief.result],
         )
         for brief in briefs[:MOST_CELLS]
     ]
