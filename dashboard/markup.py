@@ -75,6 +75,10 @@ def facts(*pairs: tuple[str, Content]) -> Markup:
     return tag("dl.facts", ([tag("dt", name), tag("dd", value)] for name, value in pairs if value))
 
 
+def to_copy(command: str) -> Markup:
+    return tag("div.command", tag("pre", command), tag("button.copy", "Copy", type="button"))
+
+
 def title(text: str, *below: Content) -> None:
     show(tag("h1.title", text), tag("p.faint", dotted(*below)) if any(below) else None)
 

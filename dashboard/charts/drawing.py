@@ -59,12 +59,15 @@ def log_ticks(values: Sequence[float]) -> Any:
 def value_axis(
     title: str, values: Sequence[float], *, is_log: bool, from_zero: bool = False
 ) -> alt.Y:
-    """For the column `y`. It is logarithmic only if all the values allow that."""
+    """For the column `y`. It spans those values, and is logarithmic only if they all allow it."""
+    reach: dict[str, Any] = {"nice": False, "padding": 30}
+    if values and min(values) < max(values):
+        reach["domain"] = [min(values), max(values)]
     if is_log and values and min(values) > 0:
         axis = alt.Axis(title=title, values=log_ticks(values), format=",~r")
-        return alt.Y("y:Q", axis=axis).scale(type="log", nice=False, padding=30)
-    y = alt.Y("y:Q").axis(title=title, tickCount=6)
-    return y if from_zero else y.scale(zero=False, nice=False, padding=30)
+        return alt.Y("y:Q", axis=axis).scale(type="log", **reach)
+    y = alt.Y("y:Q").axis(title=title, tickCount=6, labelExpr="datum.value < 0 ? '' : datum.label")
+    return y if from_zero else y.scale(zero=False, **reach)
 
 
 def tips(*fields: str) -> list[alt.Tooltip]:
@@ -91,7 +94,8 @@ def crosses(table: str) -> alt.Chart:
     marks = over(table).mark_point(
         shape=_CROSS, size=110, strokeWidth=2.2, color=theme.WORSE, opacity=1, cursor="pointer"
     )
-    return marks.encode(y=alt.value({"expr": "height - 10"}))
+    placed: alt.Chart = marks.encode(y=alt.value({"expr": "height - 10"}))
+    return placed
 
 
 def clickable(layer: alt.Chart, name: str = "") -> alt.Chart:

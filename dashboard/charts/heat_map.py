@@ -27,8 +27,9 @@ class Shading:
             return lambda value: 0.1 + 0.9 * (place(value) - low) / ((high - low) or 1)
         gain: Callable[[float], float] = math.log if self.kind == "speed-up" else _gain_of_change
         # Without a floor, a night of noise alone would look as deep as a regression.
-        reach = max(0.25, *(abs(gain(value)) for value in values))
-        return lambda value: gain(value) / reach
+        # Without a cap, one outlier would wash out the rest.
+        reach = min(max(0.25, *(abs(gain(value)) for value in values)), math.log(3))
+        return lambda value: max(-1, min(gain(value) / reach, 1))
 
     def colour(self, depth: float) -> str:
         tone = "busy" if self.kind == "amount" else "better" if depth > 0 else "worse"
@@ -56,7 +57,7 @@ def heat_map(
             return tag("td.failed", link(tag("span.toned.worse", f"✕ {entry.gap}"), entry.result))
         if entry.value is None:
             return tag("td", link(quiet(entry.gap), entry.result))
-        shade = f"background: {shading.colour(depth(entry.value))}"
+        shade = f"box-shadow: inset 0 0 0 100vw {shading.colour(depth(entry.value))}"
         return tag("td", link(shading.write(entry.value), entry.result), style=shade)
 
     head = [

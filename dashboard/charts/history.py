@@ -25,12 +25,14 @@ from warpwatch_dashboard.words import Record, metric_name
 _HEIGHT, _LEGEND = 330, 70
 _ROOMY = 90
 """With more values to a line, their marks are small."""
-_X = alt.X("at:T", title=None).scale(padding=40).axis(grid=False, tickCount=8)
+_MINUTE, _DAY = 60_000, 86_400_000
+_TIME_FORMATS = {15 * _MINUTE: "%H:%M:%S", 8 * _DAY: "%a %H:%M", 240 * _DAY: "%-d %b"}
+"""For an axis that spans less than so many milliseconds."""
 _TOP = alt.value(0)
 _KEY = {
     "values": ("busy", "●", "tracked run"),
     "others": ("busy", "○", "re-run, or not in the baseline"),
-    "band": ("band", "", "noise between runs"),
+    "band": ("band", "", "noise band"),
     "steps": ("quiet", "│", "change point"),
     "environments": ("doubt", "▼", "environment changed"),
     "failures": ("worse", "✕", "failed"),
@@ -57,10 +59,9 @@ def history_chart(
         tables = timeline.tables(histories, lambda _: size)
     _annotate(tables, marked, opened)
     name = " and ".join(dict.fromkeys(metric_name(found["metric"]) for found in series))
-    drawn = [row["y"] for row in tables["targets"] + tables["band"]]
-    y = value_axis(f"{name} ({unit})", drawn, is_log=scale == "log")
+    x, y = _time_axis(tables), value_axis(f"{name} ({unit})", _reach(tables), is_log=scale == "log")
     is_roomy = len(tables["values"]) < _ROOMY * len(histories)
-    layers = _events() | _lines(y, looks(list(histories), has_legend=len(series) > 1), is_roomy)
+    layers = _events(x) | _lines(x, y, looks(list(histories), has_legend=len(series) > 1), is_roomy)
     chart = alt.layer(
         *(layer for table, layer in layers.items() if tables[table]),
         height=_HEIGHT + _LEGEND * (len(series) > 1),
@@ -90,14 +91,35 @@ def _annotate(tables: Tables, marked: tuple[int, str] | None, opened: int | None
         for row in everything
         if row["result"] == result
     ][:1]
-    times = [row["at"] for row in everything]
-    width = max(times, default=0) - min(times, default=0)
+    width = _span(tables)
     timeline.spaced_out(tables["marked"] + tables["steps"], width / 12)
     timeline.spaced_out(tables["environments"], width / 6)
 
 
-def _events() -> dict[str, Any]:
-    changed, steps, marked = (over(name).encode(_X) for name in ("environments", "steps", "marked"))
+def _span(tables: Tables) -> float:
+    times: list[float] = [row["at"] for row in tables["targets"] + tables["failures"]]
+    return max(times, default=0) - min(times, default=0)
+
+
+def _time_axis(tables: Tables) -> alt.X:
+    span = _span(tables)
+    written = next((text for most, text in _TIME_FORMATS.items() if span < most), "%-d %b %Y")
+    axis = alt.Axis(title=None, grid=False, tickCount=7, format=written, labelBound=True)
+    return alt.X("at:T", axis=axis).scale(padding=40)
+
+
+def _reach(tables: Tables) -> list[float]:
+    """The values, and as much of the band as leaves them room."""
+    if not (values := [row["y"] for row in tables["targets"]]):
+        return []
+    low, high = min(values), max(values)
+    room = max((high - low) / 4, high / 20)
+    edges = [row[edge] for row in tables["band"] for edge in ("y", "high")]
+    return [low, high, *(min(max(edge, low - room, low / 2), high + room) for edge in edges)]
+
+
+def _events(x: alt.X) -> dict[str, Any]:
+    changed, steps, marked = (over(name).encode(x) for name in ("environments", "steps", "marked"))
     beside: dict[str, Any] = {"align": "right", "dx": -8, "dy": 16, "fontSize": 13}
     return {
         "environments": alt.layer(
@@ -122,25 +144,25 @@ def _events() -> dict[str, Any]:
     }
 
 
-def _lines(y: alt.Y, look: dict[str, Any], is_roomy: bool) -> dict[str, Any]:
+def _lines(x: alt.X, y: alt.Y, look: dict[str, Any], is_roomy: bool) -> dict[str, Any]:
     stretch = {"color": look["color"], "detail": "stretch:N"}
     told = tips("series", "value_text", "run", "commit")
-    failures = crosses("failures").encode(_X, tooltip=tips("series", "run", "reason", "commit"))
+    failures = crosses("failures").encode(x, tooltip=tips("series", "run", "reason", "commit"))
     return {
         "band": over("band")
-        .mark_area(opacity=0.15, interpolate="step")
-        .encode(_X, y, y2="high:Q", **stretch),
-        "lines": over("lines").mark_line(strokeWidth=1.5).encode(_X, y, order="order:Q", **stretch),
-        "others": over("others").mark_point(size=80, strokeWidth=1.5).encode(_X, y, **look),
+        .mark_area(opacity=0.15, interpolate="step", clip=True)
+        .encode(x, y, y2="high:Q", **stretch),
+        "lines": over("lines").mark_line(strokeWidth=1.5).encode(x, y, order="order:Q", **stretch),
+        "others": over("others").mark_point(size=80, strokeWidth=1.5).encode(x, y, **look),
         "values": over("values")
         .mark_point(filled=True, size=55 if is_roomy else 14, opacity=1)
-        .encode(_X, y, **look),
-        "opened": over("opened").mark_point(size=400, color=theme.QUIET).encode(_X, y),
+        .encode(x, y, **look),
+        "opened": over("opened").mark_point(size=400, color=theme.QUIET).encode(x, y),
         # Unseen, and easier to hit than the marks under them.
         "targets": clickable(
             over("targets")
             .mark_circle(size=260 if is_roomy else 70, opacity=0, cursor="pointer")
-            .encode(_X, y, tooltip=told)
+            .encode(x, y, tooltip=told)
         ),
         "failures": clickable(failures, "_failure"),
     }

@@ -23,6 +23,7 @@ class Range:
     high: float
     text: str
     tone: str
+    about: str
 
 
 def ranges_chart(ranges: Sequence[Range], title: str) -> Drawing:
@@ -38,7 +39,7 @@ def ranges_chart(ranges: Sequence[Range], title: str) -> Drawing:
         .scale(domain=names)
         .axis(title=None, labelLimit=480, labelFontSize=13, labelFlush=False)
     )
-    base = over("ranges").encode(y=y, tooltip=tips("name", "text"))
+    base = over("ranges").encode(y=y, tooltip=tips("about"))
     colour = alt.Color("colour:N", scale=None)
     chart = alt.layer(
         over("level").mark_rule(color=theme.QUIET).encode(x),

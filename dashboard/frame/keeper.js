@@ -4,8 +4,12 @@ const NAME = "warpwatch-token";
 export default function ({ data, setStateValue }) {
   let token = "";
   try {
-    if (data?.keep) localStorage.setItem(NAME, data.keep);
-    else if (data?.keep === "") localStorage.removeItem(NAME);
+    // An order is obeyed once, or this tab would undo a later sign-out in another.
+    if (data?.order && data.order !== window.warpwatchOrder) {
+      window.warpwatchOrder = data.order;
+      if (data.keep) localStorage.setItem(NAME, data.keep);
+      else localStorage.removeItem(NAME);
+    }
     token = localStorage.getItem(NAME) ?? "";
   } catch {
     // Storage is switched off, so a sign-in lasts until the page is loaded again.

@@ -12,6 +12,16 @@ function follow(event) {
   }
 }
 
+// The newer clipboard API is missing on plain HTTP beyond loopback.
+function copy(event) {
+  const button = event.target.closest?.("button.ww-copy");
+  if (button) {
+    getSelection().selectAllChildren(button.previousElementSibling);
+    button.textContent = document.execCommand("copy") ? "Copied" : "Selected";
+    setTimeout(() => (button.textContent = "Copy"), 1500);
+  }
+}
+
 // A result opens under its chart, which may be out of sight.
 function reveal(result) {
   if (result && result !== window.warpwatchResult) {
@@ -25,6 +35,9 @@ export default function ({ data }) {
   const query = data.query ?? location.search.slice(1);
   history.replaceState({}, "", location.pathname + (query ? `?${query}` : ""));
   reveal(new URLSearchParams(query).get("result"));
-  document.addEventListener("click", follow);
-  return () => document.removeEventListener("click", follow);
+  // Set, not added: this function runs again with every page.
+  document.body.onclick = (event) => {
+    follow(event);
+    copy(event);
+  };
 }

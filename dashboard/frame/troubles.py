@@ -26,7 +26,8 @@ def explained(again: str | None = "Try again") -> Iterator[None]:
     try:
         yield
     except (BadInput, ClientError) as error:
-        if isinstance(error, ClientError) and error.status == 401 and visitor.forget_if_reading():
+        if isinstance(error, ClientError) and error.status == 401:
+            visitor.give_up_the_reading_token()
             st.rerun()
         if is_outage(error):
             opening = tag("b", "The warpwatch server is not answering.")

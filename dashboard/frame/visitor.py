@@ -1,6 +1,7 @@
 """Whose token a request carries: the dashboard's own reads, and only a visitor's changes."""
 
 import os
+import secrets
 from dataclasses import dataclass
 from functools import cache
 
@@ -11,7 +12,7 @@ from warpwatch.client.transport import ClientError
 from warpwatch.errors import BadInput
 from warpwatch_dashboard.frame import browser
 
-_VISITOR, _ORDER = "visitor", "order for the browser"
+_VISITOR, _ORDER, _REFUSED = "visitor", "order for the browser", "own token is refused"
 _SECONDS = 30
 
 
@@ -30,9 +31,13 @@ def _client(token: str) -> Client:
 
 
 @cache
-def _own() -> Client | None:
+def _dashboards_client() -> Client | None:
     token = os.environ.get("WARPWATCH_TOKEN", "").strip()
     return _client(token) if token else None
+
+
+def _own() -> Client | None:
+    return None if st.session_state.get(_REFUSED) else _dashboards_client()
 
 
 def may_browse() -> bool:
@@ -54,12 +59,16 @@ def signed_in() -> Visitor | None:
 def sign_in(token: str) -> None:
     client = _client(token)
     found = client.whoami()
-    st.session_state[_VISITOR] = Visitor(found["name"], found["role"], client)
-    st.session_state[_ORDER] = {"keep": token.strip()}
+    _remember(Visitor(found["name"], found["role"], client), token.strip())
 
 
 def sign_out() -> None:
-    st.session_state[_VISITOR], st.session_state[_ORDER] = None, {"keep": ""}
+    _remember(None, "")
+
+
+def _remember(visitor: Visitor | None, token: str) -> None:
+    st.session_state[_VISITOR] = visitor
+    st.session_state[_ORDER] = {"order": secrets.token_hex(8), "keep": token}
 
 
 def recognise() -> bool:
@@ -81,8 +90,9 @@ def recognise() -> bool:
     return token is not None or _own() is not None
 
 
-def forget_if_reading() -> bool:
-    """After a refused read: whether the token was the visitor's, who is then signed out."""
-    if is_theirs := _own() is None and signed_in() is not None:
+def give_up_the_reading_token() -> None:
+    """After it was refused. If it was the dashboard's own, the visitor's is used from now on."""
+    if _own():
+        st.session_state[_REFUSED] = True
+    else:
         sign_out()
-    return is_theirs

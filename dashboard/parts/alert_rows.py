@@ -49,7 +49,7 @@ def name_of(alert: Record) -> str:
     return benchmarks_of(alert) or alert["summary"]
 
 
-def size_of(alert: Record) -> Content:
+def _size(alert: Record) -> Content:
     if alert["kind"] in ("regression", "improvement", "drift") and alert["change"]:
         return badges.change(alert["change"])
     tone, text = _WITHOUT_A_SIZE.get(alert["kind"], ("worse", "▲ more"))
@@ -78,7 +78,7 @@ def _row(alert: Record, lines: Mapping[int, Sequence[float]], with_project: bool
     aside = [dotted(f"alert {alert['id']}"), tag("br"), badges.ago(alert["created_at"])]
     return tag(
         "div.row",
-        tag("div.size", size_of(alert)),
+        tag("div.size", _size(alert)),
         tag("div", story),
         tag("div", spark),
         tag("div.aside.faint", aside),

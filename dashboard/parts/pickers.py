@@ -7,7 +7,7 @@ from streamlit.delta_generator import DeltaGenerator
 
 from warpwatch_dashboard.frame import browser, view
 from warpwatch_dashboard.frame.visitor import reader
-from warpwatch_dashboard.markup import link, show, tag, title
+from warpwatch_dashboard.markup import link, show, tag, title, to_copy
 from warpwatch_dashboard.words import Record, clock_time, short_commit
 
 _JOBS_OFFERED = 60
@@ -71,10 +71,10 @@ def _job_name(job: Record) -> str:
 def first_steps() -> None:
     title("No results yet")
     show(tag("p.lead", "Measure a small built-in suite, on a GPU if a worker has one:"))
-    st.code("warpwatch submit builtin:smoke --wait", None, width=620)
+    show(to_copy("warpwatch submit builtin:smoke --wait"))
     show(
         "Or ", link("submit one from here", "jobs", submit=1), ". Alerts begin with the second run."
     )
     show("To run your own benchmarks every night:")
-    st.code("warpwatch schedule set nightly bench.py --cron '30 2 * * *'", None, width=620)
+    show(to_copy("warpwatch schedule set nightly bench.py --cron '30 2 * * *'"))
     show("To look around first, ", tag("code", "warpwatch demo"), " measures an example.")

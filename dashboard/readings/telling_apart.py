@@ -7,7 +7,7 @@ from warpwatch.axes import show
 from warpwatch_dashboard.words import Record, cell_name
 
 
-def telling_apart(found: Sequence[Record]) -> list[str]:
+def telling_apart(found: Sequence[Record], always: Sequence[str] = ()) -> list[str]:
     """A name for each, with only what the others do not all share. No two are alike."""
     described = [
         {name: one.get(name) for name in ("project", "metric", "benchmark")}
@@ -18,7 +18,8 @@ def telling_apart(found: Sequence[Record]) -> list[str]:
     ]
     counts = Counter(pair for one in described for pair in one.items())
     names = [
-        " ".join(v for k, v in parts.items() if v and counts[k, v] < len(found)) or cell_name(one)
+        " ".join(v for k, v in parts.items() if v and (k in always or counts[k, v] < len(found)))
+        or cell_name(one)
         for parts, one in zip(described, found, strict=True)
     ]
     return [

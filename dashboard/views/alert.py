@@ -8,9 +8,19 @@ from warpwatch_dashboard.charts.drawing import draw
 from warpwatch_dashboard.charts.history import history_chart, key_to
 from warpwatch_dashboard.frame import view
 from warpwatch_dashboard.frame.visitor import reader
-from warpwatch_dashboard.markup import Content, dotted, heading, link, notice, quiet, show, tag
+from warpwatch_dashboard.markup import (
+    Content,
+    dotted,
+    heading,
+    link,
+    notice,
+    quiet,
+    show,
+    tag,
+    to_copy,
+)
 from warpwatch_dashboard.parts import badges, triage
-from warpwatch_dashboard.parts.alert_rows import name_of, size_of
+from warpwatch_dashboard.parts.alert_rows import name_of
 from warpwatch_dashboard.parts.evidence import evidence
 from warpwatch_dashboard.parts.result_panel import opened_result
 from warpwatch_dashboard.parts.tables import MOST_ROWS, Column, table
@@ -44,7 +54,7 @@ def show_alert(alert_id: int) -> None:
         )
     if command := alert["explanation"]["reproduce"]:
         heading("Reproduce it", "Run this where the job's code is." if alert["changes"] else None)
-        st.code(command, None, wrap_lines=True)
+        show(to_copy(command))
 
 
 def _title(alert: Record) -> None:
@@ -62,7 +72,12 @@ def _title(alert: Record) -> None:
     )
     has_subject = bool(alert["benchmarks"])
     show(
-        tag("h1.title", size_of(alert), " ", subject if has_subject else alert["summary"]),
+        tag(
+            "h1.title",
+            subject if has_subject else alert["summary"],
+            " ",
+            badges.change(alert["change"]),
+        ),
         tag("p.lead", alert["summary"]) if has_subject else None,
         tag("p.faint", origin),
     )

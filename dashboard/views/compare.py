@@ -144,11 +144,11 @@ def _ranges(found: Record) -> list[Range]:
     moved.sort(key=lambda row: -max(row["after"] / row["before"], row["before"] / row["after"]))
     rows = sorted(moved[:_MOST_DRAWN], key=lambda row: -row["after"] / row["before"])
     ranges = []
-    for name, row in zip(telling_apart(rows), rows, strict=True):
+    for name, row in zip(telling_apart(rows, ("metric", "benchmark")), rows, strict=True):
         ratio, span = row["after"] / row["before"], row["interval"]
         low, high = (max(1 + span[end], 1e-3) if span else ratio for end in ("low", "high"))
         tone = badges.tone_of(row["outcome"])
-        ranges.append(Range(name, ratio, low, high, show_percent(ratio - 1), tone))
+        ranges.append(Range(name, ratio, low, high, show_percent(ratio - 1), tone, cell_name(row)))
     return ranges
 
 

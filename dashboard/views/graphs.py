@@ -79,8 +79,16 @@ def _summary(found: Record) -> str:
 def _range(found: Record) -> Range:
     middle = found["median"]
     tone = "better" if middle >= _NOTABLE else "worse" if middle <= 1 / _NOTABLE else "quiet"
+    least, most = factor(found["least"]), factor(found["most"])
+    about = f"{show_count(found['pairs'], 'cell')}, from {least} to {most}"
     return Range(
-        found["benchmark"], middle, found["least"], found["most"], f"median {factor(middle)}", tone
+        found["benchmark"],
+        middle,
+        found["least"],
+        found["most"],
+        f"median {factor(middle)}",
+        tone,
+        about,
     )
 
 

@@ -75,7 +75,11 @@ def test_from_the_overview_to_an_alert_which_is_triaged_and_loaded_again(api, br
         assert ["im2col", "+ appeared", "none"] in [k[:3] for k in visitor.rows("changed-kernels")]
         assert len(visitor.rows(f"alert-{alert['id']}")) == len(alert["changes"]) == 8
 
-        visitor.main.get_by_role("textbox", name="Note").fill(MARKUP)
+        note = visitor.main.get_by_role("textbox", name="Note")
+        visitor.press("Copy")
+        note.press("Control+V")
+        expect(note).to_have_value(alert["explanation"]["reproduce"])
+        note.fill(MARKUP)
         visitor.press("Acknowledge")
         dialog = visitor.page.get_by_role("dialog")
         visitor.sign_in("wrong")
@@ -118,7 +122,7 @@ def test_series_are_filtered_and_overlaid_and_the_url_restores_that(visitor):
     visitor.choose("Mode", "eager")
     expect(visitor.main.get_by_role("table", name="series").get_by_role("row")).to_have_count(3)
     visitor.switch("Relative")
-    visitor.sees("GPU time (% of its start)", "noise between runs", "environment changed")
+    visitor.sees("GPU time (% of its start)", "noise band", "environment changed")
     before = visitor.rows("series")
     assert [row[0].split()[-3:] for row in before] == [
         [f"provider={provider}", "rows=4096", "eager"] for provider in ("torch", "triton")
@@ -270,3 +274,11 @@ def test_names_notes_and_logs_stay_text(api, visitor):
 )
 def test_a_link_to_nothing_says_so(visitor, path, message):
     visitor.go(path).sees(message)
+
+
+def test_once_the_dashboards_own_token_is_revoked_it_asks_for_the_visitors(api, visitor):
+    """This ends open browsing, so it is the file's last test."""
+    api.client.revoke_token("read")
+    visitor.go("alert?id=1").sees("only to those who have a token")
+    visitor.sign_in(api.tokens["report"])
+    visitor.sees("alert 1", "Triage")
