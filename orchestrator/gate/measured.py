@@ -21,7 +21,7 @@ class Reading:
 
     @property
     def value(self) -> float:
-        return median(self.values)
+        return median(self.values) if self.was_rerun else self.values[0]
 
     @property
     def was_rerun(self) -> bool:
