@@ -27,6 +27,9 @@ def upgrade() -> None:
     op.add_column("cells", sa.Column("history_in", ID))
     op.create_index("ix_cells_history", "cells", ["history_in"])
     op.add_column("results", sa.Column("worker", sa.Text))
+    op.drop_index("ix_results_cell", "results")
+    held = ["status", "job_id", "purpose", "environment_id", "timer"]
+    op.create_index("ix_results_cell", "results", ["cell_id", "id", *held])
 
     op.drop_index("ix_points_history", "points")
     op.add_column("points", sa.Column("method", sa.Text, nullable=False, server_default=""))
@@ -34,7 +37,8 @@ def upgrade() -> None:
     op.execute(_TIMERS)
     op.execute(sa.text(_CACHED_COMPILES).bindparams(cached='%"compilation":{"cached":true%'))
     order = ["series_id", "purpose", "ordered_at", "depth", "measured_at"]
-    op.create_index("ix_points_history", "points", [*order, "method", "mark", "value"])
+    held = ["method", "mark", "value", "result_id", "margin"]
+    op.create_index("ix_points_history", "points", [*order, *held])
 
     create(
         "alerts",

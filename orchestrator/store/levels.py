@@ -99,15 +99,7 @@ def read_sparklines(database: Engine, series_ids: Sequence[int], limit: int) -> 
 def read_steps(connection: Connection, series_id: int, metric: str) -> list[Step]:
     """Oldest first, among the tracked values that were taken as the latest was."""
     query = (
-        select(
-            points.c.value,
-            points.c.measured_at,
-            points.c.result_id,
-            results.c.job_id,
-            commits.c.sha,
-        )
-        .select_from(points.join(results).join(jobs))
-        .outerjoin(commits, commits.c.id == jobs.c.commit_id)
+        select(points.c.value, points.c.measured_at, points.c.result_id)
         .where(points.c.series_id == series_id, points.c.purpose == "tracked")
         .where(points.c.method == connection.scalar(select(present_method(series_id))))
         .where(points.c.mark.is_distinct_from("machine"))
@@ -118,14 +110,20 @@ def read_steps(connection: Connection, series_id: int, metric: str) -> list[Step
     if not (starts := change_points([row.value + offset for row in rows])):
         return []
     levels = [median(r.value for r in rows[a:b]) for a, b in pairwise([0, *starts, len(rows)])]
+    sources = (
+        select(results.c.id, results.c.job_id, commits.c.sha)
+        .select_from(results.join(jobs).outerjoin(commits, commits.c.id == jobs.c.commit_id))
+        .where(results.c.id.in_([rows[start].result_id for start in starts]))
+    )
+    source = {row.id: row for row in connection.execute(sources)}
     return [
         Step(
             before,
             after,
             after / before - 1 if before else None,
-            first.sha,
+            source[first.result_id].sha,
             first.measured_at.isoformat(),
-            first.job_id,
+            source[first.result_id].job_id,
             first.result_id,
         )
         for first, (before, after) in zip((rows[i] for i in starts), pairwise(levels), strict=True)

@@ -144,7 +144,10 @@ results = Table(
     Column("findings", Document, nullable=False, server_default="{}"),  # The non-empty ones.
     Column("worker", Text),
     UniqueConstraint("job_id", "cell_id", "attempt"),
-    Index("ix_results_cell", "cell_id", "id"),
+    # A cell's results lie a night apart, each on a page of its own. Its history is read from this.
+    Index(
+        "ix_results_cell", "cell_id", "id", "status", "job_id", "purpose", "environment_id", "timer"
+    ),
 )
 
 # A job's queue. `result_id` is the one attempt that was accepted for the cell.
@@ -191,7 +194,7 @@ points = Table(
     Index(
         "ix_points_history",
         *("series_id", "purpose", "ordered_at", "depth", "measured_at"),
-        *("method", "mark", "value"),
+        *("method", "mark", "value", "result_id", "margin"),
     ),
 )
 

@@ -4,11 +4,11 @@ import json
 from datetime import datetime
 from typing import NamedTuple
 
-from sqlalchemy import Connection, Text, func, or_, select, type_coerce
+from sqlalchemy import ColumnElement, Connection, Text, func, or_, select, type_coerce
 
 from warpwatch.records import FAILURES
 from warpwatch_orchestrator.detection.baseline import Mark
-from warpwatch_orchestrator.store.baselines import LATEST_FIRST, Place
+from warpwatch_orchestrator.store.baselines import HISTORY_ORDER, LATEST_FIRST, Place
 from warpwatch_orchestrator.store.bulk import among
 from warpwatch_orchestrator.store.tables import cells, commits, jobs, points, results, series
 
@@ -43,26 +43,37 @@ _OF_RESULT = (
     *(results.c.id, results.c.job_id, results.c.purpose, results.c.environment_id),
     *(commits.c.sha, commits.c.subject, results.c.status, results.c.timer),
 )
-_ITS_COMMIT = commits.c.id == jobs.c.commit_id
+_WITH_COMMITS = results.join(jobs).outerjoin(commits, commits.c.id == jobs.c.commit_id)
 
 
-def latest_values(connection: Connection, series_id: int, limit: int) -> list[Entry]:
-    """Oldest first, of every purpose."""
-    latest = select(points).where(points.c.series_id == series_id)
-    own = latest.order_by(*LATEST_FIRST, points.c.result_id.desc()).limit(limit).subquery()
-    query = (
-        select(own.c.ordered_at, own.c.depth, own.c.measured_at, *_OF_RESULT)
-        .add_columns(own.c.value, own.c.margin, own.c.method, own.c.mark)
-        .select_from(own.join(results, results.c.id == own.c.result_id).join(jobs))
-        .outerjoin(commits, _ITS_COMMIT)
-    )
-    return sorted(Entry(*row) for row in connection.execute(query).all())
-
-
-def latest_failures(connection: Connection, series_id: int, limit: int) -> list[Entry]:
-    """Oldest first, under any name that the cell has had."""
+def latest_entries(connection: Connection, series_id: int, limit: int) -> list[Entry]:
+    """Oldest first, of every purpose, and under any name that the cell has had."""
     home = select(series.c.cell_id).where(series.c.id == series_id).scalar_subquery()
-    family = select(cells.c.id).where(or_(cells.c.id == home, cells.c.history_in == home))
+    names = select(cells.c.id).where(or_(cells.c.id == home, cells.c.history_in == home))
+    its = among(connection, results.c.cell_id, connection.scalars(names).all())
+    found = [*_values(connection, series_id, its, limit), *_failures(connection, its, limit)]
+    return sorted(found)[-limit:]
+
+
+def _values(
+    connection: Connection, series_id: int, its: ColumnElement[bool], limit: int
+) -> list[Entry]:
+    """From two ranges of indexes. A join by id would read a page of `results` for each value."""
+    latest = select(points.c.result_id, *HISTORY_ORDER).where(points.c.series_id == series_id)
+    latest = latest.add_columns(points.c.value, points.c.margin, points.c.method, points.c.mark)
+    latest = latest.order_by(*LATEST_FIRST, points.c.result_id.desc()).limit(limit)
+    if not (rows := connection.execute(latest).all()):
+        return []
+    query, ids = select(*_OF_RESULT).select_from(_WITH_COMMITS), {row[0] for row in rows}
+    ran = query.where(its, results.c.id >= min(ids))
+    known = {row[0]: row for row in connection.execute(ran).all()}
+    if strangers := ids - known.keys():  # Of a cell that has since taken another's history.
+        rest = connection.execute(query.where(among(connection, results.c.id, strangers)))
+        known |= {row[0]: row for row in rest}
+    return [Entry._make((*row[1:4], *known[row[0]], *row[4:], None, None)) for row in rows]
+
+
+def _failures(connection: Connection, its: ColumnElement[bool], limit: int) -> list[Entry]:
     place = (
         func.coalesce(commits.c.committed_at, jobs.c.created_at),
         func.coalesce(commits.c.depth, 0),
@@ -70,12 +81,11 @@ def latest_failures(connection: Connection, series_id: int, limit: int) -> list[
     )
     query = (
         select(*place, *_OF_RESULT, results.c.reason, type_coerce(results.c.findings, Text))
-        .select_from(results.join(jobs).outerjoin(commits, _ITS_COMMIT))
-        .where(among(connection, results.c.cell_id, connection.scalars(family).all()))
-        .where(results.c.status.in_(sorted(FAILURES)))
+        .select_from(_WITH_COMMITS)
+        .where(its, results.c.status.in_(sorted(FAILURES)))
         .order_by(*(column.desc() for column in place))
     )
-    return sorted(
+    return [
         Entry(*known)._replace(reason=reason, xfail=json.loads(findings).get("xfail"))
-        for *known, reason, findings in connection.execute(query.limit(limit))
-    )
+        for *known, reason, findings in connection.execute(query.limit(limit)).all()
+    ]

@@ -10,7 +10,6 @@ from warpwatch_orchestrator.detection import causes
 from warpwatch_orchestrator.detection.alert import Difference
 from warpwatch_orchestrator.detection.baseline import Baseline, History
 from warpwatch_orchestrator.detection.watched import RULES, rule_for
-from warpwatch_orchestrator.store import timeline
 from warpwatch_orchestrator.store.baselines import read_histories
 from warpwatch_orchestrator.store.histories import (
     Environment,
@@ -21,7 +20,7 @@ from warpwatch_orchestrator.store.histories import (
 )
 from warpwatch_orchestrator.store.levels import Step, read_steps
 from warpwatch_orchestrator.store.thresholds import read_thresholds
-from warpwatch_orchestrator.store.timeline import Entry
+from warpwatch_orchestrator.store.timeline import Entry, latest_entries
 from warpwatch_orchestrator.summaries.noise_bands import baselines_along
 from warpwatch_orchestrator.summaries.time_axis import times_of
 
@@ -82,10 +81,7 @@ def read_history(database: Engine, series_id: int, limit: int) -> SeriesHistory:
     """Its latest `limit` results, be they values or failures."""
     series = read_series(database, series_id)
     with database.connect() as connection:
-        known = sorted(
-            timeline.latest_values(connection, series_id, limit + 1)
-            + timeline.latest_failures(connection, series_id, limit + 1)
-        )
+        known = latest_entries(connection, series_id, limit + 1)
         entries, more = known[-limit:], len(known) > limit
         values = [entry for entry in entries if entry.value is not None]
         expected = _baselines(connection, series, values, has_more=more)
