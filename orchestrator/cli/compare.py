@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from warpwatch_orchestrator.gate.question import Question
 
 _FORMATS = ("table", "json", "markdown", "junit")
+_SENT = ("a", "b", "project", "job", "across_devices", "threshold", "benchmark")
 _STATUS = {"pass": endings.FINE, "fail": endings.FAILED, "no verdict": endings.NO_VERDICT}
 
 
@@ -89,7 +90,9 @@ def _from_server(question: "Question") -> "Comparison":
     from warpwatch_orchestrator.gate.comparison import Comparison
 
     with Client() as client:
-        return decode(Comparison, client.compare(**vars(question)))
+        return decode(
+            Comparison, client.compare(**{name: getattr(question, name) for name in _SENT})
+        )
 
 
 def _present(comparison: "Comparison", form: str, everything: bool) -> None:
