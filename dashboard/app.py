@@ -41,7 +41,8 @@ st.logo(_FILES.joinpath("logo.svg").read_text())
 st.html(f"<style>{theme.VARIABLES}{_FILES.joinpath('style.css').read_text()}</style>")
 
 view.begin()
-notices, body, query = st.container(key="notices"), st.container(), None
+notices, body = st.container(key="notices"), st.container()
+query = outcome = None
 with body, troubles.explained():
     is_known = visitor.recognise()
     if visitor.may_browse():
@@ -56,4 +57,4 @@ if complaints := view.complaints():
     with notices:
         show(complaints)
 signing_in.footer()
-browser.follow_links(query)
+browser.follow_links(query, has_news=outcome is not None)

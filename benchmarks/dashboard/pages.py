@@ -64,6 +64,7 @@ def _paths(client: ww.Client, turn: int) -> dict[str, str]:
     series = [one["id"] for one in islice(found, 4)]
     job = jobs[turn % (len(jobs) - 1)]
     own = {"project": project, "job": job, "benchmark": benchmark}
+    pair: dict[str, object] = {"a": jobs[jobs.index(job) + 1], "b": job}
     result = next(client.results(job, limit=1))["id"]
     views: dict[str, tuple[str, dict[str, object]]] = {
         "overview": ("", {}),
@@ -75,7 +76,8 @@ def _paths(client: ww.Client, turn: int) -> dict[str, str]:
         "scaling": ("matrix", own | {"view": "scaling"}),
         "roofline": ("matrix", own | {"view": "roofline"}),
         "graphs": ("graphs", {"job": job}),
-        "compare": ("compare", {"a": jobs[jobs.index(job) + 1], "b": job}),
+        "compare a benchmark": ("compare", pair | {"benchmark": benchmark}),
+        "compare whole jobs": ("compare", pair),
         "fleet": ("fleet", {}),
         "jobs": ("jobs", {}),
         "job": ("jobs", {"job": job}),

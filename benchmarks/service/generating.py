@@ -187,6 +187,7 @@ class _Copier:
             job |= {"finished_at": began + timedelta(minutes=30), "status": "done", "judged": True}
             failed = sum(self._job_of[result] == first["id"] for result in set(failing))
             job |= {"cells_failed": first["cells_failed"] + failed, "verdict": "pass"}
+            job |= {"cells_ok": first["cells_ok"] - failed}
             self._connection.execute(insert(tables.jobs), job)
         rows = []
         for first_id, _, facts, job_id in self._environments:

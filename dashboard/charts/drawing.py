@@ -61,8 +61,9 @@ def value_axis(
 ) -> alt.Y:
     """For the column `y`. It spans those values, and is logarithmic only if they all allow it."""
     reach: dict[str, Any] = {"nice": False, "padding": 30}
-    if values and min(values) < max(values):
-        reach["domain"] = [min(values), max(values)]
+    if values:
+        low, high = min(values), max(values)
+        reach["domain"] = [low, high] if low < high else [low * 0.95, high * 1.05 or 1]
     if is_log and values and min(values) > 0:
         axis = alt.Axis(title=title, values=log_ticks(values), format=",~r")
         return alt.Y("y:Q", axis=axis).scale(type="log", **reach)

@@ -61,8 +61,12 @@ def heat_map(
         return tag("td", link(shading.write(entry.value), entry.result), style=shade)
 
     head = [
-        tag("tr", tag("th"), tag("th.axis", quiet(x), colspan=len(columns))),
-        tag("tr", tag("th.corner", quiet(y)), (tag("th", name, scope="col") for name in columns)),
+        tag("tr", tag("th"), tag("th.axis", quiet(x, " →" if x else None), colspan=len(columns))),
+        tag(
+            "tr",
+            tag("th.corner", quiet(y, " ↓" if y else None)),
+            (tag("th", name, scope="col") for name in columns),
+        ),
     ]
     body = (
         tag("tr", tag("th", row, scope="row"), (cell(by_place.get((c, row))) for c in columns))

@@ -6,7 +6,7 @@ from statistics import median
 import altair as alt
 
 from warpwatch_dashboard import theme
-from warpwatch_dashboard.charts.drawing import Drawing, over, tips, unit_for
+from warpwatch_dashboard.charts.drawing import Drawing, over, tips, unit_for, value_axis
 from warpwatch_dashboard.words import metric_name, quantity
 
 
@@ -19,11 +19,11 @@ def samples_chart(metric: str, samples: Sequence[float]) -> Drawing:
     middle = median(samples)
     x = alt.X("x:Q").scale(zero=False, nice=False, padding=12)
     x = x.axis(title=f"{len(rows)} samples; the line is their median", tickMinStep=1, grid=False)
-    y = alt.Y("y:Q").scale(zero=False).axis(title=f"{metric_name(metric)} ({unit})", tickCount=4)
+    y = value_axis(f"{metric_name(metric)} ({unit})", [v / size for v in samples], is_log=False)
     chart = alt.layer(
         over("median").mark_rule(color=theme.QUIET).encode(y),
         over("samples").mark_circle(color=theme.LINES[0]).encode(x, y, tooltip=tips("value_text")),
-        height=210,
+        height=240,
     )
     said = f"{len(rows)} samples of {metric}, with a median of {quantity(middle, 's')}"
     return Drawing(chart, {"samples": rows, "median": [{"y": middle / size}]}, said)

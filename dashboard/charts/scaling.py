@@ -1,6 +1,7 @@
 """A metric against one axis, with a line for each of the rest."""
 
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 
 import altair as alt
 
@@ -65,12 +66,14 @@ def scaling_chart(
 def _x(title: str, steps: list[str], is_numeric: bool) -> alt.X:
     if not is_numeric:
         domain = list(map(printable, steps))
-        return alt.X("x:O").scale(domain=domain).axis(title=title, labelAngle=0, labelOverlap=True)
+        lines = "length(datum.label) > 18 ? split(datum.label, ',') : datum.label"
+        axis = alt.Axis(title=title, labelAngle=0, labelOverlap=True, labelExpr=lines)
+        return alt.X("x:O", axis=axis).scale(domain=domain)
     numbers = list(map(float, steps))
+    gaps = [after - before for before, after in pairwise(numbers)]
+    is_log = _is_wide(numbers) and max(gaps) > 2 * min(gaps)
     x = alt.X("x:Q").axis(title=title, values=numbers, format=",~r", labelOverlap="greedy")
-    return x.scale(
-        type="log" if _is_wide(numbers) else "linear", zero=False, nice=False, padding=30
-    )
+    return x.scale(type="log" if is_log else "linear", zero=False, nice=False, padding=30)
 
 
 def _is_wide(values: Sequence[float]) -> bool:

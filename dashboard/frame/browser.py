@@ -13,15 +13,16 @@ _SCRIPTS = {
 }
 
 
-def follow_links(query: str | None) -> None:
+def follow_links(query: str | None, *, has_news: bool) -> None:
     """The last thing on a page. `query` is put in the address bar, unless it is None."""
-    _run("links", {"query": query, "run": time.monotonic()})  # A script runs when its data change.
+    # A script runs only when its data change.
+    _run("links", {"query": query, "hasNews": has_news, "run": time.monotonic()})
 
 
-def kept_token(order: dict[str, str] | None) -> str | None:
-    """What the browser keeps: "" for nothing, and None until it has said."""
-    token = _run("keeper", order, on_token_change=lambda: None).get("token")
-    return token if isinstance(token, str) else None
+def kept_token(order: dict[str, str] | None) -> dict[str, Any] | None:
+    """What the browser last said that it keeps. It speaks again when another tab changes that."""
+    kept = _run("keeper", order, on_kept_change=lambda: None).get("kept")
+    return kept if isinstance(kept, dict) and isinstance(kept.get("token"), str) else None
 
 
 def zone() -> tzinfo:

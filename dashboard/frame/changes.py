@@ -10,7 +10,7 @@ from warpwatch.client.transport import ClientError
 from warpwatch.errors import BadInput
 from warpwatch_dashboard.frame import visitor
 from warpwatch_dashboard.frame.signing_in import ask_for_token
-from warpwatch_dashboard.frame.troubles import sentence
+from warpwatch_dashboard.frame.troubles import is_outage, sentence
 from warpwatch_dashboard.markup import notice, show
 
 _WAITING = "waiting change"
@@ -44,6 +44,8 @@ def settle() -> str | None:
         except (BadInput, ClientError) as error:
             refusal = sentence(error)
             status = error.status if isinstance(error, ClientError) else None
+            if is_outage(error):
+                return notice("worse", "✕ The server did not confirm that change.")
             if status not in (401, 403):
                 return notice("worse", "✕ ", refusal)
             if status == 401:

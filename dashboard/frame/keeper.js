@@ -2,6 +2,7 @@
 const NAME = "warpwatch-token";
 
 export default function ({ data, setStateValue }) {
+  const tell = (token) => setStateValue("kept", { token, at: Math.random() });
   let token = "";
   try {
     // An order is obeyed once, or this tab would undo a later sign-out in another.
@@ -15,5 +16,6 @@ export default function ({ data, setStateValue }) {
     // Storage is switched off, so a sign-in lasts until the page is loaded again.
   }
   // Each answer makes the page run again, so there is none where nothing would come of it.
-  if (data?.tell && (data.tell === "always" || token)) setStateValue("token", token);
+  if (data?.tell && (data.tell === "always" || token)) tell(token);
+  window.onstorage = (event) => [NAME, null].includes(event.key) && tell(event.newValue ?? "");
 }

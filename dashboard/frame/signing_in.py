@@ -28,7 +28,9 @@ def ask_for_token(role: str, then: Callable[[], None] = lambda: None) -> None:
         quiet(
             "This browser keeps it until you sign out. To make one, run ",
             tag("code", f"warpwatch token create NAME --role {role}"),
-            " where the server runs.",
+            " where the server runs. Or use the file ",
+            tag("code", "token"),
+            " in its state folder, whose path the demo prints.",
         )
     )
 

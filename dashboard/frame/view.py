@@ -14,7 +14,7 @@ from warpwatch_dashboard.markup import notice
 Options = Mapping[str, str] | Sequence[str]
 """What the URL says for each, and what the visitor reads."""
 
-_VIEW, _COMPLAINTS = "view", "complaints"
+_VIEW, _COMPLAINTS, _BY_HAND = "view", "complaints", "was changed by a control"
 _DETAILS = ("result", "details")
 """Any change of the rest of the view closes the result that is open."""
 
@@ -24,8 +24,9 @@ def begin() -> None:
 
 
 def complaints() -> list[str]:
-    """About what the URL asked for and could not have."""
-    return [notice("doubt", text) for text in st.session_state[_COMPLAINTS]]
+    """About what a link asked for and could not have. One control may displace another quietly."""
+    is_by_hand = st.session_state.pop(_BY_HAND, False)
+    return [] if is_by_hand else [notice("doubt", text) for text in st.session_state[_COMPLAINTS]]
 
 
 def _view() -> dict[str, list[str]]:
@@ -79,7 +80,7 @@ def change(name: str, *values: object, leads: bool = False, drops: Sequence[str]
     later = names[names.index(name) + 1 :] if leads and name in names else []
     closed = _DETAILS if name not in _DETAILS or not values else ()
     view = {k: v for k, v in _view().items() if k not in (*closed, *later, *drops)}
-    view[name] = [str(value) for value in values]
+    view[name], st.session_state[_BY_HAND] = [str(value) for value in values], True
     st.query_params.from_dict({key: texts for key, texts in view.items() if texts})
 
 

@@ -13,6 +13,7 @@ from warpwatch.errors import BadInput
 from warpwatch_dashboard.frame import browser
 
 _VISITOR, _ORDER, _REFUSED = "visitor", "order for the browser", "own token is refused"
+_HEARD = "last word from the browser"
 _SECONDS = 30
 
 
@@ -56,10 +57,14 @@ def signed_in() -> Visitor | None:
     return visitor
 
 
-def sign_in(token: str) -> None:
+def _visitor_with(token: str) -> Visitor:
     client = _client(token)
     found = client.whoami()
-    _remember(Visitor(found["name"], found["role"], client), token.strip())
+    return Visitor(found["name"], found["role"], client)
+
+
+def sign_in(token: str) -> None:
+    _remember(_visitor_with(token), token.strip())
 
 
 def sign_out() -> None:
@@ -72,22 +77,22 @@ def _remember(visitor: Visitor | None, token: str) -> None:
 
 
 def recognise() -> bool:
-    """Signs in with the token that the browser keeps. False while its answer is awaited."""
-    if _VISITOR in st.session_state:
-        browser.kept_token(st.session_state.get(_ORDER))
-        return True
-    token = browser.kept_token({"tell": "if any" if _own() else "always"})
-    if token:
+    """Signs in or out as the browser says. False while its first answer is awaited."""
+    state = st.session_state
+    asking = {"tell": "if any" if _own() else "always"}
+    kept = browser.kept_token(state.get(_ORDER) if _VISITOR in state else asking)
+    if kept and kept != state.get(_HEARD):
+        state[_VISITOR] = None
         try:
-            sign_in(token)
+            state[_VISITOR] = _visitor_with(kept["token"]) if kept["token"] else None
         except (BadInput, ClientError) as error:
             if isinstance(error, ClientError) and error.status != 401:
                 raise
             sign_out()
+            state[_HEARD] = kept
             st.rerun()
-    elif token == "":
-        st.session_state[_VISITOR] = None
-    return token is not None or _own() is not None
+        state[_HEARD] = kept
+    return _VISITOR in state or _own() is not None
 
 
 def give_up_the_reading_token() -> None:

@@ -1,5 +1,6 @@
 """Choosing a project and a job, and what to show when there is none."""
 
+from collections.abc import Sequence
 from itertools import islice
 
 import streamlit as st
@@ -11,6 +12,7 @@ from warpwatch_dashboard.markup import link, show, tag, title, to_copy
 from warpwatch_dashboard.words import Record, clock_time, short_commit
 
 _JOBS_OFFERED = 60
+_PROJECT = "last project"
 
 
 def controls() -> DeltaGenerator:
@@ -21,16 +23,31 @@ def latest_jobs(most: int, **filters: object) -> list[Record]:
     return list(islice(reader().jobs(limit=most, **filters), most))
 
 
-def choose_project(default: str | None = None, *, or_all: bool = False) -> str | None:
-    """By default, that of the latest job."""
-    projects = {name: name for name in reader().facets()["projects"]}
-    if or_all:
-        if len(projects) < 2 and view.asked("project") in (None, *projects):
-            return None
-        projects = {"": "All projects"} | projects
-    elif default is None and len(projects) > 1 and not view.asked("project"):
-        default = next((job["project"] for job in latest_jobs(1)), None)
-    return view.choose("Project", "project", projects, default, leads=True, width=160) or None
+def choose_project(default: str | None = None, *, drops: Sequence[str] | None = None) -> str | None:
+    """By default the one last looked at, or else that of the latest job that is done."""
+    projects = reader().facets()["projects"]
+    default = default or view.asked("project") or st.session_state.get(_PROJECT)
+    if default not in projects and len(projects) > 1:
+        default = next((job["project"] for job in latest_jobs(1, status="done")), None)
+    chosen = view.choose(
+        "Project", "project", projects, default, leads=drops is None, drops=drops or (), width=160
+    )
+    return remember_project(chosen or None)
+
+
+def filter_by_project() -> str | None:
+    """None for all of them."""
+    projects = reader().facets()["projects"]
+    if len(projects) < 2 and view.asked("project") in (None, *projects):
+        return None
+    options = {"": "All projects"} | {name: name for name in projects}
+    return remember_project(view.choose("Project", "project", options, width=160) or None)
+
+
+def remember_project(project: str | None) -> str | None:
+    if project:
+        st.session_state[_PROJECT] = project
+    return project
 
 
 def jobs_to_choose_from(*names: str) -> list[Record]:

@@ -18,22 +18,21 @@ _LONGEST_SPEC, _LARGEST_FILE_MIB = 256 * 2**10, 20
 
 
 def submit_form() -> None:
-    with st.form("submit"):
+    with st.container(border=True):
         spec, files = st.columns([3, 2])
-        # It outlasts the form, so that a refused spec can be mended.
-        text = st.session_state.get("last spec", _EXAMPLE)
-        spec.text_area("Spec, as YAML or JSON", text, 150, _LONGEST_SPEC, key="spec")
+        label = "Spec, as YAML or JSON"
+        spec.text_area(label, _EXAMPLE, 150, _LONGEST_SPEC, key="spec", persist_state="session")
         files.file_uploader(
             "Files that its `benchmarks` names, unless they are built in or come from git",
             accept_multiple_files=True,
             max_upload_size=_LARGEST_FILE_MIB,
             key="files",
         )
-        st.form_submit_button("Submit", type="primary", on_click=_submit)
+        st.button("Submit", type="primary", on_click=_submit)
 
 
 def _submit() -> None:
-    text = st.session_state["last spec"] = st.session_state["spec"]
+    text = st.session_state["spec"]
     uploads = {file.name: file.getvalue() for file in st.session_state["files"] or []}
     key = secrets.token_hex(16)
 

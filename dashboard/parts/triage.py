@@ -1,18 +1,21 @@
 """Changing an alert's state, and who has done so."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, time, timedelta
 
 import streamlit as st
 
 from warpwatch.client.api import Client
-from warpwatch_dashboard.frame import changes
+from warpwatch_dashboard.frame import browser, changes
 from warpwatch_dashboard.markup import dotted, quiet, show, tag
 from warpwatch_dashboard.parts import badges
 from warpwatch_dashboard.words import Record
 
 _LONGEST_NOTE = 2000
 _ACTIONS = {
-    "acknowledged": ("Acknowledge", "Someone is on it. It is still fixed by itself."),
+    "acknowledged": (
+        "Acknowledge",
+        "Someone is on it. It will close by itself if the cells recover.",
+    ),
     "expected": ("Expected", "Accept its level as the new baseline."),
     "fixed": ("Fixed", "It is over."),
     "open": ("Reopen", "It wants attention again."),
@@ -20,45 +23,44 @@ _ACTIONS = {
 
 
 def triage(alert: Record) -> None:
-    key = (
-        f"{alert['id']} after {len(alert['events'])} events"  # So a note stays until it is stored.
-    )
+    """The note is kept, on any page, until it has been stored."""
+    note_key, until_key = f"note on {alert['id']}", f"mute of {alert['id']}"
 
     def ask_for(state: str) -> None:
-        note = st.session_state[f"note {key}"].strip() or None
-        until = st.session_state[f"until {key}"] if state == "muted" else None
+        note, day = st.session_state[note_key].strip() or None, st.session_state[until_key]
+        until = datetime.combine(day, time(), browser.zone()).isoformat() if day else None
 
         def make(client: Client) -> str:
-            client.triage(alert["id"], state, note=note, until=until)
+            client.triage(alert["id"], state, note=note, until=until if state == "muted" else None)
+            st.session_state[note_key] = ""
             return f"Alert {alert['id']} is now {state}."
 
         changes.request("report", make)
 
-    with st.form("triage", border=False, enter_to_submit=False):
-        st.text_area(
-            "Note",
-            max_chars=_LONGEST_NOTE,
-            height=68,
-            placeholder="A note, if you like",
+    st.text_area(
+        "Note",
+        max_chars=_LONGEST_NOTE,
+        height=68,
+        placeholder="A note, if you like",
+        label_visibility="collapsed",
+        key=note_key,
+        persist_state="session",
+    )
+    with st.container(horizontal=True, gap="xsmall"):
+        for state, (label, meaning) in _ACTIONS.items():
+            if state != alert["state"]:
+                st.button(label, help=meaning, on_click=ask_for, args=(state,))
+    with st.container(horizontal=True, gap="xsmall"):
+        st.button("Mute until", on_click=ask_for, args=("muted",))
+        # With a least date, a day before it would silently leave the last one in force.
+        st.date_input(
+            "The end of a mute",
+            datetime.now(browser.zone()).date() + timedelta(days=7),
+            format="YYYY-MM-DD",
             label_visibility="collapsed",
-            key=f"note {key}",
+            width=130,
+            key=until_key,
         )
-        with st.container(horizontal=True, gap="xsmall"):
-            for state, (label, meaning) in _ACTIONS.items():
-                if state != alert["state"]:
-                    st.form_submit_button(label, help=meaning, on_click=ask_for, args=(state,))
-        with st.container(horizontal=True, gap="xsmall"):
-            st.form_submit_button("Mute until", on_click=ask_for, args=("muted",))
-            today = datetime.now(UTC).date()
-            st.date_input(
-                "The end of a mute",
-                today + timedelta(days=7),
-                min_value=today + timedelta(days=1),
-                format="YYYY-MM-DD",
-                label_visibility="collapsed",
-                width=130,
-                key=f"until {key}",
-            )
 
 
 def events(alert: Record) -> None:

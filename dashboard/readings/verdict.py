@@ -88,20 +88,20 @@ def _counted(alerts: list[Record], age: str) -> str:
 
 
 def _trouble(night: list[Record]) -> str | None:
-    for job in night:
-        if job["status"] == "failed":
-            return f"job {job['id']} failed"
+    """A later job of the same project and schedule makes up for an earlier one."""
+    latest = {(job["project"], job["schedule"]): job for job in reversed(night)}
+    for job in latest.values():
+        if job["status"] != "done":
+            return f"job {job['id']} {'failed' if job['status'] == 'failed' else 'was cancelled'}"
         if job["verdict"] == "no verdict":
             return f"job {job['id']} has a slowdown that is unconfirmed, or a machine's"
-    if not any(job["status"] == "done" for job in night):
-        return f"job {night[0]['id']} was cancelled"
-    if not any(job["cells_done"] > job["cells_failed"] for job in night):
-        return "no cell was measured"
+        if not job["cells_ok"]:
+            return f"job {job['id']} measured no cell"
     return None
 
 
 def _cells(night: list[Record]) -> str:
-    count = sum(job["cells_done"] - job["cells_failed"] for job in night)
+    count = sum(job["cells_ok"] for job in night)
     return show_count(count, "cell" if len(night) == 1 else "result")
 
 

@@ -19,7 +19,7 @@ from warpwatch_dashboard.markup import (
     tag,
     to_copy,
 )
-from warpwatch_dashboard.parts import badges, triage
+from warpwatch_dashboard.parts import badges, pickers, triage
 from warpwatch_dashboard.parts.alert_rows import name_of
 from warpwatch_dashboard.parts.evidence import evidence
 from warpwatch_dashboard.parts.result_panel import opened_result
@@ -33,6 +33,7 @@ _BEFORE_AND_AFTER = 60
 def show_alert(alert_id: int) -> None:
     client = reader()
     alert = client.alert(alert_id, limit=MOST_ROWS + 1)
+    pickers.remember_project(alert["project"])
     _title(alert)
     chart, side = st.columns([7, 3], gap="medium")
     with chart:
@@ -69,6 +70,7 @@ def _title(alert: Record) -> None:
         if alert["job"]
         else None,
         badges.when(alert["created_at"]),
+        link("All alerts", "alert"),
     )
     has_subject = bool(alert["benchmarks"])
     show(

@@ -35,9 +35,9 @@ def page() -> None:
     if chosen := view.kept_id("id"):
         show_alert(chosen)
         return
-    title("Alerts", "Newest first")
+    title("Alerts", "Newest first. Those of untracked runs are on their jobs' pages.")
     with pickers.controls():
-        project = pickers.choose_project(or_all=True)
+        project = pickers.filter_by_project()
         state = view.choose("State", "state", _STATES, width=220)
         kind = view.choose("Kind", "kind", _KINDS)
     states = {"waiting": WAITING, "all": None}.get(state, state)

@@ -1,14 +1,17 @@
 """Two jobs, commits, variants or device models."""
 
+import streamlit as st
+
 from warpwatch.labels import short_device
-from warpwatch.units import show_count, show_percent
+from warpwatch.units import show_change, show_count, show_percent
 from warpwatch_dashboard.charts.drawing import draw
 from warpwatch_dashboard.charts.ranges import Range, ranges_chart
 from warpwatch_dashboard.frame import view
 from warpwatch_dashboard.frame.visitor import reader
-from warpwatch_dashboard.markup import Content, dotted, heading, quiet, show, tag, title
-from warpwatch_dashboard.parts import badges, pickers
-from warpwatch_dashboard.parts.tables import MOST_ROWS, Column, table
+from warpwatch_dashboard.markup import Content, dotted, heading, link, quiet, show, tag, title
+from warpwatch_dashboard.parts import badges, pickers, sides
+from warpwatch_dashboard.parts.tables import Column, table
+from warpwatch_dashboard.readings.series_query import filters_for
 from warpwatch_dashboard.readings.telling_apart import telling_apart
 from warpwatch_dashboard.words import (
     Record,
@@ -16,11 +19,32 @@ from warpwatch_dashboard.words import (
     first_line,
     metric_name,
     quantity,
-    short_commit,
 )
 
 _KINDS = {"jobs": "Jobs", "commits": "Commits", "variants": "Variants", "devices": "Device models"}
+_SIDES = {
+    "jobs": sides.jobs,
+    "commits": sides.commits,
+    "variants": sides.variants,
+    "devices": sides.devices,
+}
+_MOVED = ("worse", "better", "unclear")
+_OUTCOMES = {"": "All"} | {
+    name: name.capitalize()
+    for name in (
+        *_MOVED,
+        "same",
+        "failed",
+        "failed before",
+        "missing",
+        "new",
+        "skipped",
+        "incomparable",
+    )
+}
 _MOST_DRAWN = 15
+_MOST_READ = 500
+"""More than are shown, so that the largest changes are seldom asked for apart."""
 
 
 def page() -> None:
@@ -28,89 +52,52 @@ def page() -> None:
         pickers.first_steps()
         return
     title("Compare")
-    with pickers.controls():
+    first_row = pickers.controls()
+    with first_row:
         kind = view.switch("What", "kind", _KINDS, leads=True)
-        ask = {"jobs": _jobs, "commits": _commits, "variants": _variants, "devices": _devices}
-        question = ask[kind]()
-        if question:
-            facets = reader().facets(project=question["project"])
-            options = {"": "All"} | {name: name for name in facets["benchmarks"]}
-            question["benchmark"] = view.choose("Benchmark", "benchmark", options) or None
-            if kind in ("jobs", "commits") and question["b"] and len(facets["devices"]) > 1:
-                question["across_devices"] = view.toggle("Across device models", "across")
+    with pickers.controls():
+        question = _SIDES[kind]()
     if not question:
         show(quiet(f"There are no two {_KINDS[kind].lower()} to compare here."))
         return
     client = reader()
-    found = client.compare(**question, limit=MOST_ROWS)
+    with first_row:
+        names = client.facets(project=question["project"])["benchmarks"]
+        options = {"": "All"} | {name: name for name in names}
+        question["benchmark"] = view.choose("Benchmark", "benchmark", options) or None
+        question["outcome"] = view.choose("Outcome", "outcome", _OUTCOMES, width=150) or None
+        if kind in ("jobs", "commits") and question["b"]:
+            question["across_devices"] = view.toggle("Across device models", "across")
+    question["order"] = "size" if kind == "devices" else "verdict"
+    with st.spinner("Comparing"):
+        found = client.compare(**question, limit=_MOST_READ)
     show(_verdict(found))
-    if ranges := _ranges(found):
+    counts = {k: n for k, n in found["counts"].items() if question["outcome"] in (None, k)}
+    moved = [row for row in found["rows"] if row["outcome"] in _MOVED]
+    if kind != "devices" and len(moved) < sum(counts.get(name, 0) for name in _MOVED):
+        largest = question | {"outcome": question["outcome"] or list(_MOVED), "order": "size"}
+        moved = client.compare(**largest, limit=_MOST_DRAWN)["rows"]
+    if ranges := _ranges(moved):
         heading("Largest changes", "With their 95% intervals. To the right, B takes more.")
         draw(ranges_chart(ranges, "B over A"), "changes")
-    if found["rows"]:
-        heading("Cells", "Those that decide the verdict come first")
-        table(
-            "comparison",
-            _columns(found),
-            found["rows"],
-            total=sum(found["counts"].values()),
-            everything=lambda: client.compare(**question)["rows"],
-        )
-
-
-def _two(options: dict[str, str], width: int) -> tuple[str, str] | None:
-    """By default, the first is B and the second A."""
-    if len(options) < 2:
-        return None
-    b, a = list(options)[:2]
-    return view.choose("A", "a", options, a, width=width), view.choose(
-        "B", "b", options, b, width=width
+    if not found["rows"]:
+        show(quiet("No cell has that outcome."))
+        return
+    heading("Cells", "Largest change first" if kind == "devices" else "Gravest first")
+    table(
+        "comparison",
+        _columns(found),
+        found["rows"],
+        total=sum(counts.values()),
+        everything=lambda: client.compare(**question)["rows"],
     )
-
-
-def _jobs() -> Record | None:
-    jobs = pickers.jobs_to_choose_from("b", *["a"] * (view.asked("a") != "baseline"))
-    if not (pair := _two(pickers.job_options(jobs) | {"baseline": "The baseline"}, 280)):
-        return None
-    a, b = pair if "baseline" not in pair else (pair[pair[0] == "baseline"], None)
-    return None if a == "baseline" else {"a": a, "b": b, "project": view.chosen("project")}
-
-
-def _commits() -> Record | None:
-    jobs = pickers.jobs_to_choose_from()
-    project = view.chosen("project")
-    for sha in filter(None, map(view.asked, "ab")):
-        jobs += pickers.latest_jobs(1, project=project, commit=sha, status="done")
-    options = {
-        job["commit"]: f"{short_commit(job['commit'])} {first_line(job['subject'], 50)}"
-        for job in jobs
-        if job["commit"] and job["status"] == "done"
-    }
-    pair = _two(options, 280)
-    return pair and {"a": pair[0], "b": pair[1], "project": project}
-
-
-def _variants() -> Record | None:
-    if not (job := pickers.choose_job(pickers.jobs_to_choose_from("job"))):
-        return None
-    names = list(reader().facets(project=job["project"])["variants"])
-    names.sort(key=lambda name: name == "default")
-    pair = _two({name: name for name in [*names[:1], *reversed(names[1:])]}, 170)
-    return pair and {"a": pair[0], "b": pair[1], "job": job["id"], "project": job["project"]}
-
-
-def _devices() -> Record | None:
-    project = pickers.choose_project()
-    models = reader().facets(project=project)["devices"]
-    pair = _two({model: model.removeprefix("NVIDIA ") for model in models}, 240)
-    return pair and {"a": pair[0], "b": pair[1], "project": project}
 
 
 def _verdict(found: Record) -> Content:
     tone = badges.tone_of(found["verdict"])
     counts = [badges.state(name, f"{n:,} {name}") for name, n in found["counts"].items() if n]
     means = [
-        f"{metric_name(mean['metric'])} {show_percent(mean['change'])} "
+        f"{metric_name(mean['metric'])} {show_change(mean['change'])} "
         f"over {show_count(mean['rows'], 'cell')}"
         for mean in found["means"]
     ]
@@ -135,12 +122,8 @@ def _side(side: Record) -> Content:
     )
 
 
-def _ranges(found: Record) -> list[Range]:
-    moved = [
-        row
-        for row in found["rows"]
-        if row["outcome"] in ("worse", "better", "unclear") and row["before"] and row["after"]
-    ]
+def _ranges(moved: list[Record]) -> list[Range]:
+    moved = [row for row in moved if row["before"] and row["after"]]
     moved.sort(key=lambda row: -max(row["after"] / row["before"], row["before"] / row["after"]))
     rows = sorted(moved[:_MOST_DRAWN], key=lambda row: -row["after"] / row["before"])
     ranges = []
@@ -148,7 +131,7 @@ def _ranges(found: Record) -> list[Range]:
         ratio, span = row["after"] / row["before"], row["interval"]
         low, high = (max(1 + span[end], 1e-3) if span else ratio for end in ("low", "high"))
         tone = badges.tone_of(row["outcome"])
-        ranges.append(Range(name, ratio, low, high, show_percent(ratio - 1), tone, cell_name(row)))
+        ranges.append(Range(name, ratio, low, high, show_change(ratio - 1), tone, cell_name(row)))
     return ranges
 
 
@@ -157,15 +140,19 @@ def _device(found: Record, row: Record) -> str | None:
 
 
 def _columns(found: Record) -> list[Column]:
+    def history(row: Record) -> Content:
+        query = filters_for(row) | {"project": found["b"]["project"], "metric": row["metric"]}
+        return link(cell_name(row), "series", **query)
+
     return [
-        Column("Cell", cell_name, "long"),
+        Column("Cell", history, "long"),
         Column("Device", lambda row: _device(found, row)),
         Column("Metric", lambda row: metric_name(row["metric"] or "")),
         Column("Outcome", lambda row: badges.state(row["outcome"])),
         Column("A", lambda row: quantity(row["before"], row["unit"]), "number"),
         Column("B", lambda row: quantity(row["after"], row["unit"]), "number"),
         Column(
-            "Change", lambda r: None if r["change"] is None else show_percent(r["change"]), "number"
+            "Change", lambda r: None if r["change"] is None else show_change(r["change"]), "number"
         ),
         Column("95% interval", _interval, "number"),
         Column("Note", lambda row: first_line(row["note"]), "long"),
@@ -176,4 +163,6 @@ def _interval(row: Record) -> str | None:
     span = row["interval"]
     if not span or span["low"] == span["high"]:
         return None
+    if row["change"] >= 1:
+        return f"{1 + span['low']:.1f}× to {1 + span['high']:.1f}×"
     return f"{show_percent(span['low'])} to {show_percent(span['high'])}"

@@ -36,6 +36,7 @@ _OF_A_FAILURE = ("benchmark", "params", "mode", "cache", "variant", "device", "s
 
 def show_job(job_id: int) -> None:
     job = reader().job(job_id)
+    pickers.remember_project(job["project"])
     title(f"Job {job_id}", job["project"], origin(job), link("All jobs", "jobs"))
 
     def while_it_runs() -> None:
@@ -78,19 +79,33 @@ def progress(job: Record) -> Content:
     count = (
         [bar, f"{done:,} of {cells:,}"] if job["status"] in ACTIVE or done < cells else f"{cells:,}"
     )
-    return [count, failed if job["cells_failed"] else None]
+    idle = done - job["cells_ok"] - job["cells_failed"]
+    reasons = "Skipped, unsupported, or failing as declared"
+    unmeasured = tag("span.faint", f", {idle:,} not measured", title=reasons)
+    return [count, failed if job["cells_failed"] else None, unmeasured if idle else None]
+
+
+def verdict(job: Record) -> Content:
+    """A job that was cut short has not passed, whatever its first cells did."""
+    is_shown = job["verdict"] and (job["status"] == "done" or job["verdict"] != "pass")
+    return badges.state(job["verdict"]) if is_shown else None
 
 
 def _state(job: Record) -> None:
     if job["reason"]:
-        show(notice(badges.tone_of(job["status"]), tag("div.lines", job["reason"])))
+        show(
+            notice(
+                badges.tone_of(job["status"]),
+                tag("div.lines", tag("b", job["status"].capitalize(), ": "), job["reason"]),
+            )
+        )
     pages = {"Matrix": "matrix", "CUDA graphs": "graphs"}
     results = [link(name, page, job=job["id"]) for name, page in pages.items()]
     results.append(link("Against the baseline", "compare", a="baseline", b=job["id"]))
     listed = facts(
         ("Status", dotted(badges.state(job["status"]), job["note"])),
         ("Cells", progress(job)),
-        ("Verdict", job["verdict"] and badges.state(job["verdict"])),
+        ("Verdict", verdict(job)),
         ("Commit", badges.commit(job)),
         ("Not tracked", job["untracked_because"]),
         ("Re-run of", badges.job_link(job["rerun_of"])),

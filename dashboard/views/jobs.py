@@ -8,7 +8,7 @@ from warpwatch_dashboard.parts import badges, pickers
 from warpwatch_dashboard.parts.job_actions import ACTIVE, schedule_buttons
 from warpwatch_dashboard.parts.submitting import submit_form
 from warpwatch_dashboard.parts.tables import Column, table
-from warpwatch_dashboard.views.job import origin, progress, show_job
+from warpwatch_dashboard.views.job import origin, progress, show_job, verdict
 from warpwatch_dashboard.words import Record, first_line, from_now
 
 _SHOWN = 50
@@ -17,7 +17,7 @@ _JOBS = [
     Column("Job", lambda job: link(f"job {job['id']}", "jobs", job=job["id"])),
     Column("Status", lambda job: badges.state(job["status"])),
     Column("Cells", progress),
-    Column("Verdict", lambda job: job["verdict"] and badges.state(job["verdict"])),
+    Column("Verdict", verdict),
     Column("Project", lambda job: job["project"]),
     Column("Commit", badges.commit, "long"),
     Column("From", origin),
@@ -32,7 +32,7 @@ def page() -> None:
         return
     title("Jobs")
     with pickers.controls():
-        project = pickers.choose_project(or_all=True)
+        project = pickers.filter_by_project()
         status = view.choose("Status", "status", _STATUSES, width=150) or None
         is_submitting = view.toggle("Submit a job", "submit")
     if is_submitting:

@@ -64,16 +64,14 @@ def _heat_map(found: Record) -> None:
     with pickers.controls():
         entries, shading, caption = _measure(found)
         names = grid.varying(entries)
-        y = view.choose("Rows", "y", names, leads=True, width=130)
-        x = view.choose(
-            "Columns", "x", [name for name in names if name != y], leads=True, width=130
-        )
+        y = view.choose("Rows", "y", names, width=130)
+        x = view.choose("Columns", "x", [name for name in names if name != y], width=130)
         entries = _narrowed(entries, [name for name in names if name not in (x, y)])
     heading(caption, _shared(entries))
     here = parse_qs(view.query(), keep_blank_values=True)
 
     def opening(text: Content, result: int) -> Markup:
-        return link(text, "matrix", **here, result=result)
+        return link(text, "matrix", **here, result=result, details=view.asked("details"))
 
     show(heat_map(entries, x, y, shading, opening))
 
@@ -89,7 +87,7 @@ def _measure(found: Record) -> tuple[list[Entry], Shading, str]:
             measures["graphs"] = "Speed-up of graphs"
         if len(along.get(PROVIDER, [])) > 1:
             measures["provider"] = "Speed-up over a provider"
-    measure = view.choose("Show", "show", measures, leads=True, width=220)
+    measure = view.choose("Show", "show", measures, drops=("metric",), width=220)
     metrics = metric_options(units if measure == "value" else times)
     usual = "wall_time" if measure == "graphs" else None
     metric = view.choose("Metric", "metric", metrics, usual, width=150)
@@ -98,13 +96,11 @@ def _measure(found: Record) -> tuple[list[Entry], Shading, str]:
         changes = grid.entries(cells, metric, "changes")
         return changes, Shading("change", show_change), f"{name}: change from the baseline"
     if measure == "graphs":
-        caption = f"{name}: speed-up of graphs over the same without"
+        caption = f"{name}: speed-up from CUDA graphs"
         return grid.graphs_over_eager(values), Shading("speed-up", factor), caption
     if measure == "provider":
         providers = along[PROVIDER]
-        rival = view.choose(
-            "Over", "over", providers, show_value(found["versus"]), leads=True, width=130
-        )
+        rival = view.choose("Over", "over", providers, show_value(found["versus"]), width=130)
         ratios = grid.speed_ups(values, PROVIDER, {p: rival for p in providers if p != rival})
         return ratios, Shading("speed-up", factor), f"{name}: speed-up over {rival}"
     return (
@@ -120,9 +116,9 @@ def _scaling(found: Record) -> None:
         entries = grid.entries(found["cells"], metric)
         along, names = grid.dimensions(entries), grid.varying(entries)
         numeric = next((name for name in names if grid.are_numbers(along[name])), None)
-        axis = view.choose("Along", "x", names, numeric, leads=True, width=130)
+        axis = view.choose("Along", "x", names, numeric, width=130)
         rest = [name for name in names if name != axis]
-        by = view.choose("A line for each", "lines", rest, PROVIDER, leads=True, width=130)
+        by = view.choose("A line for each", "lines", rest, PROVIDER, width=130)
         entries = _narrowed(entries, [name for name in rest if name != by])
     if not (axis and metric):
         show(quiet("A curve needs values along an axis, and this benchmark has none."))

@@ -24,7 +24,7 @@ _SECTIONS = {
 
 def page() -> None:
     projects = reader().facets()["projects"]
-    project = pickers.choose_project(or_all=True)
+    project = pickers.filter_by_project()
     jobs = pickers.latest_jobs(_JOBS_READ, project=project, purpose="tracked")
     found = {
         kind: latest_alerts(most, kind=kind, state=WAITING, project=project)

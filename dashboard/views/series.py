@@ -90,9 +90,9 @@ def _matches(linked: Record, drops: tuple[str, ...]) -> list[Record]:
     """Shows the filters. A series that the link names gives their defaults."""
     client = reader()
     with pickers.controls():
-        project = pickers.choose_project(linked.get("project"))
+        later = (*drops, "param", *FILTERS)
+        project = pickers.choose_project(linked.get("project"), drops=later)
         benchmarks = client.facets(project=project)["benchmarks"]
-        later = (*drops, "param", *FILTERS, "metric")
         benchmark = view.choose(
             "Benchmark",
             "benchmark",
@@ -150,10 +150,7 @@ def _histories(histories: dict[str, Record], scale: str) -> None:
     draw(drawing, "history")
     show(key_to(drawing))
     opened_result()
-    latest = [
-        found["series"] | {"latest": found["points"][-1]["value"] if found["points"] else None}
-        for found in histories.values()
-    ]
+    latest = [found["series"] | {"latest": _latest(found)} for found in histories.values()]
     table("series", _LEVELS, latest)
     differences = [
         {"at": change["at"], "job": change["job"]} | difference
@@ -166,6 +163,11 @@ def _histories(histories: dict[str, Record], scale: str) -> None:
         table("environment-changes", [when, *DIFFERENCES], differences)
     heading("Values", "Latest first")
     table("values", _VALUES, _values(histories))
+
+
+def _latest(history: Record) -> float | None:
+    tracked = (point["value"] for point in history["points"][::-1] if point["purpose"] == "tracked")
+    return next(tracked, None)
 
 
 def _values(histories: dict[str, Record]) -> list[Record]:

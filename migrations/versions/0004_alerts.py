@@ -17,12 +17,20 @@ UPDATE points SET method = 'cached'
 WHERE series_id IN (SELECT id FROM series WHERE metric = 'compile_time')
 AND (SELECT findings FROM results WHERE id = result_id) LIKE :cached
 """
+_MEASURED = """
+UPDATE jobs SET cells_ok = (
+    SELECT count(*) FROM job_cells JOIN results ON results.id = result_id
+    WHERE job_cells.job_id = jobs.id AND results.status = 'ok'
+)
+"""
 
 
 def upgrade() -> None:
     # Earlier jobs are history. They are not judged after the event.
     op.add_column("jobs", sa.Column("judged", sa.Boolean, nullable=False, server_default=sa.true()))
     op.add_column("jobs", sa.Column("verdict", sa.Text))
+    op.add_column("jobs", sa.Column("cells_ok", sa.Integer, nullable=False, server_default="0"))
+    op.execute(_MEASURED)
     op.create_index("ix_jobs_judged", "jobs", ["judged"])
     op.add_column("cells", sa.Column("history_in", ID))
     op.create_index("ix_cells_history", "cells", ["history_in"])

@@ -10,7 +10,8 @@ from warpwatch.errors import BadInput, NotFound, unknown
 from warpwatch_orchestrator.detection.watched import TIMES, Threshold
 from warpwatch_orchestrator.gate import naming
 from warpwatch_orchestrator.gate.against_baseline import judge_job
-from warpwatch_orchestrator.gate.comparison import Comparison, Side
+from warpwatch_orchestrator.gate.comparison import OUTCOMES, Comparison, Outcome, Side
+from warpwatch_orchestrator.gate.comparison import Row as ComparedRow
 from warpwatch_orchestrator.gate.measured import Measured
 from warpwatch_orchestrator.gate.pairing import check_models, models_of, pair_up
 from warpwatch_orchestrator.gate.two_sides import judge_pairs
@@ -39,6 +40,9 @@ class Question:
     """Compare its cells alone."""
     limit: int | None = None
     """The most rows to give."""
+    outcomes: Sequence[Outcome] = ()
+    """Give only the rows that have one of these."""
+    largest_first: bool = False
 
     def __post_init__(self) -> None:
         names = {"A": self.a, "B": self.b, "--project": self.project, "--benchmark": self.benchmark}
@@ -67,8 +71,18 @@ def compare(database: Engine, question: Question) -> Comparison:
         else:
             parts = naming.parts_named(connection, a, b, project, job)
             found = _two_sides(connection, parts, question)
-    rows = found.rows[: question.limit]
-    return replace(found, rows=rows, more=len(rows) < len(found.rows))
+    wanted = [row for row in found.rows if row.outcome in (question.outcomes or OUTCOMES)]
+    if question.largest_first:
+        wanted.sort(key=_size, reverse=True)
+    rows = wanted[: question.limit]
+    return replace(found, rows=rows, more=len(rows) < len(wanted))
+
+
+def _size(row: ComparedRow) -> float:
+    """Half as much is as large a change as twice as much."""
+    if row.change is None or not (row.before and row.after):
+        return 0
+    return max(row.after / row.before, row.before / row.after)
 
 
 def _two_sides(connection: Connection, parts: Sequence[Part], question: Question) -> Comparison:

@@ -42,6 +42,7 @@ class StoredJob:
     started_at: str | None = None
     cells_done: int = 0
     cells_failed: int = 0
+    cells_ok: int = 0
     note: str | None = None
     bad_input: bool = False
     priority: str = "normal"

@@ -95,6 +95,7 @@ jobs = Table(
     _count("cells"),
     _count("cells_done"),
     _count("cells_failed"),
+    _count("cells_ok"),
     Column("judged", Boolean, nullable=False, server_default=true()),
     Column("verdict", Text),
     Index("ix_jobs_judged", "judged"),

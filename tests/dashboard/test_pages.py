@@ -80,6 +80,10 @@ def test_from_the_overview_to_an_alert_which_is_triaged_and_loaded_again(api, br
         note.press("Control+V")
         expect(note).to_have_value(alert["explanation"]["reproduce"])
         note.fill(MARKUP)
+        note.blur()
+        visitor.settled().page.get_by_test_id("stTopNavLink").get_by_text("Alerts").click()
+        visitor.sees("Newest first").page.go_back()
+        expect(note).to_have_value(MARKUP)
         visitor.press("Acknowledge")
         dialog = visitor.page.get_by_role("dialog")
         visitor.sign_in("wrong")
@@ -97,12 +101,18 @@ def test_from_the_overview_to_an_alert_which_is_triaged_and_loaded_again(api, br
         visitor.page.reload()
         visitor.sees("Regression in conv.forward", "acknowledged", MARKUP, "Signed in as report")
         visitor.press("Mute until")  # The token is not asked for again.
-        visitor.sees("is now muted.")
+        visitor.sees("is now muted.", ", 00:00")  # In the visitor's own zone.
         visitor.press("Reopen")
         visitor.sees("is now open.")
-        visitor.press("Sign out")
+        other_tab = visitor.page.context.new_page()
+        other_tab.goto(f"{site}/result")
+        other_tab.get_by_role("button", name="Sign out").click()
         expect(visitor.main).not_to_contain_text("Signed in as")
-        visitor.page.wait_for_function("!localStorage.getItem('warpwatch-token')")
+        assert other_tab.evaluate("localStorage.length && localStorage['warpwatch-token']") in (
+            0,
+            None,
+        )
+        other_tab.close()
         visitor.press("Fixed")
         expect(dialog).to_contain_text("This needs your own token")
         assert api.client.alert(alert["id"])["state"] == "open"
@@ -181,7 +191,7 @@ def test_the_heat_map_shows_times_changes_and_speed_ups(api, visitor):
     assert query(visitor)["job"] == [str(LAST_JOB)]
     assert visitor.rows("heat map")[0][:2] == ["torch", f"{times['torch', 'eager'] * 1e6:.0f} µs"]
     visitor.choose("Show", "Speed-up of graphs")
-    visitor.sees("Wall time: speed-up of graphs")
+    visitor.sees("Wall time: speed-up from CUDA graphs")
     assert visitor.rows("heat map") == [
         [name, f"{times[name, 'eager'] / times[name, 'cudagraph']:.2f}×"]
         for name in ("torch", "triton")
@@ -222,6 +232,8 @@ def test_jobs_commits_variants_and_device_models_are_compared(api, visitor):
     visitor.go(f"alert?id={alert_about(api, 'softmax.forward')['id']}").follow("compare them")
     visitor.sees("05050505", "06060606", "Largest changes")
     assert "softmax.forward" in visitor.rows("comparison")[0][0]
+    visitor.go("compare?project=kernels&kind=commits&a=05050505&b=06060606&outcome=better")
+    assert {row[0].split()[0] for row in visitor.rows("comparison")} == {"attention.decode"}
     visitor.go("compare?project=kernels&kind=variants&b=cudnn-v7")
     visitor.sees("variant default", "variant cudnn-v7")
     visitor.go(f"compare?a=baseline&b={LAST_JOB}").sees("the tracked baseline")

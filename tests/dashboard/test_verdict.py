@@ -14,7 +14,9 @@ def job(number, hours_ago=6, **fields):
         "finished_at": ended.isoformat(),
     }
     usual = {"status": "done", "verdict": "pass", "schedule": "nightly"}
-    return {"id": number, "cells_done": 1200, "cells_failed": 0} | times | usual | fields
+    return (
+        {"id": number, "project": "p", "cells_ok": 1200, "cells_failed": 0} | times | usual | fields
+    )
 
 
 def alert(job, kind="regression", change=0.12, benchmarks=("mm",), **fields):
@@ -76,7 +78,7 @@ def alert(job, kind="regression", change=0.12, benchmarks=("mm",), **fields):
             "Last night's run found nothing new that is still open.",
         ),
         (
-            [job(2), job(1, 7, status="failed", verdict=None)],
+            [job(2), job(1, 7, status="failed", verdict=None, schedule="other")],
             [],
             "doubt",
             "Last night's 2 runs gave no clear verdict: job 1 failed.",
@@ -88,13 +90,13 @@ def alert(job, kind="regression", change=0.12, benchmarks=("mm",), **fields):
             "Last night's run gave no clear verdict: job 1 was cancelled.",
         ),
         (
-            [job(1, cells_failed=1200)],
+            [job(1, cells_ok=0)],
             [],
             "doubt",
-            "Last night's run gave no clear verdict: no cell was measured.",
+            "Last night's run gave no clear verdict: job 1 measured no cell.",
         ),
         (
-            [job(1, cells_failed=3)],
+            [job(1, cells_ok=1197, cells_failed=3)],
             [],
             "better",
             "Last night's run found nothing slower in 1,197 cells; 3 cells failed.",
@@ -110,6 +112,12 @@ def alert(job, kind="regression", change=0.12, benchmarks=("mm",), **fields):
             [alert(None, "silence", cells=0)],
             "doubt",
             "Last night's run found nothing slower in 1,200 cells; a schedule has not run.",
+        ),
+        (
+            [job(2), job(1, 7, status="failed", cells_ok=0)],
+            [],
+            "better",
+            "Last night's 2 runs found nothing slower in 1,200 results.",
         ),
         (
             [job(1, finished_at=None, status="running")],

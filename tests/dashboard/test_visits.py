@@ -42,13 +42,13 @@ def test_a_job_is_submitted_to_an_empty_server_and_seen_to_finish(browser, tmp_p
             assert client.job(1)["submitted_by"] == "ada"
 
             client.drain(next(client.workers())["id"])
-            visitor.press("Re-run")
+            visitor.main.get_by_role("button", name="Re-run").dblclick(delay=20)
             visitor.sees("Job 2 has been queued.")
             visitor.press("Cancel")
             visitor.sees("Job 2 is cancelled.")
             assert (client.job(2)["status"], client.job(2)["rerun_of"]) == ("cancelled", 1)
 
-            visitor.go("jobs").sees("29 Feb")
+            visitor.go("jobs").sees("28 Feb")
             assert [row[:2] for row in visitor.rows("jobs")] == [
                 ["job 2", "! cancelled"],
                 ["job 1", "✓ done"],
@@ -63,7 +63,7 @@ def test_a_job_is_submitted_to_an_empty_server_and_seen_to_finish(browser, tmp_p
             visitor.sign_in((server.home / "token").read_text())
             wait_for(lambda: next(client.workers())["status"] == "idle")
             visitor.sees("1 worker: 1 idle.")
-            visitor.go("").sees("set the first baseline for 3 results", "Paused: nightly.")
+            visitor.go("").sees("no clear verdict: job 2 was cancelled.", "Paused: nightly.")
 
 
 def test_a_login_is_asked_for_once_and_an_outage_is_told_plainly(browser, tmp_path):

@@ -83,6 +83,7 @@ def test_a_frozen_database_opens_whole(schema, database_url, warpwatch, tmp_path
             assert as_then(json.loads(encode(READINGS[command](database))), then) == then
         job = read_job(database, 1).job
         assert (job.cells_done, job.cells_failed) == (job.cells, 1)
+        assert job.cells_ok == sum(r.status == "ok" for r in read_job(database, job.id).results) > 0
         if schema >= "0003":
             assert read_sent(database, 2).submission.benchmarks == list(read_upload(database, 2))
         if schema >= "0004":

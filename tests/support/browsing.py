@@ -54,7 +54,8 @@ class Visitor:
 
     def __init__(self, browser, url):
         self.url, self.requests, self._errors = url, [], []
-        self.page = browser.new_context(viewport={"width": 1366, "height": 768}).new_page()
+        laptop = {"viewport": {"width": 1366, "height": 768}, "timezone_id": "America/Los_Angeles"}
+        self.page = browser.new_context(**laptop).new_page()
         self.page.set_default_timeout(30_000)
         self.page.on("request", lambda request: self.requests.append(request.url))
         self.page.on("websocket", lambda socket: self.requests.append(socket.url))

@@ -213,7 +213,7 @@ class Client:
         """Two jobs, commits, branches, variants or device models; or one job, against the baseline.
 
         Options: project, job (whose variants or models they are), across_devices, threshold (in
-        percent), benchmark, limit (of rows).
+        percent), benchmark. Of the rows: outcome (one, or a list), order (verdict or size), limit.
         """
         return self._one("GET", "comparisons", query={"a": a, "b": b, **options})
 

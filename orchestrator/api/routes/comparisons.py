@@ -1,13 +1,13 @@
 """Comparisons."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Response
 
 from warpwatch_orchestrator.api.access import Database
 from warpwatch_orchestrator.api.answers import answer
 from warpwatch_orchestrator.api.parameters import MAX_ROWS, Word
-from warpwatch_orchestrator.gate.comparison import Comparison
+from warpwatch_orchestrator.gate.comparison import Comparison, Outcome
 from warpwatch_orchestrator.gate.question import Question, compare
 from warpwatch_orchestrator.store.columns import LARGEST_ID
 
@@ -28,7 +28,10 @@ def get_comparison(
     threshold: Annotated[float | None, Query(description="In percent, for the times.")] = None,
     benchmark: Word | None = None,
     limit: Annotated[int | None, Query(ge=0, le=MAX_ROWS, description="Of rows.")] = None,
+    outcome: Annotated[list[Outcome] | None, Query(description="Give only such rows.")] = None,
+    order: Literal["verdict", "size"] = "verdict",
 ) -> Response:
     """Two jobs, branches, commits, variants or device models. Or one job, against the baseline."""
-    question = Question(a, b, project, job, across_devices, threshold, benchmark, limit)
+    of_rows = (limit, outcome or (), order == "size")
+    question = Question(a, b, project, job, across_devices, threshold, benchmark, *of_rows)
     return answer(compare(database, question))

@@ -52,6 +52,7 @@ _COUNTED = (
     .where(jobs.c.id == bindparam("job"))
     .values(cells_done=jobs.c.cells_done + bindparam("done"))
     .values(cells_failed=jobs.c.cells_failed + bindparam("failed"))
+    .values(cells_ok=jobs.c.cells_ok + bindparam("ok"))
 )
 
 
@@ -236,7 +237,9 @@ class JobLedger:
         for card, ids in moved.items():
             connection.execute(_MOVED, {"ids": ids, "card": card})
         failed = sum(has_failed(attempt.result) for attempt in attempts)
-        connection.execute(_COUNTED, {"job": self.id, "done": len(rows), "failed": failed})
+        ok = sum(attempt.result.status == "ok" for attempt in attempts)
+        counts = {"done": len(rows), "failed": failed, "ok": ok}
+        connection.execute(_COUNTED, {"job": self.id, **counts})
 
     def _accept_reruns(self, connection: Connection, deliveries: dict[int, Delivery]) -> None:
         rows = connection.execute(

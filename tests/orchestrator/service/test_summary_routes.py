@@ -96,6 +96,17 @@ def test_a_benchmarks_values_have_their_changes_from_the_baseline_before_the_job
         "rows": whole["rows"][:1],
         "more": True,
     }
+    sized = client.compare(first, second, outcome=["worse", "same"], order="size")
+    assert {row["outcome"] for row in sized["rows"]} == {"worse", "same"}
+    assert (
+        len(sized["rows"])
+        == whole["counts"]["worse"] + whole["counts"]["same"]
+        < len(whole["rows"])
+    )
+    changes = [row["change"] for row in sized["rows"]]
+    assert changes == sorted(changes, reverse=True) and sized["counts"] == whole["counts"]
+    job = client.job(second)
+    assert job["cells_ok"] == len(list(client.results(second, status="ok"))) < job["cells_done"]
     assert {row["benchmark"] for row in client.compare(second, benchmark="add")["rows"]} == {"add"}
 
 
