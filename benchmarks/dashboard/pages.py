@@ -33,11 +33,13 @@ _TARGET_SECONDS, _TARGET_GROWTH = 1.5, 2
 _WATCH = """
 const replace = history.replaceState.bind(history);
 history.replaceState = (...given) => { window.hasEnded = true; replace(...given); };
-window.drawn = () => new Promise((resolve) => {
+window.drawn = () => new Promise((resolve, reject) => {
+  setTimeout(() => reject(new Error(`${location.href} was not drawn in a minute`)), 60000);
   const has = (selector) => document.querySelector(selector);
   const look = () => window.hasEnded && has('.ww-text')
     && has('[data-test-script-state=notRunning]')
-    && !has('[data-stale=true], [data-testid=stSkeleton], .stVegaLiteChart:not(:has(.role-mark))')
+    && !has('[data-stale=true], [data-testid=stSkeleton]')
+    && !has('.stVegaLiteChart:not(:has(.role-mark, canvas))')
     ? requestAnimationFrame(() => resolve(performance.now())) : requestAnimationFrame(look);
   look();
 });

@@ -8,7 +8,7 @@ from markupsafe import Markup
 from warpwatch_dashboard import theme
 from warpwatch_dashboard.charts.sparkline import sparkline
 from warpwatch_dashboard.frame.visitor import reader
-from warpwatch_dashboard.markup import Content, dotted, link, quiet, tag
+from warpwatch_dashboard.markup import Content, badge, link, quiet, tag
 from warpwatch_dashboard.parts import badges
 from warpwatch_dashboard.readings.verdict import benchmarks_of
 from warpwatch_dashboard.words import Record, first_line
@@ -71,11 +71,12 @@ def _row(alert: Record, lines: Mapping[int, Sequence[float]], with_project: bool
     story = [
         tag("span.name", link(name_of(alert), "alert", id=alert["id"])),
         quiet(" in ", alert["project"]) if with_project else None,
+        [" ", badge("new", "busy")] if alert.get("is_new") else None,
         ([" ", badges.state(mark)] for mark in marks),
         tag("div", alert["summary"]) if alert["benchmarks"] else None,
         tag("div", quiet(opening), first_line(alert["cause"], 240)) if alert["cause"] else None,
     ]
-    aside = [dotted(f"alert {alert['id']}"), tag("br"), badges.ago(alert["created_at"])]
+    aside: Content = [f"alert {alert['id']}", tag("br"), badges.ago(alert["created_at"])]
     return tag(
         "div.row",
         tag("div.size", _size(alert)),

@@ -31,7 +31,7 @@ def jobs() -> Record | None:
 def commits() -> Record | None:
     """A link may have a hash cut short."""
     found = pickers.jobs_to_choose_from()
-    linked = {}
+    linked: dict[str, str] = {}
     for given in filter(None, map(view.asked, "ab")):
         if len(given) >= _SHORTEST_HASH:
             its = pickers.latest_jobs(
@@ -39,7 +39,7 @@ def commits() -> Record | None:
             )
             found, linked = found + its, linked | {job["commit"]: given for job in its}
     options = {
-        linked.get(sha, sha): f"{short_commit(sha)} {first_line(job['subject'], 50)}"
+        linked.get(sha) or sha: f"{short_commit(sha)} {first_line(job['subject'], 50)}"
         for job in found
         if (sha := job["commit"]) and job["status"] == "done"
     }

@@ -34,9 +34,13 @@ def page() -> None:
     if not jobs and not alerts and not pickers.latest_jobs(1):
         pickers.first_steps()
         return
-    show(_banner(judge(jobs, alerts, datetime.now(UTC)), jobs))
+    verdict = judge(jobs, alerts, datetime.now(UTC))
+    show(_banner(verdict, jobs))
+    night = {job["id"] for job in verdict.jobs}
+    for alert in alerts:
+        alert["is_new"] = alert["job"] in night
     found["regression"].sort(key=lambda alert: -(alert["change"] or 0))
-    shown = {kind: found[kind][: _SECTIONS[kind][2]] for kind in found if found[kind]}
+    shown = {kind: _first(found[kind], _SECTIONS[kind][2]) for kind in found if found[kind]}
     lines = sparklines_of([alert for of_kind in shown.values() for alert in of_kind])
     for kind, of_kind in shown.items():
         more = link("See all", "alert", kind=kind, project=project)
@@ -46,6 +50,12 @@ def page() -> None:
         )
         show(alert_rows(of_kind, lines, with_project=project is None and len(projects) > 1))
     show(quiet(_all_clear(found), _next_run(project), link("All alerts", "alert", state="all")))
+
+
+def _first(alerts: list[Record], most: int) -> list[Record]:
+    """In their order. Old ones do not crowd out last night's."""
+    chosen = {alert["id"] for alert in sorted(alerts, key=lambda a: not a["is_new"])[:most]}
+    return [alert for alert in alerts if alert["id"] in chosen]
 
 
 def _banner(verdict: Verdict, jobs: list[Record]) -> Content:

@@ -60,6 +60,7 @@ def test_the_overview_gives_the_verdict_and_then_regressions_by_size(visitor):
         *("conv.forward", "softmax.forward", "rotary.forward", "attention.decode")
     ]
     assert rows.locator(".ww-size").all_inner_texts() == ["▲ +90%", "▲ +20%", "✕ fails", "▼ -30%"]
+    expect(rows.first.locator(".ww-badge")).to_have_text("new")
     expect(rows.first).to_contain_text("Likely cause: cudnn: 9.19.0 → 9.20.0")
     sparkline = rows.first.get_by_role("img", name=f"The last {NIGHTS} values, from")
     assert sparkline.evaluate("image => image.naturalWidth") > 0
