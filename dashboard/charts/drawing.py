@@ -6,12 +6,16 @@ from typing import Any
 
 import altair as alt
 import streamlit as st
+from altair.utils import schemapi
 
 from warpwatch.labels import printable
 from warpwatch.units import scale_for
 from warpwatch_dashboard import theme
 from warpwatch_dashboard.frame import view
 from warpwatch_dashboard.words import Record
+
+# Else it checks each part against its schema as it is made. The tests check whole charts.
+schemapi.disable_debug_mode()
 
 MOST_LINES = len(theme.LINES)
 
@@ -30,7 +34,9 @@ class Drawing:
 
     def spec(self) -> dict[str, Any]:
         tables = {name: list(map(_printable, rows)) for name, rows in self.tables.items()}
-        return self.chart.to_dict() | {"datasets": tables}
+        # A description of each mark would be slow to make, and no use to listen to.
+        config = {"mark": {"aria": False}}
+        return self.chart.to_dict(validate=False) | {"datasets": tables, "config": config}
 
 
 def _printable(row: Record) -> Record:

@@ -81,7 +81,7 @@ def key_to(drawing: Drawing, *more: Content) -> Markup:
 
 def _annotate(tables: Tables, marked: tuple[int, str] | None, opened: int | None) -> None:
     tables["targets"] = values = tables["values"]
-    tables["values"] = [row for row in values if row["counts"]]
+    tables["values"] = tables.pop("lines")
     tables["others"] = [row for row in values if not row["counts"]]
     tables["opened"] = [row for row in values if row["result"] == opened]
     result, label = marked or (None, "")
@@ -152,11 +152,13 @@ def _lines(x: alt.X, y: alt.Y, look: dict[str, Any], is_roomy: bool) -> dict[str
         "band": over("band")
         .mark_area(opacity=0.15, interpolate="step", clip=True)
         .encode(x, y, y2="high:Q", **stretch),
-        "lines": over("lines").mark_line(strokeWidth=1.5).encode(x, y, order="order:Q", **stretch),
         "others": over("others").mark_point(size=80, strokeWidth=1.5).encode(x, y, **look),
-        "values": over("values")
-        .mark_point(filled=True, size=55 if is_roomy else 14, opacity=1)
-        .encode(x, y, **look),
+        "values": alt.layer(
+            over("values").mark_line(strokeWidth=1.5).encode(x, y, order="order:Q", **stretch),
+            over("values")
+            .mark_point(filled=True, size=55 if is_roomy else 14, opacity=1)
+            .encode(x, y, **look),
+        ),
         "opened": over("opened").mark_point(size=400, color=theme.QUIET).encode(x, y),
         # Unseen, and easier to hit than the marks under them.
         "targets": clickable(

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from typing import Literal
+from typing import Literal, TypeVar
 from urllib.parse import urlencode
 
 import streamlit as st
@@ -15,12 +15,23 @@ Options = Mapping[str, str] | Sequence[str]
 """What the URL says for each, and what the visitor reads."""
 
 _VIEW, _COMPLAINTS, _BY_HAND = "view", "complaints", "was changed by a control"
+_FETCHED = "fetched for this page"
+_Fetched = TypeVar("_Fetched")
 _DETAILS = ("result", "details")
 """Any change of the rest of the view closes the result that is open."""
 
 
 def begin() -> None:
     st.session_state[_VIEW], st.session_state[_COMPLAINTS] = {}, []
+    st.session_state[_FETCHED] = {}
+
+
+def once(key: object, fetch: Callable[[], _Fetched]) -> _Fetched:
+    """What several parts of a page need is fetched for the first of them."""
+    fetched: dict[object, _Fetched] = st.session_state[_FETCHED]
+    if key not in fetched:
+        fetched[key] = fetch()
+    return fetched[key]
 
 
 def complaints() -> list[str]:

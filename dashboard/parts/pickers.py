@@ -23,9 +23,13 @@ def latest_jobs(most: int, **filters: object) -> list[Record]:
     return list(islice(reader().jobs(limit=most, **filters), most))
 
 
+def all_projects() -> list[str]:
+    return view.once("projects", lambda: list(reader().facets()["projects"]))
+
+
 def choose_project(default: str | None = None, *, drops: Sequence[str] | None = None) -> str | None:
     """By default the one last looked at, or else that of the latest job that is done."""
-    projects = reader().facets()["projects"]
+    projects = all_projects()
     default = default or view.asked("project") or st.session_state.get(_PROJECT)
     if default not in projects and len(projects) > 1:
         default = next((job["project"] for job in latest_jobs(1, status="done")), None)
@@ -37,7 +41,7 @@ def choose_project(default: str | None = None, *, drops: Sequence[str] | None = 
 
 def filter_by_project() -> str | None:
     """None for all of them."""
-    projects = reader().facets()["projects"]
+    projects = all_projects()
     if len(projects) < 2 and view.asked("project") in (None, *projects):
         return None
     options = {"": "All projects"} | {name: name for name in projects}

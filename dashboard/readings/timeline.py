@@ -64,7 +64,7 @@ def tables(histories: Mapping[str, Record], divisor: Callable[[Record], float]) 
         ]
         for order, (stretch, point) in enumerate(_stretches(history)):
             row = {"at": _millis(point["at"]), "line": name, "stretch": stretch, "order": order}
-            found["lines"].append(row | {"y": point["value"] / size})
+            found["lines"].append(row | {"y": point["value"] / size, "result": point["result"]})
             if point["low"] is not None:
                 found["band"].append(row | {"y": point["low"] / size, "high": point["high"] / size})
     found["environments"] = [_environment(change) for change in environment_changes(histories)]

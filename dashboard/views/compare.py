@@ -75,7 +75,10 @@ def page() -> None:
     counts = {k: n for k, n in found["counts"].items() if question["outcome"] in (None, k)}
     moved = [row for row in found["rows"] if row["outcome"] in _MOVED]
     if kind != "devices" and len(moved) < sum(counts.get(name, 0) for name in _MOVED):
-        largest: Record = question | {"outcome": question["outcome"] or list(_MOVED), "order": "size"}
+        largest: Record = question | {
+            "outcome": question["outcome"] or list(_MOVED),
+            "order": "size",
+        }
         moved = client.compare(**largest, limit=_MOST_DRAWN)["rows"]
     if ranges := _ranges(moved):
         heading("Largest changes", "With their 95% intervals. To the right, B takes more.")

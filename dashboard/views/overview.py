@@ -23,7 +23,7 @@ _SECTIONS = {
 
 
 def page() -> None:
-    projects = reader().facets()["projects"]
+    projects = pickers.all_projects()
     project = pickers.filter_by_project()
     jobs = pickers.latest_jobs(_JOBS_READ, project=project, purpose="tracked")
     found = {

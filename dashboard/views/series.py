@@ -58,7 +58,7 @@ _VALUES = [
 
 def page() -> None:
     client = reader()
-    if not client.facets()["projects"]:
+    if not pickers.all_projects():
         pickers.first_steps()
         return
     title("Series")

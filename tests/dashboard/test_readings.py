@@ -1,9 +1,14 @@
 """What the charts are drawn from."""
 
+import altair as alt
 import pytest
 
 from warpwatch_dashboard.charts.heat_map import Shading
 from warpwatch_dashboard.charts.history import history_chart
+from warpwatch_dashboard.charts.ranges import Range, ranges_chart
+from warpwatch_dashboard.charts.roofline import roofline_chart
+from warpwatch_dashboard.charts.samples import samples_chart
+from warpwatch_dashboard.charts.scaling import scaling_chart
 from warpwatch_dashboard.readings import grid
 from warpwatch_dashboard.readings.series_query import has_params
 from warpwatch_dashboard.readings.telling_apart import telling_apart
@@ -82,7 +87,7 @@ def test_the_line_breaks_at_a_failure_and_a_new_timer_and_passes_by_what_is_no_b
     found = history(1e-3, stray, rerun, 2e-3, None, 3e-3, {"value": 4e-3, "timer": "events"})
     tables = history_chart({"mm": found}).tables
     stretches = {}
-    for row in tables["lines"]:
+    for row in tables["values"]:
         stretches.setdefault(row["stretch"], []).append(row["y"])
     assert list(stretches.values()) == [[1, 2], [3], [4]]
     assert [row["y"] for row in tables["others"]] == pytest.approx([9, 8])
@@ -94,3 +99,26 @@ def test_a_series_of_zeros_is_drawn_on_any_scale(scale):
     drawing = history_chart({"mm": history(0, 0)}, scale)
     assert [row["y"] for row in drawing.tables["values"]] == [0, 0]
     assert "'type': 'log'" not in str(drawing.spec())
+
+
+def test_each_chart_is_valid_vega_lite():
+    found = history(
+        1e-3, {"value": 2e-3, "mark": "stray"}, None, {"value": 1e-3, "low": 0, "high": 1}
+    )
+    when = {"at": found["points"][0]["at"], "result": 1, "job": 1}
+    found["steps"] = [when | {"change": 0.1}]
+    found["environment_changes"] = [
+        when | {"differences": [{"name": "a", "before": 1, "after": 2}]}
+    ]
+    cells = [cell(1, n=1, m="a"), cell(None, status="error", n=2, m="b"), cell(9, n=64, m="c")]
+    entries = grid.entries(cells, "wall_time")
+    rates = {"flops": 1e12, "bandwidth": 1e11, "flops_ceiling": 1e13, "bandwidth_ceiling": 1e12}
+    for drawing in (
+        history_chart({"a": found, "b": found}, "log", marked=(1, "here"), opened=1),
+        *(scaling_chart({"a": entries}, axis, "wall_time", "s") for axis in "nm"),
+        roofline_chart([cells[0] | rates, cells[0] | rates | {"benchmark": "add"}], "mm"),
+        ranges_chart([Range("a", 2, 1.5, 9, "2×", "better", "")], "speed-up"),
+        samples_chart("gpu_time", [1e-6, 2e-6]),
+    ):
+        assert all(drawing.tables.values())
+        alt.LayerChart.validate(drawing.spec())
