@@ -47,7 +47,7 @@ _ROWS = 1024
 @dataclass(frozen=True)
 class Sensitivity:
     floor: float = 0.01
-    """A smaller relative change is never a suspect."""
+    """A smaller relative rise is never a suspect, nor is the fall that would undo one."""
     sigmas: float = 3.15
     """The band's half-width on Gaussian noise. Any other shape gets as much room past its edge."""
     prior: float = 0.005
@@ -105,7 +105,7 @@ def _bands(pasts: Sequence[Past], sensitivities: Sequence[Sensitivity]) -> list[
         for side in (-1, 1)
     )
     with np.errstate(over="ignore"):
-        low = level * np.minimum(np.exp(-below), 1 - floor)
+        low = level / np.maximum(np.exp(below), 1 + floor)
         high = level * np.maximum(np.exp(above), 1 + floor)
     return list(map(Band, level.tolist(), noise.tolist(), low.tolist(), high.tolist()))
 

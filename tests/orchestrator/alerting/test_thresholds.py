@@ -15,6 +15,17 @@ def test_a_benchmarks_threshold_wins_over_a_glob_and_a_glob_over_its_projects(ni
     assert nights.series("mm").detectable >= 0.2
 
 
+@pytest.mark.parametrize(("percent", "less", "more"), [(50, 70, 60), (100, 55, 45), (300, 30, 20)])
+def test_a_wide_threshold_hears_of_a_gain_as_of_its_loss(nights, percent, less, more):
+    set_threshold(nights.database, "default", None, None, percent)
+    usual = {"less": 100, "more": 100}
+    nights.quiet(usual, usual, usual)
+    gain = nights.run({"less": less, "more": more}).alert
+    assert (gain.kind, gain.benchmarks) == ("improvement", ["more"])
+    loss = nights.run(usual).alert
+    assert (loss.kind, loss.benchmarks) == ("regression", ["more"])
+
+
 def test_a_threshold_holds_for_its_own_project_alone(nights):
     set_threshold(nights.database, "lax", None, None, 20)
     nights.quiet(100, 110, project="lax")

@@ -45,7 +45,7 @@ def test_the_history_outweighs_a_prior_that_is_far_too_low():
 def test_the_band_of_a_constant_is_the_floor(count):
     band = band_of([4096] * count, sensitivity=Sensitivity(floor=0.02, prior=0))
     assert (band.level, band.noise) == (4096, 0)
-    assert (band.low, band.high) == pytest.approx((4096 * 0.98, 4096 * 1.02))
+    assert (band.low, band.high) == pytest.approx((4096 / 1.02, 4096 * 1.02))
 
 
 def test_more_sigmas_widen_both_sides():
