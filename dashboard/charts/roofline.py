@@ -1,7 +1,8 @@
 """Each cell's rate of arithmetic against its arithmetic per byte, under the card's own ceilings."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from operator import itemgetter
 from statistics import median
 
 import altair as alt
@@ -24,6 +25,7 @@ from warpwatch_dashboard.words import Record, cell_name, quantity
 
 _ALIKE = 1.25
 """Ceilings nearer than this are one: each worker measures its own, and formats share units."""
+_MOST_NAMED = 3
 
 
 def roofline_chart(cells: Sequence[Record], benchmark: str) -> Drawing:
@@ -67,10 +69,10 @@ def roofline_chart(cells: Sequence[Record], benchmark: str) -> Drawing:
 
 def _roofs(cells: Sequence[Record], xs: list[float], size: float) -> dict[str, list[Record]]:
     copies = [cell["bandwidth_ceiling"] for cell in cells if cell["bandwidth_ceiling"]]
-    peaks = _levels(cell["flops_ceiling"] for cell in cells if cell["flops_ceiling"])
-    if not (copies and peaks):
+    levels = _levels([cell for cell in cells if cell["flops_ceiling"]])
+    if not (copies and levels):
         return {"roofs": [], "labels": []}
-    slope = median(copies)
+    slope, peaks = median(copies), list(levels)
     left, right = min(*xs, peaks[0] / slope / 4) / 1.6, max(*xs, peaks[-1] / slope) * 3
     roofs = [
         {"x": x, "y": min(x * slope, peak) / size, "roof": number}
@@ -81,7 +83,7 @@ def _roofs(cells: Sequence[Record], xs: list[float], size: float) -> dict[str, l
         {
             "x": right,
             "y": peak / size,
-            "label": quantity(peak, "FLOP/s"),
+            "label": _name(peak, levels[peak]),
             "is_under": above < peak * 2,
         }
         for peak, above in zip(peaks, [*peaks[1:], math.inf], strict=True)
@@ -98,10 +100,18 @@ def _roofs(cells: Sequence[Record], xs: list[float], size: float) -> dict[str, l
     return {"roofs": roofs, "labels": labels}
 
 
-def _levels(ceilings: Iterable[float]) -> list[float]:
-    groups: list[list[float]] = []
-    for ceiling in sorted(ceilings):
-        if not groups or ceiling > groups[-1][0] * _ALIKE:
+def _levels(cells: Sequence[Record]) -> dict[float, list[Record]]:
+    """Each ceiling, lowest first, with the cells that are held to it."""
+    ceiling = itemgetter("flops_ceiling")
+    groups: list[list[Record]] = []
+    for cell in sorted(cells, key=ceiling):
+        if not groups or ceiling(cell) > ceiling(groups[-1][0]) * _ALIKE:
             groups.append([])
-        groups[-1].append(ceiling)
-    return list(map(median, groups))
+        groups[-1].append(cell)
+    return {median(map(ceiling, group)): group for group in groups}
+
+
+def _name(peak: float, cells: Sequence[Record]) -> str:
+    dtypes = sorted({show(cell["params"]["dtype"]) for cell in cells if "dtype" in cell["params"]})
+    rate = quantity(peak, "FLOP/s")
+    return f"{', '.join(dtypes)}: {rate}" if 0 < len(dtypes) <= _MOST_NAMED else rate

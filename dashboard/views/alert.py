@@ -59,7 +59,9 @@ def show_alert(alert_id: int) -> None:
 
 
 def _title(alert: Record) -> None:
-    subject = [alert["kind"].capitalize(), " in ", name_of(alert)]
+    is_a_machines = alert["kind"] == "machine"
+    kind = "A faulty machine, seen" if is_a_machines else alert["kind"].capitalize()
+    subject = [kind, " in ", name_of(alert)]
     muted = [" until ", badges.when(alert["muted_until"])] if alert["muted_until"] else None
     origin = dotted(
         [badges.state(alert["state"]), muted],
@@ -134,9 +136,7 @@ def _proof(alert: Record) -> str:
         return "Not known yet: its re-runs were not finished. Later runs will settle it."
     if counts := [len(change["reruns"]) for change in alert["changes"] if change["reruns"]]:
         least = "at least " * (min(counts) < max(counts))
-        return (
-            f"It was seen again in {least}{show_count(min(counts), 're-run')}, in fresh processes."
-        )
+        return f"Each cell had {least}{show_count(min(counts), 're-run')}, in fresh processes."
     return "Later runs gave the same." if alert["kind"] != "failure" else "It failed again."
 
 

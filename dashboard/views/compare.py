@@ -1,7 +1,10 @@
 """Two jobs, commits, variants or device models."""
 
+import re
+
 import streamlit as st
 
+from warpwatch.client.transport import ClientError
 from warpwatch.labels import short_device
 from warpwatch.units import show_change, show_count, show_percent
 from warpwatch_dashboard.charts.drawing import draw
@@ -42,6 +45,7 @@ _OUTCOMES = {"": "All"} | {
         "incomparable",
     )
 }
+_ACROSS = "Across device models"
 _MOST_DRAWN = 15
 _MOST_READ = 500
 """More than are shown, so that the largest changes are seldom asked for apart."""
@@ -67,10 +71,10 @@ def page() -> None:
         question["benchmark"] = view.choose("Benchmark", "benchmark", options) or None
         question["outcome"] = view.choose("Outcome", "outcome", _OUTCOMES, width=150) or None
         if kind in ("jobs", "commits") and question["b"]:
-            question["across_devices"] = view.toggle("Across device models", "across")
+            question["across_devices"] = view.toggle(_ACROSS, "across")
     question["order"] = "size" if kind == "devices" else "verdict"
     with st.spinner("Comparing"):
-        found = client.compare(**question, limit=_MOST_READ)
+        found = _compare(question)
     show(_verdict(found))
     counts = {k: n for k, n in found["counts"].items() if question["outcome"] in (None, k)}
     moved = [row for row in found["rows"] if row["outcome"] in _MOVED]
@@ -94,6 +98,16 @@ def page() -> None:
         total=sum(counts.values()),
         everything=lambda: client.compare(**question)["rows"],
     )
+
+
+def _compare(question: Record) -> Record:
+    """A refusal names the command's flags, which are controls here."""
+    try:
+        return reader().compare(**question, limit=_MOST_READ)
+    except ClientError as error:
+        said = re.sub("^--[a-z-]+: ", "", str(error))
+        said = said.replace("add --across-devices", f'switch on "{_ACROSS}"')
+        raise ClientError(said, error.status) from error
 
 
 def _verdict(found: Record) -> Content:

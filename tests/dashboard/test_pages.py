@@ -70,7 +70,7 @@ def test_from_the_overview_to_an_alert_which_is_triaged_and_loaded_again(api, br
     alert = alert_about(api, "conv.forward")
     with Visitor(browser, site) as visitor:
         visitor.load().follow("conv.forward")
-        visitor.sees("Regression in conv.forward", "It was seen again in 3 re-runs")
+        visitor.sees("Regression in conv.forward", "Each cell had 3 re-runs")
         visitor.sees(alert["explanation"]["reproduce"], "this alert: +90%")
         assert visitor.rows("differences") == [["cudnn", "9.19.0", "9.20.0"]]
         assert ["im2col", "+ appeared", "none"] in [k[:3] for k in visitor.rows("changed-kernels")]
@@ -239,6 +239,9 @@ def test_jobs_commits_variants_and_device_models_are_compared(api, visitor):
     visitor.sees("variant default", "variant cudnn-v7")
     visitor.go(f"compare?a=baseline&b={LAST_JOB}").sees("the tracked baseline")
     visitor.go("compare?project=marks&kind=devices").sees("B against A", "Ada", "H100")
+    visitor.go("compare?project=marks&a=1&b=2").sees('same, switch on "Across device models".')
+    visitor.main.get_by_text("Across device models", exact=True).click()
+    visitor.sees("Geometric mean")
 
 
 def test_the_fleet_holds_each_build_against_each_card(visitor):

@@ -122,3 +122,11 @@ def test_each_chart_is_valid_vega_lite():
     ):
         assert all(drawing.tables.values())
         alt.LayerChart.validate(drawing.spec())
+
+
+def test_a_rooflines_ceilings_name_the_dtypes_that_are_held_to_them():
+    rates = {"flops": 1e12, "bandwidth": 1e11, "bandwidth_ceiling": 3e12}
+    ceilings = [(790, {"dtype": "float16"}), (810, {"dtype": "bfloat16"}), (800, {}), (1500, {})]
+    cells = [cell(1, **p) | rates | {"flops_ceiling": tera * 1e12} for tera, p in ceilings]
+    labels = [row["label"] for row in roofline_chart(cells, "mm").tables["labels"]]
+    assert labels[:2] == ["bfloat16, float16: 800 TFLOP/s", "1500 TFLOP/s"]
