@@ -15,7 +15,7 @@ from warpwatch_orchestrator.alerting.raising import raise_alerts
 from warpwatch_orchestrator.alerting.screening import Suspect, is_earlier
 from warpwatch_orchestrator.detection import confirmation
 from warpwatch_orchestrator.detection.alert import Alert, Kind, Verdict
-from warpwatch_orchestrator.detection.baseline import Mark
+from warpwatch_orchestrator.detection.baseline import Baseline, Mark
 from warpwatch_orchestrator.detection.confirmation import Charge, Outcome
 from warpwatch_orchestrator.detection.screen import SETTLING
 from warpwatch_orchestrator.detection.watched import TIMES
@@ -26,6 +26,7 @@ from warpwatch_orchestrator.store.alert_states import Standing
 from warpwatch_orchestrator.store.alerts import alerts_by_id
 from warpwatch_orchestrator.store.baselines import Value, place_of
 from warpwatch_orchestrator.store.database import judging
+from warpwatch_orchestrator.store.judged_cells import references
 from warpwatch_orchestrator.store.ledger import verdicts
 
 # With no re-run to clear them, suspects are mostly noise. Only those this far out are told of.
@@ -189,7 +190,15 @@ class _Judge:
         if size > baseline.least(charge.side) * (2 if origins else 0) and not _is_settling(
             suspect, charge, size
         ):
-            self._findings.append(found)
+            self._findings.append(self._from_its_beginning(found, baseline))
+
+    def _from_its_beginning(self, found: Finding, baseline: Baseline) -> Finding:
+        """A small step, or a creep, may pass for noise at first. Its cause lies further back."""
+        assert found.value and found.after is not None
+        if not (count := baseline.runs_near(found.after)):
+            return found
+        usual = references(self._connection, found.value, place_of(self._job), count + 1)
+        return replace(found, before_result=usual[-1].id)
 
     def _of_failure(self, suspect: Suspect, outcome: Outcome) -> None:
         run, standing = suspect.run, self._its(suspect.run.home, None)

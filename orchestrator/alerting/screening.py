@@ -167,7 +167,6 @@ class _Screener:
         self, connection: Connection, position: int, run: Run, value: Value, charge: Charge
     ) -> Suspect:
         usual = judged_cells.references(connection, value, place_of(self._job))
-        usual = usual or judged_cells.references(connection, value, None)
         readings = [row.findings.get("calibration", {}) for row in usual]
         calibration = {
             name: median(found[name] for found in readings if name in found) for name in readings[0]

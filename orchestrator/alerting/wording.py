@@ -42,7 +42,7 @@ def blame_of_machine(told: Sequence[Finding]) -> str:
     slower = [f"{_CALIBRATED[name]} {show_change(math.expm1(s))}" for name, s in shifts.items()]
     if slower:
         return f"fixed work took longer too: {', '.join(slower)}"
-    return "another worker of that model is as usual"
+    return "that worker, since another of its model is as usual"
 
 
 def _amount(findings: Sequence[Finding]) -> str:

@@ -4,6 +4,7 @@ import math
 from array import array
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
 from statistics import fmean, stdev
 from typing import Literal
 
@@ -70,6 +71,12 @@ class Baseline:
         spread = min(stdev(kept), _MOST_SPREAD * self.noise)
         weights = len(self.latest) - 1, len(kept) - 1
         return max(self.noise, math.sqrt(fmean([self.noise**2, spread**2], weights)))
+
+    def runs_near(self, after: float) -> int:
+        """How many of the latest values in a row were nearer to `after` than to the level."""
+        step = self.change(after)
+        is_near = (self.change(value) * step > step**2 / 2 for value in reversed(self.latest))
+        return sum(takewhile(bool, is_near))
 
     @property
     def band(self) -> tuple[float, float]:

@@ -79,8 +79,13 @@ def reruns_of_job(connection: Connection, job_id: int, after: int) -> list[Run]:
     return [Run(*row) for row in connection.execute(query.where(*mine))]
 
 
-def references(connection: Connection, value: Value, place: Place | None) -> list[Row[Any]]:
-    """The latest results in a series' baseline, newest first."""
+def references(
+    connection: Connection, value: Value, place: Place, count: int = _REFERENCES
+) -> list[Row[Any]]:
+    """The latest results in a series' baseline, newest first.
+
+    A branch that is older than all of its history gets the latest of all.
+    """
     query = (
         select(results.c.id, results.c.worker, results.c.findings, results.c.environment_id)
         .add_columns(points.c.mark)
@@ -89,10 +94,12 @@ def references(connection: Connection, value: Value, place: Place | None) -> lis
         .where(
             points.c.method == value.method, or_(points.c.mark.is_(None), points.c.mark == "start")
         )
-        .where(*([is_before(place)] if place else []))
         .order_by(*LATEST_FIRST)
+        .limit(count)
     )
-    rows = connection.execute(query.limit(_REFERENCES)).all()
+    rows = (
+        connection.execute(query.where(is_before(place))).all() or connection.execute(query).all()
+    )
     start = next((index for index, row in enumerate(rows) if row.mark), len(rows))
     return list(rows[: start + 1])
 

@@ -1,7 +1,7 @@
 """Branches, and commits that are measured out of their order."""
 
 import pytest
-from nights import BROKEN, micros, on_both_databases
+from nights import BROKEN, micros, on_both_databases, sha
 
 
 def test_a_branch_gets_a_verdict_and_touches_neither_the_baseline_nor_the_alerts(nights):
@@ -78,3 +78,19 @@ def test_a_fast_older_commit_does_not_make_drift_of_the_present(nights):
     nights.quiet(*[100] * 5, commit=5)
     nights.quiet(80, commit=3)
     nights.quiet(100)
+
+
+@on_both_databases
+@pytest.mark.parametrize("way", [1, -1])
+def test_a_step_that_passed_for_noise_at_first_is_blamed_on_the_night_that_it_began(nights, way):
+    nights.quiet(*[100] * 20)
+    nights.quiet(100 + 0.9 * way, 100 + 0.9 * way, environment={"driver": "new"})
+    alert = nights.run(100 + 1.6 * way, environment={"driver": "new"}).alert
+    commits = alert.explanation.commits
+    assert (commits.good, commits.bad, commits.count) == (sha(20), sha(23), 3)
+    assert [difference.name for difference in alert.explanation.environment] == ["driver"]
+
+
+def test_a_run_that_was_a_little_slow_is_still_good_before_a_larger_step(nights):
+    nights.quiet(*[100] * 20, 100.9)
+    assert nights.run(103).alert.explanation.commits.good == sha(21)

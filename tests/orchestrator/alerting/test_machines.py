@@ -14,7 +14,7 @@ def test_one_slow_card_is_one_alert_about_it_until_it_is_as_usual(nights):
     night = nights.run(120, elsewhere=100)
     assert (night.kinds, night.verdict) == (["machine"], "no verdict")
     assert night.alert.summary.startswith("on GPU-0 alone, gpu_time +20%")
-    assert night.alert.cause == "another worker of that model is as usual"
+    assert night.alert.cause == "that worker, since another of its model is as usual"
 
     nights.quiet(120, elsewhere=100)
     assert nights.series().baseline == micros(100)
