@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -14,21 +15,26 @@ FOLDERS = {
 FOLDERS["warpwatch"] = "warpwatch"
 
 
+def copy_what_docker_is_given(source):
+    source.mkdir()
+    for name in re.findall("^!(.+)", (ROOT / ".dockerignore").read_text(), re.MULTILINE):
+        if (ROOT / name).is_dir():
+            shutil.copytree(ROOT / name, source / name, ignore=lambda *_: ["__pycache__"])
+        else:
+            shutil.copy(ROOT / name, source)
+
+
 def test_the_wheel_has_every_file_and_runs_among_a_users_packages_of_the_same_names(
     tmp_path, write
 ):
     source, site, project = (tmp_path / name for name in ("source", "site", "project"))
-    for folder in FOLDERS:
-        shutil.copytree(
-            ROOT / folder, source / folder, ignore=shutil.ignore_patterns("__pycache__")
-        )
+    copy_what_docker_is_given(source)
     expected = {
-        f"{installed}/{path.relative_to(source / folder)}"
+        f"{installed}/{path.relative_to(ROOT / folder)}"
         for folder, installed in FOLDERS.items()
-        for path in (source / folder).rglob("*.*")
+        for path in (ROOT / folder).rglob("*.*")
+        if "__pycache__" not in path.parts
     }
-    for name in ("pyproject.toml", "README.md", "LICENSE"):
-        shutil.copy(ROOT / name, source)
     subprocess.run(
         [sys.executable, "-m", "build", "--wheel", "--no-isolation", "-q"], cwd=source, check=True
     )
