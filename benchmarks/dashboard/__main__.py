@@ -3,7 +3,7 @@
     python benchmarks/dashboard [SIZE...] [--keep FOLDER] [--rounds N] [-k TEXT]
 
 It needs no GPU, but PostgreSQL's server programs, and about 30 GB for the `full` store. No value in
-the stores was measured: they serve this benchmark alone.
+the stores was measured: they serve this benchmark, and `pages.py` beside it, alone.
 """
 
 import argparse
