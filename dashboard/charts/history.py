@@ -80,12 +80,11 @@ def key_to(drawing: Drawing, *more: Content) -> Markup:
 
 
 def _annotate(tables: Tables, marked: tuple[int, str] | None, opened: int | None) -> None:
-    tables["targets"] = values = tables["values"]
-    tables["values"] = tables.pop("lines")
-    tables["others"] = [row for row in values if not row["counts"]]
-    tables["opened"] = [row for row in values if row["result"] == opened]
+    points = tables["targets"]
+    tables["others"] = [row for row in points if not row["counts"]]
+    tables["opened"] = [row for row in points if row["result"] == opened]
     result, label = marked or (None, "")
-    everything = values + tables["failures"]
+    everything = points + tables["failures"]
     tables["marked"] = [
         {"at": row["at"], "label": label, "size": 1e300}
         for row in everything

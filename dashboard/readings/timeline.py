@@ -43,10 +43,11 @@ def usual(history: Record) -> float:
 
 
 def tables(histories: Mapping[str, Record], divisor: Callable[[Record], float]) -> Tables:
-    found: Tables = {"values": [], "lines": [], "band": [], "failures": [], "steps": []}
+    """`targets` has every point, with its tooltip. `values` has only those on the line."""
+    found: Tables = {"targets": [], "values": [], "band": [], "failures": [], "steps": []}
     for name, history in histories.items():
         size = divisor(history)
-        found["values"] += [
+        found["targets"] += [
             _told(name, point, kind_of_run(point))
             | {"y": point["value"] / size, "counts": counts(point)}
             | {"value_text": quantity(point["value"], history["series"]["unit"])}
@@ -64,7 +65,7 @@ def tables(histories: Mapping[str, Record], divisor: Callable[[Record], float]) 
         ]
         for order, (stretch, point) in enumerate(_stretches(history)):
             row = {"at": _millis(point["at"]), "line": name, "stretch": stretch, "order": order}
-            found["lines"].append(row | {"y": point["value"] / size, "result": point["result"]})
+            found["values"].append(row | {"y": point["value"] / size})
             if point["low"] is not None:
                 found["band"].append(row | {"y": point["low"] / size, "high": point["high"] / size})
     found["environments"] = [_environment(change) for change in environment_changes(histories)]
