@@ -8,7 +8,8 @@ from typing import Protocol, TypeVar
 T = TypeVar("T")
 
 _ATTEMPTS = 3
-_CLOCK_TOLERANCE = 0.0075
+# A warm card steps its clock down by 15 MHz, and stays there. Two such steps are a disturbance.
+_TOLERATED_HERTZ = 22e6
 _LONGEST_WAIT = 1.0
 _POLL_SECONDS = 0.005
 
@@ -32,7 +33,7 @@ def disturbance(reading: Reading, usual_clock: float, top_clock: float = 0) -> s
         return "another process was using the card"
     # A card that was throttled from the start has never shown its usual clock.
     expected = max(usual_clock, top_clock) if reading.throttles else usual_clock
-    if reading.clock < expected * (1 - _CLOCK_TOLERANCE):
+    if reading.clock < expected - _TOLERATED_HERTZ:
         causes = [f"by {1 - reading.clock / expected:.0%}", *reading.throttles]
         return f"the card's clock dropped ({', '.join(causes)})"
     return None

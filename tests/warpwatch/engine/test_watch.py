@@ -9,20 +9,22 @@ from warpwatch.engine.watch import Reading, Watch, disturbance
 @pytest.mark.parametrize(
     ("reading", "found"),
     [
-        (Reading(1980, [], 0), None),
-        (Reading(1975, ["power cap"], 0), None),
-        (Reading(1785, [], 0), "the card's clock dropped (by 10%)"),
-        (Reading(1470, ["power cap"], 0), "the card's clock dropped (by 26%, power cap)"),
-        (Reading(1980, [], 1), "another process was using the card"),
+        (Reading(1980e6, [], 0), None),
+        (Reading(1975e6, ["power cap"], 0), None),
+        (Reading(1965e6, [], 0), None),
+        (Reading(1950e6, [], 0), "the card's clock dropped (by 2%)"),
+        (Reading(1785e6, [], 0), "the card's clock dropped (by 10%)"),
+        (Reading(1470e6, ["power cap"], 0), "the card's clock dropped (by 26%, power cap)"),
+        (Reading(1980e6, [], 1), "another process was using the card"),
     ],
 )
 def test_a_lower_clock_or_another_process_is_a_disturbance(reading, found):
-    assert disturbance(reading, usual_clock=1980) == found
+    assert disturbance(reading, usual_clock=1980e6) == found
 
 
 def test_a_card_that_is_throttled_from_the_start_is_disturbed_and_a_locked_one_is_not():
-    assert disturbance(Reading(1400, ["temperature"], 0), usual_clock=1400, top_clock=1980)
-    assert disturbance(Reading(1400, [], 0), usual_clock=1400, top_clock=1980) is None
+    assert disturbance(Reading(1400e6, ["temperature"], 0), usual_clock=1400e6, top_clock=1980e6)
+    assert disturbance(Reading(1400e6, [], 0), usual_clock=1400e6, top_clock=1980e6) is None
 
 
 @dataclass
@@ -37,10 +39,10 @@ class Script:
 
     def clock(self):
         self.looks += 1
-        return next(iter(self.dip), 1980)
+        return next(iter(self.dip), 1980e6)
 
     def top_clock(self):
-        return 1980
+        return 1980e6
 
     def throttles(self):
         return []
@@ -50,7 +52,7 @@ class Script:
 
     def measure(self):
         self.runs += 1
-        self.dip = itertools.repeat(1700, 3 if self.runs <= self.spoiled_runs else 0)
+        self.dip = itertools.repeat(1700e6, 3 if self.runs <= self.spoiled_runs else 0)
         return self.runs
 
 
