@@ -20,7 +20,7 @@ def torchs(query: torch.Tensor, keys: torch.Tensor, values: torch.Tensor) -> tor
 
 
 @ww.benchmark(
-    axes={"batch": [2, 4], "context": [1024, 4096], "provider": ["torch", "ours"]}, versus="torch"
+    axes={"batch": [16, 32], "context": [128, 512], "provider": ["torch", "ours"]}, versus="torch"
 )
 def attention(batch: int, context: int, provider: str, device: torch.device) -> ww.Case:
     query = torch.randn(batch, HEADS, 1, WIDTH, device=device)
