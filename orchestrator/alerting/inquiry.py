@@ -85,13 +85,20 @@ class Inquiry:
             has_a_twin = self._shapes[suspect.run.cell] in self._moved.get(_way(suspect), ())
             if has_a_twin and confirmation.follows_its_twin(suspect.charge, self.reruns[suspect]):
                 return "confirmed"
+        if suspect.charge and self._is_alone(suspect):
+            values = [rerun.value for rerun in self.reruns[suspect] if rerun.value is not None]
+            return "fluke" if confirmation.has_two_levels(suspect.charge, values) else outcome
         return outcome
 
     def _is_a_change(self, suspect: Suspect) -> bool:
         return suspect.charge is not None and self._decided.get(suspect) == "confirmed"
 
+    def _is_alone(self, suspect: Suspect) -> bool:
+        """Whether it is a confirmed change that no other shape shares."""
+        return self._is_a_change(suspect) and len(self._moved.get(_way(suspect), ())) <= 1
+
     def _is_open(self, suspect: Suspect) -> bool:
-        if suspect.charge and self._is_a_change(suspect) and len(self._moved[_way(suspect)]) == 1:
+        if suspect.charge and self._is_alone(suspect):
             return confirmation.may_be_a_second_level(suspect.charge, self.reruns[suspect])
         return suspect not in self._decided
 

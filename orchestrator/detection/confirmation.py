@@ -108,6 +108,12 @@ def may_be_a_second_level(charge: Charge, reruns: Sequence[Rerun]) -> bool:
     return len(reruns) < MOST and charge.excess < _SECOND_LEVEL
 
 
+def has_two_levels(charge: Charge, values: Sequence[float]) -> bool:
+    """Whether a small change is under half its size in some process. It then comes and goes."""
+    sizes = list(map(charge.size, values))
+    return charge.excess < _SECOND_LEVEL and min(sizes) < median(sizes) / 2
+
+
 def follows_its_twin(charge: Charge, reruns: Sequence[Rerun]) -> bool:
     """For a change that is confirmed in another mode, and so needs no margin for chance."""
     net = [charge.size(r.value) - _machines_part(charge, r) for r in reruns if r.value is not None]

@@ -10,6 +10,11 @@ def test_a_small_change_in_one_shape_must_repeat_five_times(nights):
     assert (night.kinds, night.reruns) == (["regression"], 5)
 
 
+def test_a_kernel_that_an_h100_ran_at_three_levels_raises_no_alert(nights):
+    nights.quiet(13.39, 13.45, 13.44, 13.40, 13.43, 13.42)
+    assert nights.quiet(12.84, again=[12.76, 13.17, 12.78, 12.74, 13.15]).reruns == 5
+
+
 def test_three_reruns_do_for_a_large_change_or_one_that_others_share(nights):
     nights.quiet(*[{"a": 100, "b": 100}] * 3)
     assert nights.run({"a": 104, "b": 104}).reruns == 6
