@@ -19,6 +19,7 @@ _URL = re.compile(
     r"|(?:file://)?/.*",
     re.ASCII,
 )
+_MOST_STEPS = 20_000
 _CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
 
 
@@ -30,6 +31,16 @@ class Commit:
     depth: int = 0
     """Its ancestors, counted. This orders commits made within one second."""
     subject: str = ""
+
+
+@dataclass(frozen=True)
+class Step:
+    """A commit on the way from one to another."""
+
+    sha: str
+    parents: list[str]
+    author: str
+    subject: str
 
 
 def checked_url(url: str) -> str:
@@ -65,6 +76,30 @@ def read_commit(folder: Path, name: str) -> Commit | None:
     seconds, subject = f"{shown or 0} ".split(" ", 1)
     depth = int(ask(folder, "rev-list", "--count", sha, "--") or 0)
     return Commit(sha, datetime.fromtimestamp(int(seconds), UTC), depth, subject.strip()[:200])
+
+
+def top_of(folder: Path) -> Path | None:
+    """Of its repository, by the same way through any links."""
+    up = ask(folder, "rev-parse", "--show-cdup")
+    return None if up is None else Path(os.path.normpath(folder / up))
+
+
+def first_parents(folder: Path, good: str, bad: str) -> list[Step]:
+    """With both ends, oldest first. A merge is one step."""
+    if good == bad:
+        raise BadInput(f"the good commit and the bad one are both {good[:10]}.")
+    if ask(folder, "merge-base", "--is-ancestor", good, bad) is None:
+        raise BadInput(
+            f"the good commit, {good[:10]}, is no ancestor of the bad one, {bad[:10]}. Are they "
+            "the wrong way round? If they are on two branches, take their merge base as good."
+        )
+    log = ("log", "--no-show-signature", "--format=%H%x00%P%x00%an%x00%s")
+    later = ask(folder, *log, "--first-parent", f"-{_MOST_STEPS + 1}", f"{good}..{bad}", "--")
+    lines = [*(later or "").split("\n"), ask(folder, *log, "-1", good, "--") or ""]
+    if len(lines) > _MOST_STEPS + 1:
+        raise BadInput(f"there are over {_MOST_STEPS:,} commits between them. Narrow the range.")
+    rows = (line.split("\0", 3) for line in reversed(lines))
+    return [Step(sha, up.split(), by[:100], subject[:200]) for sha, up, by, subject in rows]
 
 
 def ask(folder: Path, *arguments: str) -> str | None:

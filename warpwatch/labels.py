@@ -1,4 +1,4 @@
-"""Cells, devices and kernels, named for people."""
+"""Cells, devices, kernels and causes, named for people."""
 
 from typing import Protocol
 
@@ -6,6 +6,15 @@ from warpwatch.axes import show_params
 from warpwatch.records import Json
 
 _LONGEST_KERNEL = 110
+_BLAMES = {
+    "code": "the code is to blame",
+    "packages": "the packages are to blame",
+    "variant": "the variant is to blame",
+    "both": "the code and the variant are each to blame",
+    "together": "only the new code under the new variant shows it",
+    "neither": "it is as slow today, so look beyond the code and the variant",
+    None: "code and variant both changed, and could not be crossed",
+}
 
 
 class Named(Protocol):
@@ -24,6 +33,10 @@ class Named(Protocol):
 def label(cell: Named) -> str:
     unusual = (text for text in (cell.cache, cell.variant) if text not in ("cold", "default"))
     return " ".join(filter(None, [cell.benchmark, show_params(cell.params), cell.mode, *unusual]))
+
+
+def show_blame(blame: str | None) -> str:
+    return _BLAMES[blame]
 
 
 def short_device(model: str) -> str:

@@ -1,5 +1,6 @@
 """Which commit a job measures, and whether its results belong in the tracked history."""
 
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,7 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from warpwatch import git, suites
-from warpwatch.errors import blaming
+from warpwatch.errors import BadInput, blaming
 from warpwatch.git import Commit, read_commit
 
 Purpose = Literal["tracked", "ad hoc", "confirmation", "bisect"]
@@ -51,6 +52,24 @@ def discover(
         branch = of_commit(folder, measured, branch, names).branch
         return Provenance(measured, branch, True, "tracked files are modified")
     return of_commit(folder, measured, branch, names)
+
+
+def repository_of(folder: Path, root: str | None, *, is_near: bool) -> dict[str, str] | None:
+    """Where workers can have other commits of the files there, which lie under `root`.
+
+    Those that are not near, on this machine, can have them only from `origin`.
+    """
+    if not (top := git.top_of(folder)):
+        return None
+    try:
+        url = git.checked_url(
+            str(top) if is_near else git.ask(top, "remote", "get-url", "origin") or ""
+        )
+    except BadInput:
+        return None
+    directory = os.path.relpath(Path.cwd(), top) if Path.cwd().is_relative_to(top) else "."
+    found = {"git": url, "root": os.path.relpath(root or top, top), "directory": directory}
+    return found if all(map(str.isprintable, found.values())) else None
 
 
 def of_commit(

@@ -68,6 +68,15 @@ class Variant:
     flags: dict[str, Json] = field(default_factory=dict)
     python: str | None = None
     """Another interpreter than the worker's own."""
+    pip: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class StandIn:
+    """A checkout, and the working tree on the same machine that it is a commit of."""
+
+    root: str
+    tree: str
 
 
 @dataclass(frozen=True)
@@ -126,6 +135,9 @@ class Batch:
     """A worker that meets a new one of these starts its runners anew."""
     uncached: list[int] = field(default_factory=list)
     """The positions of compiled cells that are to compile as if for the first time."""
+    stand_in: StandIn | None = None
+    extensions: str | None = None
+    """Where torch builds them. Two commits that take turns would each undo the other's build."""
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,10 @@ def encode(message: Json) -> bytes:
     return json.dumps(message, default=vars, allow_nan=False).encode() + b"\n"
 
 
+def as_json(record: object) -> Json:
+    return json.loads(encode(record))
+
+
 def decode(kind: type[T], data: Json) -> T:
     """Rebuilds a record, or a list or dict of them, from parsed JSON."""
     return cast(T, _decoder(cast(Any, kind))(data))

@@ -15,7 +15,7 @@ import psutil
 
 import warpwatch
 from warpwatch.errors import BadInput, NoVerdict
-from warpwatch.records import Json, Listing
+from warpwatch.records import Json, Listing, StandIn
 from warpwatch.wire import Lines, decode, encode
 from warpwatch_workers.environ import for_users_code
 
@@ -78,9 +78,11 @@ class RunnerProcess:
             raise RunnerDied(f"the runner was killed by signal {-status}")
         raise RunnerDied(f"the runner ended with status {status}: {last_line}".removesuffix(": "))
 
-    def listings(self, source: str, directory: str, timeout: float) -> list[Listing]:
+    def listings(
+        self, source: str, directory: str, timeout: float, stand_in: StandIn | None = None
+    ) -> list[Listing]:
         request = {"request": "list", "source": source, "directory": directory, "timeout": timeout}
-        return decode(list[Listing], self._ask(request))
+        return decode(list[Listing], self._ask(request | {"stand_in": stand_in}))
 
     def describe(self, *, probe: bool = False) -> Json:
         """`environments`, one for each visible GPU or else one for the CPU, and their `probes`."""

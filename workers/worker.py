@@ -4,8 +4,9 @@ import os
 import socket
 import time
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 from warpwatch.errors import BadInput, NoVerdict
@@ -15,6 +16,7 @@ from warpwatch.wire import decode
 from warpwatch_workers.device_lock import DeviceLock
 from warpwatch_workers.environ import of_this_node
 from warpwatch_workers.runner_process import RunnerDied, RunnerProcess
+from warpwatch_workers.sources.packages import SPARE_CORES
 from warpwatch_workers.sources.workspaces import Workspace
 
 # Each holds a copy of torch. There is one for each set of variables, which torch reads once.
@@ -41,6 +43,8 @@ class Report:
     """Those of the results that say only that the runner died."""
     fault: str | None = None
     """Why the device failed its check. The failures that led to the check are left out."""
+    is_stale: bool = False
+    """The batch's workspace is no longer on the node's disk."""
 
 
 @dataclass
@@ -55,12 +59,14 @@ class _Sitting:
     doubted: dict[int, Result] = field(default_factory=dict)
     """Failures since the last success. They may be the device's, and not the cells'."""
     can_wind_down: bool = False
+    is_stale: bool = False
 
 
 def cores_for(slot: int, slots: int, available: list[int]) -> list[int]:
-    """A worker's own cores, or none where there are too few. Two are left for everything else."""
-    each = (len(available) - 2) // slots
-    return available[2 + slot * each : 2 + (slot + 1) * each] if each >= 2 else []
+    """A worker's own cores, or none where there are too few."""
+    theirs = available[SPARE_CORES:]
+    each = len(theirs) // slots
+    return theirs[slot * each : (slot + 1) * each] if each >= 2 else []
 
 
 class Worker:
@@ -88,6 +94,7 @@ class Worker:
         self._ceilings_due = 0.0
         self._streak = _FIRST_STREAK
         self._renewal: str | None = None
+        self._holding = ExitStack()
 
     def describe(self) -> tuple[Device, dict[str, Json]]:
         """Call it before `start`."""
@@ -107,7 +114,8 @@ class Worker:
             targets = resolve_all(benchmarks, Path(workspace.path_of(".")))
             sources = dict.fromkeys(target.source for target in targets)
             folder = workspace.path_of(directory)
-            return targets, {source: runner.listings(source, folder, timeout) for source in sources}
+            ask = partial(runner.listings, timeout=timeout, stand_in=workspace.stand_in)
+            return targets, {source: ask(source, folder) for source in sources}
         except BadInput as error:
             raise BadInput(workspace.without_root(str(error))) from None
 
@@ -116,16 +124,17 @@ class Worker:
         if batch.renewal not in (None, self._renewal):
             self._renewal = batch.renewal
             self._close_runners()
-        if workspace:
-            workspace.touch()
+        self._holding.close()
+        self._sitting.is_stale = bool(workspace and not workspace.hold(self._holding))
 
     def poll(self, wind_down: bool = False) -> Report:
         """On `wind_down`, the cell that is running is dropped, and no other is begun."""
         sitting = self._sitting
         assert sitting is not None and self._lock is not None
         if sitting.runner is None:
-            if wind_down:
-                return Report(done=True)
+            if wind_down or sitting.is_stale:
+                self._holding.close()
+                return Report(done=True, is_stale=sitting.is_stale)
             if not self._lock.try_acquire():
                 time.sleep(_GATHER_SECONDS)
                 return Report(waiting_for_device=True)
@@ -138,6 +147,7 @@ class Worker:
         if report.done:
             self._judge_doubted(sitting, report)
             self._sitting = None
+            self._holding.close()
             self._lock.release()
         return report
 
@@ -154,6 +164,7 @@ class Worker:
             report.results |= sitting.doubted
         self._close_runners()
         self._sitting = None
+        self._holding.close()
         if self._lock:
             self._lock.release()
         return report

@@ -1,8 +1,8 @@
-"""Alerts on a real GPU: none when nothing changes, and the right ones when something does.
+"""Alerts, A against B and bisection on a real GPU, with and without a planted change.
 
-    python benchmarks/detection [planted] [cudnn] [--runs N] [--keep FOLDER]
+    python benchmarks/detection [planted] [cudnn] [compare] [bisect] [--runs N] [--keep FOLDER]
 
-It takes about seven minutes.
+It takes about twelve minutes.
 """
 
 import argparse
@@ -10,9 +10,10 @@ import tempfile
 from pathlib import Path
 
 import experiments
+import trials
 from lab import open_lab
 
-PARTS = ("planted", "cudnn")
+PARTS = ("planted", "cudnn", "compare", "bisect")
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(usage=__doc__)
@@ -30,3 +31,7 @@ if __name__ == "__main__":
             experiments.cudnn_switched_off(lab)
         if "planted" in parts:
             experiments.unchanged_then_planted(lab, range(given.runs))
+        if "compare" in parts:
+            trials.one_percent(lab, repeats=3)
+        if "bisect" in parts:
+            trials.five_percent(lab)

@@ -26,10 +26,16 @@ class Lab:
         folder.mkdir()
         self._git("init", "-q", "-b", "main")
 
+    def commit(self, files: dict[Path, str], subject: str = "A change") -> str:
+        for file, text in files.items():
+            file.write_text(text)
+        self._git("add", "-A")
+        self._git("commit", "-q", "--allow-empty", "-m", subject)
+        return self._git("rev-parse", "HEAD")
+
     def run(self, title: str, spec: Json) -> tuple[int, list[Json]]:
         """Prints a row under `HEADER`. Gives the job's id, and its alerts in full."""
-        self._git("add", "-A")
-        self._git("commit", "-q", "--allow-empty", "-m", title)
+        self.commit({}, title)
         client, began = self.client, time.monotonic()
         job = client.wait(client.submit(spec)["id"])
         seconds = time.monotonic() - began
@@ -49,9 +55,10 @@ class Lab:
             command = [*_COMMAND, "alerts", "show", str(alert["id"])]
             subprocess.run(command, env=self._environ, check=True)
 
-    def _git(self, *arguments: str) -> None:
+    def _git(self, *arguments: str) -> str:
         settings = (word for setting in _COMMITTER for word in ("-c", setting))
-        subprocess.run(["git", *settings, *arguments], cwd=self.folder, check=True)
+        command = ["git", *settings, *arguments]
+        return subprocess.check_output(command, cwd=self.folder, text=True).strip()
 
 
 @contextmanager

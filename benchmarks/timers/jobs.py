@@ -12,10 +12,9 @@ import plain_loop
 from harness import isolated, print_table
 from memory import MemoryLog
 
-from warpwatch.provenance import Provenance
 from warpwatch.records import canonical
 from warpwatch_orchestrator.dispatch.connecting import local_devices
-from warpwatch_orchestrator.jobs import steps
+from warpwatch_orchestrator.jobs import plans, steps
 from warpwatch_orchestrator.jobs.progress import Progress
 from warpwatch_orchestrator.settings import Settings, sqlite_url
 from warpwatch_orchestrator.spec.request import Flags, assemble
@@ -31,9 +30,10 @@ def main(parts: list[str]) -> None:
     settings, ours = Settings(ray=None), None
     with RunnerProcess(os.environ) as runner, tempfile.TemporaryDirectory() as folder:
 
-        def plan(file: str) -> steps.Plan:
+        def plan(file: str) -> plans.Plan:
             cache = ["warm" if file == "ten_thousand.py" else "cold"]  # Warm is quicker.
-            return steps.plan(assemble([str(_HERE / file)], Flags(cache=cache)), runner)
+            request = assemble([str(_HERE / file)], Flags(cache=cache))
+            return plans.plan(request, runner)
 
         devices = local_devices(runner, settings)
         with (
@@ -51,7 +51,7 @@ def main(parts: list[str]) -> None:
                         )
                         for e in reversed(job.matrix.entries)
                     ]
-                job_id = steps.execute(database, job, Provenance(), dispatcher, progress)
+                job_id = steps.execute(database, job, dispatcher, progress)
                 seconds = time.perf_counter() - started
                 report = read_job(database, job_id)
                 print(

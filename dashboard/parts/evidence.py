@@ -1,6 +1,6 @@
 """Why an alert's cells changed: commits, environment, code and kernels, before and after."""
 
-from warpwatch.labels import short_kernel
+from warpwatch.labels import short_kernel, show_blame
 from warpwatch.units import show_count
 from warpwatch_dashboard.frame.visitor import reader
 from warpwatch_dashboard.markup import (
@@ -34,7 +34,7 @@ DIFFERENCES = [
     Column("Before", lambda found: tag("code", fact(found["before"])), "long"),
     Column("After", lambda found: tag("code", fact(found["after"])), "long"),
 ]
-_KERNELS = [
+KERNELS = [
     Column("Kernel", lambda k: tag("code", short_kernel(k["name"]), title=k["name"]), "long"),
     Column("Change", lambda kernel: _FATES[kernel["what"]]),
     Column("Before", lambda kernel: _mean(kernel, "before"), "number"),
@@ -46,10 +46,12 @@ _KERNELS = [
 def evidence(alert: Record) -> None:
     told = alert["explanation"]
     differences = told["environment"] + told["code"]
-    heading("Why", "What changed at the same time. It is a lead, and no proof.")
+    doubt = "" if told["control"] else " It is a lead, and no proof."
+    heading("Why", f"What changed at the same time.{doubt}")
     show(
         facts(
             ("Commits", _commits(alert)),
+            ("Control", _control(told["control"])),
             ("The time went", _WHERE.get(told["where"])),
             ("Environment", None if differences else "The same as before."),
         )
@@ -58,7 +60,17 @@ def evidence(alert: Record) -> None:
         table("differences", DIFFERENCES, differences)
     if told["kernels"]:
         heading("Kernels", "Time in one call, as a mean over the cells")
-        table("changed-kernels", _KERNELS, told["kernels"])
+        table("changed-kernels", KERNELS, told["kernels"])
+
+
+def _control(control: Record | None) -> Content:
+    if not control:
+        return None
+    arms = {"change": "new", "code_alone": "new code alone", "variant_alone": "new variant alone"}
+    found = ([f"{arm} ", badges.change(control[key])] for key, arm in arms.items() if control[key])
+    rounds = show_count(control["rounds"], "round")
+    how = quiet(badges.job_link(control["job"]), f" was measured again beside it, for {rounds}")
+    return dotted(tag("b", show_blame(control["blame"]).capitalize()), *found, how)
 
 
 def _mean(kernel: Record, side: str) -> Content:

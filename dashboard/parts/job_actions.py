@@ -21,7 +21,7 @@ def job_buttons(job: Record) -> None:
 
     if job["status"] in ACTIVE:
         changes.button("Cancel", "submit", cancel)
-    else:
+    elif not job["trial"]:
         changes.button("Re-run", "submit", lambda client: queued(client.rerun(job["id"])))
 
 

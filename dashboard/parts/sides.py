@@ -41,7 +41,7 @@ def commits() -> Record | None:
     options = {
         linked.get(sha) or sha: f"{short_commit(sha)} {first_line(job['subject'], 50)}"
         for job in found
-        if (sha := job["commit"]) and job["status"] == "done"
+        if (sha := job["commit"]) and job["status"] == "done" and not job["trial"]
     }
     sides, whole = _two(options, 280), {given: sha for sha, given in linked.items()}
     return sides and sides | {name: whole.get(sides[name], sides[name]) for name in "ab"}

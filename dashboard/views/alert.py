@@ -19,7 +19,7 @@ from warpwatch_dashboard.markup import (
     tag,
     to_copy,
 )
-from warpwatch_dashboard.parts import badges, pickers, triage
+from warpwatch_dashboard.parts import badges, bisection, pickers, triage
 from warpwatch_dashboard.parts.alert_rows import name_of
 from warpwatch_dashboard.parts.evidence import evidence
 from warpwatch_dashboard.parts.result_panel import opened_result
@@ -45,6 +45,7 @@ def show_alert(alert_id: int) -> None:
         triage.events(alert)
     opened_result()
     if alert["changes"]:
+        bisection.of_alert(alert)
         evidence(alert)
         heading("Is it real?", _proof(alert))
         table(
@@ -86,8 +87,9 @@ def _title(alert: Record) -> None:
         tag("p.faint", origin),
     )
     if alert["cause"]:
+        is_a_guess = has_subject and not (alert["explanation"]["bisection"] or {}).get("culprit")
         show(
-            notice("busy", tag("b", "Likely cause: " if has_subject else "Cause: "), alert["cause"])
+            notice("busy", tag("b", "Likely cause: " if is_a_guess else "Cause: "), alert["cause"])
         )
 
 

@@ -172,6 +172,7 @@ def _columns(found: Record) -> list[Column]:
             "Change", lambda r: None if r["change"] is None else show_change(r["change"]), "number"
         ),
         Column("95% interval", _interval, "number"),
+        Column("Rounds", lambda row: row["rounds"], "number"),
         Column("Note", lambda row: first_line(row["note"]), "long"),
     ]
 

@@ -22,6 +22,7 @@ from warpwatch_dashboard.markup import (
 )
 from warpwatch_dashboard.parts import badges, pickers
 from warpwatch_dashboard.parts.alert_rows import alert_rows
+from warpwatch_dashboard.parts.bisection import bisection
 from warpwatch_dashboard.parts.job_actions import ACTIVE, job_buttons
 from warpwatch_dashboard.parts.tables import MOST_ROWS, Column, table
 from warpwatch_dashboard.words import Record, first_line, span
@@ -31,6 +32,7 @@ _FAILED = [
     Column("Status", lambda row: badges.state(row["status"])),
     Column("Reason", lambda row: first_line(row["reason"], 300), "long"),
 ]
+_TRIALS = {"a": "compare: A", "b": "compare: B", "bisect": "bisect"}
 _OF_A_FAILURE = ("benchmark", "params", "mode", "cache", "variant", "device", "status", "reason")
 
 
@@ -51,8 +53,17 @@ def show_job(job_id: int) -> None:
         _state(job)
     with pickers.controls():
         job_buttons(job)
+    if job["trial"] == "bisect":
+        heading(
+            "Bisection",
+            link(f"of alert {job['alert']}", "alert", id=job["alert"]) if job["alert"] else None,
+        )
+        bisection(reader().bisection(job_id))
     if job["status"] not in ACTIVE:
         _outcome(job)
+    if job["packages"]:
+        heading("Packages", "As a variant's pip list, each gives the same again.")
+        show(tag("pre", yaml.safe_dump(job["packages"], allow_unicode=True)))
     heading("Spec")
     given = {name: value for name, value in job["spec"].items() if value not in (None, [], {})}
     show(
@@ -64,6 +75,8 @@ def show_job(job_id: int) -> None:
 
 
 def origin(job: Record) -> str:
+    if job["trial"]:
+        return ", ".join(filter(None, [_TRIALS[job["trial"]], job["submitted_by"]]))
     return (
         f"schedule {job['schedule']}" if job["schedule"] else job["submitted_by"] or "warpwatch run"
     )
@@ -101,7 +114,9 @@ def _state(job: Record) -> None:
         )
     pages = {"Matrix": "matrix", "CUDA graphs": "graphs"}
     results = [link(name, page, job=job["id"]) for name, page in pages.items()]
-    results.append(link("Against the baseline", "compare", a="baseline", b=job["id"]))
+    if job["trial"] in (None, "b"):
+        name = f"Against A, job {job['against']}" if job["against"] else "Against the baseline"
+        results.append(link(name, "compare", a=job["against"] or "baseline", b=job["id"]))
     listed = facts(
         ("Status", dotted(badges.state(job["status"]), job["note"])),
         ("Cells", progress(job)),

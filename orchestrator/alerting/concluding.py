@@ -9,6 +9,7 @@ from sqlalchemy import Connection, Engine
 
 from warpwatch_orchestrator import logs
 from warpwatch_orchestrator.alerting import steps
+from warpwatch_orchestrator.alerting.bisecting_alerts import is_worth_it
 from warpwatch_orchestrator.alerting.findings import Finding
 from warpwatch_orchestrator.alerting.inquiry import Inquiry
 from warpwatch_orchestrator.alerting.raising import raise_alerts
@@ -21,7 +22,7 @@ from warpwatch_orchestrator.detection.screen import SETTLING
 from warpwatch_orchestrator.detection.watched import TIMES
 from warpwatch_orchestrator.notify.digest import post
 from warpwatch_orchestrator.notify.targets import Target
-from warpwatch_orchestrator.store import alert_states, marking
+from warpwatch_orchestrator.store import alert_states, bisections, marking
 from warpwatch_orchestrator.store.alert_states import Standing
 from warpwatch_orchestrator.store.alerts import alerts_by_id
 from warpwatch_orchestrator.store.baselines import Value, place_of
@@ -47,6 +48,9 @@ def conclude(database: Engine, inquiry: Inquiry, targets: Sequence[Target]) -> N
         judge = _Judge(connection, inquiry)
         news = judge.rule()
         verdicts.give(connection, job.id, judge.verdict(news))
+        if job.spec.get("bisect"):
+            own = [alert.id for alert in news if alert.job == job.id and is_worth_it(alert)]
+            bisections.set_due(connection, own, is_due=True)
         if job.purpose == "tracked":
             heard = [alert for alert in news if alert.state != "muted"]
             post(connection, targets, job.project, job.id, heard)
@@ -126,6 +130,9 @@ class _Judge:
             earlier, standing = [], [c for c in standing if c.confirmed]
         repeats = [r.value for r in reruns if r.value is not None and not r.is_elsewhere]
         seen = [*(baseline.pending if earlier else ()), value.value, *repeats]
+        after, control = median(seen), self._inquiry.controls.get(suspect)
+        if control and control.change and self._inquiry.rests_on_its_control(suspect):
+            after = baseline.after(control.change)
         found = Finding(
             "regression" if charge.side > 0 else "improvement",
             suspect.run.home,
@@ -133,11 +140,12 @@ class _Judge:
             suspect.before,
             value,
             baseline.level,
-            median(seen),
-            baseline.change(median(seen)),
+            after,
+            baseline.change(after),
             [rerun.value for rerun in reruns if rerun.value is not None],
             worker=suspect.run.worker,
             muted_until=self._muted_until(suspect.run.home, value),
+            control=control,
         )
         this = (value.result, value.series)
         if outcome == "unconfirmed" and len(earlier) + 1 >= SETTLING:
@@ -145,7 +153,7 @@ class _Judge:
             self._marks |= dict.fromkeys(earlier)
         if outcome == "confirmed":
             self._marks |= marking.as_new_level([*earlier, this])
-            self._steps.append(steps.Step(value, baseline, median(seen)))
+            self._steps.append(steps.Step(value, baseline, after))
             self._of_step(suspect, found, charge, standing)
         elif outcome == "unconfirmed":
             self._marks[this] = "pending"
@@ -187,9 +195,9 @@ class _Judge:
             origin = (max if charge.side > 0 else min)(origins)
             found = replace(found, before=origin, size=baseline.change(after, origin))
         size = charge.side * found.size
-        if size > baseline.least(charge.side) * (2 if origins else 0) and not _is_settling(
-            suspect, charge, size
-        ):
+        is_news = size > baseline.least(charge.side) * (2 if origins else 0)
+        is_news |= not origins and self._inquiry.rests_on_its_control(suspect)
+        if is_news and not _is_settling(suspect, charge, size):
             self._findings.append(self._from_its_beginning(found, baseline))
 
     def _from_its_beginning(self, found: Finding, baseline: Baseline) -> Finding:
@@ -206,6 +214,7 @@ class _Judge:
         found = Finding(
             "failure", run.home, run.result, suspect.before, reason=reason, worker=run.worker
         )
+        found = replace(found, control=self._inquiry.controls.get(suspect))
         told = [change for change in standing if change.kind == "failure"]
         if outcome == "card":
             self._is_in_doubt = True

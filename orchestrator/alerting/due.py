@@ -10,12 +10,14 @@ from warpwatch_orchestrator.alerting import silent_schedules
 from warpwatch_orchestrator.alerting.concluding import conclude
 from warpwatch_orchestrator.alerting.inquiry import Inquiry
 from warpwatch_orchestrator.alerting.screening import screen_at_once
+from warpwatch_orchestrator.alerting.trial_endings import end_as_it_stands
 from warpwatch_orchestrator.detection.alert import ITSELF
 from warpwatch_orchestrator.notify.digest import post
 from warpwatch_orchestrator.notify.targets import Target
 from warpwatch_orchestrator.store import alert_states
 from warpwatch_orchestrator.store.alerts import alerts_by_id
 from warpwatch_orchestrator.store.database import DATABASE_DOWN, judging
+from warpwatch_orchestrator.store.job_reading import job_row
 from warpwatch_orchestrator.store.ledger import verdicts
 
 
@@ -46,6 +48,11 @@ def do_what_is_due(database: Engine, targets: Sequence[Target], now: datetime) -
 
 def judge_as_it_stands(database: Engine, job_id: int, targets: Sequence[Target]) -> None:
     """With the re-runs that it has, and no more."""
+    with database.connect() as connection:
+        is_a_trial = job_row(connection, job_id).trial is not None
+    if is_a_trial:
+        end_as_it_stands(database, job_id, targets)
+        return
     inquiry = Inquiry(database, screen_at_once(database, job_id))
     inquiry.catch_up()
     conclude(database, inquiry, targets)

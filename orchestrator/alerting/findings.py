@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from warpwatch_orchestrator.detection.alert import Kind
+from warpwatch_orchestrator.detection.alert import Control, Kind
 from warpwatch_orchestrator.store.baselines import Value
 
 
@@ -27,3 +27,4 @@ class Finding:
     faults: Mapping[str, float] = field(default_factory=dict)
     """For a machine: the calibrations that moved. None did, where another card was as usual."""
     muted_until: datetime | None = None
+    control: Control | None = None

@@ -8,9 +8,14 @@ from sqlalchemy import Engine
 
 from warpwatch_orchestrator.alerting.screening import Screening, Suspect
 from warpwatch_orchestrator.detection import confirmation
+from warpwatch_orchestrator.detection.alert import Control
 from warpwatch_orchestrator.detection.confirmation import ENOUGH, Outcome, Rerun
+from warpwatch_orchestrator.detection.watched import RULES
 from warpwatch_orchestrator.store.baselines import read_values
 from warpwatch_orchestrator.store.judged_cells import reruns_of_job, shapes
+from warpwatch_orchestrator.trials.control import Reading
+
+_CONFIRMED_CONTROLS, _DOUBTED_CONTROLS = 8, 40
 
 
 @dataclass(frozen=True)
@@ -40,6 +45,8 @@ class Inquiry:
             self._shapes = shapes(connection, self._by_cell)
         self._moved: dict[tuple[str, int], set[tuple[str, ...]]] = {}
         """By metric and side, the shapes that have a confirmed change."""
+        self.controls: dict[Suspect, Control] = {}
+        self._readings: dict[Suspect, Reading | None] = {}
 
     def catch_up(self, has_another_card: Callable[[Suspect], bool] = lambda _: False) -> None:
         """Takes in the re-runs that have been stored since it last looked."""
@@ -76,8 +83,42 @@ class Inquiry:
         undecided = sorted(filter(None, cells), key=lambda found: not self.reruns[found[0]])
         return list(map(self._next_for, undecided))
 
+    def for_controls(self) -> list[Suspect]:
+        """Once the re-runs are over: a few that are confirmed, to learn why, and those in doubt."""
+        worse = (
+            s for s in _by_urgency(self.screening.suspects) if not s.charge or s.charge.side > 0
+        )
+        confirmed, doubted = [], []
+        for suspect in (s for s in worse if not (s.value and s.value.metric == "compile_time")):
+            if (outcome := self._by_reruns(suspect)) == "confirmed":
+                confirmed.append(suspect)
+            elif suspect.charge and outcome in ("slight", "fluke", "calibration"):
+                leans = confirmation.leans_its_way(suspect.charge, self.reruns[suspect])
+                doubted += [suspect] * leans
+        leading = sorted(
+            confirmed, key=lambda s: list(RULES).index(s.value.metric) if s.value else -1
+        )
+        return [*leading[:_CONFIRMED_CONTROLS], *doubted[:_DOUBTED_CONTROLS]]
+
+    def hear(self, suspect: Suspect, reading: Reading | None, control: Control | None) -> None:
+        """What came of measuring it beside its last good run."""
+        self._readings[suspect] = reading
+        if control:
+            self.controls[suspect] = control
+
+    def rests_on_its_control(self, suspect: Suspect) -> bool:
+        return self._readings.get(suspect) == "differs" and self._by_reruns(suspect) != "confirmed"
+
     def outcome(self, suspect: Suspect) -> Outcome:
         """For when there will be no more re-runs."""
+        match self._readings.get(suspect):
+            case "differs":
+                return "confirmed"
+            case "two levels":
+                return "fluke"
+        return self._by_reruns(suspect)
+
+    def _by_reruns(self, suspect: Suspect) -> Outcome:
         if suspect not in self._decided:
             self._decide(suspect, has_another_card=False)
         outcome = self._decided.get(suspect, "unconfirmed")

@@ -114,13 +114,15 @@ class _Raiser:
         first = self._pair(told[0])[1]
         its_job = self._job_of(first.job)
         source = its_job.benchmarks[first.benchmark]["source"]
+        pip = (its_job.packages or {}).get(first.variant)
         return Explanation(
             self._commits(told),
             causes.commonest(d for found in told for d in self._differences(found)),
             causes.of_kernels(pairs),
             causes.commonest(d for pair in pairs for d in causes.of_code(*pair)),
             causes.where((_metric(f) or "", self._pair(f)) for f in timed if f.size > 0),
-            reproducing.command(_identity(first), source, its_job.spec, its_job.sha),
+            reproducing.command(_identity(first), source, its_job.spec, its_job.sha, pip),
+            next(filter(None, (found.control for found in told)), None),
         )
 
     def _commits(self, told: Sequence[Finding]) -> CommitRange | None:

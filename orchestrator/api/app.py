@@ -15,6 +15,7 @@ from warpwatch_orchestrator.api.answers import Error, explain_errors
 from warpwatch_orchestrator.api.parameters import no_unknown_parameters
 from warpwatch_orchestrator.api.routes import (
     alerts,
+    bisections,
     comparisons,
     histories,
     jobs,
@@ -32,6 +33,7 @@ _ROUTES = (
     histories,
     summaries,
     alerts,
+    bisections,
     comparisons,
     schedules,
     workers,

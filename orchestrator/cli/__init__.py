@@ -10,6 +10,7 @@ import warpwatch
 from warpwatch_orchestrator.cli import (
     alerts,
     analyze,
+    bisect,
     compare,
     db,
     demo,
@@ -44,6 +45,7 @@ app.command("profile")(profile.profile)
 app.command("list")(listing.list_benchmarks)
 app.command("results")(results.results)
 app.command("compare")(compare.compare)
+app.command("bisect")(bisect.bisect)
 app.command("analyze")(analyze.analyze)
 app.command("doctor")(doctor.doctor)
 app.command("serve")(serve.serve)

@@ -5,7 +5,10 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option
 
 from warpwatch import Client
+from warpwatch.client.bodies import Draft
+from warpwatch.client.trials import Drafting
 from warpwatch.errors import BadInput, unknown
+from warpwatch.records import Json
 from warpwatch.wire import decode
 from warpwatch_orchestrator.cli import endings, options, remote
 
@@ -28,6 +31,14 @@ def compare(
         ),
     ] = None,
     b: Annotated[str | None, Argument(metavar="[B]", help="After.")] = None,
+    targets: Annotated[
+        list[str] | None,
+        Argument(
+            metavar="[TARGET...]",
+            help="Measure these now, under two refs or two variants in turn. The ref . is the "
+            "files as they are.",
+        ),
+    ] = None,
     project: Annotated[
         str | None, Option(metavar="NAME", help="Look for the names in this project.")
     ] = None,
@@ -52,15 +63,49 @@ def compare(
         str | None,
         Option("--format", metavar="FORMAT", help="table (the default), json, markdown or junit."),
     ] = None,
+    seconds: Annotated[
+        float | None,
+        Option("--max-seconds", metavar="SECONDS", help="For the rounds. 1800 by default."),
+    ] = None,
+    build: options.Build = None,
+    select: options.Select = None,
+    mode: options.Modes = None,
+    no_cudagraph: options.NoCudagraph = False,
+    cache: options.Caches = None,
+    variant: options.Variants = None,
+    axis: options.Axes = None,
+    device: options.Devices = None,
+    gpus: options.Gpus = None,
+    timeout: options.Timeout = None,
+    compile_timeout: options.CompileTimeout = None,
+    include: options.Include = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Compare stored results: pass (0), fail (1) or no verdict (3)."""
+    """Compare stored results, or measure A and B now: pass (0), fail (1) or no verdict (3)."""
     from warpwatch_orchestrator.gate.question import Question
+    from warpwatch_orchestrator.spec.request import Flags, assemble
 
     with endings.explained(as_json or form == "json"):
         chosen = _chosen_format(form, as_json)
         question = Question(a, b, project, job, across_devices, threshold, benchmark)
-        comparison = (_from_server if remote.is_named() else _from_store)(question)
+        narrowing = (select, mode, no_cudagraph, cache, variant, axis, device)
+        if not (targets and a and b):
+            if any((*narrowing, timeout, compile_timeout, include, seconds, build, gpus)):
+                raise BadInput("that flag is for measuring. Give A, B and a TARGET to measure.")
+            comparison = (_from_server if remote.is_named() else _from_store)(question)
+        elif job or across_devices or benchmark:
+            raise BadInput(
+                "--job, --benchmark and --across-devices are for stored results. Use -k."
+            )
+        else:
+            flags = Flags(*narrowing, timeout, compile_timeout, project, include)
+            draft = assemble(targets, flags).draft()
+            limits = {"threshold": threshold, "seconds": seconds}
+            if remote.is_named():
+                comparison = _measure_there(a, b, draft, limits | {"build": build})
+            else:
+                asked = Drafting(draft, "here", build).comparison(a, b, **limits)
+                comparison = _measure_here(asked, gpus)
     _present(comparison, chosen, everything)
     raise Exit(_STATUS[comparison.verdict])
 
@@ -93,6 +138,30 @@ def _from_server(question: "Question") -> "Comparison":
         return decode(
             Comparison, client.compare(**{name: getattr(question, name) for name in _SENT})
         )
+
+
+def _measure_here(asked: Json, gpus: str | None) -> "Comparison":
+    from warpwatch_orchestrator.jobs.here import Choices, compare_here
+    from warpwatch_orchestrator.report.progress_bar import ProgressBar
+    from warpwatch_orchestrator.spec.schema import validate_as
+    from warpwatch_orchestrator.spec.trials import ComparisonRequest
+
+    with ProgressBar() as progress:
+        return compare_here(validate_as(ComparisonRequest, asked, ""), Choices(gpus), progress)
+
+
+def _measure_there(a: str, b: str, draft: Draft, asked: Json) -> "Comparison":
+    from warpwatch_orchestrator.gate.comparison import Comparison
+
+    with Client() as client:
+        sent = client.submit_comparison(a, b, draft.in_place(), **asked)
+        job, interrupted = remote.see_through(client, sent["id"], cancel_on_interrupt=True)
+        if interrupted:
+            raise KeyboardInterrupt
+        for side in (client.job(job["against"]), job):
+            if side["bad_input"]:
+                raise BadInput(f"{side['trial'].upper()}, job {side['id']}: {side['reason']}")
+        return decode(Comparison, client.compare(job["id"]))
 
 
 def _present(comparison: "Comparison", form: str, everything: bool) -> None:

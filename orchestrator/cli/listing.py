@@ -25,7 +25,7 @@ def list_benchmarks(
     as_json: options.AsJson = False,
 ) -> None:
     """Show suites, benchmarks and cell counts, without measuring."""
-    from warpwatch_orchestrator.jobs.steps import plan
+    from warpwatch_orchestrator.jobs.plans import plan
     from warpwatch_orchestrator.report.matrix import matrix_document, print_matrix
     from warpwatch_orchestrator.report.terminal import console
     from warpwatch_orchestrator.spec.request import Flags, assemble

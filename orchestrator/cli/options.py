@@ -56,6 +56,14 @@ Devices = Annotated[
         help="A device model, such as H100, or cpu. Each runs the whole matrix.",
     ),
 ]
+Gpus = Annotated[
+    str | None,
+    Option(metavar="N", help="How many GPUs share the matrix, or which: 0,3. All by default."),
+]
+Build = Annotated[
+    str | None,
+    Option(metavar="COMMAND", help="Builds each commit in its own checkout: 'pip install .'"),
+]
 Timeout = Annotated[float | None, Option(metavar="SECONDS", help="For one cell. 120 by default.")]
 CompileTimeout = Annotated[
     float | None,

@@ -33,7 +33,7 @@ def profile(
     It is the first cell that the flags leave. Nothing is checked, timed or stored.
     """
     from warpwatch.axes import show_params
-    from warpwatch_orchestrator.jobs.steps import plan
+    from warpwatch_orchestrator.jobs.plans import plan
     from warpwatch_orchestrator.report.terminal import printable
     from warpwatch_orchestrator.spec.request import Flags, assemble
     from warpwatch_workers.runner_process import RunnerProcess
@@ -62,10 +62,10 @@ def profile(
                 file=sys.stderr,
             )
         chosen = entry.variants[cell.variant]
-        if chosen.python:
+        if chosen.python or chosen.pip:
             raise BadInput(
-                f'variant "{cell.variant}" has a `python` of its own, and `profile` runs in this '
-                "process. Run warpwatch under that interpreter, without the variant."
+                f'variant "{cell.variant}" has its own `python` or `pip`, and `profile` runs in '
+                "this process. Run warpwatch in such an environment, without the variant."
             )
         os.environ.update(chosen.env)  # Before torch is imported, which reads some of them once.
 

@@ -12,6 +12,7 @@ import typer
 from typer.core import TyperGroup
 
 from warpwatch import Client, ClientError
+from warpwatch.client.transport import is_near
 from warpwatch.errors import BadInput
 from warpwatch.records import Json
 from warpwatch.wire import decode
@@ -89,13 +90,9 @@ def say(document: Json, text: str, as_json: bool) -> None:
 def body_of(
     request: "Request", commit: str | None, branch: str | None, priority: str | None
 ) -> Json:
-    from warpwatch.client.bodies import with_local_files
-
-    body = request.spec.model_dump(mode="json", exclude_defaults=True)
     if request.spec.source:
         request.provenance(commit, branch)  # Refuses those flags.
-    else:
-        body = with_local_files(body, *request.local_paths, commit, branch)
+    body = request.draft().body(is_near=is_near(), commit=commit, branch=branch)
     return body | ({"priority": priority} if priority else {})
 
 
@@ -130,23 +127,28 @@ def announce(connected: Client, job: Json, *, wait: bool, details: bool, as_json
     say({"job": job}, f"Job {job['id']} {state}. {advice} {job['id']}", as_json)
 
 
-def follow(
-    connected: Client, job_id: int, *, details: bool, as_json: bool, cancel_on_interrupt: bool
-) -> NoReturn:
-    from warpwatch_orchestrator.cli.results import present
+def see_through(connected: Client, job_id: int, *, cancel_on_interrupt: bool) -> tuple[Json, bool]:
+    """The job once it is over, and whether that is because the user interrupted it."""
     from warpwatch_orchestrator.report.progress_bar import ProgressBar
 
-    interrupted = False
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # As when CI stops a step.
     try:
         with ProgressBar() as bar:
-            job = connected.wait(job_id, on_change=bar.show)
+            return connected.wait(job_id, on_change=bar.show), False
     except KeyboardInterrupt:
         if not cancel_on_interrupt:
             raise
         with suppress(ClientError):  # It may have ended just now.
             connected.cancel(job_id)
-        job, interrupted = connected.job(job_id), True
+        return connected.job(job_id), True
+
+
+def follow(
+    connected: Client, job_id: int, *, details: bool, as_json: bool, cancel_on_interrupt: bool
+) -> NoReturn:
+    from warpwatch_orchestrator.cli.results import present
+
+    job, interrupted = see_through(connected, job_id, cancel_on_interrupt=cancel_on_interrupt)
     report = report_of(connected, job, details=details)
     present(report, as_json=as_json, details=details)
     reasons = [report.job.reason, *(result.reason for result in report.results)]

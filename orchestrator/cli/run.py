@@ -16,10 +16,7 @@ def run(
     variant: options.Variants = None,
     axis: options.Axes = None,
     device: options.Devices = None,
-    gpus: Annotated[
-        str | None,
-        Option(metavar="N", help="How many GPUs share the matrix, or which: 0,3. All by default."),
-    ] = None,
+    gpus: options.Gpus = None,
     timeout: options.Timeout = None,
     compile_timeout: options.CompileTimeout = None,
     confirm_seconds: options.ConfirmSeconds = None,

@@ -9,6 +9,8 @@ Kind = Literal["regression", "improvement", "failure", "drift", "machine", "sile
 Triage = Literal["open", "acknowledged", "expected", "fixed", "muted"]
 State = Literal[Triage, "withdrawn"]
 Fate = Literal["appeared", "vanished", "slower", "faster"]
+Blame = Literal["code", "packages", "variant", "both", "together", "neither"]
+Standing = Literal["good", "bad", "skipped"]
 Verdict = Literal["pass", "fail", "no verdict"]
 
 KINDS: tuple[Kind, ...] = get_args(Kind)
@@ -70,6 +72,77 @@ class CommitRange:
 
 
 @dataclass(frozen=True)
+class Control:
+    """What the last good run's code and variant gave, when measured again beside the new ones."""
+
+    job: int
+    blame: Blame | None
+    """None if both changed, and neither would run with the other's former self."""
+    rounds: int
+    change: float | None
+    """From them to the new ones. None for a failure, as are the others."""
+    code_alone: float | None = None
+    variant_alone: float | None = None
+
+
+@dataclass(frozen=True)
+class Probe:
+    """A commit or a version that a bisection has tried."""
+
+    name: str
+    index: int
+    """Counted from the good end."""
+    subject: str
+    standing: Standing | None
+    rounds: int
+    change: float | None
+    """From the good end."""
+    reason: str | None
+
+
+@dataclass(frozen=True)
+class Witness:
+    """A cell, at the last good candidate and at the first bad one."""
+
+    benchmark: str
+    params: dict[str, Json]
+    mode: str
+    cache: str
+    variant: str
+    rounds: int
+    unit: str | None = None
+    before: float | None = None
+    after: float | None = None
+    change: float | None = None
+    low: float | None = None
+    """With `high`, the change's 95% interval."""
+    high: float | None = None
+    reason: str | None = None
+
+
+@dataclass(frozen=True)
+class Bisection:
+    job: int
+    outcome: Literal["running", "culprit", "range", "no change", "stopped"]
+    summary: str
+    culprit: str | None = None
+    """A commit, or `NAME==VERSION`."""
+    subject: str | None = None
+    author: str | None = None
+    merged: str | None = None
+    """If the culprit is a merge, the commit that it brought in."""
+    good: str | None = None
+    bad: str | None = None
+    suspects: int | None = None
+    """How many lie after `good`, up to `bad`."""
+    metric: str | None = None
+    cells: list[Witness] = field(default_factory=list)
+    kernels: list[KernelChange] = field(default_factory=list)
+    code: list[Difference] = field(default_factory=list)
+    probes: list[Probe] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
 class Explanation:
     commits: CommitRange | None = None
     environment: list[Difference] = field(default_factory=list)
@@ -78,6 +151,8 @@ class Explanation:
     """Autotuning configs, registers, spills, convolution backends and the like."""
     where: Literal["device", "launches", "both"] | None = None
     reproduce: str | None = None
+    control: Control | None = None
+    bisection: Bisection | None = None
 
 
 @dataclass(frozen=True)

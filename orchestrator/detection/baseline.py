@@ -51,6 +51,10 @@ class Baseline:
         offset = self.rule.offset
         return math.log((value + offset) / ((self.level if origin is None else origin) + offset))
 
+    def after(self, change: float) -> float:
+        """The value that is worse than the level by that share."""
+        return (self.level + self.rule.offset) * (1 + change) - self.rule.offset
+
     def side(self, value: float) -> int:
         """1 above the band, -1 below it, and 0 inside."""
         change = self.change(value)

@@ -21,12 +21,16 @@ from warpwatch_orchestrator.detection.phrases import show_commits, show_differen
 
 SOURCE = "the benchmark's source"
 CARD, HOST, CODE = "card", "host", "code for this card"
+UNBUILT = "unbuilt"
+"""Set in the environment of a cell whose variant could not be built. The rest is the worker's."""
 DEATHS = ("crashed", "timeout")
 
 _NAMES = {"source_hash": SOURCE, "gpu_uuid": CARD, "driver_cuda": "the driver's CUDA"}
-_GROUPS = {"variables": "variable", "flags": "flag", "extensions": "extension"}
+_SAID_BY_THE_PROCESS = {"variables": "variable", "flags": "flag", "extensions": "extension"}
+_GROUPS = _SAID_BY_THE_PROCESS | {"packages": "package"}
 # `gencode_flags` says all that `arch_list` does, and the commit is told apart.
 _UNTOLD = ("arch_list", "git_commit", "git_branch", "git_dirty")
+_TOLD_TWICE = ("package torch", "package triton")
 _MOST = 40
 # A kernel's time is told as changed from this share of the change in the whole call.
 _SHARE_OF_CHANGE = 0.1
@@ -54,7 +58,14 @@ Pair = tuple[Measured, Measured]
 
 def of_environment(before: Mapping[str, Json], after: Mapping[str, Json]) -> list[Difference]:
     """The likelier causes come first."""
-    found = _differences(_flat(before), _flat(after))
+    if UNBUILT in before or UNBUILT in after:
+        return [
+            Difference(
+                "the variant's build",
+                *("failed" if UNBUILT in e else "ok" for e in (before, after)),
+            )
+        ]
+    found = [d for d in _differences(_flat(before), _flat(after)) if d.name not in _TOLD_TWICE]
     if any(difference.name == "torch" for difference in found):
         found = [difference for difference in found if difference.name != "torch_commit"]
     return sorted(found, key=lambda d: (d.name in (CARD, HOST), d.name == SOURCE))
@@ -72,7 +83,7 @@ def despite_a_death(differences: Iterable[Difference]) -> list[Difference]:
 
 def with_the_untold(before: Mapping[str, Json], dead: Mapping[str, Json]) -> dict[str, Json]:
     """The environment of a process that died, taking what it did not say to have stayed."""
-    kept = {name: before.get(name, {}) for name in _GROUPS}
+    kept = {name: before.get(name, {}) for name in _SAID_BY_THE_PROCESS}
     return {**dead, **kept, "variables": kept["variables"] | dead.get("variables", {})}
 
 
@@ -142,15 +153,22 @@ def where(slowed: Iterable[tuple[str, Pair]]) -> Literal["device", "launches", "
 def likeliest(explanation: Explanation) -> str | None:
     telling = [d for d in explanation.environment if d.name not in (SOURCE, CARD, HOST)]
     telling += [d for d in explanation.code if d.name == CODE]
-    if telling:
-        more = f", and {len(telling) - 2} more" if len(telling) > 2 else ""
-        return "; ".join(map(show_difference, telling[:2])) + more
+    blame = explanation.control.blame if explanation.control else None
+    more = f", and {len(telling) - 2} more" if len(telling) > 2 else ""
+    stack = "; ".join(map(show_difference, telling[:2])) + more
     commits = explanation.commits
     span = show_commits(commits) if commits and commits.good != commits.bad else None
+    code = f"commits {span}" if span else None
     if any(difference.name == SOURCE for difference in explanation.environment):
-        return f"{SOURCE} changed" + (f", in {span}" if span else "")
-    if span:
-        return f"commits {span}"
+        code = f"{SOURCE} changed" + (f", in {span}" if span else "")
+    if stack and code and blame in ("both", "together"):
+        return f"{stack}; and {code}"
+    if stack and not (code and blame == "code"):
+        return stack
+    if blame == "neither":
+        return "not the commits: the last good one is as slow today"
+    if code:
+        return code
     if explanation.code:
         return show_difference(explanation.code[0])
     if new := [kernel for kernel in explanation.kernels if kernel.what == "appeared"]:

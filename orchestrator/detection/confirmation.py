@@ -114,6 +114,12 @@ def has_two_levels(charge: Charge, values: Sequence[float]) -> bool:
     return charge.excess < _SECOND_LEVEL and min(sizes) < median(sizes) / 2
 
 
+def leans_its_way(charge: Charge, reruns: Sequence[Rerun]) -> bool:
+    """For one that is not confirmed: whether its re-runs still show half of the threshold."""
+    sizes = [charge.size(rerun.value) for rerun in reruns if rerun.value is not None]
+    return len(sizes) > 1 and median(sizes) > math.log1p(charge.baseline.rule.floor) / 2
+
+
 def follows_its_twin(charge: Charge, reruns: Sequence[Rerun]) -> bool:
     """For a change that is confirmed in another mode, and so needs no margin for chance."""
     net = [charge.size(r.value) - _machines_part(charge, r) for r in reruns if r.value is not None]

@@ -3,15 +3,18 @@
 from collections.abc import Iterator
 
 from warpwatch.axes import show
-from warpwatch.labels import short_kernel
+from warpwatch.labels import label, short_kernel, show_blame
 from warpwatch.records import Json
-from warpwatch.units import show_count, show_quantity
+from warpwatch.units import show_change, show_count, show_percent, show_quantity
 from warpwatch_orchestrator.detection.alert import (
     Alert,
+    Bisection,
     CommitRange,
+    Control,
     Difference,
     Explanation,
     KernelChange,
+    Witness,
 )
 
 _SHOWN = 6
@@ -29,20 +32,42 @@ def heading(alert: Alert) -> str:
 
 def evidence(explanation: Explanation, most: int = _SHOWN) -> Iterator[tuple[str, str]]:
     """Each line has a label, such as `kernels`, which the next lines may share."""
+    if explanation.bisection:
+        yield "bisected", f"{explanation.bisection.summary} (job {explanation.bisection.job})"
+        yield from (("bisected", show_witness(cell)) for cell in explanation.bisection.cells)
     if explanation.commits:
         yield "commits", show_commits(explanation.commits)
-    for label, lines in (
+    if explanation.control:
+        yield "control", show_control(explanation.control)
+    for name, lines in (
         ("changed", list(map(show_difference, explanation.environment))),
         ("kernels", list(map(show_kernel, explanation.kernels))),
         ("code", list(map(show_difference, explanation.code))),
     ):
-        yield from ((label, line) for line in lines[:most])
+        yield from ((name, line) for line in lines[:most])
         if len(lines) > most:
-            yield label, f"and {len(lines) - most:,} more"
+            yield name, f"and {len(lines) - most:,} more"
     if explanation.where:
         yield "time", _WHERE[explanation.where]
     if explanation.reproduce:
         yield "reproduce", explanation.reproduce
+
+
+def evidence_of_bisection(found: Bisection) -> Iterator[tuple[str, str]]:
+    yield from (("cell", show_witness(cell)) for cell in found.cells)
+    yield from (("kernels", show_kernel(kernel)) for kernel in found.kernels[:_SHOWN])
+    yield from (("code", show_difference(difference)) for difference in found.code[:_SHOWN])
+    if found.merged and found.good:
+        base, tip = short_name(found.good), short_name(found.merged)
+        yield "inside", f"bisect again with --good $(git merge-base {base} {tip}) --bad {tip}"
+
+
+def show_witness(cell: Witness) -> str:
+    if cell.change is None or cell.low is None or cell.high is None:
+        return f"{label(cell)}: {cell.reason}"
+    values = " → ".join(show_quantity(v or 0, cell.unit or "") for v in (cell.before, cell.after))
+    span = f"{show_percent(cell.low)} to {show_percent(cell.high)}"
+    return f"{label(cell)}: {values}, {show_percent(cell.change)} ({span}, {cell.rounds} rounds)"
 
 
 def show_commits(commits: CommitRange) -> str:
@@ -52,6 +77,34 @@ def show_commits(commits: CommitRange) -> str:
     if not (good and bad):
         return f"{good or 'none recorded'} → {bad or 'none recorded'}"
     return f"{good}..{bad}" + (f" ({show_count(commits.count, 'commit')})" if commits.count else "")
+
+
+def show_control(control: Control) -> str:
+    changes = {
+        "": control.change,
+        "the new code alone ": control.code_alone,
+        "the new variant alone ": control.variant_alone,
+    }
+    told = [f"{arm}{show_change(change)}" for arm, change in changes.items() if change is not None]
+    found = ", ".join(told) or "which still runs"
+    beside = f"beside job {control.job} again, for {control.rounds} rounds"
+    return f"{beside}{':' if told else ','} {found}; {show_blame(control.blame)}"
+
+
+def show_culprit(bisection: Bisection) -> str | None:
+    if not (culprit := bisection.culprit):
+        return None
+    if "==" in culprit:
+        return culprit
+    kind, by = "merge" if bisection.merged else "commit", bisection.author
+    return f'{kind} {short_name(culprit)}, "{bisection.subject or ""}"' + (
+        f", by {by}" if by else ""
+    )
+
+
+def short_name(candidate: str) -> str:
+    """Of a commit, or of a package's version."""
+    return candidate if "==" in candidate else candidate[:10]
 
 
 def show_difference(difference: Difference) -> str:

@@ -12,11 +12,15 @@ from warpwatch_orchestrator.detection.sharing import Identity
 _LIMITS = ("timeout", "compile_timeout")
 
 
-def command(cell: Identity, source: str, spec: Json, commit: str | None) -> str:
-    """`source` is the benchmark's file, and `spec` is the job's, as it is stored."""
+def command(cell: Identity, source: str, spec: Json, commit: str | None, pip: Json = None) -> str:
+    """`source` is the benchmark's file, and `spec` is the job's, as it is stored.
+
+    `pip` is the variant's list as it was resolved.
+    """
     target = f"{'./' if source.startswith('-') else ''}{source}::{cell.benchmark}"
-    device = "cpu" if cell.device.startswith("CPU (") else cell.device
+    device = device_named(cell.device)
     variant = (spec["variants"] or {}).get(cell.variant)
+    variant = variant | {"pip": pip} if variant and pip else variant
     if spec["source"] or variant or not all(map(_fits_a_flag, cell.params.values())):
         narrowed = {
             "benchmarks": [target],
@@ -39,6 +43,11 @@ def command(cell: Identity, source: str, spec: Json, commit: str | None) -> str:
         cell.variant != "default" or source.startswith("builtin:")
     )
     return shlex.join(words)
+
+
+def device_named(model: str) -> str:
+    """As a spec's `devices` would have it."""
+    return "cpu" if model.startswith("CPU (") else model
 
 
 def _fits_a_flag(value: Json) -> bool:

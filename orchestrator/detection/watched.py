@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
+from warpwatch.records import Result
+
 _KIB = 2**10
 _SIGMAS_IN_A_GRAIN = 6
 
@@ -46,6 +48,13 @@ RULES = {
     "graph_breaks": Rule(0.01, 0, offset=1),
 }
 TIMES = ("gpu_time", "wall_time")
+
+
+def method_of(metric: str, result: Result) -> str:
+    """Values of one series that differ in this are never judged against each other."""
+    if metric == "compile_time" and result.compilation and result.compilation.cached:
+        return "cached"
+    return (result.timer or "") if metric == "gpu_time" else ""
 
 
 @dataclass(frozen=True)

@@ -1,17 +1,21 @@
 """A job while it is being dispatched: its claims, its batches, and the results on their way in."""
 
+import os
 import time
 from collections import defaultdict, deque
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
-from warpwatch.records import Batch, Cell, Device, Json, Result, Variant
+from warpwatch.records import Batch, Device, Json, Result, digest
+from warpwatch_orchestrator.detection.causes import UNBUILT
 from warpwatch_orchestrator.dispatch.supplies import Supplies
 from warpwatch_orchestrator.jobs.progress import Progress
-from warpwatch_orchestrator.spec.schema import Spec
 from warpwatch_orchestrator.store.ledger.queue import MOST_STRIKES, Claim, Delivery, JobLedger
+from warpwatch_orchestrator.store.turns import slimmed
+from warpwatch_orchestrator.trials.arms import Arm, Recipe
+from warpwatch_orchestrator.trials.rounds import Rounds, Turn
 from warpwatch_workers.fleet import Seat
-from warpwatch_workers.sources.workspaces import Workspace, Workspaces
+from warpwatch_workers.sources.workspaces import Unbuilt, Workspace, runtime_of
 
 # Each batch costs a fork and a CUDA start, about a second.
 _MOST_CELLS_AT_ONCE = 1000
@@ -30,6 +34,14 @@ class Round:
     uncached: frozenset[int] = frozenset()
 
 
+@dataclass(frozen=True)
+class TurnClaim(Claim):
+    """A cell that is measured under an arm. All the cells of its batch are."""
+
+    arm: Arm
+    round: int
+
+
 def claim_size(waiting: int, workers: int) -> int:
     """Smaller towards the end, so that workers finish together."""
     return max(1, min(_MOST_CELLS_AT_ONCE, waiting if workers == 1 else waiting // (2 * workers)))
@@ -39,22 +51,25 @@ class ActiveJob:
     def __init__(
         self,
         ledger: JobLedger,
-        spec: Spec,
-        directory: str,
+        recipe: Recipe,
         supplies: Supplies,
         priority: int = 0,
         progress: Progress | None = None,
     ) -> None:
         self.ledger, self.id, self.supplies, self.priority = ledger, ledger.id, supplies, priority
-        self._spec, self._directory, self.progress = spec, directory, progress or Progress()
+        self.recipe, self.progress = recipe, progress or Progress()
+        self.against: Recipe | None = None
+        """For a comparison that runs here, A's: the store does not have its files."""
         self.waiting = {model: ledger.waiting(model) for model in ledger.spans}
         self.sharers: set[str] = set()
         """The devices that have had a share of it, or have asked for one."""
         self.killed_a_worker: dict[int, Seat] = {}
         """For a cell that was running when a worker died, that worker's seat."""
-        self.confirm_seconds, self.worker_timeout = spec.confirm_seconds, spec.worker_timeout
         self.round: Round | None = None
         """Once it is set, every result is a re-run."""
+        self.rounds = Rounds()
+        self._all_supplies = [supplies]
+        self._turns: list[Turn] = []
         self._killed_a_runner: set[int] = set()
         self._deliveries: list[Delivery] = []
         self._stored_at = 0.0
@@ -66,7 +81,7 @@ class ActiveJob:
         )
         self.sharers.add(device.id)
         killers = [position for position, claim in claims.items() if claim.strikes >= MOST_STRIKES]
-        self.deliver(dict.fromkeys(killers, _KILLS_ITS_WORKER), device, machine)
+        self.deliver(claims, dict.fromkeys(killers, _KILLS_ITS_WORKER), device, machine)
         return self.in_batches({p: claim for p, claim in claims.items() if p not in killers})
 
     def in_batches(self, claims: Claims) -> deque[Claims]:
@@ -77,25 +92,56 @@ class ActiveJob:
             if claim.strikes:
                 alone.append({position: claim})
             else:
-                together[self._source_of(claim.cell), claim.cell.variant][position] = claim
+                source = self.recipe.benchmarks[claim.cell.benchmark].source
+                together[source, claim.cell.variant][position] = claim
         return deque([*alone, *together.values()])
 
-    def batch(self, claims: Claims, workspaces: Workspaces) -> tuple[Batch, Workspace]:
-        cells = {position: claim.cell for position, claim in claims.items()}
-        first = next(iter(cells.values()))
-        variant = self._variant_of(first)
-        workspace = workspaces[variant.python]
+    def supplies_for(self, arm: Arm | None) -> Supplies:
+        if arm is None:
+            return self.supplies
+        for known in self._all_supplies:
+            if known.code == arm.code and set(arm.runtimes) <= set(known.runtimes):
+                return known
+        self._all_supplies.append(Supplies(self.supplies.fleet, arm.code, arm.runtimes))
+        return self._all_supplies[-1]
+
+    def cancel_builds(self) -> None:
+        for supplies in self._all_supplies:
+            supplies.cancel()
+
+    def batch(self, claims: Claims, seat: Seat) -> tuple[Batch, Workspace] | Unbuilt | None:
+        """None while its node is getting it ready."""
+        (position, first), arm, spec = next(iter(claims.items())), arm_of(claims), self.recipe.spec
+        part = arm.parts[position] if arm else self.recipe.part(first.cell)
+        supplies = self.supplies_for(arm)
+        if failure := supplies.failures.get(seat.node):
+            return Unbuilt(str(failure).removeprefix(f"on {seat.node_name}: "))
+        workspace = (supplies.on(seat) or {}).get(runtime_of(part.variant))
+        if not isinstance(workspace, Workspace):
+            return workspace
         batch = Batch(
-            workspace.path_of(self._source_of(first)),
-            workspace.path_of(self._directory),
-            replace(variant, python=workspace.python),
-            cells,
-            self._spec.timeout,
-            self._spec.compile_seconds,
+            workspace.path_of(part.source),
+            workspace.path_of((arm or self.recipe).directory),
+            replace(part.variant, python=workspace.python),
+            {position: claim.cell for position, claim in claims.items()},
+            spec.timeout,
+            spec.compile_seconds,
             renewal=self.round.renewal if self.round else None,
-            uncached=sorted(self.round.uncached.intersection(cells)) if self.round else [],
+            uncached=sorted(self.round.uncached.intersection(claims)) if self.round else [],
+            stand_in=workspace.stand_in,
         )
+        if arm and workspace.folders:
+            folder = os.path.join(workspace.folders[-1], "extensions", digest(workspace.python, 8))
+            batch = replace(batch, extensions=folder)
         return batch, workspace
+
+    def fail(
+        self, claims: Claims, cause: Unbuilt, device: Device, machine: Mapping[str, Json]
+    ) -> None:
+        result = Result(
+            "error", cause.reason, log=cause.log, environment={**machine, UNBUILT: True}
+        )
+        self.deliver(claims, dict.fromkeys(claims, result), device, machine)
 
     def without_first_casualties(
         self, results: dict[int, Result], casualties: Iterable[int]
@@ -106,28 +152,42 @@ class ActiveJob:
         return {position: result for position, result in results.items() if position not in spared}
 
     def deliver(
-        self, results: Mapping[int, Result], device: Device, machine: Mapping[str, Json]
+        self,
+        claims: Claims,
+        results: Mapping[int, Result],
+        device: Device,
+        machine: Mapping[str, Json],
     ) -> None:
-        if results:
+        """`results` are for some of the `claims`."""
+        if not results:
+            return
+        if isinstance(claim := claims[next(iter(results))], TurnClaim):
+            for position, result in results.items():
+                is_first = not self.rounds.turns(claim.arm.name, position)
+                kept = slimmed(result, is_first=is_first)
+                self._turns.append(Turn(claim.round, claim.arm.name, position, device.id, kept))
+                self.rounds.add(self._turns[-1])
+        else:
             self._deliveries.append(Delivery(results, device, machine))
             if self.round is None:
                 self.progress.finished(results)
 
     def store(self, *, only_if_due: bool = False) -> None:
         """All that has been delivered, from however many workers, in one transaction."""
-        is_early = time.monotonic() - self._stored_at < _SECONDS_BETWEEN_STORES
-        if self._deliveries and not (only_if_due and is_early):
+        if only_if_due and time.monotonic() - self._stored_at < _SECONDS_BETWEEN_STORES:
+            return
+        if self._deliveries:
             deliveries, self._deliveries, self._stored_at = self._deliveries, [], time.monotonic()
             self.ledger.accept(deliveries, reruns=self.round is not None)
+        if self._turns:
+            turns, self._turns, self._stored_at = self._turns, [], time.monotonic()
+            self.ledger.accept_turns(turns)
 
     def release(self, model: str, positions: Iterable[int]) -> None:
         self.ledger.release(positions)
         self.waiting[model] = self.ledger.waiting(model)
 
-    def _source_of(self, cell: Cell) -> str:
-        return self.ledger.benchmarks[cell.benchmark].source
 
-    def _variant_of(self, cell: Cell) -> Variant:
-        return self._spec.variants_for(self.ledger.benchmarks[cell.benchmark].variants)[
-            cell.variant
-        ]
+def arm_of(claims: Claims) -> Arm | None:
+    first = next(iter(claims.values()), None)
+    return first.arm if isinstance(first, TurnClaim) else None

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from warpwatch_orchestrator.dispatch.active_job import ActiveJob
 from warpwatch_orchestrator.dispatch.desk import Desk, Work
+from warpwatch_workers.sources.workspaces import Unbuilt
 
 # Sharing costs the cell that was running, so a worker with fewer groups than this keeps them.
 _FEWEST_GROUPS_TO_SHARE = 3
@@ -60,13 +61,17 @@ def _give(desk: Desk, job: ActiveJob, desks: Sequence[Desk], workers: int) -> bo
     if not (desk.holds(job) or job.waiting[desk.model]):
         _ask_for_a_share(desk, job, desks)
         return False
-    if not (workspaces := job.supplies.on(desk.seat, max(job.waiting[desk.model], 1))):
+    if not job.supplies.on(desk.seat, max(job.waiting[desk.model], 1)):
         return False
     if not desk.holds(job):
         desk.queues[job] = job.claim(desk.device, desk.environment, workers)
-    if desk.holds(job):
-        desk.work = Work(job, desk.queues[job].popleft())
-        desk.call = desk.member.start(*job.batch(desk.work.claims, workspaces))
+    queue = desk.queues[job]
+    while queue and not desk.work and (batch := job.batch(queue[0], desk.seat)):
+        if isinstance(batch, Unbuilt):
+            job.fail(queue.popleft(), batch, desk.device, desk.environment)
+        else:
+            desk.work = Work(job, queue.popleft())
+            desk.call = desk.member.start(*batch)
     return desk.work is not None
 
 

@@ -10,11 +10,12 @@ from sqlalchemy import Engine
 
 from warpwatch.errors import BadInput, NoVerdict
 from warpwatch_orchestrator import logs
-from warpwatch_orchestrator.dispatch.active_job import ActiveJob
+from warpwatch_orchestrator.dispatch.active_job import ActiveJob, arm_of
 from warpwatch_orchestrator.dispatch.assignment import assign
-from warpwatch_orchestrator.dispatch.confirming import Confirming
 from warpwatch_orchestrator.dispatch.desk import Desk
+from warpwatch_orchestrator.dispatch.finishing import Finishing
 from warpwatch_orchestrator.dispatch.health import Health
+from warpwatch_orchestrator.dispatch.overtime import Overtime
 from warpwatch_orchestrator.notify.targets import Target
 from warpwatch_orchestrator.store.database import DATABASE_DOWN
 from warpwatch_orchestrator.store.ledger import verdicts
@@ -41,7 +42,7 @@ class Dispatcher:
         on_set_aside: Callable[[str, str], None] | None = None,
     ) -> None:
         self._targets = targets
-        self._confirming: dict[int, Confirming] = {}
+        self._finishing: dict[int, Finishing] = {}
         self._database, self.fleet, self._on_set_aside = database, fleet, on_set_aside
         self.desks: dict[Seat, Desk] = {}
         self.jobs: dict[int, ActiveJob] = {}
@@ -99,7 +100,7 @@ class Dispatcher:
                         self._take_results(desk, report)
         for job in self.jobs.values():
             job.store()
-            job.supplies.cancel()
+            job.cancel_builds()
         for desk in self.desks.values():
             desk.stop()
 
@@ -192,6 +193,8 @@ class Dispatcher:
             desk.stop(trouble := f"it failed its check: {report.fault}")
             self._fault(desk.name, trouble)
         elif report.done:
+            if report.is_stale:
+                work.job.supplies_for(arm_of(work.claims)).forget(desk.seat)
             desk.put_back()
             if work.is_sharing and work.job.id in self.jobs:
                 desk.give_back(work.job, desk.spare(work.job))
@@ -201,13 +204,13 @@ class Dispatcher:
         job, claims = desk.work.job, desk.work.claims
         results = job.without_first_casualties(report.results, report.casualties)
         results = {position: result for position, result in results.items() if position in claims}
+        job.deliver(claims, results, desk.device, desk.environment)
         for position, result in results.items():
             desk.begun[job].add(claims.pop(position).group)
             earlier = self.desks.get(job.killed_a_worker.pop(position, desk.seat), desk)
             if result.status == "ok" and earlier is not desk:
                 earlier.is_to_blame = True
                 self._blame(earlier)
-        job.deliver(results, desk.device, desk.environment)
 
     def _lose(self, desk: Desk, reason: str) -> None:
         logs.warning("worker lost", worker=desk.name, reason=reason)
@@ -245,38 +248,43 @@ class Dispatcher:
             logs.exception("results not stored", job=job.id)
             job.ledger.finish("failed", f"its results could not be stored: {type(error).__name__}")
         if failures := job.supplies.failures:
+            for desk in self.desks.values():
+                if desk.seat.node in failures and not (desk.work and desk.work.job is job):
+                    desk.give_back(job, desk.held(job))
             for model in [model for model, waiting in job.waiting.items() if waiting]:
                 nodes = {desk.seat.node for desk in self.usable if desk.model == model}
                 if nodes and nodes <= failures.keys():
                     job.ledger.give_up_on(model, str(failures[min(nodes)]))
                     job.waiting[model] = 0
-        if job.id not in self._confirming:
+        if job.id not in self._finishing:
             if any(job.waiting.values()) or is_held:
                 return
             if not job.ledger.is_measured():
                 job.waiting = {model: job.ledger.waiting(model) for model in job.waiting}
                 return
-            self._confirming[job.id] = Confirming(
-                self._database, job, lambda: self.usable, self._are_starting, self._targets
-            )
+            overtime = Overtime(self._database, job, lambda: self.usable, self._are_starting)
+            self._finishing[job.id] = Finishing(overtime, self._targets)
         if self._is_judged(job) and job.ledger.end_if_over():
             self._forget(job)
 
     def _is_judged(self, job: ActiveJob) -> bool:
         try:
-            return self._confirming[job.id].advance()
+            return self._finishing[job.id].advance()
         except DATABASE_DOWN:
             raise
         except Exception as error:  # Nor must one job's judgement.
             logs.exception("job not judged", job=job.id)
             job.progress.warn(f"job {job.id} could not be judged: {error!r}")
-            verdicts.give_up(self._database, job.id)
+            if job.ledger.trial:
+                job.ledger.finish("failed", f"it could not go on: {type(error).__name__}")
+            else:
+                verdicts.give_up(self._database, job.id)
             return True
 
     def _forget(self, job: ActiveJob) -> None:
         logs.info("job over", job=job.id)
         del self.jobs[job.id]
-        self._confirming.pop(job.id, None)
-        job.supplies.cancel()
+        self._finishing.pop(job.id, None)
+        job.cancel_builds()
         for desk in self.desks.values():
             desk.forget(job)

@@ -1,4 +1,4 @@
-"""Getting one job's code ready on each node that will run it."""
+"""Getting one job's code and packages ready on each node that will run it."""
 
 import time
 from collections import Counter
@@ -6,15 +6,28 @@ from collections.abc import Sequence
 
 from warpwatch.errors import BadInput, NoVerdict
 from warpwatch_workers.fleet import Call, Fleet, Lost, Seat
-from warpwatch_workers.sources.workspaces import Code, Workspace, Workspaces, prepare
+from warpwatch_workers.sources.packages import LIMIT
+from warpwatch_workers.sources.workspaces import (
+    Code,
+    Runtime,
+    Unbuilt,
+    Workspace,
+    Workspaces,
+    first_built,
+    prepare,
+)
 
 _MOST_LOSSES = 3
 _SECONDS_AFTER_A_LOSS = 5
 
 
 class Supplies:
-    def __init__(self, fleet: Fleet, code: Code, pythons: Sequence[str | None]) -> None:
-        self._fleet, self._code, self._pythons = fleet, code, list(pythons)
+    def __init__(
+        self, fleet: Fleet, code: Code, runtimes: Sequence[Runtime], tried: Workspaces | None = None
+    ) -> None:
+        """A build that failed when it was `tried` is not tried again."""
+        self.fleet, self.code, self.runtimes = fleet, code, list(runtimes)
+        self._unbuilt = {key: its for key, its in (tried or {}).items() if isinstance(its, Unbuilt)}
         self._calls: dict[str, Call[Workspaces]] = {}
         self._ready: dict[str, Workspaces] = {}
         self._losses: Counter[str] = Counter()
@@ -25,15 +38,21 @@ class Supplies:
     def on(self, seat: Seat, at_most: int = 1) -> Workspaces | None:
         """None until they are ready. Asking begins the work, unless `at_most` nodes are at it."""
         node = seat.node
-        if self._code is None and self._pythons == [None]:
-            return {None: Workspace(None, None)}
+        if self.code is None and self.runtimes == [Runtime()]:
+            return {Runtime(): Workspace(None, None)}
         if node in self._calls:
             self._collect(seat)
         elif (
             self._is_due(node) and sum(not call.check() for call in self._calls.values()) < at_most
         ):
-            self._calls[node] = self._fleet.on_node(node, prepare, self._code, self._pythons)
+            wanted = [runtime for runtime in self.runtimes if runtime not in self._unbuilt]
+            self._calls[node] = self.fleet.on_node(node, prepare, self.code, wanted)
         return self._ready.get(node)
+
+    def forget(self, seat: Seat) -> None:
+        """For a node that has removed some of them from its disk."""
+        if self._ready.pop(seat.node, None):
+            self._count_a_loss(seat, f"its files were removed each time, to stay within {LIMIT}")
 
     def cancel(self) -> None:
         while self._calls:
@@ -48,12 +67,17 @@ class Supplies:
         if not self._calls[node].check():
             return
         try:
-            self._ready[node] = self._calls.pop(node).result()
+            found = self._calls.pop(node).result() | self._unbuilt
+            first_built(found)
         except (BadInput, NoVerdict) as error:
             self.failures[node] = type(error)(f"on {seat.node_name}: {error}")
         except Lost:
-            self._losses[node] += 1
             self._not_before[node] = time.monotonic() + _SECONDS_AFTER_A_LOSS
-            if self._losses[node] >= _MOST_LOSSES:
-                reason = "the process that fetched and built the code died each time"
-                self.failures[node] = NoVerdict(f"on {seat.node_name}: {reason}.")
+            self._count_a_loss(seat, "the process that fetched and built the code died each time")
+        else:
+            self._ready[node] = found
+
+    def _count_a_loss(self, seat: Seat, reason: str) -> None:
+        self._losses[seat.node] += 1
+        if self._losses[seat.node] >= _MOST_LOSSES:
+            self.failures[seat.node] = NoVerdict(f"on {seat.node_name}: {reason}.")

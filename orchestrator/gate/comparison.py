@@ -69,6 +69,8 @@ class Row:
     """As a share of `before`. None if that is zero, or the values were not compared."""
     interval: Interval | None = None
     note: str | None = None
+    rounds: int | None = None
+    """How often the two sides were measured in turn, if they were."""
 
 
 @dataclass(frozen=True)

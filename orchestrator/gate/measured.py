@@ -44,3 +44,4 @@ class Measured:
     xfail: str | None
     readings: Mapping[str, Reading]
     """By metric."""
+    position: int = 0

@@ -8,12 +8,12 @@ from sqlalchemy import Connection, Engine, Row
 
 from warpwatch.errors import BadInput, NotFound, unknown
 from warpwatch_orchestrator.detection.watched import TIMES, Threshold
-from warpwatch_orchestrator.gate import naming
+from warpwatch_orchestrator.gate import interleaved, naming
 from warpwatch_orchestrator.gate.against_baseline import judge_job
 from warpwatch_orchestrator.gate.comparison import OUTCOMES, Comparison, Outcome, Side
 from warpwatch_orchestrator.gate.comparison import Row as ComparedRow
 from warpwatch_orchestrator.gate.measured import Measured
-from warpwatch_orchestrator.gate.pairing import check_models, models_of, pair_up
+from warpwatch_orchestrator.gate.pairing import Pair, check_models, models_of, pair_up
 from warpwatch_orchestrator.gate.two_sides import judge_pairs
 from warpwatch_orchestrator.gate.verdict import conclude
 from warpwatch_orchestrator.store.alerts import FIRST_CHANGES, alerts_of_job
@@ -21,6 +21,7 @@ from warpwatch_orchestrator.store.baselines import place_of
 from warpwatch_orchestrator.store.comparing import Part, forerunner_of, read_measured
 from warpwatch_orchestrator.store.job_reading import job_row
 from warpwatch_orchestrator.store.thresholds import read_thresholds
+from warpwatch_orchestrator.store.turns import read_rounds
 
 _LONGEST_NAME = 1000
 _LARGEST_THRESHOLD = 10_000
@@ -67,9 +68,16 @@ def compare(database: Engine, question: Question) -> Comparison:
             if job is None and a is not None:
                 job = naming.job_named(connection, a, project)
             job = naming.latest_job(connection, project) if job is None else job
-            found = _with_baseline(connection, job_row(connection, job), question)
+            parts = [Part(job_row(connection, job))]
+            if against := parts[0].job.against:
+                parts.insert(0, Part(job_row(connection, against)))
         else:
             parts = naming.parts_named(connection, a, b, project, job)
+        if len(parts) == 1:
+            found = _with_baseline(connection, parts[0].job, question)
+        elif parts[1].job.against == parts[0].job.id and not parts[1].device:
+            found = _in_turn(connection, parts[0].job, parts[1].job, question)
+        else:
             found = _two_sides(connection, parts, question)
     wanted = [row for row in found.rows if row.outcome in (question.outcomes or OUTCOMES)]
     if question.largest_first:
@@ -96,6 +104,37 @@ def _two_sides(connection: Connection, parts: Sequence[Part], question: Question
     ignoring = ["variant"] * (after.kind == "variant") + ["device"] * across_devices
     thresholds = _thresholds(connection, after.project, question.threshold)
     return conclude(before, after, judge_pairs(pair_up(a, b, ignoring), thresholds))
+
+
+@dataclass(frozen=True)
+class Contest:
+    a: Side
+    b: Side
+    pairs: list[Pair]
+    thresholds: list[Threshold]
+
+
+def read_contest(
+    connection: Connection, a: Row[Any], b: Row[Any], question: Question | None = None
+) -> Contest:
+    """For two jobs that were asked for as A and B."""
+    question, parts = question or Question(), [Part(a), Part(b)]
+    _check_benchmark(question.benchmark, parts)
+    cells = read_measured(connection, parts, question.benchmark)
+    sides = list(map(_side, parts, cells))
+    variants = [job.spec["only_variants"] for job in (a, b)]
+    if are_variants := variants[0] != variants[1] and all(len(its) == 1 for its in variants):
+        named = zip(sides, variants, strict=True)
+        sides = [replace(side, kind="variant", variant=its[0]) for side, its in named]
+    percent = b.question["threshold"] if question.threshold is None else question.threshold
+    pairs = pair_up(cells[0], cells[1], ["variant"] * are_variants)
+    return Contest(sides[0], sides[1], pairs, _thresholds(connection, b.project, percent))
+
+
+def _in_turn(connection: Connection, a: Row[Any], b: Row[Any], question: Question) -> Comparison:
+    contest = read_contest(connection, a, b, question)
+    judged = interleaved.judge(contest.pairs, read_rounds(connection, b.id), contest.thresholds)
+    return conclude(contest.a, contest.b, judged.rows)
 
 
 def _with_baseline(connection: Connection, job: Row[Any], question: Question) -> Comparison:

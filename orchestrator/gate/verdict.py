@@ -35,6 +35,12 @@ def conclude(
     return Comparison(verdict, reason, a, b, counts, list(_means(rows)), ordered, list(alerts))
 
 
+def verdict_of(rows: Sequence[Row]) -> Verdict:
+    """Of two jobs that are done."""
+    done = Side("job", "", [])
+    return _verdict(done, done, rows, None)[0]
+
+
 def _verdict(a: Side, b: Side, rows: Sequence[Row], judged: Verdict | None) -> tuple[Verdict, str]:
     if judged == "fail":
         return "fail", _tally(rows, "fail") or f"Job {b.job} failed against the baseline."

@@ -1,24 +1,40 @@
-"""One job from start to end in this process."""
+"""Jobs from start to end in this process."""
 
 import os
 import sys
 import tempfile
-from contextlib import ExitStack, redirect_stdout
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, redirect_stdout
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
+from sqlalchemy import Engine
+
+from warpwatch.client.bodies import Draft
+from warpwatch.client.trials import fill_ins
+from warpwatch.errors import BadInput, NoVerdict, blaming
+from warpwatch_orchestrator.alerting.bisecting_alerts import request_for
 from warpwatch_orchestrator.alerting.due import do_what_is_due
+from warpwatch_orchestrator.detection.alert import Bisection
 from warpwatch_orchestrator.dispatch.connecting import cluster_address, local_devices
-from warpwatch_orchestrator.jobs import steps
+from warpwatch_orchestrator.gate.comparison import Comparison
+from warpwatch_orchestrator.gate.question import Question, compare
+from warpwatch_orchestrator.jobs import plans, steps
 from warpwatch_orchestrator.jobs.devices import parse_gpus
 from warpwatch_orchestrator.jobs.interrupts import Interrupts
+from warpwatch_orchestrator.jobs.plans import Plan
 from warpwatch_orchestrator.jobs.progress import Progress
 from warpwatch_orchestrator.notify.courier import Courier
 from warpwatch_orchestrator.notify.targets import targets_of
 from warpwatch_orchestrator.settings import read_settings, sqlite_url
 from warpwatch_orchestrator.spec.request import Request
-from warpwatch_orchestrator.store.database import open_database
+from warpwatch_orchestrator.spec.schema import Spec
+from warpwatch_orchestrator.spec.submission import Submission
+from warpwatch_orchestrator.spec.trials import BisectionRequest, ComparisonRequest, Trial
+from warpwatch_orchestrator.store import bisections
+from warpwatch_orchestrator.store.database import open_database, writing
+from warpwatch_orchestrator.store.job_reading import StoredJob, read_whole_job
 from warpwatch_orchestrator.store.ledger.endings import close_abandoned_jobs
 from warpwatch_orchestrator.store.reading import JobReport, read_job
 from warpwatch_workers.runner_process import RunnerProcess
@@ -36,35 +52,118 @@ class Choices:
 
 
 def run_here(request: Request, choices: Choices, progress: Progress) -> JobReport:
-    settings, spec, gpus = read_settings(), request.spec, parse_gpus(choices.gpus)
-    source = request.provenance(choices.commit, choices.branch)
-    cluster, targets = cluster_address(settings), targets_of(settings)
-    with ExitStack() as stack:
-        stack.enter_context(redirect_stdout(sys.stderr))  # Ray prints, and --json must stay JSON.
-        url = settings.database_url
+    provenance = request.provenance(choices.commit, choices.branch)
+    with _visit(choices, progress) as visit:
+        plan = visit.plan(request.spec, lambda runner: plans.plan(request, runner, provenance))
+        with visit.workers(plan) as execute:
+            job_id = execute(plan, None, None)
+            _bisect_those_due(visit, job_id, execute)
+        report = read_job(visit.database, job_id, with_attachments=choices.with_attachments)
+    return report if choices.store else replace(report, job=replace(report.job, id=None))
+
+
+def compare_here(asked: ComparisonRequest, choices: Choices, progress: Progress) -> Comparison:
+    with _visit(choices, progress) as visit:
+        with blaming("A: "):
+            a = visit.plan_sent(asked.a)
+        with blaming("B: "):
+            b = visit.plan_sent(asked.b)
+        with visit.workers(b) as execute:
+            first = execute(a, Trial("a"), None)
+            second = None if visit.interrupts() else execute(b, asked.trial_of_b(first), a)
+        if visit.interrupts():
+            raise KeyboardInterrupt
+        return compare(visit.database, Question(job=second))
+
+
+def bisect_here(
+    asked: BisectionRequest | int, choices: Choices, progress: Progress
+) -> tuple[StoredJob, Bisection]:
+    """`asked` may be an alert's id."""
+    with _visit(choices, progress) as visit:
+        if isinstance(asked, int):
+            plan, trial = _plan_for_alert(visit, asked)
+        else:
+            with blaming("at the good end: "):
+                plan, trial = visit.plan_sent(asked.at_the_good_end()), asked.trial()
+        with visit.workers(plan) as execute:
+            job_id = execute(plan, trial, None)
+        database = visit.database
+        return read_whole_job(database, job_id), bisections.read_bisection(database, job_id)
+
+
+_Execute = Callable[[Plan, Trial | None, Plan | None], int]
+
+
+class _Visit:
+    def __init__(self, stack: ExitStack, choices: Choices, progress: Progress) -> None:
+        self._settings, self._gpus = read_settings(), parse_gpus(choices.gpus)
+        self._cluster, self._targets = cluster_address(self._settings), targets_of(self._settings)
+        self.progress, self.interrupts, self._stack = progress, Interrupts(), stack
+        url = self._settings.database_url
         if not choices.store:
             url = sqlite_url(Path(stack.enter_context(tempfile.TemporaryDirectory()), "job.db"))
-        with RunnerProcess(os.environ) as runner:
-            database = stack.enter_context(open_database(url))
-            close_abandoned_jobs(database)
-            do_what_is_due(database, targets, datetime.now(UTC))
-            if spec.source:
-                progress.say("getting the source ready")
-            plan = steps.plan(request, runner)
-            plan = plan.packed() if cluster else plan
-            devices = [] if cluster else local_devices(runner, settings)
-        progress.say("starting workers")
-        interrupts = Interrupts()
+        # It imports torch while the database is opened.
+        self._runner: RunnerProcess | None = stack.enter_context(RunnerProcess(os.environ))
+        self.database: Engine = stack.enter_context(open_database(url))
+        close_abandoned_jobs(self.database)
+        do_what_is_due(self.database, self._targets, datetime.now(UTC))
+
+    def plan(self, spec: Spec, make: Callable[[RunnerProcess], Plan]) -> Plan:
+        if doing := spec.preparation:
+            self.progress.say(doing)
+        if self._runner is None:
+            self._runner = self._stack.enter_context(RunnerProcess(os.environ))
+        found = make(self._runner)
+        return found.packed() if self._cluster else found
+
+    def plan_sent(self, sent: Submission, trial: Trial | None = None) -> Plan:
+        return self.plan(sent, lambda runner: plans.plan_sent(sent, runner, trial))
+
+    @contextmanager
+    def workers(self, plan: Plan) -> Iterator[_Execute]:
+        assert self._runner is not None
+        database, settings, interrupts = self.database, self._settings, self.interrupts
+        devices = [] if self._cluster else local_devices(self._runner, settings)
+        self._runner.close()
+        self._runner, wanted = None, plan.request.spec.devices
+        self.progress.say("starting workers")
         interrupts.listen()
-        with steps.workers(
-            database, settings, devices, spec.devices, gpus, interrupts
-        ) as dispatcher:
+        with steps.workers(database, settings, devices, wanted, self._gpus, interrupts) as crew:
             interrupts.listen()  # Ray has put in a handler of its own for SIGTERM.
-            job_id = steps.execute(
-                database, plan, plan.provenance or source, dispatcher, progress, interrupts
+            yield lambda job, trial, against: steps.execute(
+                database, job, crew, self.progress, interrupts, trial, against
             )
-        do_what_is_due(database, targets, datetime.now(UTC))  # This job, if it was cut short.
-        for complaint in Courier(database, targets).deliver(datetime.now(UTC)):
-            progress.warn(complaint)
-        report = read_job(database, job_id, with_attachments=choices.with_attachments)
-    return report if choices.store else replace(report, job=replace(report.job, id=None))
+        do_what_is_due(database, self._targets, datetime.now(UTC))  # A job that was cut short.
+        for complaint in Courier(database, self._targets).deliver(datetime.now(UTC)):
+            self.progress.warn(complaint)
+
+
+@contextmanager
+def _visit(choices: Choices, progress: Progress) -> Iterator[_Visit]:
+    with ExitStack() as stack:
+        stack.enter_context(redirect_stdout(sys.stderr))  # Ray prints, and --json must stay JSON.
+        yield _Visit(stack, choices, progress)
+
+
+def _bisect_those_due(visit: _Visit, job_id: int, execute: _Execute) -> None:
+    with writing(visit.database) as connection:
+        due = bisections.due(connection, job_id)
+        bisections.set_due(connection, due, is_due=False)
+    for alert_id in (alert_id for alert_id in due if not visit.interrupts()):
+        try:
+            execute(*_plan_for_alert(visit, alert_id), None)
+        except (BadInput, NoVerdict) as error:
+            visit.progress.warn(f"alert {alert_id} was not bisected: {error}")
+
+
+def _plan_for_alert(visit: _Visit, alert_id: int) -> tuple[Plan, Trial]:
+    with visit.database.connect() as connection:
+        asked, trial = request_for(connection, alert_id)
+    sent = asked.at_the_good_end()
+    assert sent.source is not None
+    top = Path(sent.source.git)
+    if not sent.files and (top / sent.benchmarks[0].partition("::")[0]).is_file():
+        files = fill_ins(Draft({}, [str(top / sent.benchmarks[0])]), top)  # It may be in no commit.
+        sent = Submission.model_validate(sent.without_files() | {"files": files})
+    return visit.plan_sent(sent, trial), trial

@@ -18,6 +18,7 @@ from warpwatch.records import (
     Listing,
     Mode,
     Variant,
+    canonical,
     distinct,
 )
 from warpwatch_orchestrator.jobs.catalog import is_selected
@@ -46,8 +47,12 @@ class Entry:
 class Matrix:
     """Raises `BadInput` if the spec does not fit the benchmarks, or gives too few or many cells."""
 
-    def __init__(self, request: Request, listings: list[Listing]) -> None:
+    def __init__(
+        self, request: Request, listings: list[Listing], only: Sequence[Json] | None = None
+    ) -> None:
+        """`only` are cells, as JSON. It has no others."""
         self._request, self._spec = request, request.spec
+        self._only = set(map(canonical, only or ()))
         self._check_names(listings)
         chosen = [listing for listing in listings if is_selected(listing.name, self._spec.select)]
         if not chosen:
@@ -71,6 +76,8 @@ class Matrix:
                     spec.cache, entry.variants, entry.modes
                 ):
                     cell = Cell(entry.listing.name, params, mode, cache, variant)
+                    if self._only and canonical(vars(cell)) not in self._only:
+                        continue
                     if not any(rule.rules_out(cell, model) for rule in entry.exclusions):
                         yield Placed(cell, is_first)
                         is_first = False

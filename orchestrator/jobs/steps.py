@@ -1,86 +1,27 @@
-"""The steps of a job that runs here: planning it, finding its workers, and executing it."""
+"""The steps of a job that runs here, once it is planned: finding its workers, and executing it."""
 
-import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
-from pathlib import Path
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from sqlalchemy import Engine
 
-from warpwatch.client.packing import pack
 from warpwatch.devices import matches
 from warpwatch.errors import NoVerdict
-from warpwatch.provenance import Provenance
 from warpwatch.records import Device
-from warpwatch.specs.targets import resolve_all
 from warpwatch_orchestrator.dispatch.connecting import connected
-from warpwatch_orchestrator.jobs.catalog import gather
 from warpwatch_orchestrator.jobs.devices import Gpus, choose
-from warpwatch_orchestrator.jobs.matrix import Matrix
+from warpwatch_orchestrator.jobs.plans import Plan
 from warpwatch_orchestrator.jobs.progress import Progress
 from warpwatch_orchestrator.notify.targets import targets_of
 from warpwatch_orchestrator.settings import Settings
-from warpwatch_orchestrator.spec.request import Request
+from warpwatch_orchestrator.spec.trials import Trial
 from warpwatch_orchestrator.store.ledger.planning import create_job
-from warpwatch_workers.runner_process import RunnerProcess
-from warpwatch_workers.sources import workspaces
-from warpwatch_workers.sources.workspaces import Code, Upload
+from warpwatch_orchestrator.store.ledger.queue import JobLedger
+from warpwatch_orchestrator.trials.arms import Recipe
 
 if TYPE_CHECKING:
     from warpwatch_orchestrator.dispatch.dispatcher import Dispatcher
-
-
-@dataclass(frozen=True)
-class Plan:
-    request: Request
-    matrix: Matrix
-    directory: str
-    """The working directory: under `root`, if there is one."""
-    code: Code = None
-    root: str | None = None
-    """Where this machine has that code."""
-    provenance: Provenance | None = None
-    """Of a git `source`."""
-
-    def packed(self) -> "Plan":
-        """For workers that share no disk with this machine."""
-        if self.code:
-            return self
-        package = pack(*self.request.local_paths)
-        return replace(
-            self, directory=package.directory, code=Upload(package.files), root=package.root
-        )
-
-
-def plan(request: Request, runner: RunnerProcess) -> Plan:
-    """Needs no Ray, so bad input is refused before one is started."""
-    spec, code, provenance = request.spec, None, None
-    if source := spec.source:
-        provenance = workspaces.resolve(source.git, source.ref, spec.tracked_branch, os.environ)
-        assert provenance.commit is not None
-        code = source.at(provenance.commit.sha)
-    workspace = workspaces.prepare(code, spec.pythons, os.environ)[spec.pythons[0]]
-    if workspace.root:
-        request = replace(
-            request, targets=resolve_all(spec.benchmarks, Path(workspace.root), request.origin)
-        )
-    directory = workspace.root or os.getcwd()
-    with ExitStack() as stack:
-        if workspace.python:
-            runner = stack.enter_context(RunnerProcess(os.environ, python=workspace.python))
-        listings = gather(
-            request, lambda file: runner.listings(file, directory, spec.compile_seconds)
-        )
-    return Plan(
-        request,
-        Matrix(request, listings),
-        "." if code else directory,
-        code,
-        workspace.root,
-        provenance,
-    )
 
 
 @contextmanager
@@ -128,20 +69,28 @@ def _wait_for_workers(dispatcher: "Dispatcher", interrupted: Callable[[], bool])
 def execute(
     database: Engine,
     job: Plan,
-    provenance: Provenance,
     dispatcher: "Dispatcher",
     progress: Progress,
     interrupted: Callable[[], bool] = lambda: False,
+    trial: Trial | None = None,
+    against: Plan | None = None,
 ) -> int:
-    """Stores the job, sees it to its end, and gives its id."""
+    """Stores the job, sees it to its end, and gives its id. `against` is the A of a B."""
     from warpwatch_orchestrator.dispatch.active_job import ActiveJob
     from warpwatch_orchestrator.dispatch.supplies import Supplies
 
-    spec, models = job.request.spec, list(dict.fromkeys(desk.model for desk in dispatcher.usable))
+    spec, at_hand = job.request.spec, dict.fromkeys(desk.model for desk in dispatcher.usable)
+    models = [m for m in at_hand if not spec.devices or any(matches(n, m) for n in spec.devices)]
     job.matrix.check_on(models)
-    ledger = create_job(database, spec, job.matrix, models, provenance, job.root)
-    supplies = Supplies(dispatcher.fleet, job.code, spec.pythons)
-    active = ActiveJob(ledger, spec, job.directory, supplies, progress=progress)
+    known = {"packages": job.packages or None, "repository": job.repository}
+    ledger = create_job(
+        database, spec, job.matrix, models, job.provenance, job.root, trial, **known
+    )
+    recipe = _recipe(job, ledger)
+    supplies = Supplies(dispatcher.fleet, job.code, recipe.spec.runtimes, job.built)
+    active = ActiveJob(ledger, recipe, supplies, progress=progress)
+    if against and trial and trial.against:
+        active.against = _recipe(against, JobLedger(database, trial.against))
     progress.begin(sum(active.waiting.values()))
     dispatcher.add(active)
     while dispatcher.jobs and not interrupted():
@@ -155,6 +104,11 @@ def execute(
         dispatcher.close()
         ledger.finish("cancelled", "interrupted")
     return ledger.id
+
+
+def _recipe(job: Plan, ledger: JobLedger) -> Recipe:
+    spec = job.request.spec.pinned(job.packages)
+    return Recipe(job.code, job.directory, spec, ledger.benchmarks)
 
 
 def _why_unserved(dispatcher: "Dispatcher", model: str) -> str | None:

@@ -1,8 +1,9 @@
 """One message for all that a job changed about alerts."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
+from functools import partial
 
 from sqlalchemy import Connection
 
@@ -39,11 +40,29 @@ def post(
     news: Sequence[Alert],
 ) -> None:
     """In the transaction that changed the alerts, so that both are stored or neither is."""
-    wanting = [target for target in targets if target.wants(project)]
-    if news and wanting:
+    if news:
+        _queue(connection, targets, project, partial(compose, project, job, news))
+
+
+def post_bisection(connection: Connection, targets: Sequence[Target], alert: Alert) -> None:
+    def message(dashboard: str | None) -> Message:
+        title = f"{_line(alert.project, _LONGEST_NAME)}: alert {alert.id} has been bisected"
+        return Message(title, _body([alert], alert.job, dashboard), "info")
+
+    if alert.tracked and alert.state != "muted":
+        _queue(connection, targets, alert.project, message)
+
+
+def _queue(
+    connection: Connection,
+    targets: Sequence[Target],
+    project: str,
+    message: Callable[[str | None], Message],
+) -> None:
+    """`message` is given the dashboard's URL, which is the same for all."""
+    if wanting := [target for target in targets if target.wants(project)]:
         keys = dict.fromkeys(target.key for target in wanting)
-        digest = compose(project, job, news, wanting[0].dashboard)  # It is the same for all.
-        outbox.add(connection, keys, digest, datetime.now(UTC))
+        outbox.add(connection, keys, message(wanting[0].dashboard), datetime.now(UTC))
 
 
 def compose(

@@ -23,7 +23,7 @@ def print_jobs(jobs: Sequence[Json]) -> None:
             _cells(job),
             job["project"],
             " ".join(filter(None, [(job["commit"] or "")[:8], job["branch"]])),
-            f"schedule {job['schedule']}" if job["schedule"] else job["submitted_by"] or "run",
+            _origin(job),
             local_time(job["created_at"]),
             _first_line(job["note"] or job["reason"]),
         ]
@@ -31,6 +31,12 @@ def print_jobs(jobs: Sequence[Json]) -> None:
     )
     header = ["job", "status", "cells", "project", "commit", "from", "queued", "note"]
     print_table(header, rows, "No job matches. To send one: warpwatch submit builtin:smoke")
+
+
+def _origin(job: Json) -> str:
+    if trial := job.get("trial"):
+        return "bisect" if trial == "bisect" else f"compare: {trial.upper()}"
+    return f"schedule {job['schedule']}" if job["schedule"] else job["submitted_by"] or "run"
 
 
 def print_schedules(schedules: Sequence[Json]) -> None:

@@ -60,7 +60,7 @@ class ProgressBar(Progress):
         self._console.print(printable(f"warpwatch: {text}"), soft_wrap=True)
 
     def begin(self, cells: int) -> None:
-        self._cells = cells
+        self._cells, self._done, self._failed = cells, 0, 0
         self._bar.update(self._task, total=cells, description="")
         self._update()
 

@@ -90,7 +90,9 @@ class Intake:
         """Its `devices`, and whether it has a build."""
         if job_id not in self._wants:
             sent = planning.read_sent(self._database, job_id).submission
-            self._wants[job_id] = tuple(sent.devices), bool(sent.source and sent.source.build)
+            installs = any(runtime.pip for runtime in sent.runtimes)
+            builds = installs or bool(sent.source and sent.source.build)
+            self._wants[job_id] = tuple(sent.devices), builds
         return self._wants[job_id]
 
     def _begin(

@@ -22,8 +22,10 @@ from warpwatch_orchestrator.spec.request import Request
 from warpwatch_orchestrator.spec.schema import SourceSpec
 from warpwatch_orchestrator.store.ledger import planning
 from warpwatch_orchestrator.store.ledger.queue import JobLedger
+from warpwatch_orchestrator.trials.arms import Recipe
 from warpwatch_workers.fleet import Call, Lost, Member
-from warpwatch_workers.sources.workspaces import Code, Upload, Workspace, resolve
+from warpwatch_workers.sources.refs import resolve
+from warpwatch_workers.sources.workspaces import Workspaces, first_built
 
 T = TypeVar("T")
 Steps = Generator[bool, None, T]
@@ -60,7 +62,7 @@ class _Planner:
         self._database, self._dispatcher, self._id = database, dispatcher, job_id
         self._priority, self._models = priority, models
         self._sent = planning.read_sent(database, job_id)
-        self._job = self._sent.submission
+        self._job = self._sent.submission.pinned(self._sent.packages)
 
     def resume(self) -> None:
         ledger = JobLedger(self._database, self._id)
@@ -76,9 +78,19 @@ class _Planner:
             sha = yield from self._resolve(spec.source)
         supplies = self._supplies(sha)
         try:
-            root, (targets, listings) = yield from self._survey(supplies)
-            request = Request(spec, targets, None, frozenset(), spec)
-            matrix = Matrix(request, gather(request, listings.__getitem__))
+            workspaces, (targets, listings) = yield from self._survey(supplies)
+            root, request = (
+                first_built(workspaces).root,
+                Request(spec, targets, None, frozenset(), spec),
+            )
+            only = (self._sent.question or {}).get("cells")
+            matrix = Matrix(request, gather(request, listings.__getitem__), only)
+            if packages := spec.packages_in(workspaces):
+                planning.keep(self._database, self._id, packages=packages)
+                self._job = self._job.pinned(packages)
+            if any(runtime.pip for runtime in spec.runtimes):
+                supplies.cancel()
+                supplies = Supplies(supplies.fleet, supplies.code, self._job.runtimes, workspaces)
             matrix.check_on(self._models)
             for _ in planning.enqueue(self._database, self._id, matrix, self._models, root):
                 yield True
@@ -106,15 +118,15 @@ class _Planner:
                 planning.pin(self._database, self._id, provenance)
                 return provenance.commit.sha
 
-    def _survey(self, supplies: Supplies) -> Steps[tuple[str | None, Survey]]:
-        """Has a worker list the benchmarks. Also gives where its node has the code."""
+    def _survey(self, supplies: Supplies) -> Steps[tuple[Workspaces, Survey]]:
+        """Has a worker list the benchmarks. Also gives what its node has built."""
         job, desk = self._job, (yield from self._supplied_desk(supplies))
 
-        def workspace() -> Workspace:
-            return (supplies.on(desk.seat) or {})[job.pythons[0]]
+        workspaces = supplies.on(desk.seat) or {}
 
         def ask(member: Member) -> Call[Survey]:
-            return member.survey(job.benchmarks, workspace(), job.directory, job.compile_seconds)
+            workspace = first_built(workspaces)
+            return member.survey(job.benchmarks, workspace, job.directory, job.compile_seconds)
 
         desk.errands.append(errand := Errand(self._id, self._priority, ask))
         try:
@@ -129,25 +141,25 @@ class _Planner:
                     if sooner := next(free, None):
                         desk.withdraw(errand)
                         (desk := sooner).errands.append(errand)
+                        workspaces = supplies.on(desk.seat) or {}
                 yield False
         finally:
             desk.withdraw(errand)
-        return workspace().root, errand.call.result()
+        return workspaces, errand.call.result()
 
     def _supplied_desk(self, supplies: Supplies) -> Steps[Desk]:
         """One on a node that has the job's code ready."""
-        source, failures = self._job.source, supplies.failures
+        doing, failures = self._job.preparation, supplies.failures
         while not failures or self._candidates(without=failures):
             seat = self._pick(without=failures).seat
-            if source:
-                verb = "building" if source.build else "checking out"
-                self._note(f"{verb} the source on {seat.node_name}")
+            if doing:
+                self._note(f"{doing} on {seat.node_name}")
             while not supplies.on(seat) and seat.node not in failures:
                 if seat not in self._dispatcher.desks:
                     raise Again
                 yield False
             if seat.node not in failures:
-                if source:
+                if doing:
                     self._note(None)
                 return self._pick(without={s.node for s in self._dispatcher.desks} - {seat.node})
         raise next(iter(failures.values()))
@@ -164,18 +176,15 @@ class _Planner:
         return min(desks, key=lambda d: (len(d.errands), d.work.job.priority if d.work else -1))
 
     def _supplies(self, sha: str | None) -> Supplies:
-        code: Code
-        if self._job.source and sha:
-            code = self._job.source.at(sha)
-        else:
-            code = Upload(planning.read_upload(self._database, self._id))
-        return Supplies(self._dispatcher.fleet, code, self._job.pythons)
+        code = self._job.code_at(sha, planning.read_upload(self._database, self._id))
+        return Supplies(self._dispatcher.fleet, code, self._job.runtimes)
 
     def _note(self, text: str | None) -> None:
         planning.note(self._database, self._id, text)
 
     def _activate(self, ledger: JobLedger, supplies: Supplies, event: str) -> None:
-        job = ActiveJob(ledger, self._job.spec, self._job.directory, supplies, self._priority)
+        recipe = Recipe(supplies.code, self._job.directory, self._job.spec, ledger.benchmarks)
+        job = ActiveJob(ledger, recipe, supplies, self._priority)
         self._dispatcher.add(job)
         logs.info(event, job=job.id, cells=sum(job.waiting.values()))
 

@@ -72,7 +72,7 @@ def serve(
             threading.Thread(target=server.run, args=([listener],)),
             *(threading.Thread(target=supervise, args=(child, stop)) for child in children),
             threading.Thread(target=housekeeper.run, args=(stop,)),
-            threading.Thread(target=keep_watch, args=(database, targets, stop)),
+            threading.Thread(target=keep_watch, args=(database, targets, settings.max_jobs, stop)),
             threading.Thread(target=Courier(database, targets).run, args=(stop,)),
         ]
         for thread in threads:

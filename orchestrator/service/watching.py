@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from sqlalchemy import Engine
 
 from warpwatch_orchestrator import logs
+from warpwatch_orchestrator.alerting.bisecting_alerts import submit_those_due
 from warpwatch_orchestrator.alerting.due import do_what_is_due
 from warpwatch_orchestrator.notify.targets import Target
 from warpwatch_orchestrator.store.database import DATABASE_DOWN
@@ -14,10 +15,13 @@ from warpwatch_orchestrator.store.database import DATABASE_DOWN
 _SECONDS = 1.0
 
 
-def keep_watch(database: Engine, targets: Sequence[Target], stop: threading.Event) -> None:
+def keep_watch(
+    database: Engine, targets: Sequence[Target], max_jobs: int, stop: threading.Event
+) -> None:
     while not stop.wait(_SECONDS):
         try:
             do_what_is_due(database, targets, datetime.now(UTC))
+            submit_those_due(database, max_jobs)
         except DATABASE_DOWN:
             pass  # The housekeeper reports it.
         except Exception:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from warpwatch import axes, git
+from warpwatch.client.bodies import Draft
 from warpwatch.errors import BadInput, blaming
 from warpwatch.provenance import Provenance, discover, home_of
 from warpwatch.records import MODES, Json, uses_graphs
@@ -66,6 +67,10 @@ class Request:
                 "--commit and --branch describe local files. With a `source`, use --ref."
             )
         return Provenance()
+
+    def draft(self) -> Draft:
+        spec = self.spec.model_dump(mode="json", exclude_defaults=True)
+        return Draft(spec) if self.spec.source else Draft(spec, *self.local_paths)
 
     def given_values(self, axis: str) -> list[str]:
         both = (self.spec, self.as_written)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import (
     AfterValidator,
@@ -21,13 +21,23 @@ from warpwatch.environment.flags import FLAGS, short_name
 from warpwatch.environment.variables import shown
 from warpwatch.errors import BadInput, unknown
 from warpwatch.records import CACHES, MODES, Cache, Json, Mode, Variant, distinct
-from warpwatch_workers.sources.workspaces import Checkout
+from warpwatch.specs.uploads import Files
+from warpwatch_workers.sources.requirements import tidied
+from warpwatch_workers.sources.workspaces import (
+    Checkout,
+    Runtime,
+    Workspace,
+    Workspaces,
+    runtime_of,
+)
 
 MAX_SECONDS = 86_400
 _COMPILE_TIMES_TIMEOUT = 5
 _PROBLEMS_SHOWN = 5
 
 Model = TypeVar("Model", bound=BaseModel)
+Packages = dict[str, list[str]]
+"""By variant, a `pip` list that has been resolved."""
 
 
 def _listed(value: Any) -> Any:
@@ -63,6 +73,7 @@ Text = Annotated[str, Field(min_length=1, max_length=4096), AfterValidator(print
 Name = Annotated[str, Field(min_length=1, max_length=200), AfterValidator(printable)]
 Seconds = Annotated[float, BeforeValidator(_not_a_switch), Field(gt=0, le=MAX_SECONDS)]
 GitName = Annotated[str, AfterValidator(git.checked_name)]
+GitUrl = Annotated[str, Field(max_length=2000), AfterValidator(git.checked_url)]
 _SOME = (Field(min_length=1), BeforeValidator(_listed), AfterValidator(distinct))
 
 
@@ -71,21 +82,24 @@ class Strict(BaseModel):
 
 
 class SourceSpec(Strict):
-    git: Annotated[str, Field(max_length=2000), AfterValidator(git.checked_url)]
+    git: GitUrl
     ref: GitName | None = None
     build: (
         Annotated[str, Field(min_length=1, max_length=2**15), AfterValidator(_without_nul)] | None
     ) = None
     build_timeout: Seconds = 3600
 
-    def at(self, sha: str) -> Checkout:
-        return Checkout(self.git, sha, self.build, self.build_timeout)
+    def at(self, sha: str, fill_ins: Files | None = None) -> Checkout:
+        return Checkout(self.git, sha, self.build, self.build_timeout, fill_ins or {})
 
 
 class VariantSpec(Strict):
     env: dict[str, Annotated[str, Field(max_length=2**15)]] = {}
     flags: dict[str, JsonValue] = {}
     python: Annotated[Text, AfterValidator(_not_relative)] | None = None
+    pip: Annotated[
+        list[Text], Field(max_length=1000), BeforeValidator(_listed), AfterValidator(tidied)
+    ] = []
 
     @field_validator("env")
     @classmethod
@@ -115,7 +129,7 @@ class VariantSpec(Strict):
         return flags
 
     def record(self) -> Variant:
-        return Variant(self.env, dict(self.flags), self.python)
+        return Variant(self.env, dict(self.flags), self.python, self.pip)
 
 
 _Variants = Annotated[
@@ -148,17 +162,46 @@ class Spec(Strict):
         float, BeforeValidator(_not_a_switch), Field(ge=0, le=MAX_SECONDS)
     ] = 300
     tracked_branch: Name | None = None
+    bisect: bool = False
+    """Bisect the regressions and failures that it finds."""
 
     @property
     def compile_seconds(self) -> float:
         return self.compile_timeout or _COMPILE_TIMES_TIMEOUT * self.timeout
 
     @property
-    def pythons(self) -> list[str | None]:
-        """The interpreters that it runs under. None is the worker's own."""
+    def runtimes(self) -> list[Runtime]:
+        return list(dict.fromkeys(self._runtimes().values())) or [Runtime()]
+
+    @property
+    def preparation(self) -> str | None:
+        """What a node is busy with before it can run a cell."""
+        if any(runtime.pip for runtime in self.runtimes):
+            return "installing packages"
+        if self.source:
+            return "building the source" if self.source.build else "checking out the source"
+        return None
+
+    def _runtimes(self) -> dict[str, Runtime]:
         known = self.variants or {}
-        chosen = (known[name] for name in self.only_variants or known if name in known)
-        return list(dict.fromkeys(variant.python for variant in chosen)) or [None]
+        chosen = (name for name in self.only_variants or known if name in known)
+        return {name: runtime_of(known[name].record()) for name in chosen}
+
+    def packages_in(self, workspaces: Workspaces) -> Packages:
+        found = ((name, workspaces[runtime]) for name, runtime in self._runtimes().items())
+        return {
+            name: list(its.pip) for name, its in found if isinstance(its, Workspace) and its.pip
+        }
+
+    def pinned(self, packages: Packages | None) -> Self:
+        """With its floating requirements replaced by what they were resolved to."""
+        if not (packages and self.variants):
+            return self
+        variants = {
+            name: variant.model_copy(update={"pip": packages.get(name, variant.pip)})
+            for name, variant in self.variants.items()
+        }
+        return self.model_copy(update={"variants": variants})
 
     def variants_for(self, own: Mapping[str, Variant]) -> Mapping[str, Variant]:
         """For a benchmark whose suite has those of its own."""
@@ -166,9 +209,11 @@ class Spec(Strict):
         return given or own or {"default": Variant()}
 
     def without_secrets(self) -> Json:
-        """As it is stored."""
-        data = self.model_dump(mode="json")
+        """As it is stored. Jobs are matched by it, so an unused new key is left out."""
+        data = self.model_dump(mode="json", exclude=set() if self.bisect else {"bisect"})
         for variant in (data["variants"] or {}).values():
+            if not variant["pip"]:
+                del variant["pip"]
             variant["env"] = {name: shown(name, value) for name, value in variant["env"].items()}
         return data
 

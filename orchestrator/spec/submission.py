@@ -14,7 +14,8 @@ from warpwatch.git import Commit
 from warpwatch.provenance import USUAL_BRANCHES, Provenance, off_branch
 from warpwatch.records import Json, canonical
 from warpwatch.specs import documents, targets, uploads
-from warpwatch_orchestrator.spec.schema import GitName, Spec, Strict, Text
+from warpwatch_orchestrator.spec.schema import GitName, GitUrl, Spec, Strict, Text
+from warpwatch_workers.sources.workspaces import Code, Upload
 
 MAX_CELLS = 1_000_000
 
@@ -25,6 +26,25 @@ PRIORITIES: tuple[Priority, ...] = get_args(Priority)
 class Binary(Strict):
     base64: str
     executable: bool = False
+
+
+class Repository(Strict):
+    """Where workers can have other commits of a job's files."""
+
+    git: GitUrl
+    root: Text = "."
+    """The folder in it that the job's paths are relative to."""
+    directory: Text = "."
+    """The job's working directory, in it."""
+
+    def locate(self, source: str) -> str | None:
+        """The path in it of one of the job's files. Those of a local job are absolute."""
+        if source.startswith(suites.PREFIX):
+            return source
+        path = posixpath.normpath(posixpath.join(self.root, source))
+        if posixpath.isabs(path):
+            path = posixpath.relpath(path, self.git)
+        return path if uploads.is_inside(path) else None
 
 
 class LocalCommit(Strict):
@@ -43,6 +63,7 @@ class LocalCommit(Strict):
     branch: GitName | None = None
     dirty: bool | None = None
     untracked_because: Text | None = None
+    repository: Repository | None = None
 
 
 class Submission(Spec):
@@ -75,21 +96,30 @@ class Submission(Spec):
     def upload(self) -> uploads.Files:
         return dict(self.model_dump(include={"files"})["files"])
 
+    def code_at(self, sha: str | None, files: uploads.Files) -> Code:
+        return self.source.at(sha, files) if self.source and sha else Upload(files)
+
     def without_files(self) -> Json:
         """As it is kept for a dispatcher."""
         return self.model_dump(mode="json", exclude={"files"}, exclude_unset=True)
 
-    def check(self) -> None:
-        """Refuses what is sure to fail, without waiting for a worker to say so."""
+    def check(self, *, with_fill_ins: bool = False) -> None:
+        """Refuses what is sure to fail, without waiting for a worker to say so.
+
+        `with_fill_ins`, it may have `files` beside a `source`, for commits that lack them.
+        """
         if len(canonical(self.without_files())) > documents.MAX_BYTES:
             raise BadInput(f"a spec may have {documents.MAX_BYTES >> 10} KiB, besides its files.")
         if math.prod(map(len, self.axes.values())) > MAX_CELLS:
             raise BadInput(f"axes: their values multiply to more than {MAX_CELLS:,} cells.")
-        if self.source and (self.files or self.checkout or self.directory != "."):
+        is_mixed = not with_fill_ins and (self.files or self.directory != ".")
+        if self.source and (self.checkout or is_mixed):
             raise BadInput("source: a job's code comes from git or from this machine, not both.")
         uploads.check(self.upload())
         check_relative(self)
         if self.source:
+            if self.directory != "." and not uploads.is_inside(self.directory):
+                raise BadInput(f'directory: "{self.directory}" is not a path inside the source.')
             return
         folders = {"."} | {folder for path in self.files for folder in _folders_of(path)}
         if self.directory not in folders:

@@ -218,6 +218,13 @@ def set_state(
     _log(connection, alert_id, state, by, note, job_id)
 
 
+def remark(connection: Connection, alert_id: int, note: str, cause: str | None) -> None:
+    """Leaves its state alone. A `cause` replaces the one that it had."""
+    if cause:
+        connection.execute(update(alerts).where(alerts.c.id == alert_id).values(cause=cause))
+    _log(connection, alert_id, alert_row(connection, alert_id).state, ITSELF, note, None)
+
+
 def mutes_that_have_ended(connection: Connection, now: datetime) -> Sequence[int]:
     query = select(alerts.c.id).where(alerts.c.state == "muted", alerts.c.muted_until <= now)
     return connection.scalars(query.order_by(alerts.c.id)).all()

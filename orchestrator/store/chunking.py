@@ -9,7 +9,7 @@ T = TypeVar("T")
 _CHUNK = 2000
 
 
-def chunks(items: Iterable[T]) -> Iterator[list[T]]:
+def chunks(items: Iterable[T], size: int = _CHUNK) -> Iterator[list[T]]:
     remaining = iter(items)
-    while chunk := list(itertools.islice(remaining, _CHUNK)):
+    while chunk := list(itertools.islice(remaining, size)):
         yield chunk

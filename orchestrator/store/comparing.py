@@ -21,6 +21,8 @@ from warpwatch_orchestrator.store.tables import cells, commits, job_cells, jobs,
 # A shorter prefix would fit by chance. git asks for as many.
 _SHORTEST_PREFIX = 4
 _JOBS_SEARCHED = 2000
+# A trial may have measured only a few cells, or one variant.
+_WHOLE_RUNS = (jobs.c.status == "done", jobs.c.trial.is_(None))
 _JOBS = jobs.join(projects).outerjoin(commits, commits.c.id == jobs.c.commit_id)
 
 
@@ -66,7 +68,7 @@ def jobs_named(connection: Connection, name: str, project: str | None) -> list[N
         query = (
             select(column, projects.c.name, func.max(jobs.c.id))
             .select_from(_JOBS)
-            .where(clause, jobs.c.status == "done", *_in_project(project))
+            .where(clause, *_WHOLE_RUNS, *_in_project(project))
             .group_by(column, projects.c.name)
         )
         found += [Named(kind, *row) for row in connection.execute(query)]
@@ -75,7 +77,7 @@ def jobs_named(connection: Connection, name: str, project: str | None) -> list[N
 
 def branch_names(connection: Connection, project: str | None) -> list[str]:
     """Those that have a finished job."""
-    query = select(jobs.c.branch).distinct().select_from(_JOBS).where(jobs.c.status == "done")
+    query = select(jobs.c.branch).distinct().select_from(_JOBS).where(*_WHOLE_RUNS)
     return sorted(filter(None, connection.scalars(query.where(*_in_project(project)))))
 
 
@@ -89,7 +91,7 @@ def names_in_job(
 def latest_jobs_by_model(connection: Connection, project: str) -> dict[str, int]:
     """Each device model's latest finished job: a tracked one, if it has any."""
     query = select(jobs.c.id, jobs.c.purpose, jobs.c.models).select_from(jobs.join(projects))
-    query = query.where(jobs.c.status == "done", *_in_project(project)).order_by(jobs.c.id.desc())
+    query = query.where(*_WHOLE_RUNS, *_in_project(project)).order_by(jobs.c.id.desc())
     rows = connection.execute(query.limit(_JOBS_SEARCHED))
     ranked = sorted(rows, key=lambda row: (row.purpose == "tracked", row.id))
     return {model: row.id for row in ranked for model in row.models or ()}
@@ -136,7 +138,9 @@ def _cells_of(connection: Connection, part: Part, benchmark: str | None) -> Sequ
         return []
     query = (
         select(cells.c.id, cells.c.history_in, *(cells.c[name] for name in IDENTITY))
-        .add_columns(job_cells.c.result_id, results.c.status, results.c.reason)
+        .add_columns(
+            job_cells.c.position, job_cells.c.result_id, results.c.status, results.c.reason
+        )
         .add_columns(case((results.c.status != "ok", results.c.findings)).label("findings"))
         .select_from(job_cells.join(cells))
         .outerjoin(results, results.c.id == job_cells.c.result_id)
@@ -168,6 +172,7 @@ def _measured(
             row.reason,
             (row.findings or {}).get("xfail"),
             readings.get(row.result_id, {}),
+            row.position,
         )
         for row in rows
     ]

@@ -1,6 +1,6 @@
 """Stored jobs, without their results."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal
 
@@ -9,13 +9,15 @@ from sqlalchemy import Connection, Engine, Row, func, select
 from warpwatch.errors import NotFound
 from warpwatch.records import Json
 from warpwatch_orchestrator.detection.alert import Verdict
+from warpwatch_orchestrator.spec.schema import Packages
+from warpwatch_orchestrator.spec.trials import Kind
 from warpwatch_orchestrator.store.columns import LARGEST_ID
 from warpwatch_orchestrator.store.paging import Window, equal_where_given, page_of
 from warpwatch_orchestrator.store.tables import commits, jobs, projects
 
 JobStatus = Literal["queued", "running", "done", "failed", "cancelled"]
 
-_BULK = (jobs.c.spec, jobs.c.benchmarks)
+_BULK = (jobs.c.spec, jobs.c.benchmarks, jobs.c.packages, jobs.c.question, jobs.c.answer)
 _JOBS = (
     select(*(c for c in jobs.c if c.name not in {bulk.name for bulk in _BULK}))
     .add_columns(projects.c.name.label("project"), commits.c.sha)
@@ -53,6 +55,11 @@ class StoredJob:
     """Against the baseline. None until it has been judged, or if it had no baseline."""
     subject: str | None = None
     """Its commit's."""
+    trial: Kind | None = None
+    against: int | None = None
+    """For the B of a comparison, the job that is its A."""
+    alert: int | None = None
+    """The one that it bisects."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,6 +67,8 @@ class WholeJob(StoredJob):
     spec: dict[str, Json]
     versus: dict[str, Json]
     """Each benchmark's baseline provider."""
+    packages: Packages = field(default_factory=dict)
+    """For each variant with `pip`, a list that gives the same packages again."""
 
 
 @dataclass(frozen=True)
@@ -94,6 +103,7 @@ def stored_job(row: Row[Any]) -> StoredJob:
         name: shown_time(getattr(row, name)) for name in ("created_at", "started_at", "finished_at")
     }
     known = {**row._mapping, **times, "commit": row.sha, "subject": row.subject or None}
+    known["alert"] = row.alert_id
     return StoredJob(**{name: known[name] for name in StoredJob.__dataclass_fields__})
 
 
@@ -104,7 +114,9 @@ def versus_of(row: Row[Any]) -> dict[str, Json]:
 def read_whole_job(database: Engine, job_id: int) -> WholeJob:
     with database.connect() as connection:
         row = job_row(connection, job_id)
-    return WholeJob(**vars(stored_job(row)), spec=row.spec, versus=versus_of(row))
+    return WholeJob(
+        **vars(stored_job(row)), spec=row.spec, versus=versus_of(row), packages=row.packages or {}
+    )
 
 
 def list_jobs(

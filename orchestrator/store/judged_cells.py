@@ -72,6 +72,12 @@ def runs_of_job(database: Engine, job: Row[Any]) -> Iterator[dict[int, Run]]:
         yield {position: Run(*rest) for position, *rest in rows}
 
 
+def workers_of(connection: Connection, job_id: int) -> dict[int, str | None]:
+    """By position, the device that measured each cell."""
+    query = select(job_cells.c.position, job_cells.c.worker).where(job_cells.c.job_id == job_id)
+    return {row.position: row.worker for row in connection.execute(query)}
+
+
 def reruns_of_job(connection: Connection, job_id: int, after: int) -> list[Run]:
     """Those with a later id than `after`."""
     query = select(*_RUN).select_from(results.join(cells)).order_by(results.c.id)

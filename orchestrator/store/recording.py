@@ -8,6 +8,7 @@ from typing import Any
 from sqlalchemy import Connection, insert
 
 from warpwatch.records import Findings, Metric, Result, digest
+from warpwatch_orchestrator.detection.watched import method_of
 from warpwatch_orchestrator.store import tables
 from warpwatch_orchestrator.store.bulk import insert_all
 from warpwatch_orchestrator.store.interning import intern
@@ -100,16 +101,9 @@ def _record_points(
             "series_id": series_id,
             "value": metric.value,
             "margin": metric.margin,
-            "method": _method(row["metric"], attempts[result_id].result),
+            "method": method_of(row["metric"], attempts[result_id].result),
         }
         | {"measured_at": now, **vars(standing)}
         for (result_id, row, metric), series_id in zip(values, series_ids, strict=True)
     ]
     insert_all(connection, tables.points, points)
-
-
-def _method(metric: str, result: Result) -> str:
-    """Values of one series that differ in this are never judged against each other."""
-    if metric == "compile_time" and result.compilation and result.compilation.cached:
-        return "cached"
-    return (result.timer or "") if metric == "gpu_time" else ""

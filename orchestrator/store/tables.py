@@ -98,6 +98,13 @@ jobs = Table(
     _count("cells_ok"),
     Column("judged", Boolean, nullable=False, server_default=true()),
     Column("verdict", Text),
+    Column("packages", Document),  # By variant, the `pip` list as it was resolved.
+    Column("repository", Document),  # Where local or uploaded files lie in git.
+    Column("trial", Text),  # a, b or bisect.
+    Column("question", Document),
+    Column("answer", Document),
+    Column("against", BigId),
+    Column("alert_id", BigId),
     Index("ix_jobs_judged", "judged"),
     Index("ix_jobs_status", "status"),
     Index("ix_jobs_project", "project_id", "id"),
@@ -165,6 +172,18 @@ job_cells = Table(
     Column("worker", Text),  # The device that claimed it last.
     _count("strikes"),  # Against it, for being at hand when a worker or a dispatcher died.
     Index("ix_job_cells_state", "job_id", "state", "position"),
+)
+
+# What an arm gave for a cell, in one round of measuring arms in turn.
+turns = Table(
+    "turns",
+    metadata,
+    _link("job_id", "jobs", key=True),
+    Column("round", Integer, primary_key=True, autoincrement=False),
+    Column("arm", Text, primary_key=True),
+    Column("position", Integer, primary_key=True, autoincrement=False),
+    _required("worker", Text),
+    _required("result", Packed),
 )
 
 series = Table(
@@ -322,6 +341,8 @@ alerts = Table(
     _required("explanation", Document),
     _required("created_at", Moment),
     Column("muted_until", Moment),
+    Column("bisect_due", Boolean, nullable=False, server_default=false()),
+    Index("ix_alerts_bisect_due", "bisect_due"),
     Index("ix_alerts_state", "state", "project_id"),
     Index("ix_alerts_job", "job_id"),
 )

@@ -152,6 +152,8 @@ def _changes(
     then = None
     for entry in (entry for entry in entries if entry.purpose == "tracked"):
         now = used[entry.environment_id].facts
+        if causes.UNBUILT in now:
+            continue
         if then is not None:
             if entry.status in causes.DEATHS:
                 now = causes.with_the_untold(then, now)

@@ -231,7 +231,7 @@ class Repository:
             "commit.gpgsign=false",
             "protocol.file.allow=always",
         ]
-        date = f"2026-01-01T12:{self._commits:02}:00Z"
+        date = f"2026-01-01T{12 + self._commits // 60}:{self._commits % 60:02}:00Z"
         return subprocess.check_output(
             ["git", *(word for setting in settings for word in ("-c", setting)), *arguments],
             cwd=self.folder,

@@ -7,6 +7,7 @@ import subprocess
 import threading
 import time
 import zipfile
+from contextlib import ExitStack
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -16,7 +17,8 @@ import pytest
 from rigs import Repository, is_alive, wait_for
 
 from warpwatch.errors import BadInput, NoVerdict
-from warpwatch_workers.sources.workspaces import Checkout, Upload, prepare, resolve
+from warpwatch_workers.sources.refs import resolve
+from warpwatch_workers.sources.workspaces import Checkout, Runtime, Upload, first_built, prepare
 
 
 @pytest.fixture
@@ -39,7 +41,7 @@ def repository(tmp_path):
 
 def checked_out(node, url, ref=None, build=None, seconds=120):
     sha = resolve(url, ref, None, node).commit.sha
-    return prepare(Checkout(url, sha, build, seconds), [None], node)[None]
+    return first_built(prepare(Checkout(url, sha, build, seconds), [Runtime()], node))
 
 
 def test_a_ref_is_tracked_if_the_default_branch_has_it(node, repository):
@@ -77,7 +79,9 @@ def test_a_commit_and_its_submodules_are_fetched_once(node, repository, tmp_path
     checked_out(node, repository.url)
     for source in (repository, inner, innermost):
         source.folder.rename(f"{source.folder}-gone")
-    root = Path(prepare(Checkout(repository.url, shas[0], None, 1), [None], node)[None].root)
+    root = Path(
+        prepare(Checkout(repository.url, shas[0], None, 1), [Runtime()], node)[Runtime()].root
+    )
     texts = [
         (root / name).read_text()
         for name in ("a", "third party/cutlass/gemm.h", "third party/cutlass/deep/x.h")
@@ -156,19 +160,20 @@ def test_a_private_repository_uses_the_nodes_credentials_and_shows_them_nowhere(
 
 def test_an_upload_stays_in_its_folder(node, tmp_path):
     with pytest.raises(BadInput, match="not a relative path"):
-        prepare(Upload({"../../../../out": "x"}), [None], node)
+        prepare(Upload({"../../../../out": "x"}), [Runtime()], node)
     files = {"a/b.txt": "µ\r\n", "tool": {"base64": "AP8=", "executable": True}}
-    root = Path(prepare(Upload(files), [None], node)[None].root)
+    root = Path(prepare(Upload(files), [Runtime()], node)[Runtime()].root)
     assert [(root / name).read_bytes() for name in files] == ["µ\r\n".encode(), b"\0\xff"]
     assert os.access(root / "tool", os.X_OK) and not list(tmp_path.rglob("out"))
 
 
 def test_old_workspaces_go_and_those_in_use_stay(node):
-    workspaces = [prepare(Upload({"n": str(n)}), [None], node)[None] for n in range(12)]
+    workspaces = [prepare(Upload({"n": str(n)}), [Runtime()], node)[Runtime()] for n in range(12)]
     for age, workspace in enumerate(workspaces):
         os.utime(Path(workspace.root).with_name("ready"), (0, time.time() - 90_000 - age))
-    workspaces[11].touch()
-    prepare(Upload({}), [None], node)
+    with ExitStack() as holding:
+        assert workspaces[11].hold(holding)
+    prepare(Upload({}), [Runtime()], node)
     assert [n for n, found in enumerate(workspaces) if os.path.exists(found.root)] == [
         *range(6),
         11,

@@ -3,15 +3,16 @@
 import re
 import secrets
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import date
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
 from warpwatch.axes import to_json
-from warpwatch.client.bodies import Given, body_for
-from warpwatch.client.transport import Transport
+from warpwatch.client.bodies import Draft, Given, draft_of
+from warpwatch.client.transport import Transport, is_near
+from warpwatch.client.trials import Drafting
 from warpwatch.errors import BadInput, blaming
 from warpwatch.records import Json, canonical
 
@@ -60,7 +61,7 @@ class Client:
         `keys` replace the spec's: `client.submit("bench.py", axes={"n": [64]}, priority="high")`.
         `ref` replaces that of its git source.
         """
-        return self._one("POST", "jobs", body=_body(spec, keys), key=_key(idempotency_key))
+        return self._queue("jobs", self._body(spec, keys), idempotency_key)
 
     def job(self, job_id: int) -> Record:
         return self._one("GET", f"jobs/{_id(job_id)}")
@@ -217,6 +218,54 @@ class Client:
         """
         return self._one("GET", "comparisons", query={"a": a, "b": b, **options})
 
+    def submit_comparison(
+        self,
+        a: str,
+        b: str,
+        spec: Given,
+        /,
+        *,
+        threshold: float | None = None,
+        seconds: float | None = None,
+        build: str | None = None,
+        idempotency_key: str | None = None,
+        **keys: Json,
+    ) -> Record:
+        """Queues two refs, or two variants, to be measured in turn. `"."` is the local files.
+
+        It gives B's job: `wait` for that, and `compare` it. `spec` and `keys` are as for `submit`.
+        """
+        drafting = self._drafting(spec, keys, build)
+        body = drafting.comparison(a, b, threshold=threshold, seconds=seconds)
+        return self._queue("comparisons", body, idempotency_key)
+
+    def bisect(
+        self,
+        spec: Given,
+        /,
+        *,
+        good: str | None = None,
+        bad: str | None = None,
+        package: str | None = None,
+        versions: Sequence[str] = (),
+        metric: str | None = None,
+        build: str | None = None,
+        idempotency_key: str | None = None,
+        **keys: Json,
+    ) -> Record:
+        """Queues a search of commits, or of a package's versions, good to bad. Gives its job."""
+        body = self._drafting(spec, keys, build).bisection(good, bad, package, versions, metric)
+        return self._queue("bisections", body, idempotency_key)
+
+    def bisect_alert(self, alert_id: int, *, priority: str | None = None) -> Record:
+        """Gives the job. What it finds goes on the alert too."""
+        path = f"alerts/{_id(alert_id)}/bisect"
+        return self._one("POST", path, query={"priority": priority}, key=_key(None))
+
+    def bisection(self, job_id: int) -> Record:
+        """Its `culprit` and the evidence, or how far it has got."""
+        return self._one("GET", f"bisections/{_id(job_id)}")
+
     def workers(self, **filters: Json) -> Iterator[Record]:
         """Filters: node, device, status."""
         return self._all("workers", "workers", filters)
@@ -241,7 +290,7 @@ class Client:
         self, name: str, cron: str, spec: Given, /, *, timezone: str = "UTC", **keys: Json
     ) -> Record:
         """Makes or replaces it. `spec` and `keys` are as for `submit`."""
-        body = {"cron": cron, "timezone": timezone, "spec": _body(spec, keys)}
+        body = {"cron": cron, "timezone": timezone, "spec": self._body(spec, keys)}
         return self._one("PUT", f"schedules/{_part(name)}", body=body)
 
     def apply_schedules(self, file: str | Path, *, prune: bool = False) -> Record:
@@ -253,7 +302,8 @@ class Client:
         for name, found in schedules.items() if isinstance(schedules, dict) else ():
             if isinstance(found, dict) and isinstance(found.get("spec"), dict | list | str):
                 with blaming(f"{file}: schedules.{name}.spec: "):
-                    found["spec"] = body_for(found["spec"], Path(file).parent, {})
+                    draft = draft_of(found["spec"], Path(file).parent, {})
+                    found["spec"] = draft.body(is_near=is_near(self.url))
         return self._one("PUT", "schedules", body=document, query={"prune": prune})
 
     def pause_schedule(self, name: str) -> Record:
@@ -283,6 +333,15 @@ class Client:
     def revoke_token(self, name: str) -> Record:
         return self._one("DELETE", f"tokens/{_part(name)}")
 
+    def _queue(self, path: str, body: Json, key: str | None = None) -> Record:
+        return self._one("POST", path, body=body, key=_key(key))
+
+    def _body(self, spec: Given, keys: Mapping[str, Json]) -> Json:
+        return _draft(spec, keys).body(is_near=is_near(self.url))
+
+    def _drafting(self, spec: Given, keys: Mapping[str, Json], build: str | None) -> Drafting:
+        return Drafting(_draft(spec, keys), "near" if is_near(self.url) else "far", build)
+
     def _one(self, method: str, path: str, **options: Any) -> Record:
         return dict(self._transport.json(method, path, **options))
 
@@ -300,11 +359,11 @@ class Client:
             query["cursor"] = page["next"]
 
 
-def _body(spec: Given, keys: Mapping[str, Json]) -> Json:
-    body = body_for(spec, Path(), keys)
-    if isinstance(axes := body.get("axes"), Mapping):  # They may hold dtypes and tuples.
-        body["axes"] = {name: to_json(values) for name, values in axes.items()}
-    return body
+def _draft(spec: Given, keys: Mapping[str, Json]) -> Draft:
+    draft = draft_of(spec, Path(), keys)
+    if isinstance(axes := draft.spec.get("axes"), Mapping):  # They may hold dtypes and tuples.
+        draft.spec["axes"] = {name: to_json(values) for name, values in axes.items()}
+    return draft
 
 
 def _key(given: str | None) -> str:

@@ -2,12 +2,13 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from warpwatch import suites
 from warpwatch.client.packing import pack
 from warpwatch.errors import BadInput
-from warpwatch.provenance import Provenance, discover, home_of
+from warpwatch.provenance import Provenance, discover, home_of, repository_of
 from warpwatch.records import Json
 from warpwatch.specs.targets import absolute, is_spec, resolve_all
 
@@ -15,7 +16,46 @@ Given = Mapping[str, Json] | str | os.PathLike[str] | Sequence[str | os.PathLike
 """A spec, the path of a spec file, or targets."""
 
 
-def body_for(given: Given, base: Path, changes: Mapping[str, Json]) -> dict[str, Json]:
+@dataclass(frozen=True)
+class Draft:
+    """A spec, with the absolute paths of its local files. It has none with a `source`."""
+
+    spec: dict[str, Json]
+    benchmarks: list[str] = field(default_factory=list)
+    include: list[str] = field(default_factory=list)
+
+    @property
+    def files(self) -> list[str]:
+        sources = (target.source for target in resolve_all(self.benchmarks, Path()))
+        return [source for source in sources if not source.startswith(suites.PREFIX)]
+
+    def in_place(self) -> dict[str, Json]:
+        """With its files' absolute paths."""
+        paths = {"benchmarks": self.benchmarks, "include": self.include}
+        return self.spec | paths if self.benchmarks else self.spec
+
+    def body(
+        self, *, is_near: bool, commit: str | None = None, branch: str | None = None
+    ) -> dict[str, Json]:
+        """A server that `is_near` shares this machine's disk.
+
+        Built-in suites alone have no commit, unless one is given.
+        """
+        if not self.benchmarks:
+            return self.spec
+        package = pack(self.benchmarks, self.include)
+        body = {**self.spec, "benchmarks": package.benchmarks, "include": []}
+        body |= {"files": package.files, "directory": package.directory}
+        if commit or branch or self.files:
+            home = home_of(self.files, None)
+            found = _checkout(discover(home, commit, branch, self.spec.get("tracked_branch")))
+            if self.files and (where := repository_of(home, package.root, is_near=is_near)):
+                found["repository"] = where
+            body.setdefault("checkout", found)
+        return body
+
+
+def draft_of(given: Given, base: Path, changes: Mapping[str, Json]) -> Draft:
     """Paths are relative to `base`, or to the spec file that holds them."""
     if isinstance(given, str | os.PathLike) and is_spec(os.fspath(given)):
         from warpwatch.specs.documents import read_document
@@ -29,31 +69,12 @@ def body_for(given: Given, base: Path, changes: Mapping[str, Json]) -> dict[str,
         spec["source"] = {**spec["source"], "ref": spec.pop("ref")}
     benchmarks, include = (_paths(spec.get(key) or []) for key in ("benchmarks", "include"))
     if spec.get("source") or "files" in spec or not benchmarks or include is None:
-        return spec  # Nothing is to be found here, or the server will say what is wrong.
+        return Draft(spec)  # Nothing is to be found here, or the server will say what is wrong.
     resolve_all(benchmarks, base)
-    paths = [[absolute(text, base) for text in texts] for texts in (benchmarks, include)]
-    return with_local_files(spec, paths[0], paths[1])
+    return Draft(spec, *([absolute(t, base) for t in texts] for texts in (benchmarks, include)))
 
 
-def with_local_files(
-    spec: Mapping[str, Json],
-    benchmarks: Sequence[str],
-    include: Sequence[str],
-    commit: str | None = None,
-    branch: str | None = None,
-) -> dict[str, Json]:
-    """The paths are absolute. Built-in suites alone have no commit, unless one is given."""
-    package = pack(benchmarks, include)
-    body = {**spec, "benchmarks": package.benchmarks, "include": []}
-    body |= {"files": package.files, "directory": package.directory}
-    files = [target.source for target in resolve_all(benchmarks, Path())]
-    if commit or branch or not all(file.startswith(suites.PREFIX) for file in files):
-        found = discover(home_of(files, None), commit, branch, spec.get("tracked_branch"))
-        body.setdefault("checkout", _checkout(found))
-    return body
-
-
-def _checkout(found: Provenance) -> Json:
+def _checkout(found: Provenance) -> dict[str, Json]:
     known = {name: getattr(found, name) for name in ("branch", "dirty", "untracked_because")}
     if not (commit := found.commit):
         return known

@@ -86,8 +86,7 @@ class _Finder:
         """Takes it, and all that it leads to."""
         folder, top = benchmark.parent, _top_of_package(benchmark.parent)
         if folder not in self._repositories:
-            up = git.ask(folder, "rev-parse", "--show-cdup")
-            self._repositories[folder] = [] if up is None else [Path(os.path.normpath(folder / up))]
+            self._repositories[folder] = list(filter(None, [git.top_of(folder)]))
         search = tuple(dict.fromkeys([folder, top, Path.cwd(), *self._repositories[folder]]))
         self.take(benchmark)
         self._unread.append(benchmark)

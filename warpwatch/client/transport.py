@@ -107,6 +107,12 @@ class Transport:
         return f"{self.url} answered {response.status_code} {response.reason_phrase}."
 
 
+def is_near(url: str | None = None) -> bool:
+    """Whether that server, or else the usual one, is on this machine."""
+    named = url or os.environ.get("WARPWATCH_URL")
+    return not named or _place_of(named)[0] in _LOOPBACK
+
+
 def _place_of(url: str) -> tuple[str, int | None]:
     with suppress(ValueError):
         parts = urlsplit(url)

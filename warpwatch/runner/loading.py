@@ -11,13 +11,15 @@ from warpwatch import axes, definition
 from warpwatch.definition import Benchmark
 from warpwatch.errors import BadInput
 from warpwatch.places import is_users, place_of_error, show_place
-from warpwatch.records import Listing
+from warpwatch.records import Listing, StandIn
+from warpwatch.runner.standing_in import redirect_imports
 from warpwatch.suites import PREFIX, module_of
 
 
-def load(source: str, directory: str) -> list[Benchmark]:
+def load(source: str, directory: str, stand_in: StandIn | None = None) -> list[Benchmark]:
     """The benchmarks that the file's own top level declares, not those that it imports."""
     os.chdir(directory)
+    redirect_imports(stand_in)
     # A cached module can outlive an edit made within a second, and would litter the user's tree.
     sys.dont_write_bytecode = True
     try:
@@ -35,9 +37,9 @@ def load(source: str, directory: str) -> list[Benchmark]:
     return [found for found in definition.declared if found.file == file]
 
 
-def listings(source: str, directory: str) -> list[Listing]:
+def listings(source: str, directory: str, stand_in: StandIn | None = None) -> list[Listing]:
     before = set(sys.modules)
-    benchmarks = load(source, directory)
+    benchmarks = load(source, directory, stand_in)
     imported = (
         vars(sys.modules[name])
         for name in set(sys.modules) - before

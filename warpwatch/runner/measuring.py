@@ -104,9 +104,12 @@ class _Session:
         self._is_one_cells = batch.cells[first].mode in COMPILED
         if self._is_one_cells:
             compile_state.isolate(batch, first)
+        if batch.extensions:
+            os.environ["TORCH_EXTENSIONS_DIR"] = batch.extensions
         write_flags(batch.variant.flags)
         # Before CUDA starts, so that variables which the file sets are in time for it.
-        self._benchmarks = {found.name: found for found in load(batch.source, batch.directory)}
+        declared = load(batch.source, batch.directory, batch.stand_in)
+        self._benchmarks = {found.name: found for found in declared}
         write_flags(batch.variant.flags)  # The variant overrides what the file set on import.
         self._on_gpu = has_gpu()
         gpu = torch.cuda.current_device() if self._on_gpu else None

@@ -18,7 +18,7 @@ from warpwatch.environment.machine import gpu_count, gpu_facts, host_facts
 from warpwatch.environment.variables import recorded_variables
 from warpwatch.errors import BadInput
 from warpwatch.places import place_in_dump, show_place
-from warpwatch.records import Json
+from warpwatch.records import Json, StandIn
 from warpwatch.runner.child import Child, Lost, Tell
 from warpwatch.runner.loading import listings
 
@@ -26,8 +26,10 @@ _DESCRIBE_SECONDS = 120
 _CHECK_SIZE = 128
 
 
-def list_benchmarks(source: str, directory: str, timeout: float, channel: socket.socket) -> Json:
-    with Child(partial(_answer, partial(listings, source, directory)), channel) as child:
+def list_benchmarks(
+    source: str, directory: str, stand_in: StandIn | None, timeout: float, channel: socket.socket
+) -> Json:
+    with Child(partial(_answer, partial(listings, source, directory, stand_in)), channel) as child:
         try:
             return child.receive(time.monotonic() + timeout, f"it took over {timeout:g} s")
         except Lost as lost:

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NoReturn
 
-from warpwatch.records import Batch, Json
+from warpwatch.records import Batch, Json, StandIn
 from warpwatch.runner.processes import adopt_orphans, end_descendants
 from warpwatch.wire import decode, encode
 
@@ -63,7 +63,8 @@ def _answer(request: dict[str, Json], channel: socket.socket) -> Iterator[Json]:
             yield {"event": "accepted"}  # From here on, a wind_down is heard at once.
             yield from batches.run(decode(Batch, batch), channel)
         case {"request": "list", "source": source, "directory": directory, "timeout": timeout}:
-            yield questions.list_benchmarks(source, directory, timeout, channel)
+            stand_in = request["stand_in"] and decode(StandIn, request["stand_in"])
+            yield questions.list_benchmarks(source, directory, stand_in, timeout, channel)
         case {"request": "describe", "probe": probe}:
             yield questions.describe_machine(probe, channel)
         case {"request": "ceilings"}:

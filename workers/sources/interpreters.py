@@ -9,8 +9,8 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
-from warpwatch.errors import BadInput, NoVerdict
-from warpwatch_workers.sources.commands import CommandFailed, run
+from warpwatch.errors import NoVerdict
+from warpwatch_workers.sources.commands import BuildFailed, CommandFailed, run
 
 _SET_UP_SECONDS = 300
 _FACTS = """
@@ -51,8 +51,12 @@ class Interpreter:
         """What a build depends on. An extension must be built again when torch is upgraded."""
         return [self.path, self._facts["version"], self._facts["torch"]]
 
+    @property
+    def has_torch(self) -> bool:
+        return "torch" in self._facts["has"]
+
     def require_torch(self) -> None:
-        if "torch" not in self._facts["has"]:
+        if not self.has_torch:
             raise NoVerdict(f"python: {self.path} has no torch. Install it there.")
 
     def build(self, command: str, checkout: Path, layer: Path, seconds: float) -> None:
@@ -60,16 +64,16 @@ class Interpreter:
 
         pip neither installs nor uninstalls outside the environment that it runs in.
         """
-        environ = {k: v for k, v in self._environ.items() if not _REDIRECTS.fullmatch(k)}
+        environ = without_redirects(self._environ)
         environ["PATH"] = os.pathsep.join([str(layer / "bin"), environ.get("PATH", os.defpath)])
         environ["VIRTUAL_ENV"] = str(layer)
         try:
-            self._make_layer(layer)
+            self.make_layer(layer)
             run(["/bin/sh", "-c", command], checkout, environ, seconds)
         except CommandFailed as error:
-            raise BadInput(f"source.build: it failed, {error}") from None
+            raise BuildFailed(f"source.build: it failed, {error}", error.log) from None
 
-    def _make_layer(self, layer: Path) -> None:
+    def make_layer(self, layer: Path) -> None:
         has_pip, (major, minor) = "pip" in self._facts["has"], self._facts["version"]
         command = [self.path, "-m", "venv", *["--without-pip"] * has_pip, str(layer)]
         run(command, layer.parent, self._environ, _SET_UP_SECONDS)
@@ -80,6 +84,10 @@ class Interpreter:
             script = layer / "bin" / name
             script.write_text(f'#!/bin/sh\nexec {shlex.quote(python_of(layer))} -m pip "$@"\n')
             script.chmod(0o755)
+
+
+def without_redirects(environ: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for name, value in environ.items() if not _REDIRECTS.fullmatch(name)}
 
 
 def python_of(layer: Path) -> str:

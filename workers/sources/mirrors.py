@@ -16,6 +16,8 @@ from warpwatch_workers.sources.commands import CommandFailed, locked, run
 _GIT_SECONDS = 1800
 _PAUSES_BETWEEN_TRIES = (1, 3)
 _EVERYTHING = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
+# A checkout in CI is often shallow, and git would refuse all its refs without a word.
+_FETCH = ("fetch", "-q", "--no-recurse-submodules", "--update-shallow")
 _SETTINGS = {
     "GIT_TERMINAL_PROMPT": "0",
     "GIT_ALLOW_PROTOCOL": "https:http:ssh:git:file",
@@ -37,6 +39,9 @@ class Mirror:
         with locked(self._folder):
             self._fetch("--prune", "--", self._url, *_EVERYTHING)
             default = self._default_branch()
+            self._git(
+                self._folder, "symbolic-ref", "HEAD", f"refs/heads/{default}"
+            )  # For `HEAD~3`.
             name = git.checked_name(default if ref in (None, "HEAD") else ref or "")
             listed = git.ask(
                 self._folder, "for-each-ref", "--format=%(refname:strip=2)", "refs/heads"
@@ -51,6 +56,12 @@ class Mirror:
             self._pin(commit.sha)
         on = branch if branch in branches else None
         return of_commit(self._folder, commit, on, [tracked or default])
+
+    def first_parents(self, good: str, bad: str) -> list[git.Step]:
+        """With both ends, oldest first."""
+        first, last = (self.resolve(ref, None).commit for ref in (good, bad))
+        assert first is not None and last is not None
+        return git.first_parents(self._folder, first.sha, last.sha)
 
     def check_out(self, sha: str, folder: Path, depth: int = 0) -> None:
         """With its submodules, each from a mirror of its own."""
@@ -96,7 +107,7 @@ class Mirror:
         """For what no branch or tag leads to, such as `refs/pull/7/head`."""
         if re.fullmatch(r"refs/[\w./-]+|[0-9a-f]{40,64}", name):
             with suppress(NoVerdict):
-                self._git(self._folder, "fetch", "-q", "--", self._url, name)
+                self._git(self._folder, *_FETCH, "--", self._url, name)
                 return git.read_commit(self._folder, "FETCH_HEAD")
         return None
 
@@ -116,7 +127,8 @@ class Mirror:
         for stale in [*self._folder.glob("*.lock"), *self._folder.glob("refs/**/*.lock")]:
             stale.unlink()
         self._git(self._folder, "init", "-q", "--bare")
-        self._over_the_network("fetch", "-q", "--no-recurse-submodules", *arguments)
+        deeper = ["--unshallow"] * (self._folder / "shallow").exists()
+        self._over_the_network(*_FETCH, *deeper, *arguments)
 
     def _over_the_network(self, *arguments: str) -> str:
         for pause in () if _is_local(self._url) else _PAUSES_BETWEEN_TRIES:

@@ -1,24 +1,24 @@
 """The folders on a node that jobs' code runs from. Each is made once, and reused."""
 
 import os
-import shutil
-import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from warpwatch import suites
 from warpwatch.errors import NoVerdict
 from warpwatch.home import state_folder
-from warpwatch.provenance import Provenance
-from warpwatch.records import digest
+from warpwatch.records import StandIn, Variant, digest
 from warpwatch.specs import uploads
 from warpwatch_workers.environ import of_this_node
-from warpwatch_workers.sources.commands import locked
+from warpwatch_workers.sources import shelves
+from warpwatch_workers.sources.commands import BuildFailed
 from warpwatch_workers.sources.interpreters import Interpreter, python_of
 from warpwatch_workers.sources.mirrors import Mirror
+from warpwatch_workers.sources.packages import Packages
 
 _KEPT = 8
 _SAFE_SECONDS = 86_400
@@ -33,18 +33,36 @@ class Upload:
 class Checkout:
     url: str
     sha: str
-    build: str | None
-    build_seconds: float
+    build: str | None = None
+    build_seconds: float = 3600
+    fill_ins: uploads.Files = field(default_factory=dict)
+    """Benchmark files, for a commit that lacks them."""
 
 
 Code = Upload | Checkout | None
 """None stands for files that are already on the node, at their absolute paths."""
 
 
+class Runtime(NamedTuple):
+    """What a variant needs installed."""
+
+    python: str | None = None
+    pip: tuple[str, ...] = ()
+
+
+def runtime_of(variant: Variant) -> Runtime:
+    return Runtime(variant.python, tuple(variant.pip))
+
+
 @dataclass(frozen=True)
 class Workspace:
     root: str | None
     python: str | None
+    pip: tuple[str, ...] = ()
+    """Resolved."""
+    folders: tuple[str, ...] = ()
+    """Those on the node's shelves that it is made of."""
+    stand_in: StandIn | None = None
 
     def path_of(self, relative: str) -> str:
         if not self.root or relative.startswith(suites.PREFIX):
@@ -57,101 +75,115 @@ class Workspace:
             return text
         return text.replace(self.root + os.sep, "").replace(self.root, "the job's top folder")
 
-    def touch(self) -> None:
-        """Marks it as in use."""
-        if self.root:
-            with suppress(OSError):
-                os.utime(Path(self.root).with_name("ready"))
+    def hold(self, holding: ExitStack) -> bool:
+        """Keeps it on disk until `holding` is closed. False if some of it has gone already."""
+        for folder in map(Path, self.folders):
+            holding.enter_context(shelves.hold(folder))
+        return all(map(shelves.is_ready, map(Path, self.folders)))
 
 
-Workspaces = dict[str | None, Workspace]
-"""By the `python` that a variant names."""
+@dataclass(frozen=True)
+class Unbuilt:
+    reason: str
+    log: str = ""
 
 
-def resolve(
-    url: str, ref: str | None, tracked: str | None, environ: Mapping[str, str] | None
-) -> Provenance:
-    try:
-        return Mirror(url, of_this_node(environ)).resolve(ref, tracked)
-    except OSError as error:
-        raise NoVerdict(f"cannot keep a copy of {url}: {error}") from None
+Workspaces = dict[Runtime, Workspace | Unbuilt]
 
 
 def prepare(
-    code: Code, pythons: Sequence[str | None], environ: Mapping[str, str] | None
+    code: Code, runtimes: Sequence[Runtime], environ: Mapping[str, str] | None
 ) -> Workspaces:
-    try:
-        return {python: _prepare(code, python, of_this_node(environ)) for python in pythons}
-    except OSError as error:
-        raise NoVerdict(f"cannot write the job's files: {error}") from None
+    """A build that fails is that runtime's affair. Raises for what is the node's, or the code's."""
+    found: Workspaces = {}
+    with ExitStack() as holding:
+        maker = _Maker(code, of_this_node(environ), holding)
+        for runtime in runtimes:
+            try:
+                found[runtime] = maker.workspace(runtime)
+            except BuildFailed as error:
+                found[runtime] = Unbuilt(str(error), error.log)
+            except OSError as error:
+                raise NoVerdict(f"cannot write the job's files: {error}") from None
+    return found
 
 
-def _prepare(code: Code, python: str | None, environ: Mapping[str, str]) -> Workspace:
-    shelf = state_folder(environ) / "sources" / "workspaces"
-    if isinstance(code, Checkout) and code.build:
-        interpreter = Interpreter(python, environ)
-        # A build writes in its checkout, so each interpreter has one of its own.
-        folder = shelf / digest([code.url, code.sha, code.build, interpreter.identity], 24)
-        _make_once(folder, partial(_build, code, interpreter, environ))
-        return Workspace(str(folder / "code"), python_of(folder / "layer"))
-    if python:
-        interpreter = Interpreter(python, environ)
-        interpreter.require_torch()
-        python = interpreter.path
-    if code is None:
-        return Workspace(None, python)
-    if isinstance(code, Upload):
-        folder = shelf / digest(code.files, 24)
-        _make_once(folder, partial(_write, code.files))
-    else:
-        folder = shelf / digest([code.url, code.sha], 24)
-        _make_once(folder, partial(Mirror(code.url, environ).check_out, code.sha))
-    return Workspace(str(folder / "code"), python)
+def first_built(workspaces: Workspaces) -> Workspace:
+    """The one under which the benchmarks are listed. Raises `BuildFailed` if there is none."""
+    for found in workspaces.values():
+        if isinstance(found, Workspace):
+            return found
+    first = next(found for found in workspaces.values() if isinstance(found, Unbuilt))
+    raise BuildFailed(first.reason, first.log)
+
+
+class _Maker:
+    def __init__(self, code: Code, environ: Mapping[str, str], holding: ExitStack) -> None:
+        self._code, self._environ, self._holding = code, environ, holding
+        self._shelf = state_folder(environ) / "sources" / "workspaces"
+
+    def workspace(self, runtime: Runtime) -> Workspace:
+        code, found = self._code, self._installed(runtime)
+        if isinstance(code, Checkout) and code.build:
+            interpreter = Interpreter(found.python, self._environ)
+            # A build writes in its checkout, so each interpreter has one of its own.
+            name = [*_name_of(code), code.build, interpreter.identity]
+            folder = self._made(name, partial(self._build, code, interpreter))
+            found = replace(found, python=python_of(folder / "layer"))
+        else:
+            if found.python:
+                Interpreter(found.python, self._environ).require_torch()
+            if code is None:
+                return found
+            if isinstance(code, Upload):
+                folder = self._made(code.files, partial(_write, code.files))
+            else:
+                folder = self._made(_name_of(code), partial(self._check_out, code))
+        root = str(folder / "code")
+        is_local = isinstance(code, Checkout) and code.url.startswith("/")
+        stand_in = StandIn(root, code.url) if isinstance(code, Checkout) and is_local else None
+        return replace(found, root=root, folders=(*found.folders, str(folder)), stand_in=stand_in)
+
+    def _installed(self, runtime: Runtime) -> Workspace:
+        if runtime == Runtime():
+            return Workspace(None, None)
+        base = Interpreter(runtime.python, self._environ)
+        if not runtime.pip:
+            return Workspace(None, base.path)
+        packages = Packages(base, self._environ, self._holding)
+        folder = packages.install(resolved := packages.resolve(runtime.pip))
+        return Workspace(None, python_of(folder / "layer"), tuple(resolved), (str(folder),))
+
+    def _made(self, name: object, make: Callable[[Path], None]) -> Path:
+        """Keeps the few that were used last, and all that were used within a day."""
+        folder = self._shelf / digest(name, 24)
+        self._holding.enter_context(shelves.hold(folder))
+        if shelves.make_once(folder, partial(make, folder / "code")):
+            for old in shelves.oldest_first(self._shelf)[:-_KEPT]:
+                shelves.remove_if_idle(old, _SAFE_SECONDS)
+        return folder
+
+    def _check_out(self, code: Checkout, root: Path) -> None:
+        Mirror(code.url, self._environ).check_out(code.sha, root)
+        # The commit may have a link where the file's folder is.
+        inside = (n for n in code.fill_ins if (root / n).resolve().is_relative_to(root.resolve()))
+        _write({name: code.fill_ins[name] for name in inside if not (root / name).exists()}, root)
+
+    def _build(self, code: Checkout, interpreter: Interpreter, root: Path) -> None:
+        self._check_out(code, root)
+        interpreter.build(code.build or "", root, root.with_name("layer"), code.build_seconds)
+
+
+def _name_of(code: Checkout) -> list[object]:
+    return [code.url, code.sha, *[code.fill_ins] * bool(code.fill_ins)]
 
 
 def _write(files: uploads.Files, root: Path) -> None:
     uploads.check(files)
-    root.mkdir()
+    root.mkdir(exist_ok=True)
     for name, entry in files.items():
         path = root / name
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(uploads.contents(entry))
         if isinstance(entry, Mapping) and entry.get("executable"):
             path.chmod(0o755)
-
-
-def _build(
-    code: Checkout, interpreter: Interpreter, environ: Mapping[str, str], root: Path
-) -> None:
-    Mirror(code.url, environ).check_out(code.sha, root)
-    interpreter.build(code.build or "", root, root.with_name("layer"), code.build_seconds)
-
-
-def _make_once(folder: Path, make: Callable[[Path], None]) -> None:
-    """In place, because builds write down absolute paths. `ready` comes last."""
-    with locked(folder):
-        if is_new := not (folder / "ready").exists():
-            shutil.rmtree(folder, ignore_errors=True)
-            folder.mkdir()
-            make(folder / "code")
-        (folder / "ready").touch()
-    if is_new:
-        _evict(folder.parent)
-
-
-def _evict(shelf: Path) -> None:
-    """Keeps the few that were used last, and all that were used within a day."""
-    folders = sorted(filter(Path.is_dir, shelf.iterdir()), key=_last_used, reverse=True)
-    for folder in folders[_KEPT:]:
-        if time.time() - _last_used(folder) > _SAFE_SECONDS:
-            with locked(folder):
-                if time.time() - _last_used(folder) > _SAFE_SECONDS:
-                    (folder / "ready").unlink(missing_ok=True)
-                    shutil.rmtree(folder, ignore_errors=True)
-
-
-def _last_used(folder: Path) -> float:
-    for path in (folder / "ready", folder):
-        with suppress(OSError):
-            return path.stat().st_mtime
-    return time.time()

@@ -2,16 +2,31 @@
 
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, Depends, Query, Response
 
-from warpwatch_orchestrator.api.access import Database
+from warpwatch_orchestrator.api.access import Database, JobSender
 from warpwatch_orchestrator.api.answers import answer
+from warpwatch_orchestrator.api.bodies import body_of, described
 from warpwatch_orchestrator.api.parameters import MAX_ROWS, Word
+from warpwatch_orchestrator.api.routes.jobs import QUEUES, queued
 from warpwatch_orchestrator.gate.comparison import Comparison, Outcome
 from warpwatch_orchestrator.gate.question import Question, compare
+from warpwatch_orchestrator.spec.trials import ComparisonRequest
 from warpwatch_orchestrator.store.columns import LARGEST_ID
+from warpwatch_orchestrator.store.ledger import admission
 
 router = APIRouter(tags=["comparisons"])
+
+
+@router.post("/comparisons", **QUEUES, openapi_extra=described(ComparisonRequest))
+def submit_comparison(
+    sender: JobSender,
+    asked: Annotated[ComparisonRequest, Depends(body_of(ComparisonRequest, spec_depth=1))],
+    database: Database,
+) -> Response:
+    """Measures two specs in turn. It gives B's job: when that is done, get its comparison."""
+    asked.check()
+    return queued(database, *admission.submit_comparison(database, asked, sender))
 
 
 @router.get("/comparisons", response_model=Comparison)

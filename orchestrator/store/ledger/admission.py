@@ -1,6 +1,6 @@
 """Taking jobs in."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 from sqlalchemy import Connection, Engine, func, insert, select
@@ -10,13 +10,16 @@ from warpwatch.provenance import Provenance
 from warpwatch.records import Json, digest
 from warpwatch_orchestrator.spec.schema import Spec
 from warpwatch_orchestrator.spec.submission import Priority, Submission
+from warpwatch_orchestrator.spec.trials import BisectionRequest, ComparisonRequest, Trial
+from warpwatch_orchestrator.store import bisections
 from warpwatch_orchestrator.store.database import submitting
 from warpwatch_orchestrator.store.interning import intern, project_id
 from warpwatch_orchestrator.store.job_reading import job_row
 from warpwatch_orchestrator.store.ledger.rows import ACTIVE, change, provenance_columns
 from warpwatch_orchestrator.store.tables import jobs, submissions, uploads
+from warpwatch_orchestrator.trials.bisection import begun
 
-_PROVENANCE = ("purpose", "untracked_because", "commit_id", "branch", "dirty")
+_KEPT_BY_A_RERUN = ("purpose", "untracked_because", "commit_id", "branch", "dirty", "packages")
 
 
 @dataclass(frozen=True)
@@ -27,8 +30,17 @@ class Sender:
     idempotency_key: str | None = None
 
 
-def add_job(connection: Connection, spec: Spec, provenance: Provenance, **columns: object) -> int:
+def add_job(
+    connection: Connection,
+    spec: Spec,
+    provenance: Provenance,
+    trial: Trial | None = None,
+    **columns: object,
+) -> int:
     project = project_id(connection, spec.project)
+    if trial:
+        columns |= {"trial": trial.kind, "question": trial.question}
+        columns |= {"against": trial.against, "alert_id": trial.alert}
     job = insert(jobs).values(
         project_id=project,
         status="queued",
@@ -36,10 +48,13 @@ def add_job(connection: Connection, spec: Spec, provenance: Provenance, **column
         benchmarks={},
         judged=False,
         created_at=datetime.now(UTC),
-        **provenance_columns(connection, project, provenance),
+        **provenance_columns(connection, project, provenance, trial.kind if trial else None),
         **columns,
     )
-    return int(connection.execute(job.returning(jobs.c.id)).scalar_one())
+    job_id = int(connection.execute(job.returning(jobs.c.id)).scalar_one())
+    if trial and trial.kind == "bisect":
+        bisections.keep(connection, begun(job_id), trial.alert)
+    return job_id
 
 
 def submit(database: Engine, submission: Submission, sender: Sender) -> tuple[int, bool]:
@@ -48,20 +63,56 @@ def submit(database: Engine, submission: Submission, sender: Sender) -> tuple[in
     with submitting(database) as connection:
         if known := repeated(connection, sender, body):
             return known, False
-        upload_id = store_upload(connection, submission)
-        return admit(connection, submission.without_files(), upload_id, sender, body), True
+        return admit_whole(connection, submission, sender, body), True
+
+
+def submit_comparison(
+    database: Engine, asked: ComparisonRequest, sender: Sender
+) -> tuple[int, bool]:
+    """Gives B's job, which stands for both."""
+    body = digest(asked.model_dump(mode="json"), 64)
+    with submitting(database) as connection:
+        if known := repeated(connection, sender, body):
+            return known, False
+        a = admit_whole(
+            connection, asked.a, replace(sender, idempotency_key=None), None, Trial("a")
+        )
+        return admit_whole(connection, asked.b, sender, body, asked.trial_of_b(a)), True
+
+
+def submit_bisection(database: Engine, asked: BisectionRequest, sender: Sender) -> tuple[int, bool]:
+    body = digest(asked.model_dump(mode="json"), 64)
+    with submitting(database) as connection:
+        if known := repeated(connection, sender, body):
+            return known, False
+        return admit_whole(connection, asked.at_the_good_end(), sender, body, asked.trial()), True
+
+
+def admit_whole(
+    connection: Connection,
+    submission: Submission,
+    sender: Sender,
+    body_digest: str | None,
+    trial: Trial | None = None,
+) -> int:
+    upload_id = store_upload(connection, submission)
+    return admit(connection, submission.without_files(), upload_id, sender, body_digest, trial)
 
 
 def rerun(
     database: Engine, job_id: int, priority: Priority | None, sender: Sender
 ) -> tuple[int, bool]:
-    """The same spec on the same code: the same files, or the commit that its ref stood for."""
+    """The same spec on the same code and packages, whatever its ref stands for by now."""
     body = digest(["rerun", job_id, priority], 64)
     with submitting(database) as connection:
         if known := repeated(connection, sender, body):
             return known, False
         earlier = job_row(connection, job_id)
         sent = connection.execute(select(submissions).where(submissions.c.job_id == job_id)).first()
+        if earlier.trial:
+            raise Conflict(
+                f"job {job_id} is a part of a comparison or a bisection. Ask for it anew."
+            )
         if sent is None:
             raise Conflict(
                 f"job {job_id}'s files are not here: it was run locally, or has been pruned. "
@@ -69,7 +120,7 @@ def rerun(
             )
         request = sent.request | {"priority": priority or earlier.priority}
         new = admit(connection, request, sent.upload_id, sender, body, rerun_of=job_id)
-        change(connection, new, **{name: getattr(earlier, name) for name in _PROVENANCE})
+        change(connection, new, **{name: getattr(earlier, name) for name in _KEPT_BY_A_RERUN})
         return new, True
 
 
@@ -87,6 +138,7 @@ def admit(
     upload_id: int | None,
     sender: Sender,
     body_digest: str | None = None,
+    trial: Trial | None = None,
     **columns: object,
 ) -> int:
     """Queues a job for the server. The caller is in `submitting`."""
@@ -96,10 +148,13 @@ def admit(
             f"{active:,} jobs are queued or running, which is the limit. Try later, or cancel some."
         )
     sent = Submission.model_validate(request)
+    repository = sent.checkout.repository if sent.checkout else None
     job_id = add_job(
         connection,
         sent.spec,
         sent.provenance,
+        trial,
+        repository=repository and repository.model_dump(),
         priority=sent.priority or "normal",
         submitted_by=sender.name,
         **columns,

@@ -28,8 +28,10 @@ def finish(
 def cancel(database: Engine, job_id: int, by: str) -> None:
     """Its results so far stand. Cancelling twice is no error."""
     with writing(database) as connection:
-        if lock_active(connection, job_id):
+        if job := lock_active(connection, job_id):
             _end(connection, job_id, "cancelled", f"by {by}")
+            if job.against and lock_active(connection, job.against):
+                _end(connection, job.against, "cancelled", f"by {by}")
         elif (status := job_row(connection, job_id).status) != "cancelled":
             raise Conflict(f"job {job_id} is over: it is {status}.")
 
@@ -81,9 +83,10 @@ def _end(
     connection: Connection, job_id: int, otherwise: str, reason: str | None, bad_input: bool = False
 ) -> None:
     connection.execute(update(job_cells).where(*unfinished(job_id)).values(state="dropped"))
-    counts = select(jobs.c.cells, jobs.c.cells_done).where(jobs.c.id == job_id)
-    cells, done = connection.execute(counts).one()
+    is_cut_short = jobs.c.trial.in_(["b", "bisect"]) & ~jobs.c.judged  # Its work is in its rounds.
+    counts = select(jobs.c.cells, jobs.c.cells_done, is_cut_short).where(jobs.c.id == job_id)
+    cells, done, has_rounds_left = connection.execute(counts).one()
     ending = {"status": otherwise, "reason": reason, "bad_input": bad_input}
-    if 0 < cells == done:
+    if 0 < cells == done and not has_rounds_left:
         ending = {"status": "done", "reason": None}
     change(connection, job_id, **ending, finished_at=datetime.now(UTC), owner=None, note=None)

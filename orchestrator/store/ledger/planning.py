@@ -7,12 +7,13 @@ from typing import Any
 from sqlalchemy import Connection, Engine, Row, delete, select, update
 
 from warpwatch.provenance import Provenance
-from warpwatch.records import Cell, canonical, digest
+from warpwatch.records import Cell, Json, canonical, digest
 from warpwatch.renames import former_cells
 from warpwatch.specs.uploads import Files
 from warpwatch_orchestrator.jobs.matrix import Matrix, Placed
-from warpwatch_orchestrator.spec.schema import Spec
+from warpwatch_orchestrator.spec.schema import Packages, Spec
 from warpwatch_orchestrator.spec.submission import Priority, Submission
+from warpwatch_orchestrator.spec.trials import Trial
 from warpwatch_orchestrator.store import owners
 from warpwatch_orchestrator.store.bulk import insert_all
 from warpwatch_orchestrator.store.chunking import chunks
@@ -46,6 +47,8 @@ class Sent:
     submission: Submission
     sha: str | None
     plannings: int
+    packages: Packages | None
+    question: Json
 
 
 def pending_jobs(database: Engine) -> list[Pending]:
@@ -58,12 +61,13 @@ def pending_jobs(database: Engine) -> list[Pending]:
 def read_sent(database: Engine, job_id: int) -> Sent:
     query = (
         select(submissions.c.request, commits.c.sha, submissions.c.plannings)
+        .add_columns(jobs.c.packages, jobs.c.question)
         .select_from(submissions.join(jobs).outerjoin(commits, commits.c.id == jobs.c.commit_id))
         .where(jobs.c.id == job_id)
     )
     with database.connect() as connection:
-        request, sha, plannings = connection.execute(query).one()
-    return Sent(Submission.model_validate(request), sha, plannings)
+        request, *rest = connection.execute(query).one()
+    return Sent(Submission.model_validate(request), *rest)
 
 
 def read_upload(database: Engine, job_id: int) -> Files:
@@ -95,7 +99,15 @@ def pin(database: Engine, job_id: int, provenance: Provenance) -> None:
     """Records what its ref stands for, once and for all."""
     with writing(database) as connection:
         if row := lock_active(connection, job_id, owners.this_process()):
-            change(connection, job_id, **provenance_columns(connection, row.project_id, provenance))
+            columns = provenance_columns(connection, row.project_id, provenance, row.trial)
+            change(connection, job_id, **columns)
+
+
+def keep(database: Engine, job_id: int, **documents: Json) -> None:
+    """What has been found out once, and must stay so if another dispatcher takes the job up."""
+    with writing(database) as connection:
+        if lock_active(connection, job_id, owners.this_process()):
+            change(connection, job_id, **documents)
 
 
 def note(database: Engine, job_id: int, text: str | None) -> None:
@@ -155,10 +167,14 @@ def create_job(
     models: Sequence[str],
     provenance: Provenance,
     root: str | None = None,
+    trial: Trial | None = None,
+    **columns: object,
 ) -> JobLedger:
     """Stores a job that this process will dispatch itself, with all its cells waiting."""
     with writing(database) as connection:
-        job_id = add_job(connection, spec, provenance, owner=owners.this_process())
+        job_id = add_job(
+            connection, spec, provenance, trial, owner=owners.this_process(), **columns
+        )
     for _ in enqueue(database, job_id, matrix, models, root):
         pass
     return JobLedger(database, job_id)

@@ -19,6 +19,9 @@ from warpwatch_orchestrator.store.ledger import endings
 from warpwatch_orchestrator.store.ledger.rows import ACTIVE, change, lock_active
 from warpwatch_orchestrator.store.recording import Attempt, Standing, record
 from warpwatch_orchestrator.store.tables import cells, commits, job_cells, jobs, results
+from warpwatch_orchestrator.store.turns import add_turns
+from warpwatch_orchestrator.trials.rounds import Turn
+from warpwatch_workers.sources.requirements import versions_of
 
 # A worker that dies cannot say which cell it was on, so the next few are all suspects. A suspect
 # runs alone from then on. A dispatcher's death counts for less: it is seldom a cell's doing.
@@ -29,7 +32,7 @@ STRIKES_FOR_A_WORKER, STRIKES_FOR_A_DISPATCHER, MOST_STRIKES = 2, 1, 6
 _THE_JOBS = job_cells.c.job_id == bindparam("job")
 _THESE = job_cells.c.position.in_(bindparam("positions", expanding=True))
 _BY_POSITION = (
-    select(job_cells, cells.c.benchmark, cells.c.last_card, cells.c.history_in)
+    select(job_cells, cells.c.benchmark, cells.c.variant, cells.c.last_card, cells.c.history_in)
     .join(cells)
     .where(_THE_JOBS, _THESE)
 )
@@ -109,6 +112,10 @@ class JobLedger:
         self.has_started = row.status != "queued"
         self._standing = Standing(row.purpose, row.committed_at or row.created_at, row.depth or 0)
         self._source = {"git_commit": row.sha, "git_branch": row.branch, "git_dirty": row.dirty}
+        self.trial: str | None = row.trial
+        self._packages = {
+            variant: {"packages": versions_of(pip)} for variant, pip in (row.packages or {}).items()
+        }
 
     def adopt(self) -> None:
         """Takes the job from whichever dispatcher had it, and frees the cells left claimed."""
@@ -167,6 +174,11 @@ class JobLedger:
             if lock_active(connection, self.id, self._owner):
                 for positions in chunks(by_position):
                     store(connection, {p: by_position[p] for p in positions})
+
+    def accept_turns(self, turns: Sequence[Turn]) -> None:
+        with writing(self._database) as connection:
+            if lock_active(connection, self.id, self._owner):
+                add_turns(connection, self.id, turns)
 
     def release(self, positions: Iterable[int]) -> None:
         """For cells that were not tried, or whose try was given up through no fault of theirs."""
@@ -255,6 +267,7 @@ class JobLedger:
         """Adds to the result's environment what only the job knows."""
         result = delivery.results[row.position]
         source = {**self._source, "source_hash": self.benchmarks[row.benchmark].source_hash}
+        source |= self._packages.get(row.variant, {})
         whole = replace(result, environment={**(result.environment or delivery.machine), **source})
         return Attempt(row.cell_id, number, whole, delivery.device.id, row.history_in)
 

@@ -5,15 +5,21 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, bindparam, select, update
 
-from warpwatch.provenance import Provenance
+from warpwatch.provenance import Provenance, Purpose
 from warpwatch_orchestrator.store.interning import intern
 from warpwatch_orchestrator.store.tables import commits, jobs
 
 ACTIVE = ("queued", "running")
 UNFINISHED = ("waiting", "claimed")
 
+_OF_TRIALS: dict[str | None, tuple[Purpose, str | None]] = {
+    "a": ("ad hoc", "it is the A of a comparison"),
+    "b": ("ad hoc", "it is the B of a comparison"),
+    "bisect": ("bisect", "it is a bisection"),
+}
 _LOCK: Any = (
     select(jobs.c.status, jobs.c.owner, jobs.c.project_id, jobs.c.reason, jobs.c.purpose)
+    .add_columns(jobs.c.trial, jobs.c.against)
     .where(jobs.c.id == bindparam("job"))
     .with_for_update(key_share=True)
 )
@@ -30,16 +36,17 @@ def change(connection: Connection, job_id: int, **values: object) -> None:
 
 
 def provenance_columns(
-    connection: Connection, project_id: int, given: Provenance
+    connection: Connection, project_id: int, given: Provenance, trial: str | None = None
 ) -> dict[str, Any]:
     commit_id = None
     if commit := given.commit:
         committed_at = commit.committed_at or datetime.now(UTC)
         row = {**vars(commit), "project_id": project_id, "committed_at": committed_at}
         (commit_id,) = intern(connection, commits, ["sha", "project_id"], [row])
+    purpose, untracked_because = _OF_TRIALS.get(trial, (given.purpose, given.untracked_because))
     return {
-        "purpose": given.purpose,
-        "untracked_because": given.untracked_because,
+        "purpose": purpose,
+        "untracked_because": untracked_because,
         "commit_id": commit_id,
         "branch": given.branch,
         "dirty": given.dirty,

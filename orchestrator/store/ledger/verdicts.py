@@ -14,6 +14,11 @@ def is_unjudged(connection: Connection, job_id: int) -> bool:
     return connection.scalar(_UNJUDGED.where(jobs.c.id == job_id)) is not None
 
 
+def is_over(database: Engine, job_id: int) -> bool:
+    with database.connect() as connection:
+        return connection.scalar(select(jobs.c.status).where(jobs.c.id == job_id)) not in ACTIVE
+
+
 def give(connection: Connection, job_id: int, verdict: Verdict | None) -> None:
     change(connection, job_id, judged=True, verdict=verdict)
 

@@ -1,6 +1,6 @@
 import pytest
 
-from warpwatch.client.bodies import body_for
+from warpwatch.client.bodies import draft_of
 from warpwatch.errors import BadInput
 
 BENCHMARK = "@ww.benchmark\ndef one():\n    return int\n"
@@ -10,7 +10,7 @@ BENCHMARK = "@ww.benchmark\ndef one():\n    return int\n"
 def sent(tmp_path, monkeypatch):
     def sent(spec, cwd=".", **keys):
         monkeypatch.chdir(tmp_path / cwd)
-        return body_for(spec, tmp_path / cwd, keys)
+        return draft_of(spec, tmp_path / cwd, keys).body(is_near=False)
 
     return sent
 

@@ -1,0 +1,50 @@
+"""Ending a job that is a part of a trial. It is held against no baseline."""
+
+from collections.abc import Sequence
+
+from sqlalchemy import Engine
+
+from warpwatch.wire import decode
+from warpwatch_orchestrator.detection.alert import Bisection, Verdict
+from warpwatch_orchestrator.detection.phrases import show_culprit
+from warpwatch_orchestrator.notify.digest import post_bisection
+from warpwatch_orchestrator.notify.targets import Target
+from warpwatch_orchestrator.store import alert_states, bisections
+from warpwatch_orchestrator.store.alerts import alerts_by_id
+from warpwatch_orchestrator.store.database import judging
+from warpwatch_orchestrator.store.job_reading import job_row
+from warpwatch_orchestrator.store.ledger import verdicts
+from warpwatch_orchestrator.trials.bisection import stopped
+
+
+def end_side(database: Engine, job_id: int, verdict: Verdict | None) -> None:
+    with judging(database) as connection:
+        if verdicts.is_unjudged(connection, job_id):
+            verdicts.give(connection, job_id, verdict)
+
+
+def end_bisection(database: Engine, found: Bisection, targets: Sequence[Target]) -> None:
+    with judging(database) as connection:
+        if not verdicts.is_unjudged(connection, found.job):
+            return
+        verdicts.give(connection, found.job, None)
+        alert_id = job_row(connection, found.job).alert_id
+        bisections.keep(connection, found, alert_id)
+        if alert_id is not None:
+            note = f"bisected in job {found.job}: {found.summary}"
+            alert_states.remark(connection, alert_id, note, show_culprit(found))
+            if found.outcome in ("culprit", "range"):
+                post_bisection(connection, targets, alerts_by_id(connection, [alert_id])[0])
+
+
+def end_as_it_stands(database: Engine, job_id: int, targets: Sequence[Target]) -> None:
+    """For one that was cancelled, or has failed."""
+    with database.connect() as connection:
+        job = job_row(connection, job_id)
+    if job.trial == "bisect":
+        reason = f"it was cancelled: {job.reason}" if job.status == "cancelled" else job.reason
+        end_bisection(
+            database, stopped(decode(Bisection, job.answer), reason or "it ended"), targets
+        )
+    else:
+        end_side(database, job_id, "no verdict" if job.trial == "b" else None)

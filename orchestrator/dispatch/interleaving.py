@@ -1,0 +1,79 @@
+"""Measuring arms in turn, on one card, a round at a time."""
+
+from collections import defaultdict, deque
+from collections.abc import Collection, Generator, Sequence
+
+from warpwatch.records import canonical
+from warpwatch_orchestrator.dispatch.active_job import Claims, Round, TurnClaim
+from warpwatch_orchestrator.dispatch.desk import Desk
+from warpwatch_orchestrator.dispatch.overtime import Overtime
+from warpwatch_orchestrator.store.chunking import chunks
+from warpwatch_orchestrator.store.judged_cells import workers_of
+from warpwatch_orchestrator.store.turns import read_rounds
+from warpwatch_orchestrator.trials.arms import Arm
+from warpwatch_orchestrator.trials.paired import FEWEST
+
+# A cell's turns lie this many cells apart. Fewer would spend more of the time on forks.
+_CELLS_IN_A_TURN = 40
+_MOST_BARREN_ROUNDS = 3
+
+
+class Interleaving:
+    def __init__(self, overtime: Overtime) -> None:
+        self._overtime, self._job = overtime, overtime.job
+        with overtime.database.connect() as connection:
+            self.rounds = self._job.rounds = read_rounds(connection, self._job.id)
+            self._workers = workers_of(connection, self._job.id)
+        self._barren = 0
+
+    def play(
+        self, arms: Sequence[Arm], positions: Collection[int], doing: str
+    ) -> Generator[bool | None, None, bool]:
+        """One round. Gives False if there can be no more, for want of time or of a worker."""
+        overtime, job, names = self._overtime, self._job, [arm.name for arm in arms]
+        yield from overtime.wait_for_workers({self._workers[p]: p for p in positions}, "go on")
+        shares: dict[Desk, list[int]] = defaultdict(list)
+        for position in sorted(positions):
+            if desks := overtime.peers(position):
+                own = (desk for desk in desks if desk.name == self._workers[position])
+                shares[next(own, desks[0])].append(position)
+        overtime.say(doing)
+        yield from overtime.wait_until(lambda: self._are_built(arms, shares))
+        if not shares or overtime.seconds_left <= 0:
+            return False
+        number, played = self.rounds.last + 1, self.rounds.count(*names)
+        # A runner's layout in memory biases all its forks. Arms that share one share the bias.
+        are_apart = not all(map(arms[0].shares_runners_with, arms))
+        is_due = are_apart and played > 0 and played % FEWEST == 0
+        job.round = Round(f"{job.id}.r{number}" if is_due else None)
+        ordered = arms[:: -1 if played % 2 else 1]  # So that a steady drift favours none.
+        handed = [desk for desk in shares if desk in overtime.usable()]
+        for desk in handed:
+            desk.queues[job] = deque(
+                batch
+                for some in chunks(shares[desk], _CELLS_IN_A_TURN)
+                for arm in ordered
+                for batch in _batches(arm, some, number)
+            )
+        yield from overtime.see_out(handed)
+        self._barren = 0 if self.rounds.count(*names) > played else self._barren + 1
+        return self._barren < _MOST_BARREN_ROUNDS
+
+    def _are_built(self, arms: Sequence[Arm], desks: Collection[Desk]) -> bool:
+        """All of them before any is measured, and one at a time on each node."""
+
+        def is_built(desk: Desk) -> bool:
+            each = map(self._job.supplies_for, arms)
+            return all(s.on(desk.seat, len(desks)) or desk.seat.node in s.failures for s in each)
+
+        usable = self._overtime.usable()
+        return all([is_built(desk) for desk in desks if desk in usable])  # noqa: C419 (asks each)
+
+
+def _batches(arm: Arm, positions: Sequence[int], number: int) -> list[Claims]:
+    together: dict[str, Claims] = defaultdict(dict)
+    for position in positions:
+        if part := arm.parts.get(position):
+            claim = TurnClaim(part.cell, -1, 0, arm, number)
+            together[canonical([part.source, vars(part.variant)])][position] = claim
+    return list(together.values())

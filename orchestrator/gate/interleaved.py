@@ -1,0 +1,75 @@
+"""Judging two sides that were measured in turn."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from warpwatch_orchestrator.detection.watched import Rule, Threshold, rule_for
+from warpwatch_orchestrator.gate.comparison import Row
+from warpwatch_orchestrator.gate.intervals import Estimate
+from warpwatch_orchestrator.gate.measured import Measured
+from warpwatch_orchestrator.gate.pairing import Pair
+from warpwatch_orchestrator.gate.rows import compared_row, metrics_of, uncompared_row
+from warpwatch_orchestrator.trials import paired
+from warpwatch_orchestrator.trials.rounds import Rounds
+
+A, B = "a", "b"
+MOST_ROUNDS = 64
+
+# Taking turns rids the device's time of most of its noise between runs.
+_GPU_FLOOR = 0.005
+_FEWEST_FAILURES = 2
+
+
+@dataclass(frozen=True)
+class Judged:
+    rows: list[Row]
+    unsettled: dict[int, Pair]
+    """By B's position: the cells that another round could tell more of."""
+
+
+def judge(pairs: Sequence[Pair], rounds: Rounds, thresholds: Sequence[Threshold]) -> Judged:
+    rows, matches = [], []
+    for pair in (_with_later_failures(pair, rounds) for pair in pairs):
+        for metric, a, b in metrics_of(pair):
+            # Whichever side came second found Inductor's cache warm. In the rounds, both do.
+            if metric and a and b and (a.method == b.method or metric == "compile_time"):
+                matches.append((pair, metric, a.value, b.value))
+            else:
+                rows.append(uncompared_row(pair, metric, a, b))
+    risk, unsettled = paired.risk_among(len(matches)), {}
+    for pair, metric, before, after in matches:
+        cell, rule = pair.cell, _rule(metric, pair.cell.benchmark, thresholds).at(before)
+        steps = list(rounds.steps(A, B, cell.position, metric).values())
+        first = Estimate(rule, before, after, 0)
+        found = paired.under(rule, steps or [first.step])
+        if steps:
+            before = rounds.level(A, cell.position, metric)
+            after = (before + rule.offset) * math.exp(found.step) - rule.offset
+        estimate = Estimate(rule, before, after, found.error)
+        outcome = paired.settle(found, rule.floor, risk)
+        note = None if outcome else f"not settled in {len(steps)} rounds"
+        row = compared_row(cell, metric, estimate, found.sigmas(risk), outcome or "unclear", note)
+        rows.append(replace(row, rounds=len(steps)))
+        if outcome is None and len(rounds.turns(B, cell.position)) < MOST_ROUNDS:
+            unsettled[cell.position] = pair
+    return Judged(rows, unsettled)
+
+
+def _rule(metric: str, benchmark: str, thresholds: Sequence[Threshold]) -> Rule:
+    rule = rule_for(metric, benchmark, thresholds)
+    is_finer = metric == "gpu_time" and paired.is_usual(rule, metric)
+    return replace(rule, floor=_GPU_FLOOR) if is_finer else rule
+
+
+def _with_later_failures(pair: Pair, rounds: Rounds) -> Pair:
+    """A cell may run once, and then no more."""
+
+    def as_seen(cell: Measured, arm: str) -> Measured:
+        failed = [turn.result for turn in rounds.turns(arm, pair.cell.position) if turn.has_failed]
+        if len(failed) < _FEWEST_FAILURES:
+            return cell
+        last = failed[-1]
+        return replace(cell, status=last.status, reason=last.reason, xfail=last.xfail, readings={})
+
+    return Pair(as_seen(pair.a, A), as_seen(pair.b, B)) if pair.a and pair.b else pair

@@ -1,0 +1,94 @@
+"""Planning a job that runs here. It needs no Ray, so bad input is refused before one is started."""
+
+import os
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from warpwatch.client.packing import pack
+from warpwatch.provenance import Provenance, home_of, repository_of
+from warpwatch.records import Json
+from warpwatch.specs.targets import resolve_all
+from warpwatch_orchestrator.jobs.catalog import gather
+from warpwatch_orchestrator.jobs.matrix import Matrix
+from warpwatch_orchestrator.spec.request import Request
+from warpwatch_orchestrator.spec.schema import Packages
+from warpwatch_orchestrator.spec.submission import Submission
+from warpwatch_orchestrator.spec.trials import Trial
+from warpwatch_workers.runner_process import RunnerProcess
+from warpwatch_workers.sources import refs, workspaces
+from warpwatch_workers.sources.workspaces import Code, Upload, Workspaces
+
+
+@dataclass(frozen=True)
+class Plan:
+    request: Request
+    matrix: Matrix
+    provenance: Provenance
+    directory: str
+    """The working directory: under `root`, if there is one."""
+    code: Code = None
+    root: str | None = None
+    """Where this machine has that code."""
+    built: Workspaces = field(default_factory=dict)
+
+    @property
+    def packages(self) -> Packages:
+        return self.request.spec.packages_in(self.built)
+
+    @property
+    def repository(self) -> Json:
+        """For local files."""
+        if self.request.spec.source or not self.provenance.commit:
+            return None
+        home = home_of([target.source for target in self.request.targets], self.request.spec_file)
+        return repository_of(home, self.root, is_near=True)
+
+    def packed(self) -> "Plan":
+        """For workers that share no disk with this machine."""
+        if self.code:
+            return self
+        package = pack(*self.request.local_paths)
+        return replace(
+            self, directory=package.directory, code=Upload(package.files), root=package.root
+        )
+
+
+def plan(
+    request: Request,
+    runner: RunnerProcess,
+    provenance: Provenance | None = None,
+    sent: Submission | None = None,
+    only: list[Json] | None = None,
+) -> Plan:
+    """`provenance` is that of local files. `sent` may give a `source` a directory and fill-ins."""
+    spec, code, directory = request.spec, None, os.getcwd()
+    if source := spec.source:
+        provenance = refs.resolve(source.git, source.ref, spec.tracked_branch, os.environ)
+        assert provenance.commit is not None
+        code = source.at(provenance.commit.sha, sent.upload() if sent else None)
+        directory = sent.directory if sent else "."
+    built = workspaces.prepare(code, spec.runtimes, os.environ)
+    workspace = workspaces.first_built(built)
+    if workspace.root:
+        request = replace(
+            request, targets=resolve_all(spec.benchmarks, Path(workspace.root), request.origin)
+        )
+    with ExitStack() as stack:
+        if workspace.python:
+            runner = stack.enter_context(RunnerProcess(os.environ, python=workspace.python))
+        folder, seconds = workspace.path_of(directory), spec.compile_seconds
+        listings = gather(
+            request, lambda file: runner.listings(file, folder, seconds, workspace.stand_in)
+        )
+    matrix = Matrix(request, listings, only)
+    return Plan(request, matrix, provenance or Provenance(), directory, code, workspace.root, built)
+
+
+def plan_sent(sent: Submission, runner: RunnerProcess, trial: Trial | None) -> Plan:
+    """For a part of a trial. Without a `source`, its paths are absolute."""
+    spec = sent.spec
+    targets = [] if spec.source else resolve_all(spec.benchmarks, Path())
+    request = Request(spec, targets, None, frozenset(), spec, (spec.benchmarks, spec.include))
+    only = trial.question.get("cells") if trial else None
+    return plan(request, runner, request.provenance(None, None), sent, only)

@@ -1,0 +1,50 @@
+"""A bisection's answer, which is kept with its job and on its alert."""
+
+from collections.abc import Sequence
+
+from sqlalchemy import Connection, Engine, select, true, update
+
+from warpwatch.errors import NotFound
+from warpwatch.wire import as_json, decode
+from warpwatch_orchestrator.detection.alert import Bisection
+from warpwatch_orchestrator.store.job_reading import job_row
+from warpwatch_orchestrator.store.tables import alerts, jobs
+
+
+def keep(connection: Connection, bisection: Bisection, alert_id: int | None) -> None:
+    connection.execute(update(jobs).where(jobs.c.id == bisection.job).values(answer=bisection))
+    if alert_id is not None:
+        this = alerts.c.id == alert_id
+        explanation = connection.execute(select(alerts.c.explanation).where(this)).scalar_one()
+        explanation["bisection"] = as_json(bisection)
+        connection.execute(update(alerts).where(this).values(explanation=explanation))
+
+
+def read_bisection(database: Engine, job_id: int) -> Bisection:
+    with database.connect() as connection:
+        job = job_row(connection, job_id)
+    if job.trial != "bisect":
+        raise NotFound(f"job {job_id} is no bisection.")
+    return decode(Bisection, job.answer)
+
+
+def set_due(connection: Connection, alert_ids: Sequence[int], *, is_due: bool) -> None:
+    connection.execute(update(alerts).where(alerts.c.id.in_(alert_ids)).values(bisect_due=is_due))
+
+
+def due(connection: Connection, job_id: int | None = None) -> Sequence[int]:
+    """The alerts of that job, or of any, that are yet to be bisected by themselves."""
+    query = select(alerts.c.id).where(alerts.c.bisect_due == true()).order_by(alerts.c.id)
+    return connection.scalars(query.where(*[alerts.c.job_id == job_id] * bool(job_id))).all()
+
+
+def cut_short(connection: Connection, job_id: int) -> int | None:
+    """The job that last asked the same of the same cells, if it was stopped."""
+    job = job_row(connection, job_id)
+    query = select(jobs).where(jobs.c.trial == "bisect", jobs.c.id < job_id)
+    query = query.where(jobs.c.project_id == job.project_id).order_by(jobs.c.id.desc())
+    same = ("spec", "question", "commit_id", "benchmarks", "models", "packages")
+    for earlier in connection.execute(query.limit(20)).all():
+        if all(getattr(earlier, name) == getattr(job, name) for name in same):
+            return earlier.id if earlier.status in ("cancelled", "failed") else None
+    return None

@@ -1,0 +1,1 @@
+"""Measuring arms in turn: for A against B, for a suspect against its last good run, to bisect."""
