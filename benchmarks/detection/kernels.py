@@ -19,7 +19,7 @@ def _relax(source, target, BLOCK: tl.constexpr):
     tl.store(target + offsets, value)
 
 
-@ww.benchmark(axes={"blocks": [132, 3696]})
+@ww.benchmark(axes={"blocks": [132, 3168]})
 def relax(blocks: int, device: torch.device) -> ww.Case:
     source, target = torch.rand(2, blocks * BLOCK, device=device)
     return ww.Case(lambda: _relax[(blocks,)](source, target, BLOCK))

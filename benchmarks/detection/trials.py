@@ -20,7 +20,7 @@ def one_percent(lab: Lab, repeats: int) -> None:
     refs.append(lab.commit({file: _with_steps(400) + "# The same again.\n"}))
     print("\n| B | verdict | gpu_time of A | change | interval | rounds | seconds |")
     print("|---" * 7 + "|")
-    narrowed: Json = {"project": "turns", "axes": {"blocks": [3696]}, "modes": ["eager"]}
+    narrowed: Json = {"project": "turns", "axes": {"blocks": [3168]}, "modes": ["eager"]}
     for title, b in (("1% more work", refs[1]), ("the same code", refs[2])) * repeats:
         began = time.monotonic()
         job = lab.client.submit_comparison(refs[0], b, f"{file}::relax", **narrowed)

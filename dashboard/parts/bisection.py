@@ -34,7 +34,7 @@ _PROBES = [
     Column("#", lambda probe: probe["index"], "number"),
     Column("Candidate", lambda probe: [_name(probe["name"]), " ", probe["subject"]], "long"),
     Column("Found", lambda p: badges.state(_STANDINGS[p["standing"]], p["standing"] or "unsure")),
-    Column("From the good end", lambda probe: badges.change(probe["change"]), "number"),
+    Column("From the good end", lambda probe: _change(probe), "number"),
     Column("Rounds", lambda probe: probe["rounds"], "number"),
     Column("Note", lambda probe: first_line(probe["reason"]), "long"),
 ]
@@ -44,7 +44,7 @@ def of_alert(alert: Record) -> None:
     """With a button, where there are commits to search."""
     found, commits = alert["explanation"]["bisection"], alert["explanation"]["commits"] or {}
     has_a_range = len(set(filter(None, map(commits.get, ("good", "bad"))))) == 2
-    if not (found or (has_a_range and alert["kind"] in _KINDS)):
+    if not (found or (has_a_range and commits["count"] != 1 and alert["kind"] in _KINDS)):
         return
 
     def begin(client: Client) -> str:
@@ -94,6 +94,11 @@ def _answer(found: Record) -> Content:
 
 def _name(candidate: str) -> Content:
     return tag("code", candidate if "==" in candidate else short_commit(candidate), title=candidate)
+
+
+def _change(probe: Record) -> Content:
+    is_plain = probe["change"] is not None and probe["standing"] != "bad"
+    return show_percent(probe["change"]) if is_plain else badges.change(probe["change"])
 
 
 def _interval(cell: Record) -> str | None:

@@ -7,8 +7,9 @@ from rich.console import Console
 from rich.text import Text
 
 from warpwatch.labels import label
-from warpwatch.records import has_failed
+from warpwatch.records import Json, distinct, has_failed
 from warpwatch.units import show_count
+from warpwatch_orchestrator.detection.causes import UNBUILT
 from warpwatch_orchestrator.report import alerts
 from warpwatch_orchestrator.report.comparison import comparison
 from warpwatch_orchestrator.report.details import detail_lines
@@ -53,10 +54,18 @@ def _heading(report: JobReport) -> Iterator[Text]:
     yield Text.assemble(
         plain(title, "bold"), plain("".join(f" · {p}" for p in [job.project, *parts]))
     )
-    devices = {result.device: report.environments[result.environment] for result in report.results}
-    for device, facts in devices.items():
+    used: dict[str, dict[str, Json]] = defaultdict(dict)
+    for result in report.results:
+        used[result.device][result.environment] = report.environments[result.environment]
+    for device, environments in used.items():
         versions = [
-            f"{name} {facts[name]}" for name in ("torch", "triton", "driver") if facts.get(name)
+            f"{name} {', '.join(found)}"
+            for name in ("torch", "triton", "driver")
+            if (
+                found := distinct(
+                    e[name] for e in environments.values() if e.get(name) and UNBUILT not in e
+                )
+            )
         ]
         yield plain(" · ".join([device, *versions]))
     if job.untracked_because and job.id is not None:

@@ -16,6 +16,7 @@ from sqlalchemy import insert, select, update
 import warpwatch_migrations
 from warpwatch.records import Compilation
 from warpwatch.wire import encode
+from warpwatch_orchestrator.gate.question import Question, compare
 from warpwatch_orchestrator.report.document import job_document
 from warpwatch_orchestrator.store import tables
 from warpwatch_orchestrator.store.alerts import read_alert
@@ -42,6 +43,7 @@ READINGS = {
     "schedule": lambda db: {"schedules": list_schedules(db)},
     "token": lambda db: {"tokens": list_tokens(db)},
     "alerts show 1": lambda db: {"alert": read_alert(db, 1)},
+    "compare 4": lambda db: compare(db, Question("4")),
     "thresholds": lambda db: {"thresholds": list_thresholds(db, None)},
     "notify": lambda db: {"outbox": [vars(e) | {"name": None} for e in list_entries(db, 9)]},
 }

@@ -1,0 +1,42 @@
+"""From an alert's button to its culprit. The test stands in for the workers."""
+
+from apis import serving_api
+from browsing import Visitor, dashboard
+from nights import Nights, sha
+from sqlalchemy import update
+from stories import MARKUP
+
+from warpwatch_orchestrator.alerting.trial_endings import end_bisection
+from warpwatch_orchestrator.detection.alert import Bisection, Probe, Witness
+from warpwatch_orchestrator.store.database import open_database, writing
+from warpwatch_orchestrator.store.tables import jobs
+
+
+def test_an_alert_is_bisected_from_its_page(browser, tmp_path):
+    with (
+        open_database(f"sqlite:///{tmp_path}/store.db") as database,
+        serving_api(database) as api,
+        dashboard(api.url, api.tokens["read"]) as url,
+        Visitor(browser, url) as visitor,
+    ):
+        nights = Nights(database)
+        nights.quiet(100, 100)
+        alert = nights.run(130, commit=9).alert
+        visitor.load(f"alert?id={alert.id}").press("Bisect")
+        visitor.sign_in(api.tokens["submit"])
+        visitor.sees("does not say which repository")
+
+        with writing(database) as connection:
+            connection.execute(update(jobs).values(repository={"git": "/kernels"}))
+        visitor.press("Bisect")
+        visitor.sees("Job 4 is bisecting it.", "Searching: it has not begun")
+        job = api.client.job(4)
+        assert (job["alert"], job["spec"]["source"]["ref"]) == (alert.id, sha(2))
+
+        cell = Witness("mm", {}, "eager", "cold", "default", 4, "s", 1e-4, 1.3e-4, 0.3, 0.29, 0.31)
+        probes = [Probe(sha(5), 3, MARKUP, "skipped", 2, None, MARKUP)]
+        found = {"culprit": sha(7), "subject": MARKUP, "cells": [cell], "probes": probes}
+        end_bisection(database, Bisection(4, "culprit", "x: slower", suspects=1, **found), [])
+        visitor.sees(f"The culprit: {sha(7)[:8]}", f"Cause: commit {sha(7)[:10]}", MARKUP)
+        assert visitor.rows("bisected-cells")[0][:3] == ["mm eager", "100 µs", "130 µs"]
+        assert not [request for request in visitor.requests if "leak" in request]
