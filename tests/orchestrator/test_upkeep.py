@@ -181,7 +181,7 @@ def test_pruning_drops_samples_and_logs_and_no_value(database_url, warpwatch):
         assert (any(logs[0]), logs[1][0]) == (False, "set up µ\n")
         assert prune(
             database, datetime.max.replace(tzinfo=UTC) - timedelta(1), dry_run=False
-        ) == Pruned(5 + len(before[1].reruns), 1)
+        ) == Pruned(7 + len(before[1].reruns), 3)
         assert [read_job(database, job) for job in (1, 2)] == before
         with database.connect() as connection:  # The schedule still needs the job's files.
             assert len(connection.execute(select(tables.uploads.c.id)).all()) == 1
