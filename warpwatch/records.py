@@ -20,6 +20,7 @@ Status = Literal[
     "crashed",
     "error",
 ]
+Better = Literal["lower", "higher"]
 Compatibility = Literal["native", "ptx", "none"]
 ObstacleKind = Literal[
     "host_copy", "synchronisation", "allocation", "other_stream", "empty_graph", "unknown"
@@ -30,8 +31,12 @@ DEFAULT_MODES: tuple[Mode, ...] = ("eager", "cudagraph")
 COMPILED: tuple[Mode, ...] = ("compile", "compile-cudagraph")
 CACHES: tuple[Cache, ...] = get_args(Cache)
 FAILURES = frozenset(get_args(Status)) - {"ok", "skipped", "unsupported"}
+TIMERS = ("cupti", "graph-difference", "events", "wall")
+"""Our own. Any other `timer` is the tool that a result came from."""
 PROVIDER = "provider"
 """The axis that names rival implementations."""
+DURATION = "duration"
+"""The metric of a command's own cell."""
 
 
 def uses_graphs(mode: str) -> bool:
@@ -156,6 +161,8 @@ class Metric:
     unit: str
     margin: float | None = None
     """Half the 95% interval of a sampled median, as a share of it."""
+    better: Better | None = None
+    """For another tool's metric that is watched. Of warpwatch's own, less is better."""
 
 
 @dataclass(frozen=True)

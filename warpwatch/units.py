@@ -6,6 +6,7 @@ _SCALES = {
     "B/s": [(1e9, "GB/s"), (1e6, "MB/s")],
     "FLOP/s": [(1e12, "TFLOP/s"), (1e9, "GFLOP/s"), (1e6, "MFLOP/s")],
 }
+_LEAST_IN_MICROSECONDS = 0.1e-6
 
 
 def show_quantity(value: float, unit: str) -> str:
@@ -15,11 +16,16 @@ def show_quantity(value: float, unit: str) -> str:
     if unit in ("count", "calls"):
         return f"{value:,.0f}" if unit == "count" else show_count(round(value), "call")
     size, name = scale_for(value, unit)
-    return f"{value / size:.0f} B" if name == "B" else f"{show_number(value / size)} {name}"
+    if name == "B":
+        return f"{value / size:.0f} B"
+    number = f"{value / size:.3g}" if 0 < abs(value / size) < 0.1 else show_number(value / size)
+    return f"{number}{name}" if name in ("", "×", "%") else f"{number} {name}"
 
 
 def scale_for(value: float, unit: str) -> tuple[float, str]:
     """The size and the name of the multiple of `unit` in which that value reads best."""
+    if unit == "s" and 0 < value < _LEAST_IN_MICROSECONDS:
+        return 1e-9, "ns"
     scales = _SCALES.get(unit, [(1.0, unit)])
     return next((scale for scale in scales if value >= scale[0] * 0.9995), scales[-1])
 

@@ -51,7 +51,7 @@ def name_of(alert: Record) -> str:
 
 def _size(alert: Record) -> Content:
     if alert["kind"] in ("regression", "improvement", "drift") and alert["change"]:
-        return badges.change(alert["change"])
+        return badges.change_of(alert)
     tone, text = _WITHOUT_A_SIZE.get(alert["kind"], ("worse", "▲ more"))
     return tag(f"span.toned.{tone}", text)
 

@@ -42,12 +42,17 @@ def outcome(result: Record) -> Markup:
     return state(result["status"])
 
 
-def change(share: float | None) -> Markup | None:
-    """Of a metric where more is worse."""
+def change(share: float | None, better: str | None = None) -> Markup | None:
+    """More is worse, unless `higher` is better."""
     if share is None:
         return None
-    tone, arrow = ("worse", "▲") if share > 0 else ("better", "▼") if share else ("quiet", "")
+    tone = "quiet" if not share else "worse" if (share > 0) != (better == "higher") else "better"
+    arrow = "▲" if share > 0 else "▼" if share else ""
     return tag(f"span.toned.{tone}", f"{arrow} {show_change(share)}")
+
+
+def change_of(alert: Record) -> Markup | None:
+    return change(alert["change"], next((found["better"] for found in alert["changes"]), None))
 
 
 def when(moment: str | None) -> Markup | None:

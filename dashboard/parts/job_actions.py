@@ -21,7 +21,7 @@ def job_buttons(job: Record) -> None:
 
     if job["status"] in ACTIVE:
         changes.button("Cancel", "submit", cancel)
-    elif not job["trial"]:
+    elif not (job["trial"] or job["imported"]):
         changes.button("Re-run", "submit", lambda client: queued(client.rerun(job["id"])))
 
 

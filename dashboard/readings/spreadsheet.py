@@ -2,13 +2,10 @@
 
 import csv
 import io
-import re
 from collections.abc import Iterable, Mapping
 
-from warpwatch.records import Json, canonical
-
-# Where lists are split at semicolons or tabs, a spreadsheet begins a new cell after one of those.
-_FORMULA = re.compile(r"""(^|[;\t\r\n])(?=[\s"\0]*[=+\-@\uff1d\uff0b\uff0d\uff20])""")
+from warpwatch.records import Json
+from warpwatch.spreadsheets import inert
 
 
 def to_csv(rows: Iterable[Mapping[str, Json]]) -> bytes:
@@ -17,7 +14,7 @@ def to_csv(rows: Iterable[Mapping[str, Json]]) -> bytes:
     names = list(dict.fromkeys(name for row in flat for name in row))
     text = io.StringIO()
     lines: list[list[Json]] = [names, *([row.get(name) for name in names] for row in flat)]
-    csv.writer(text).writerows(map(_inert, line) for line in lines)
+    csv.writer(text).writerows(map(inert, line) for line in lines)
     return text.getvalue().encode("utf-8-sig", "backslashreplace")
 
 
@@ -27,9 +24,3 @@ def _flattened(row: Mapping[str, Json]) -> Iterable[tuple[str, Json]]:
             yield from ((f"{name}.{key}", inner) for key, inner in value.items())
         else:
             yield name, value
-
-
-def _inert(value: Json) -> object:
-    if value is None or isinstance(value, int | float):
-        return value
-    return _FORMULA.sub(r"\1'", value if isinstance(value, str) else canonical(value))

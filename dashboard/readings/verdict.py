@@ -73,7 +73,7 @@ def _opening(night: list[Record], now: datetime, is_stale: bool) -> str:
 
 def _found(new: list[Record]) -> str:
     sized = [alert for alert in new if alert["kind"] == "regression" and alert["change"]]
-    worst = max(sized, key=lambda alert: alert["change"], default=new[0])
+    worst = max(sized, key=lambda alert: abs(alert["change"]), default=new[0])
     size = f" ({show_change(worst['change'])})" if worst in sized else ""
     doubt = "" if worst["confirmed"] else ", unconfirmed"
     where = f"{benchmarks_of(worst, 1)}{size}{doubt}"

@@ -81,7 +81,7 @@ def _title(alert: Record) -> None:
             "h1.title",
             subject if has_subject else alert["summary"],
             " ",
-            badges.change(alert["change"]),
+            badges.change_of(alert),
         ),
         tag("p.lead", alert["summary"]) if has_subject else None,
         tag("p.faint", origin),
@@ -120,7 +120,7 @@ def _change_name(change: Record) -> str:
 
 
 def _series_of(project: str, cell: Record) -> int | None:
-    """Its `gpu_time`, or else its `wall_time`."""
+    """Its `gpu_time`, or else its `wall_time`, or else its first."""
     names = ("benchmark", "params", "mode", "cache", "variant", "device")
     identity = {name: cell[name] for name in names}
     found = {
@@ -128,7 +128,7 @@ def _series_of(project: str, cell: Record) -> int | None:
         for series in reader().series(project=project, **identity)
         if all(series[name] == cell[name] for name in names)
     }
-    return found.get("gpu_time") or found.get("wall_time")
+    return found.get("gpu_time") or found.get("wall_time") or next(iter(found.values()), None)
 
 
 def _proof(alert: Record) -> str:
@@ -150,7 +150,7 @@ def _columns(alert: Record) -> list[Column]:
         Column("Metric", lambda change: metric_name(change["metric"] or "")),
         Column("Before", _before, "number"),
         Column("After", lambda change: quantity(change["after"], change["unit"]), "number"),
-        Column("Change", lambda change: badges.change(change["change"]), "number"),
+        Column("Change", lambda c: badges.change(c["change"], c["better"]), "number"),
         Column("Re-runs", lambda c: dotted(*(quantity(v, c["unit"]) for v in c["reruns"]))),
         Column("Note", _note, "long"),
     ]

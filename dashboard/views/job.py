@@ -75,6 +75,8 @@ def show_job(job_id: int) -> None:
 
 
 def origin(job: Record) -> str:
+    if job["imported"]:
+        return f"import: {job['imported']}"
     if job["trial"]:
         return ", ".join(filter(None, [_TRIALS[job["trial"]], job["submitted_by"]]))
     return (

@@ -39,7 +39,7 @@ def page() -> None:
     night = {job["id"] for job in verdict.jobs}
     for alert in alerts:
         alert["is_new"] = alert["job"] in night
-    found["regression"].sort(key=lambda alert: -(alert["change"] or 0))
+    found["regression"].sort(key=lambda alert: -abs(alert["change"] or 0))
     shown = {kind: _first(found[kind], _SECTIONS[kind][2]) for kind in found if found[kind]}
     lines = sparklines_of([alert for of_kind in shown.values() for alert in of_kind])
     for kind, of_kind in shown.items():

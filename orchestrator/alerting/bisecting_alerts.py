@@ -48,6 +48,8 @@ def request_for(
                 "`warpwatch bisect TARGET --package NAME --versions V,V`."
             )
         job, lead = job_row(connection, alert.job), alert.changes[0]
+        if job.imported:
+            raise Conflict("its job was imported, so there is nothing to run.")
         if job.dirty:
             raise Conflict("its job measured modified files, which are in no commit.")
         alike = (

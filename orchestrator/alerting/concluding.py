@@ -192,7 +192,7 @@ class _Judge:
                 self._recovered.append(change)
                 origins.append(before)
         if origins:  # Only what goes beyond the recovery is news.
-            origin = (max if charge.side > 0 else min)(origins)
+            origin = (max if charge.side > 0 else min)(origins, key=baseline.change)
             found = replace(found, before=origin, size=baseline.change(after, origin))
         size = charge.side * found.size
         is_news = size > baseline.least(charge.side) * (2 if origins else 0)

@@ -10,7 +10,7 @@ from warpwatch_orchestrator.alerting.screening import Screening, Suspect
 from warpwatch_orchestrator.detection import confirmation
 from warpwatch_orchestrator.detection.alert import Control
 from warpwatch_orchestrator.detection.confirmation import ENOUGH, Outcome, Rerun
-from warpwatch_orchestrator.detection.watched import RULES
+from warpwatch_orchestrator.detection.watched import rank_of
 from warpwatch_orchestrator.store.baselines import read_values
 from warpwatch_orchestrator.store.judged_cells import reruns_of_job, shapes
 from warpwatch_orchestrator.trials.control import Reading
@@ -95,9 +95,7 @@ class Inquiry:
             elif suspect.charge and outcome in ("slight", "fluke", "calibration"):
                 leans = confirmation.leans_its_way(suspect.charge, self.reruns[suspect])
                 doubted += [suspect] * leans
-        leading = sorted(
-            confirmed, key=lambda s: list(RULES).index(s.value.metric) if s.value else -1
-        )
+        leading = sorted(confirmed, key=lambda s: rank_of(s.value.metric) if s.value else (-1, ""))
         return [*leading[:_CONFIRMED_CONTROLS], *doubted[:_DOUBTED_CONTROLS]]
 
     def hear(self, suspect: Suspect, reading: Reading | None, control: Control | None) -> None:

@@ -19,7 +19,7 @@ from warpwatch_orchestrator.detection.alert import (
     Kind,
 )
 from warpwatch_orchestrator.detection.sharing import Identity
-from warpwatch_orchestrator.detection.watched import RULES, TIMES
+from warpwatch_orchestrator.detection.watched import TIMES, rank_of
 from warpwatch_orchestrator.store import alert_states, judged_cells
 from warpwatch_orchestrator.store.cell_filter import IDENTITY
 from warpwatch_orchestrator.store.job_reading import job_row
@@ -121,7 +121,9 @@ class _Raiser:
             causes.of_kernels(pairs),
             causes.commonest(d for pair in pairs for d in causes.of_code(*pair)),
             causes.where((_metric(f) or "", self._pair(f)) for f in timed if f.size > 0),
-            reproducing.command(_identity(first), source, its_job.spec, its_job.sha, pip),
+            None
+            if its_job.imported
+            else reproducing.command(_identity(first), source, its_job.spec, its_job.sha, pip),
             next(filter(None, (found.control for found in told)), None),
         )
 
@@ -158,9 +160,9 @@ def _metric(found: Finding) -> str | None:
     return found.value.metric if found.value else None
 
 
-def _rank(kind: Kind, found: Finding) -> tuple[bool, bool, bool, int, float]:
+def _rank(kind: Kind, found: Finding) -> tuple[bool, bool, bool, tuple[int, str], float]:
     metric = _metric(found)
-    order = list(RULES).index(metric) if metric else -1
+    order = rank_of(metric) if metric else (-1, "")
     return (
         found.kind == "improvement",
         found.kind != kind,

@@ -134,7 +134,7 @@ class _Screener:
 
     def listen_for_silence(self, connection: Connection) -> None:
         job = self._job
-        if self._is_tracked and job.cells_done == job.cells:
+        if self._is_tracked and job.cells_done == job.cells and not job.imported:
             misses = _MISSES_OF_A_SCHEDULE if job.schedule else _MISSES_OF_A_SPEC
             if earlier := judged_cells.forerunner(connection, job, misses):
                 self.found.silent = judged_cells.unheard_since(connection, earlier, self._heard)
@@ -207,7 +207,7 @@ def _is_over(change: Standing, baseline: Baseline, value: float) -> bool:
     if change.kind != "regression" or change.before is None or change.after is None:
         return False
     step = baseline.change(change.after, change.before)
-    left = baseline.change(max(value, baseline.level), change.before)
+    left = baseline.change(max(value, baseline.level, key=baseline.change), change.before)
     return step > 0 and left < min(step / 2, baseline.least(1))
 
 

@@ -1,6 +1,7 @@
 """The application: its routes, and what all of them share."""
 
 import gc
+from collections.abc import Sequence
 from typing import Any
 
 from fastapi import Depends, FastAPI
@@ -17,6 +18,7 @@ from warpwatch_orchestrator.api.routes import (
     alerts,
     bisections,
     comparisons,
+    exchange,
     histories,
     jobs,
     results,
@@ -26,10 +28,12 @@ from warpwatch_orchestrator.api.routes import (
     whoami,
     workers,
 )
+from warpwatch_orchestrator.notify.targets import Target
 
 _ROUTES = (
     jobs,
     results,
+    exchange,
     histories,
     summaries,
     alerts,
@@ -62,7 +66,7 @@ class _Api(FastAPI):
         return super().openapi()
 
 
-def make_app(database: Engine, max_jobs: int) -> FastAPI:
+def make_app(database: Engine, max_jobs: int, targets: Sequence[Target] = ()) -> FastAPI:
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     app = _Api(
         title="warpwatch",
@@ -75,6 +79,7 @@ def make_app(database: Engine, max_jobs: int) -> FastAPI:
     registry = CollectorRegistry()
     registry.register(monitoring.StoreCollector(database))
     app.state.database, app.state.max_jobs, app.state.metrics = database, max_jobs, registry
+    app.state.targets = targets
     app.add_middleware(monitoring.Observed, registry=registry)
     explain_errors(app)
     app.include_router(monitoring.router)

@@ -58,7 +58,11 @@ async def no_unknown_parameters(request: Request) -> None:
 
 def _query_names(dependant: Dependant) -> list[str]:
     inner = (name for other in dependant.dependencies for name in _query_names(other))
-    return [*(parameter.alias for parameter in dependant.query_params), *inner]
+    own = (
+        getattr(parameter.field_info.annotation, "model_fields", None) or [parameter.alias]
+        for parameter in dependant.query_params
+    )
+    return [*(name for names in own for name in names), *inner]
 
 
 def page_of(name: str, item: Any, cursor: Any = int) -> type:

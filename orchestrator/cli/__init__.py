@@ -15,6 +15,8 @@ from warpwatch_orchestrator.cli import (
     db,
     demo,
     doctor,
+    exporting,
+    importing,
     jobs,
     listing,
     notify,
@@ -46,6 +48,8 @@ app.command("list")(listing.list_benchmarks)
 app.command("results")(results.results)
 app.command("compare")(compare.compare)
 app.command("bisect")(bisect.bisect)
+app.command("import")(importing.import_results)
+app.command("export")(exporting.export)
 app.command("analyze")(analyze.analyze)
 app.command("doctor")(doctor.doctor)
 app.command("serve")(serve.serve)

@@ -16,7 +16,7 @@ from warpwatch_orchestrator.cli import endings, options, remote
 if TYPE_CHECKING:
     from sqlalchemy import Engine
 
-app = remote.group("Upgrade, back up or prune the database at WARPWATCH_DB.", lists=False)
+app = remote.group("Upgrade, back up, move or prune the database at WARPWATCH_DB.", lists=False)
 
 _HOURS = {"h": 1, "d": 24, "w": 168}
 
@@ -58,6 +58,39 @@ def backup(
         require_store(database)
         written = back_up(database, file or beside(database, "backup"))
     remote.say({"backup": str(written)}, str(written), as_json)
+
+
+@app.command()
+def move(
+    url: Annotated[str, Argument(metavar="URL", help="An empty one: postgresql://USER@HOST/NAME.")],
+    as_json: options.AsJson = False,
+) -> None:
+    """Copy all of a SQLite store into PostgreSQL, with its alerts, schedules and tokens."""
+    from warpwatch_orchestrator.report.progress_bar import ProgressBar
+    from warpwatch_orchestrator.store import moving
+    from warpwatch_orchestrator.store.database import (
+        open_database,
+        require_store,
+        shown_url,
+        upgrade_schema,
+    )
+    from warpwatch_orchestrator.store.ledger.endings import close_abandoned_jobs
+
+    with _database(as_json, upgrade=False) as source, ProgressBar() as progress:
+        if not url.startswith("postgres"):
+            raise BadInput("give the URL of a PostgreSQL database: postgresql://USER@HOST/NAME.")
+        require_store(source)
+        upgrade_schema(source, asked=False)
+        close_abandoned_jobs(source)
+        with open_database(url, upgrade=False) as target:
+            counts = moving.move(source, target, progress.say)
+    moved = ", ".join(
+        show_count(counts[f"{noun}s"], noun) for noun in ("job", "result", "alert", "schedule")
+    )
+    text = (
+        f"Copied {moved} to {shown_url(url)}. Now set WARPWATCH_DB to that. The file is as it was."
+    )
+    remote.say({"rows": counts}, text, as_json)
 
 
 @app.command()

@@ -26,8 +26,8 @@ class Change:
 
     benchmark: str
     params: dict[str, Json]
-    mode: str
-    cache: str
+    mode: str | None
+    cache: str | None
     variant: str
     device: str
     series: int | None
@@ -44,6 +44,8 @@ class Change:
     recovered: bool
     result: int | None
     before_result: int | None
+    better: str | None = None
+    """`higher` for another tool's rate, whose `change` is negative when it gets worse."""
 
 
 @dataclass(frozen=True)
@@ -106,8 +108,8 @@ class Witness:
 
     benchmark: str
     params: dict[str, Json]
-    mode: str
-    cache: str
+    mode: str | None
+    cache: str | None
     variant: str
     rounds: int
     unit: str | None = None

@@ -39,7 +39,7 @@ class Baseline:
     level: float
     noise: float
     rise: float
-    """A value that has risen by more than this is a suspect, as is one past `fall`."""
+    """A value that has worsened by more than this is a suspect, as is one past `fall`."""
     fall: float
     latest: Sequence[float]
     """The values since the last confirmed change."""
@@ -49,10 +49,11 @@ class Baseline:
     def change(self, value: float, origin: float | None = None) -> float:
         """From the level, unless another `origin` is given."""
         offset = self.rule.offset
-        return math.log((value + offset) / ((self.level if origin is None else origin) + offset))
+        ratio = (value + offset) / ((self.level if origin is None else origin) + offset)
+        return self.rule.sign * math.log(ratio)
 
     def after(self, change: float) -> float:
-        """The value that is worse than the level by that share."""
+        """The value that differs from the level by that share."""
         return (self.level + self.rule.offset) * (1 + change) - self.rule.offset
 
     def side(self, value: float) -> int:
@@ -87,12 +88,13 @@ class Baseline:
         """The lowest and the highest value that is no suspect."""
         offset = self.rule.offset
         judged = self.level + offset
-        return max(judged * math.exp(-self.fall) - offset, 0), judged * math.exp(self.rise) - offset
+        down, up = (self.fall, self.rise)[:: self.rule.sign]
+        return max(judged * math.exp(-down) - offset, 0), judged * math.exp(up) - offset
 
     @property
     def detectable(self) -> float:
         """The smallest worsening that would raise an alert, as a share of the level."""
-        return math.expm1(self.least(1))
+        return math.expm1(self.rule.sign * self.least(1))
 
 
 def baselines(histories: Sequence[History], rules: Sequence[Rule]) -> list[Baseline | None]:
@@ -108,12 +110,15 @@ def baselines(histories: Sequence[History], rules: Sequence[Rule]) -> list[Basel
     found: list[Baseline | None] = [None] * len(pasts)
     for index, band in zip(known, expected, strict=True):
         history, offset = histories[index], rules[index].offset
+        up = math.log(band.high / band.level)
+        down = math.log(band.level / band.low) if band.low > 0 else math.inf
+        rise, fall = (up, down)[:: rules[index].sign]
         found[index] = Baseline(
             rules[index],
             max(band.level - offset, 0),
             band.noise,
-            math.log(band.high / band.level),
-            math.log(band.level / band.low) if band.low > 0 else math.inf,
+            rise,
+            fall,
             _since_start(history),
             [history.values[i] for i, mark in history.marks.items() if mark == "pending"],
         )

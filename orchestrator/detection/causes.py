@@ -139,7 +139,7 @@ def where(slowed: Iterable[tuple[str, Pair]]) -> Literal["device", "launches", "
     """From each time that got worse: its metric, and its cell's two results."""
     places = set()
     for metric, (before, after) in slowed:
-        if "gpu_time" in before.metrics and "gpu_time" in after.metrics:
+        if all({"gpu_time", "wall_time"} <= result.metrics.keys() for result in (before, after)):
             device, wall = (
                 after.metrics[name].value - before.metrics[name].value
                 for name in ("gpu_time", "wall_time")

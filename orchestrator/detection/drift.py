@@ -31,4 +31,6 @@ def has_drifted(baseline: Baseline, value: float, pin: float) -> bool:
 def pin_after_step(baseline: Baseline, after: float, pin: float) -> float:
     """A step has its own alert, so it is no drift. What had crept up before it still counts."""
     step, offset = baseline.change(after), baseline.rule.offset
-    return (pin + offset) * math.exp(step) - offset if step > 0 else min(pin, after)
+    if step > 0:
+        return (pin + offset) * math.exp(baseline.rule.sign * step) - offset
+    return min(pin, after, key=baseline.change)

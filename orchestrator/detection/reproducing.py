@@ -17,6 +17,7 @@ def command(cell: Identity, source: str, spec: Json, commit: str | None, pip: Js
 
     `pip` is the variant's list as it was resolved.
     """
+    assert cell.mode and cell.cache
     target = f"{'./' if source.startswith('-') else ''}{source}::{cell.benchmark}"
     device = device_named(cell.device)
     variant = (spec["variants"] or {}).get(cell.variant)

@@ -16,15 +16,15 @@ _A_FEW = 12
 class Identity:
     benchmark: str
     params: dict[str, Json]
-    mode: str
-    cache: str
+    mode: str | None
+    cache: str | None
     variant: str
     device: str
 
     @property
     def traits(self) -> dict[str, str]:
         shown = {name: show(value) for name, value in self.params.items()}
-        return shown | {"cache": self.cache, "variant": self.variant}
+        return shown | {"cache": self.cache or "", "variant": self.variant}
 
 
 def describe(moved: Sequence[Identity], everyone: Sequence[Identity]) -> str:
@@ -33,16 +33,17 @@ def describe(moved: Sequence[Identity], everyone: Sequence[Identity]) -> str:
     place = "on " + listed([short_device(device) for device in devices], "devices")
     if len(moved) == 1:
         return f"{label(moved[0])} {place}"
-    names, modes = _distinct(c.benchmark for c in moved), _distinct(c.mode for c in moved)
+    names, modes = _distinct(c.benchmark for c in moved), _distinct(c.mode or "" for c in moved)
     pool = [
         cell.traits
         for cell in everyone
-        if cell.benchmark in names and cell.mode in modes and cell.device in devices
+        if cell.benchmark in names and (cell.mode or "") in modes and cell.device in devices
     ]
     conditions, left = _conditions([cell.traits for cell in moved], pool)
     count = "every cell" if left <= len(moved) else f"{len(moved):,} of {left:,} cells"
     having = f" with {', '.join(conditions)}" if conditions else ""
-    return f"{count} of {listed(names, 'benchmarks')}{having} {place}; {listed(modes, 'modes')}"
+    how = f"; {listed(list(filter(None, modes)), 'modes')}" if any(modes) else ""
+    return f"{count} of {listed(names, 'benchmarks')}{having} {place}{how}"
 
 
 def listed(names: Sequence[str], plural: str) -> str:

@@ -23,6 +23,8 @@ class Rule:
     """The fixed kernels whose speed it depends on."""
     grain: float = 0
     """A smaller change, in the metric's own unit, is never reported either."""
+    sign: int = 1
+    """-1 where more is better."""
 
     def at(self, level: float) -> "Rule":
         """For a series of about that size, where the grain may be more than the floor."""
@@ -48,6 +50,22 @@ RULES = {
     "graph_breaks": Rule(0.01, 0, offset=1),
 }
 TIMES = ("gpu_time", "wall_time")
+# Other tools' timers are less steady than ours. The offset only gives zero a logarithm.
+_FOREIGN = {"lower": Rule(0.02, 0.02, offset=1e-30), "higher": Rule(0.02, 0.02, sign=-1)}
+
+
+def is_watched(metric: str, better: str | None) -> bool:
+    return metric in RULES or better is not None
+
+
+def usual_rule(metric: str, better: str | None) -> Rule:
+    """For one that is watched."""
+    return RULES[metric] if metric in RULES and better != "higher" else _FOREIGN[better or "lower"]
+
+
+def rank_of(metric: str) -> tuple[int, str]:
+    """Our times come first, and then other tools' metrics."""
+    return (list(RULES).index(metric), "") if metric in RULES else (len(TIMES) - 1, metric)
 
 
 def method_of(metric: str, result: Result) -> str:
@@ -65,21 +83,23 @@ class Threshold:
     benchmark: str | None
     """A name or a glob. None for all."""
     metric: str | None
-    """None for `gpu_time` and `wall_time`."""
+    """None for `gpu_time`, `wall_time` and other tools' metrics."""
     percent: float
 
 
-def rule_for(metric: str, benchmark: str, thresholds: Sequence[Threshold]) -> Rule:
+def rule_for(
+    metric: str, benchmark: str, thresholds: Sequence[Threshold], better: str | None = None
+) -> Rule:
     """The threshold that names the benchmark most closely wins; then one that names the metric."""
     fitting = [
         found
         for found in thresholds
-        if (found.metric == metric if found.metric else metric in TIMES)
+        if (found.metric == metric if found.metric else metric in TIMES or metric not in RULES)
         and (found.benchmark in (None, benchmark) or fnmatchcase(benchmark, found.benchmark or ""))
     ]
     if not fitting:
-        return RULES[metric]
+        return usual_rule(metric, better)
     best = max(
         fitting, key=lambda t: (t.benchmark == benchmark, len(t.benchmark or ""), bool(t.metric))
     )
-    return replace(RULES[metric], floor=best.percent / 100)
+    return replace(usual_rule(metric, better), floor=best.percent / 100)

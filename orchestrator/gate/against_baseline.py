@@ -42,7 +42,8 @@ def judge_job(pairs: Sequence[Pair], alerts: Sequence[Alert], *, is_judged: bool
 
 
 def _outcome_in(alert: Alert, change: Change) -> Outcome | None:
-    if (change.after or 0) < (change.before or 0):  # An alert of any kind may hold gains.
+    rise = (change.after or 0) - (change.before or 0)
+    if (-rise if change.better == "higher" else rise) < 0:  # An alert of any kind may hold gains.
         return "better"
     if alert.kind == "regression" and change.confirmed:
         return "worse"

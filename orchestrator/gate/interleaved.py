@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from warpwatch_orchestrator.detection.watched import Rule, Threshold, rule_for
+from warpwatch_orchestrator.detection.watched import RULES, Rule, Threshold, rule_for
 from warpwatch_orchestrator.gate.comparison import Row
 from warpwatch_orchestrator.gate.intervals import Estimate
 from warpwatch_orchestrator.gate.measured import Measured
@@ -34,18 +34,19 @@ def judge(pairs: Sequence[Pair], rounds: Rounds, thresholds: Sequence[Threshold]
         for metric, a, b in metrics_of(pair):
             # Whichever side came second found Inductor's cache warm. In the rounds, both do.
             if metric and a and b and (a.method == b.method or metric == "compile_time"):
-                matches.append((pair, metric, a.value, b.value))
+                matches.append((pair, metric, a.value, b))
             else:
                 rows.append(uncompared_row(pair, metric, a, b))
     risk, unsettled = paired.risk_among(len(matches)), {}
-    for pair, metric, before, after in matches:
-        cell, rule = pair.cell, _rule(metric, pair.cell.benchmark, thresholds).at(before)
+    for pair, metric, before, reading in matches:
+        cell, after = pair.cell, reading.value
+        rule = _rule(metric, cell.benchmark, thresholds, reading.better).at(before)
         steps = list(rounds.steps(A, B, cell.position, metric).values())
         first = Estimate(rule, before, after, 0)
         found = paired.under(rule, steps or [first.step])
         if steps:
             before = rounds.level(A, cell.position, metric)
-            after = (before + rule.offset) * math.exp(found.step) - rule.offset
+            after = (before + rule.offset) * math.exp(rule.sign * found.step) - rule.offset
         estimate = Estimate(rule, before, after, found.error)
         outcome = paired.settle(found, rule.floor, risk)
         note = None if outcome else f"not settled in {len(steps)} rounds"
@@ -56,9 +57,9 @@ def judge(pairs: Sequence[Pair], rounds: Rounds, thresholds: Sequence[Threshold]
     return Judged(rows, unsettled)
 
 
-def _rule(metric: str, benchmark: str, thresholds: Sequence[Threshold]) -> Rule:
-    rule = rule_for(metric, benchmark, thresholds)
-    is_finer = metric == "gpu_time" and paired.is_usual(rule, metric)
+def _rule(metric: str, benchmark: str, thresholds: Sequence[Threshold], better: str | None) -> Rule:
+    rule = rule_for(metric, benchmark, thresholds, better)
+    is_finer = metric == "gpu_time" and rule is RULES[metric]  # No threshold has been set.
     return replace(rule, floor=_GPU_FLOOR) if is_finer else rule
 
 

@@ -30,7 +30,8 @@ class Estimate:
 
     @property
     def step(self) -> float:
-        return _log(self.after, self.rule) - _log(self.before, self.rule)
+        """More is worse."""
+        return self.rule.sign * (_log(self.after, self.rule) - _log(self.before, self.rule))
 
     @property
     def change(self) -> float | None:

@@ -18,6 +18,7 @@ class Reading:
     values: Sequence[float]
     """The result's own, and then those of its re-runs."""
     baseline: Baseline | None = None
+    better: str | None = None
 
     @property
     def value(self) -> float:

@@ -7,7 +7,7 @@ from typing import Any, Final
 from sqlalchemy import Connection, Engine, Row
 
 from warpwatch.errors import BadInput, NotFound, unknown
-from warpwatch_orchestrator.detection.watched import TIMES, Threshold
+from warpwatch_orchestrator.detection.watched import RULES, TIMES, Threshold
 from warpwatch_orchestrator.gate import interleaved, naming
 from warpwatch_orchestrator.gate.against_baseline import judge_job
 from warpwatch_orchestrator.gate.comparison import OUTCOMES, Comparison, Outcome, Side
@@ -167,7 +167,7 @@ def _thresholds(connection: Connection, project: str, percent: float | None) -> 
     own = read_thresholds(connection, project)
     if percent is None:
         return own
-    others = [threshold for threshold in own if threshold.metric not in (None, *TIMES)]
+    others = [threshold for threshold in own if threshold.metric in RULES.keys() - TIMES]
     return [*others, Threshold(project, None, None, percent)]
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from warpwatch.records import has_failed
-from warpwatch_orchestrator.detection.watched import RULES, TIMES
+from warpwatch_orchestrator.detection.watched import RULES, TIMES, rank_of
 from warpwatch_orchestrator.gate.comparison import Outcome, Row
 from warpwatch_orchestrator.gate.intervals import Estimate
 from warpwatch_orchestrator.gate.measured import Measured, Reading
@@ -14,7 +14,7 @@ from warpwatch_orchestrator.gate.pairing import Pair
 def metrics_of(pair: Pair) -> Iterator[tuple[str | None, Reading | None, Reading | None]]:
     """One for each of its rows: the metric, and A's and B's readings of it."""
     a, b = (cell.readings if cell else {} for cell in pair)
-    metrics = [metric for metric in RULES if metric in a or metric in b]
+    metrics = sorted({*a, *b}, key=rank_of)
     if not metrics:
         yield None, None, None
     for metric in metrics if b else metrics[:1]:
@@ -62,7 +62,7 @@ def uncompared_row(pair: Pair, metric: str | None, a: Reading | None, b: Reading
         note = f"taken differently: {a.method or 'uncached'}, then {b.method or 'uncached'}"
         return _row(cell, "incomparable", verdict=verdict, note=note, **known)
     if a and pair.b and pair.b.readings:
-        verdict = "no verdict" if metric in TIMES else "pass"
+        verdict = "no verdict" if metric in TIMES or metric not in RULES else "pass"
         return _row(cell, "missing", verdict=verdict, note="B lacks this metric", **known)
     if a:
         note = _state(pair.b) if pair.b else "B lacks this cell"

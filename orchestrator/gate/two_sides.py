@@ -26,14 +26,14 @@ class _Match(NamedTuple):
 
 def judge_pairs(pairs: Sequence[Pair], thresholds: Sequence[Threshold]) -> list[Row]:
     @cache
-    def rule_of(metric: str, benchmark: str) -> Rule:
-        return rule_for(metric, benchmark, thresholds)
+    def rule_of(metric: str, benchmark: str, better: str | None) -> Rule:
+        return rule_for(metric, benchmark, thresholds, better)
 
     rows, matches = [], []
     for pair in pairs:
         for metric, a, b in metrics_of(pair):
             if metric and a and b and a.method == b.method:
-                rule = rule_of(metric, pair.cell.benchmark).at(a.value)
+                rule = rule_of(metric, pair.cell.benchmark, b.better).at(a.value)
                 noise = math.hypot(noise_of(a, rule), noise_of(b, rule))
                 estimate = Estimate(rule, a.value, b.value, noise)
                 matches.append(_Match(pair.cell, metric, a, b, estimate))

@@ -61,27 +61,26 @@ def comparison(results: Sequence[StoredResult], versus: Json, width: int) -> Ite
 
     A benchmark with no providers has its variants side by side instead.
     """
-    by_variant = PROVIDER not in results[0].params and len({r.variant for r in results}) > 1
+    has_providers = any(PROVIDER in result.params for result in results)
+    by_variant = not has_providers and len({result.variant for result in results}) > 1
     rows: dict[Labels, dict[str, ByMode]] = {}
     names: dict[str, str] = {}
+    axes = list(dict.fromkeys(name for r in results for name in r.params if name != PROVIDER))
     for result in results:
         rival = result.variant if by_variant else result.params.get(PROVIDER, "")
-        row = rows.setdefault(_labels(result, "" if by_variant else result.variant), {})
-        row.setdefault(canonical(rival), {})[result.mode] = result
+        row = rows.setdefault(_labels(result, axes, "" if by_variant else result.variant), {})
+        row.setdefault(canonical(rival), {})[result.mode or ""] = result
         if result.status == "ok" or result.status in FAILURES:
             names[canonical(rival)] = show(rival)
     rows = {labels: row for labels, row in rows.items() if _has_a_time(row)}
     if not rows:
         return
-    metrics = [name for name in _LINES if any(_shows(result, name) for result in results)]
-    modes = [
-        m
-        for m in MODES
-        if any(r.mode == m and (r.metrics or r.status in FAILURES) for r in results)
-    ]
+    metrics = _metrics_shown(results)
+    used = dict.fromkeys(r.mode or "" for r in results if r.metrics or r.status in FAILURES)
+    modes = [*(m for m in MODES if m in used), *(m for m in used if m not in MODES)]
     varying = [i for i, values in enumerate(zip(*rows, strict=True)) if len(set(values)) > 1]
     first = next(iter(rows))
-    constant = [f"{name}={value}" for i, (name, value) in enumerate(first[:-2]) if i not in varying]
+    constant = [f"{n}={v}" for i, (n, v) in enumerate(first[:-2]) if v and i not in varying]
     yield Text.assemble(plain(results[0].benchmark, "bold"), "  ", plain(" ".join(constant), "dim"))
 
     labels = [
@@ -93,7 +92,7 @@ def comparison(results: Sequence[StoredResult], versus: Json, width: int) -> Ite
         for i in varying
     ]
     labels.append(
-        _Column("", [plain(_LINES[name], "dim") for _ in rows for name in metrics], left=True)
+        _Column("", [plain(_LINES.get(n, n), "dim") for _ in rows for n in metrics], left=True)
     )
     base = canonical(versus) if canonical(versus) in names else next(iter(names))
     sections = [
@@ -112,15 +111,23 @@ def comparison(results: Sequence[StoredResult], versus: Json, width: int) -> Ite
     yield from _lines(block)
 
 
-def _labels(result: StoredResult, variant: str) -> Labels:
+def _labels(result: StoredResult, axes: Sequence[str], variant: str) -> Labels:
     """Variant and device come last: where they never vary, the job's heading has them."""
-    params = ((name, show(value)) for name, value in result.params.items() if name != PROVIDER)
+    params = ((name, show(result.params[name]) if name in result.params else "") for name in axes)
     return (
         *params,
-        ("cache", result.cache),
+        ("cache", result.cache or ""),
         ("variant", variant),
         ("device", result.device),
     )
+
+
+def _metrics_shown(results: Sequence[StoredResult]) -> list[str]:
+    """Another tool's watched metrics come first. Its others are shown only for want of those."""
+    foreign = {n: m for r in results for n, m in r.metrics.items() if n not in _LINES}
+    watched = [name for name, metric in foreign.items() if metric.better]
+    known = [name for name in _LINES if any(_shows(result, name) for result in results)]
+    return [*watched, *known] or list(foreign)
 
 
 def _shows(result: StoredResult, metric: str) -> bool:
@@ -151,7 +158,7 @@ def _provider_section(
         ratios = [
             Text(" ").join(
                 _speed_up(other.get(mode), own.get(mode), name) or plain("-".rjust(5), "dim")
-                for mode in (modes if name in _TIMES else ())
+                for mode in (modes if _leads(name, *own.values(), *other.values()) else ())
             )
             for own, other, name in lines
         ]
@@ -159,28 +166,34 @@ def _provider_section(
     return _Section(names[provider], columns)
 
 
+def _leads(name: str, *results: StoredResult) -> bool:
+    """Whether that metric is compared, and stands out."""
+    return name in _TIMES or any(name in r.metrics and r.metrics[name].better for r in results)
+
+
 def _value(result: StoredResult | None, name: str) -> Text:
     if result and name in result.metrics:
         text = show_quantity(result.metrics[name].value, result.metrics[name].unit)
         if share := result.metrics.get(f"{name}_share"):
             text += f" {show_quantity(share.value, share.unit):>4}"
-        if name not in _TIMES:
+        if not _leads(name, result):
             return plain(text, "dim")
         marks = "~" * result.disturbed + "*" * (result.compatibility == "ptx")
         return plain(marks + text, "yellow" if marks else "")
-    if name not in _TIMES:
+    if name in _LINES and name not in _TIMES:
         return Text()
     if result and result.xfail:
         return plain("xfail", "dim")
     return plain("failed", "red") if result and result.status in FAILURES else plain("-", "dim")
 
 
-def _speed_up(base: StoredResult | None, other: StoredResult | None, time: str) -> Text:
-    if not (time in _TIMES and base and other and time in base.metrics and time in other.metrics):
+def _speed_up(base: StoredResult | None, other: StoredResult | None, name: str) -> Text:
+    if not (base and other and _leads(name, base) and _shows(base, name) and _shows(other, name)):
         return Text()
-    if time == "gpu_time" and base.timer != other.timer:
+    if name == "gpu_time" and base.timer != other.timer:
         return Text()
-    ratio = base.metrics[time].value / other.metrics[time].value
+    ratio = base.metrics[name].value / other.metrics[name].value
+    ratio = 1 / ratio if base.metrics[name].better == "higher" else ratio
     return plain(f"{show_number(ratio)}×".rjust(5), _STYLES[direction(ratio)])
 
 
@@ -208,7 +221,8 @@ def _lines(block: list[_Section]) -> Iterator[Text]:
 
     if any(section.heading for section in block):
         yield line([ruled(section) for section in block])
-    yield line([across(s, [plain(column.heading, "dim") for column in s.columns]) for s in block])
+    if any(column.heading for section in block for column in section.columns):
+        yield line([across(s, [plain(c.heading, "dim") for c in s.columns]) for s in block])
     for index in range(len(block[0].columns[0].cells)):
         yield line([across(s, [column.cells[index] for column in s.columns]) for s in block])
 

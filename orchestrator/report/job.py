@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.text import Text
 
 from warpwatch.labels import label
-from warpwatch.records import Json, distinct, has_failed
+from warpwatch.records import TIMERS, Json, distinct, has_failed
 from warpwatch.units import show_count
 from warpwatch_orchestrator.detection.causes import UNBUILT
 from warpwatch_orchestrator.report import alerts
@@ -32,7 +32,7 @@ def print_job(console: Console, report: JobReport, *, details: bool = False) -> 
         by_benchmark[result.benchmark].append(result)
     blocks = [list(_heading(report))]
     for name, results in by_benchmark.items():
-        blocks.append(list(comparison(results, report.versus[name], console.width)))
+        blocks.append(list(comparison(results, report.versus.get(name), console.width)))
         if details:
             blocks.append([line for result in results for line in detail_lines(result)])
     blocks += [list(_legend(report.results)), list(_folded(report.results))]
@@ -75,6 +75,9 @@ def _heading(report: JobReport) -> Iterator[Text]:
 
 
 def _legend(results: Sequence[StoredResult]) -> Iterator[Text]:
+    if any(result.timer == "nvbench" for result in results):
+        yield plain("nvbench's gpu and wall: the mean GPU and CPU time of its cold runs.", "dim")
+    results = _timed_by_us(results)
     if any("gpu_time" in result.metrics for result in results):
         yield plain(
             "gpu: the device's busy time in one call. wall: the same call on the host's clock.",
@@ -96,6 +99,10 @@ def _legend(results: Sequence[StoredResult]) -> Iterator[Text]:
         yield plain("* The code was compiled from PTX at load.", "dim")
     if any(result.disturbed for result in results):
         yield plain("~ The card was disturbed.", "dim")
+
+
+def _timed_by_us(results: Sequence[StoredResult]) -> list[StoredResult]:
+    return [result for result in results if result.timer in TIMERS]
 
 
 def _folded(results: Sequence[StoredResult]) -> Iterator[Text]:
@@ -161,7 +168,7 @@ def _verdict(report: JobReport) -> Iterator[Text]:
         suspects = len({(r.device, label(r)) for r in report.reruns})
         again = f" {show_count(suspects, 'suspect cell')} had re-runs." if suspects else ""
         yield plain(f"Against the baseline: {_VERDICTS[job.verdict]}.{again}")
-    if unchecked := sum(result.status == "ok" and not result.checked for result in report.results):
+    if unchecked := sum(r.status == "ok" and not r.checked for r in _timed_by_us(report.results)):
         yield plain(f"{show_count(unchecked, 'time')} not checked against a reference.", "dim")
-    if failed and job.id is not None:
+    if failed and job.id is not None and not job.imported:
         yield plain(f"Tracebacks and output: warpwatch results --job {job.id} --details", "dim")

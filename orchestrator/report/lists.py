@@ -34,6 +34,8 @@ def print_jobs(jobs: Sequence[Json]) -> None:
 
 
 def _origin(job: Json) -> str:
+    if job.get("imported"):
+        return f"import: {job['imported']}"
     if trial := job.get("trial"):
         return "bisect" if trial == "bisect" else f"compare: {trial.upper()}"
     return f"schedule {job['schedule']}" if job["schedule"] else job["submitted_by"] or "run"

@@ -6,7 +6,7 @@ from warpwatch.labels import label as cell_label
 from warpwatch.labels import short_device
 from warpwatch.records import Json
 from warpwatch.units import show_change, show_quantity
-from warpwatch_orchestrator.detection.watched import RULES
+from warpwatch_orchestrator.detection.watched import RULES, is_watched
 from warpwatch_orchestrator.report.lists import local_time, print_table
 from warpwatch_orchestrator.report.terminal import console, plain
 from warpwatch_orchestrator.store.histories import Series, Steps
@@ -16,7 +16,7 @@ def print_series(found: Sequence[Series], *, has_more: bool, watched_only: bool)
     rows = (
         [series.id, series.project, series.metric, *_level(series), _name(series)]
         for series in found
-        if series.metric in RULES or not watched_only
+        if is_watched(series.metric, series.better) or not watched_only
     )
     header = ["series", "project", "metric", "baseline", "noise", "detects", "cell"]
     print_table(header, rows, "No series matches. To make some: warpwatch run builtin:smoke")

@@ -59,7 +59,7 @@ def serve(
         stopped, stop = Interrupts(), threading.Event()
         stopped.listen()
         config = uvicorn.Config(
-            make_app(database, settings.max_jobs),
+            make_app(database, settings.max_jobs, targets),
             log_config=None,
             access_log=False,
             lifespan="off",

@@ -40,7 +40,7 @@ Packages = dict[str, list[str]]
 """By variant, a `pip` list that has been resolved."""
 
 
-def _listed(value: Any) -> Any:
+def listed(value: Any) -> Any:
     """`modes: eager` means `modes: [eager]`."""
     return value if isinstance(value, list | dict) else [value]
 
@@ -74,7 +74,7 @@ Name = Annotated[str, Field(min_length=1, max_length=200), AfterValidator(printa
 Seconds = Annotated[float, BeforeValidator(_not_a_switch), Field(gt=0, le=MAX_SECONDS)]
 GitName = Annotated[str, AfterValidator(git.checked_name)]
 GitUrl = Annotated[str, Field(max_length=2000), AfterValidator(git.checked_url)]
-_SOME = (Field(min_length=1), BeforeValidator(_listed), AfterValidator(distinct))
+_SOME = (Field(min_length=1), BeforeValidator(listed), AfterValidator(distinct))
 
 
 class Strict(BaseModel):
@@ -98,7 +98,7 @@ class VariantSpec(Strict):
     flags: dict[str, JsonValue] = {}
     python: Annotated[Text, AfterValidator(_not_relative)] | None = None
     pip: Annotated[
-        list[Text], Field(max_length=1000), BeforeValidator(_listed), AfterValidator(tidied)
+        list[Text], Field(max_length=1000), BeforeValidator(listed), AfterValidator(tidied)
     ] = []
 
     @field_validator("env")
@@ -146,15 +146,15 @@ class Spec(Strict):
     project: Name = "default"
     benchmarks: Annotated[list[Text], *_SOME]
     source: SourceSpec | None = None
-    include: Annotated[list[Text], BeforeValidator(_listed)] = []
-    select: Annotated[list[Text], BeforeValidator(_listed)] = []
-    devices: Annotated[list[Name], BeforeValidator(_listed)] = []
+    include: Annotated[list[Text], BeforeValidator(listed)] = []
+    select: Annotated[list[Text], BeforeValidator(listed)] = []
+    devices: Annotated[list[Name], BeforeValidator(listed)] = []
     modes: Annotated[list[Mode], *_SOME] | None = None
     cache: Annotated[list[Cache], *_SOME] = ["cold"]
     axes: dict[str, Annotated[list[JsonValue], *_SOME]] = {}
     exclude: list[Annotated[dict[str, JsonValue], Field(min_length=1)]] = []
     variants: _Variants | None = None
-    only_variants: Annotated[list[Name], BeforeValidator(_listed)] = []
+    only_variants: Annotated[list[Name], BeforeValidator(listed)] = []
     timeout: Seconds = 120
     compile_timeout: Seconds | None = None
     worker_timeout: Seconds = 600
@@ -223,13 +223,14 @@ def validate(data: Json, origin: str) -> Spec:
 
 
 def validate_as(model: type[Model], data: Json, origin: str) -> Model:
-    """`origin` opens each line of the complaint."""
+    """`origin` opens each line of the complaint. With `--`, keys are named as flags."""
     try:
         return model.model_validate(data)
     except ValidationError as error:
         problems = sorted(error.errors(), key=lambda problem: problem["type"] == "missing")
         shown = problems[:_PROBLEMS_SHOWN]
-        lines = (f"{origin}{_place(problem)}{_complaint(problem, model)}" for problem in shown)
+        places = (_flag(problem) if origin == "--" else _place(problem) for problem in shown)
+        lines = (f"{origin}{at}{_complaint(p, model)}" for at, p in zip(places, shown, strict=True))
         raise BadInput("\n".join(lines)) from None
 
 
@@ -246,6 +247,10 @@ def _keys_at(model: type[BaseModel], path: tuple[int | str, ...]) -> list[str]:
         if step is not None:
             node = node.get("properties", {}).get(step) or node.get("additionalProperties") or {}
     return list(node.get("properties", ()))
+
+
+def _flag(problem: ErrorDetails) -> str:
+    return "".join(f"{str(key).replace('_', '-')}: " for key in problem["loc"][:1])
 
 
 def _place(problem: ErrorDetails) -> str:

@@ -5,9 +5,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from warpwatch.errors import BadInput, blaming, unknown
+from warpwatch.errors import BadInput, blaming
 from warpwatch.records import Json
-from warpwatch_orchestrator.detection.watched import RULES
 from warpwatch_orchestrator.spec.schema import GitName, Name, Seconds, Strict, VariantSpec
 from warpwatch_orchestrator.spec.submission import Submission
 from warpwatch_workers.sources.requirements import with_version
@@ -61,8 +60,6 @@ class BisectionRequest(Strict):
     metric: Name | None = None
 
     def check(self) -> None:
-        if self.metric not in (None, *RULES):
-            raise BadInput(f"metric: {unknown('metric', self.metric, RULES)}")
         if self.package or self.versions:
             self._check_versions()
         elif not (self.good and self.bad):

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import Connection, Engine, Row, case, func, insert, select, tuple_, update
+from sqlalchemy import Connection, Engine, Row, case, exists, func, insert, select, tuple_, update
 
 from warpwatch.errors import BadInput, Conflict
 from warpwatch_orchestrator.detection.alert import ITSELF, LIVE, Kind, State, Triage
@@ -26,6 +26,7 @@ from warpwatch_orchestrator.store.baselines import (
 from warpwatch_orchestrator.store.bulk import insert_all
 from warpwatch_orchestrator.store.chunking import chunks
 from warpwatch_orchestrator.store.database import judging
+from warpwatch_orchestrator.store.judged_cells import IS_A_SIGN_OF_LIFE
 from warpwatch_orchestrator.store.tables import (
     alert_changes,
     alert_events,
@@ -109,7 +110,7 @@ def told_failures(connection: Connection, last_good: Mapping[int, int]) -> set[i
         .join(series, series.c.cell_id == change.cell_id)
         .join(points, points.c.series_id == series.c.id)
         .where(alerts.c.tracked, change.confirmed, _KIND == "failure")
-        .where(series.c.metric == "wall_time")
+        .where(IS_A_SIGN_OF_LIFE)
         .where(tuple_(*HISTORY_ORDER) < tuple_(*_ITS_PLACE, results.c.measured_at))
     )
     return {
@@ -192,7 +193,8 @@ def recover(connection: Connection, changes: Collection[Standing], job_id: int) 
     """Gives the alerts that this ends: those that have nothing worse left."""
     _change_all(connection, changes, recovered=True)
     change, ended = alert_changes.c, []
-    is_worse = change.before.is_(None) | (change.after > change.before)
+    is_a_rate = exists().where(series.c.id == change.series_id, series.c.better == "higher")
+    is_worse = change.before.is_(None) | ((change.after > change.before) != is_a_rate)
     for alert_id in sorted({found.alert for found in changes}):
         left = select(change.id).where(change.alert_id == alert_id, ~change.recovered, is_worse)
         if connection.execute(left.limit(1)).first() is None:

@@ -32,7 +32,8 @@ FIRST_CHANGES = 20
 _ALERTS = select(alerts, projects.c.name.label("project")).join(projects)
 _MEASURED_AS = func.coalesce(results.c.cell_id, alert_changes.c.cell_id)
 _CHANGES = (
-    select(alert_changes, series.c.metric, series.c.unit, *(cells.c[name] for name in IDENTITY))
+    select(alert_changes, series.c.metric, series.c.unit, series.c.better)
+    .add_columns(*(cells.c[name] for name in IDENTITY))
     .select_from(alert_changes.outerjoin(series))
     .outerjoin(results, results.c.id == alert_changes.c.result_id)
     .join(cells, cells.c.id == _MEASURED_AS)
@@ -173,4 +174,5 @@ def _change(row: Row[Any]) -> Change:
         recovered=row.recovered,
         result=row.result_id,
         before_result=row.before_result_id,
+        better=row.better,
     )

@@ -60,6 +60,7 @@ class Value:
     method: str
     """How it was taken. Values are judged only against those of the same method."""
     value: float
+    better: str | None = None
 
 
 def place_of(job: Row[Any]) -> Place:
@@ -77,14 +78,13 @@ def is_before(place: Place) -> ColumnElement[bool]:
 
 
 def read_values(
-    connection: Connection, result_ids: Collection[int], metrics: Collection[str] | None = RULES
+    connection: Connection, result_ids: Collection[int], *, watched_only: bool = True
 ) -> list[Value]:
-    """Of the watched metrics by default, and of all with None."""
     its, on = looked_up(connection, series, points.c.series_id)
-    columns = (its.c.id, its.c.metric, its.c.unit, points.c.method, points.c.value)
+    columns = (its.c.id, its.c.metric, its.c.unit, points.c.method, points.c.value, its.c.better)
     query = select(points.c.result_id, *columns).select_from(points.join(its, on))
-    if metrics is not None:
-        query = query.where(its.c.metric.in_(list(metrics)))
+    if watched_only:
+        query = query.where(its.c.metric.in_(list(RULES)) | its.c.better.is_not(None))
     # A result keeps the name that it was measured under, which its series may not have.
     named = select(results.c.id, cells.c.benchmark).join(cells)
     found = []
@@ -93,8 +93,8 @@ def read_values(
         benchmarks = {row.id: row.benchmark for row in names}
         rows = connection.execute(query.where(among(connection, points.c.result_id, ids))).all()
         found += [
-            Value(result_id, series_id, benchmarks[result_id], metric, unit, method, value)
-            for result_id, series_id, metric, unit, method, value in rows
+            Value(result_id, series_id, benchmarks[result_id], *rest)
+            for result_id, series_id, *rest in rows
         ]
     return found
 
@@ -126,11 +126,10 @@ def read_baselines(
 ) -> list[Baseline | None]:
     """One for each of `values`, from its series' tracked values: all, or those `before` a place."""
     histories = read_histories(connection, [(v.series, v.method) for v in values], before)
-    kinds = {(value.metric, value.benchmark) for value in values}
-    rules = {kind: rule_for(*kind, thresholds) for kind in kinds}
+    kinds = [(value.metric, value.benchmark, value.better) for value in values]
+    rules = {kind: rule_for(*kind[:2], thresholds, kind[2]) for kind in set(kinds)}
     return baselines(
-        [histories[value.series, value.method] for value in values],
-        [rules[value.metric, value.benchmark] for value in values],
+        [histories[value.series, value.method] for value in values], [rules[kind] for kind in kinds]
     )
 
 

@@ -15,8 +15,20 @@ LARGEST_ID = 2**63 - 1
 
 def params_in_order(stored: str, axes: list[str]) -> dict[str, Json]:
     """A cell's `params` are stored with sorted keys. People read them in the axes' order."""
-    params = json.loads(stored)
-    return {name: params[name] for name in axes}
+    params: dict[str, Json] = json.loads(stored)
+    return {name: params[name] for name in axes if name in params} | params
+
+
+def as_prose(text: str) -> str:
+    return text.encode(errors="backslashreplace").decode().replace("\0", "\\x00")
+
+
+def as_document(value: Json) -> str:
+    return json.dumps(value, default=vars, separators=(",", ":"), allow_nan=False)
+
+
+def as_packed(value: Json) -> bytes:
+    return zlib.compress(json.dumps(value, separators=(",", ":")).encode(), level=1)
 
 
 class Prose(TypeDecorator[str]):
@@ -25,7 +37,7 @@ class Prose(TypeDecorator[str]):
     impl, cache_ok = Text, True
 
     def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
-        return value and value.encode(errors="backslashreplace").decode().replace("\0", "\\x00")
+        return value and as_prose(value)
 
 
 class Document(TypeDecorator[Json]):
@@ -34,9 +46,7 @@ class Document(TypeDecorator[Json]):
     impl, cache_ok = Text, True
 
     def process_bind_param(self, value: Json, dialect: Dialect) -> str | None:
-        if value is None:
-            return None
-        return json.dumps(value, default=vars, separators=(",", ":"), allow_nan=False)
+        return None if value is None else as_document(value)
 
     def process_result_value(self, value: str | None, dialect: Dialect) -> Json:
         return None if value is None else json.loads(value)
@@ -48,7 +58,7 @@ class Packed(TypeDecorator[Json]):
     impl, cache_ok = LargeBinary, True
 
     def process_bind_param(self, value: Json, dialect: Dialect) -> bytes:
-        return zlib.compress(json.dumps(value, separators=(",", ":")).encode(), level=1)
+        return as_packed(value)
 
     def process_result_value(self, value: bytes | None, dialect: Dialect) -> Json:
         return None if value is None else json.loads(zlib.decompress(value))

@@ -196,7 +196,9 @@ def _readings(
     for own in values:
         key = own.series, own.method
         taken, baseline = (own.value, *again.get(key, ())), baselines.get(key)
-        found[own.result][own.metric] = Reading(own.series, own.unit, own.method, taken, baseline)
+        found[own.result][own.metric] = Reading(
+            own.series, own.unit, own.method, taken, baseline, own.better
+        )
     return found
 
 

@@ -17,8 +17,9 @@ from warpwatch_orchestrator.store.backups import back_up, beside
 
 DATABASE_DOWN = (exc.OperationalError, exc.InterfaceError, exc.TimeoutError)
 _BUSY_SECONDS = 60
+_IMPORT_CACHE_KIB = 32 * 1024
 _LOCKS = 0x77617270
-_MIGRATING, _SUBMITTING, _JUDGING = 0, 1, 2
+_MIGRATING, _SUBMITTING, _JUDGING, _IMPORTING = 0, 1, 2, 3
 # So that a vanished server, or a client that froze in a transaction, holds nobody for long.
 _POSTGRESQL = {
     "connect_timeout": 10,
@@ -84,6 +85,17 @@ def judging(engine: Engine) -> Iterator[Connection]:
     """A transaction that has its turn among all that change alerts, baselines or thresholds."""
     with writing(engine) as connection:
         _take_turns(connection, _JUDGING)
+        yield connection
+
+
+@contextmanager
+def importing(engine: Engine) -> Iterator[Connection]:
+    """A transaction that has its turn among all that add other tools' results."""
+    with writing(engine) as connection:
+        _take_turns(connection, _IMPORTING)
+        if connection.dialect.name == "sqlite":
+            # Each result goes to another place in the indexes that begin with its cell.
+            connection.exec_driver_sql(f"PRAGMA cache_size=-{_IMPORT_CACHE_KIB}")
         yield connection
 
 

@@ -49,6 +49,7 @@ class Series(Level):
     device: str
     metric: str
     unit: str
+    better: str | None = None
 
 
 @dataclass(frozen=True)
@@ -191,7 +192,10 @@ def _series(connection: Connection, rows: Sequence[Row[Any]]) -> list[Series]:
     levels = read_levels(connection, rows)
     return [
         Series(
-            **{name: getattr(row, name) for name in ("id", "project", *IDENTITY, "metric", "unit")}
+            **{
+                name: getattr(row, name)
+                for name in ("id", "project", *IDENTITY, "metric", "unit", "better")
+            }
             | {"params": json.loads(row.params)},
             **vars(levels.get(row.id, Level())),
         )

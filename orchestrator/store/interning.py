@@ -1,13 +1,37 @@
 """Finding the rows that many jobs share, and making those that are missing."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Table, select
 
+from warpwatch.records import Cell, canonical, digest
 from warpwatch_orchestrator.store.bulk import Row, among, insert_all
 from warpwatch_orchestrator.store.chunking import chunks
 from warpwatch_orchestrator.store.tables import projects
+
+
+class Identity(NamedTuple):
+    """Of a cell, within its project."""
+
+    benchmark: str
+    params: str
+    """Canonical JSON."""
+    mode: str | None
+    cache: str | None
+    variant: str
+    device: str
+
+
+def identity_of(cell: Cell, model: str) -> Identity:
+    return Identity(
+        cell.benchmark, canonical(cell.params), cell.mode, cell.cache, cell.variant, model
+    )
+
+
+def cell_row(project: int, cell: Identity) -> dict[str, Any]:
+    columns = cell._asdict() | {"project_id": project}
+    return columns | {"digest": digest(columns, 32)}
 
 
 def intern(

@@ -60,6 +60,8 @@ class StoredJob:
     """For the B of a comparison, the job that is its A."""
     alert: int | None = None
     """The one that it bisects."""
+    imported: str | None = None
+    """The format that it came in."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Engine, Row, Text, exists, func, or_, select, type_coerce
 
-from warpwatch.records import FAILURES, Json
+from warpwatch.records import DURATION, FAILURES, Json
 from warpwatch_orchestrator.detection.sharing import Identity
 from warpwatch_orchestrator.store.baselines import LATEST_FIRST, Place, Value, is_before
 from warpwatch_orchestrator.store.bulk import among
@@ -25,6 +25,9 @@ from warpwatch_orchestrator.store.tables import (
 
 HOME = func.coalesce(cells.c.history_in, cells.c.id)
 """The cell that holds a cell's series, which is another after a rename."""
+
+IS_A_SIGN_OF_LIFE = series.c.metric.in_(["wall_time", DURATION]) | series.c.better.is_not(None)
+"""A series that has a value whenever its cell runs."""
 
 _AT_ONCE = 1000
 _REFERENCES = 5
@@ -128,7 +131,7 @@ def last_good(
         .limit(1)
         .scalar_subquery()
     )
-    query = select(series.c.cell_id, latest).where(series.c.metric == "wall_time")
+    query = select(series.c.cell_id, latest).where(IS_A_SIGN_OF_LIFE)
     return {
         home: result_id
         for ids in chunks(homes)

@@ -11,7 +11,7 @@ from sqlalchemy import ColumnElement, Connection, Engine, Row, select
 
 from warpwatch.errors import NotFound
 from warpwatch_orchestrator.detection.change_points import change_points
-from warpwatch_orchestrator.detection.watched import RULES
+from warpwatch_orchestrator.detection.watched import RULES, is_watched
 from warpwatch_orchestrator.store.baselines import (
     LATEST_FIRST,
     Value,
@@ -68,8 +68,8 @@ def read_levels(connection: Connection, rows: Sequence[Row[Any]]) -> dict[int, L
     """For rows of series that have their `project`, `benchmark` and present `method`."""
     by_project = defaultdict(list)
     for row in rows:
-        if row.metric in RULES and row.method is not None:
-            value = Value(0, row.id, row.benchmark, row.metric, row.unit, row.method, 0)
+        if is_watched(row.metric, row.better) and row.method is not None:
+            value = Value(0, row.id, row.benchmark, row.metric, row.unit, row.method, 0, row.better)
             by_project[row.project].append(value)
     pins, levels = read_pins(connection, [row.id for row in rows]), {}
     for project, values in by_project.items():

@@ -36,7 +36,7 @@ from warpwatch_orchestrator.store.tables import (
     series,
 )
 
-_METRIC_ORDER = {"gpu_time": 0, "wall_time": 1}
+_METRIC_ORDER = {"gpu_time": 0, "wall_time": 1, "real_time": 2, "time": 2, "latency": 2}
 _RESULTS = select(
     results, *(cells.c[name] for name in IDENTITY), environments.c.digest
 ).select_from(results.join(environments).join(cells))
@@ -46,8 +46,8 @@ _RESULTS = select(
 class StoredResult(Findings):
     benchmark: str
     params: dict[str, Json]
-    mode: str
-    cache: str
+    mode: str | None
+    cache: str | None
     variant: str
     device: str
     status: str
@@ -175,7 +175,9 @@ def _records(
     of_jobs = select(jobs.c.id, jobs.c.benchmarks).where(jobs.c.id.in_({r.job_id for r in rows}))
     benchmarks = {job.id: job.benchmarks for job in connection.execute(of_jobs)}
     metrics = _metrics(connection, [row.id for row in rows])
-    names = _kernel_names(connection, list({kernel[0] for row in rows for kernel in row.kernels}))
+    names = kernel_names_by_id(
+        connection, list({kernel[0] for row in rows for kernel in row.kernels})
+    )
     return [
         StoredResult(
             row.benchmark,
@@ -207,17 +209,19 @@ def _records(
 
 
 def _metrics(connection: Connection, result_ids: list[int]) -> dict[int, dict[str, Metric]]:
-    query = select(
-        points.c.result_id, series.c.metric, series.c.unit, points.c.value, points.c.margin
-    ).join(series)
+    query = (
+        select(points.c.result_id, series.c.metric, series.c.unit, points.c.value, points.c.margin)
+        .add_columns(series.c.better)
+        .join(series)
+    )
     found: dict[int, dict[str, Metric]] = defaultdict(dict)
     for ids in chunks(result_ids):
         rows = connection.execute(query.where(points.c.result_id.in_(ids)))
         for row in sorted(rows, key=lambda r: metric_order(r.metric)):
-            found[row.result_id][row.metric] = Metric(row.value, row.unit, row.margin)
+            found[row.result_id][row.metric] = Metric(row.value, row.unit, row.margin, row.better)
     return found
 
 
-def _kernel_names(connection: Connection, ids: list[int]) -> dict[int, str]:
+def kernel_names_by_id(connection: Connection, ids: list[int]) -> dict[int, str]:
     queries = (select(kernel_names).where(kernel_names.c.id.in_(chunk)) for chunk in chunks(ids))
     return {row.id: row.name for query in queries for row in connection.execute(query)}

@@ -40,6 +40,8 @@ def stored_spec(job: Row[Any], today: Spec | None = None) -> Spec:
 
 def recipe_of(connection: Connection, job: Row[Any], today: Recipe) -> Recipe:
     """It lacks the benchmarks whose code is gone. `today` is the job's that asks."""
+    if job.imported:  # Whoever may import may not run code.
+        return replace(today, benchmarks={})
     benchmarks = decode(dict[str, JobBenchmark], job.benchmarks)
     if sent := sent_with(connection, job.id):
         submission, files = sent

@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from datetime import UTC, datetime
-from typing import Any
 
 from sqlalchemy import Connection, insert
 
-from warpwatch.records import Findings, Metric, Result, digest
+from warpwatch.records import Findings, Result, digest
 from warpwatch_orchestrator.detection.watched import method_of
 from warpwatch_orchestrator.store import tables
 from warpwatch_orchestrator.store.bulk import insert_all
 from warpwatch_orchestrator.store.interning import intern
+from warpwatch_orchestrator.store.series_ids import Wanted, series_ids
 
 
 @dataclass(frozen=True)
@@ -83,27 +83,25 @@ def record(
 def _record_points(
     connection: Connection, standing: Standing, now: datetime, attempts: dict[int, Attempt]
 ) -> None:
-    values: list[tuple[int, dict[str, Any], Metric]] = [
+    values = [
         (
             result_id,
-            {"cell_id": attempt.history_in or attempt.cell_id, "metric": name, "unit": metric.unit},
+            Wanted(attempt.history_in or attempt.cell_id, name, metric.unit, metric.better),
             metric,
         )
         for result_id, attempt in attempts.items()
         for name, metric in attempt.result.metrics.items()
     ]
-    series_ids = intern(
-        connection, tables.series, ["cell_id", "metric"], [row for _, row, _ in values]
-    )
+    ids = series_ids(connection, [wanted for _, wanted, _ in values])
     points = [
         {
             "result_id": result_id,
-            "series_id": series_id,
+            "series_id": ids[wanted],
             "value": metric.value,
             "margin": metric.margin,
-            "method": method_of(row["metric"], attempts[result_id].result),
+            "method": method_of(wanted.metric, attempts[result_id].result),
         }
         | {"measured_at": now, **vars(standing)}
-        for (result_id, row, metric), series_id in zip(values, series_ids, strict=True)
+        for result_id, wanted, metric in values
     ]
     insert_all(connection, tables.points, points)

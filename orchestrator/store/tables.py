@@ -105,6 +105,7 @@ jobs = Table(
     Column("answer", Document),
     Column("against", BigId),
     Column("alert_id", BigId),
+    Column("imported", Text),  # The format that it came in.
     Index("ix_jobs_judged", "judged"),
     Index("ix_jobs_status", "status"),
     Index("ix_jobs_project", "project_id", "id"),
@@ -193,6 +194,7 @@ series = Table(
     _link("cell_id", "cells"),
     _required("metric", Text),
     _required("unit", Text),
+    Column("better", Text),  # lower or higher, for another tool's metric that is watched.
     UniqueConstraint("cell_id", "metric"),
 )
 
@@ -216,6 +218,11 @@ points = Table(
         *("series_id", "purpose", "ordered_at", "depth", "measured_at"),
         *("method", "mark", "value", "result_id", "margin"),
     ),
+)
+
+# One for each result that has been imported, so that it is not added again.
+fingerprints = Table(
+    "fingerprints", metadata, Column("value", BigId, primary_key=True, autoincrement=False)
 )
 
 # A templated kernel's name is longer than all the rest of its result.

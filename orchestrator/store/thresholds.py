@@ -4,10 +4,11 @@ from sqlalchemy import Connection, Engine, delete, insert, select
 
 from warpwatch.errors import BadInput, NotFound, unknown
 from warpwatch_orchestrator.detection.watched import RULES, Threshold
+from warpwatch_orchestrator.store.bulk import insert_all
 from warpwatch_orchestrator.store.database import judging
 from warpwatch_orchestrator.store.interning import project_id
 from warpwatch_orchestrator.store.paging import equal_where_given
-from warpwatch_orchestrator.store.tables import projects, thresholds
+from warpwatch_orchestrator.store.tables import projects, series, thresholds
 
 
 def read_thresholds(connection: Connection, project: str | None) -> list[Threshold]:
@@ -24,20 +25,33 @@ def list_thresholds(database: Engine, project: str | None) -> list[Threshold]:
         return read_thresholds(connection, project)
 
 
+def add_threshold(
+    connection: Connection, project: str, benchmark: str | None, metric: str | None, percent: float
+) -> None:
+    """Unless there is one."""
+    row = _key(connection, project, benchmark, metric) | {"percent": percent}
+    insert_all(connection, thresholds, [row], unless_there=True)
+
+
 def set_threshold(
     database: Engine, project: str, benchmark: str | None, metric: str | None, percent: float | None
 ) -> None:
     """With no `percent`, it is removed."""
-    if metric is not None and metric not in RULES:
-        raise BadInput(f"metric: {unknown('watched metric', metric, RULES)}")
     with judging(database) as connection:
-        key = {
-            "project_id": project_id(connection, project),
-            "benchmark": benchmark or "",
-            "metric": metric or "",
-        }
+        if metric is not None and metric not in RULES:
+            foreign = select(series.c.metric).distinct().where(series.c.better.is_not(None))
+            if metric not in (known := [*RULES, *connection.scalars(foreign)]):
+                raise BadInput(f"metric: {unknown('watched metric', metric, known)}")
+        key = _key(connection, project, benchmark, metric)
         removed = connection.execute(delete(thresholds).filter_by(**key)).rowcount
         if percent is not None:
             connection.execute(insert(thresholds).values(**key, percent=percent))
         elif not removed:
             raise NotFound("no threshold is set for just that project, benchmark and metric.")
+
+
+def _key(
+    connection: Connection, project: str, benchmark: str | None, metric: str | None
+) -> dict[str, object]:
+    named = {"benchmark": benchmark or "", "metric": metric or ""}
+    return {"project_id": project_id(connection, project), **named}

@@ -9,7 +9,7 @@ from sqlalchemy import Connection, Engine
 from warpwatch_orchestrator.detection import causes
 from warpwatch_orchestrator.detection.alert import Difference
 from warpwatch_orchestrator.detection.baseline import Baseline, History
-from warpwatch_orchestrator.detection.watched import RULES, rule_for
+from warpwatch_orchestrator.detection.watched import is_watched, rule_for
 from warpwatch_orchestrator.store.baselines import read_histories
 from warpwatch_orchestrator.store.histories import (
     Environment,
@@ -112,14 +112,16 @@ def read_history(database: Engine, series_id: int, limit: int) -> SeriesHistory:
 def _baselines(
     connection: Connection, series: Series, values: Sequence[Entry], *, has_more: bool
 ) -> Sequence[Baseline | None]:
-    if series.metric not in RULES or not values:
+    if not is_watched(series.metric, series.better) or not values:
         return [None] * len(values)
     earlier = {entry.method: History([]) for entry in values}
     if has_more:
         wanted = [(series.id, method) for method in earlier]
         found = read_histories(connection, wanted, values[0].place)
         earlier = {method: history for (_, method), history in found.items()}
-    rule = rule_for(series.metric, series.benchmark, read_thresholds(connection, series.project))
+    rule = rule_for(
+        series.metric, series.benchmark, read_thresholds(connection, series.project), series.better
+    )
     return baselines_along(values, earlier, rule)
 
 

@@ -27,7 +27,7 @@ class CellValues(Identified):
     values: dict[str, float]
     series: dict[str, int]
     changes: dict[str, float]
-    """Of the two times, as shares of their baselines before this job, where they had one."""
+    """Of the times, as shares of their baselines before this job, where they had one."""
 
 
 @dataclass(frozen=True)
@@ -53,8 +53,10 @@ def read_benchmark(database: Engine, job_id: int, benchmark: str | None) -> Benc
         if (benchmark := names[0] if benchmark is None else benchmark) not in names:
             raise NotFound(f"job {job_id}: {unknown('benchmark', benchmark, names)}")
         briefs = read_briefs(connection, job, benchmark, MOST_CELLS + 1)
-        values = read_values(connection, [b.result for b in briefs[:MOST_CELLS]], None)
-        changes = _changes(connection, job, [value for value in values if value.metric in TIMES])
+        values = read_values(
+            connection, [b.result for b in briefs[:MOST_CELLS]], watched_only=False
+        )
+        changes = _changes(connection, job, [value for value in values if _is_a_time(value)])
     values.sort(key=lambda value: metric_order(value.metric))
     by_result = defaultdict(list)
     for value in values:
@@ -75,6 +77,10 @@ def read_benchmark(database: Engine, job_id: int, benchmark: str | None) -> Benc
     ]
     units = {value.metric: value.unit for value in values}
     return BenchmarkValues(names, benchmark, versus, axes, units, cells, len(briefs) > MOST_CELLS)
+
+
+def _is_a_time(value: Value) -> bool:
+    return value.metric in TIMES or (value.unit, value.better) == ("s", "lower")
 
 
 def _changes(

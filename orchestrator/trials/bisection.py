@@ -9,7 +9,6 @@ from warpwatch.units import show_change, show_count
 from warpwatch_orchestrator.detection import causes
 from warpwatch_orchestrator.detection.alert import Bisection, Probe, Witness
 from warpwatch_orchestrator.detection.phrases import short_name
-from warpwatch_orchestrator.detection.watched import RULES
 from warpwatch_orchestrator.trials.paired import under
 from warpwatch_orchestrator.trials.rounds import Rounds
 from warpwatch_orchestrator.trials.search import Search
@@ -114,7 +113,8 @@ def _with_evidence(
             failure = next(turn.result for turn in new if turn.has_failed)
             witnesses.append(replace(witness, reason=f"{failure.status}: {failure.reason}"))
         elif steps := rounds.steps(found.good, found.bad, position, chosen.metric):
-            step = under(RULES[chosen.metric], list(steps.values()))
+            rule = rounds.rules(found.good, position)[chosen.metric]
+            step = under(rule, [rule.sign * step for step in steps.values()])
             first, reach = next(t.result for t in old if t.result.metrics), step.reach(0.05)
             witnesses.append(
                 replace(
@@ -136,7 +136,9 @@ def _with_evidence(
 def _probe(candidates: Sequence[Candidate], index: int, search: Search, rounds: Rounds) -> Probe:
     candidate, chosen, change = candidates[index], search.witnesses, None
     if isinstance(chosen, Slower) and index and (place := search.place(index)):
-        change = math.expm1(place.step * next(iter(chosen.steps.values())))
+        position, whole = next(iter(chosen.steps.items()))
+        sign = rounds.rules(candidates[0].name, position)[chosen.metric].sign
+        change = math.expm1(sign * place.step * whole)
     turns = (t for p in chosen.positions for t in rounds.turns(candidate.name, p))
     reason = next((t.result.reason for t in turns if t.result.status != "ok"), None)
     return Probe(

@@ -65,11 +65,12 @@ def evidence(asked: Question, rounds: Rounds, job: int) -> Control | None:
     found = _paired(asked, rounds, NEW)
     shares = [_share(asked, rounds, arm) for arm in (NEW_CODE, NEW_VARIANT)]
     steps = (_paired(asked, rounds, arm) for arm in (NEW_CODE, NEW_VARIANT))
+    sign = asked.charge.baseline.rule.sign if asked.charge else 1
     return Control(
         job,
         _blame(asked, *shares) if read == "differs" else "neither",
         len(rounds.turns(NEW, asked.position)),
-        *(math.expm1(step.step) if step else None for step in (found, *steps)),
+        *(math.expm1(sign * step.step) if step else None for step in (found, *steps)),
     )
 
 

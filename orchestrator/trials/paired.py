@@ -11,7 +11,7 @@ from typing import Literal
 
 from scipy.special import stdtrit
 
-from warpwatch_orchestrator.detection.watched import RULES, Rule
+from warpwatch_orchestrator.detection.watched import Rule
 
 Settled = Literal["worse", "better", "same"]
 
@@ -73,8 +73,3 @@ def settle(found: Paired, floor: float, risk: float) -> Settled | None:
     if is_borne_out and size > found.reach(risk):
         return "worse" if found.step > 0 else "better"
     return None
-
-
-def is_usual(rule: Rule, metric: str) -> bool:
-    """Whether no threshold has been set for it."""
-    return rule is RULES[metric]

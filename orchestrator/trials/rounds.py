@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from statistics import median
 
 from warpwatch.records import FAILURES, Result
-from warpwatch_orchestrator.detection.watched import RULES, method_of
+from warpwatch_orchestrator.detection.watched import Rule, is_watched, method_of, usual_rule
 
 _SMALLEST = 1e-12
 
@@ -53,6 +53,13 @@ class Rounds:
     def turns(self, arm: str, position: int) -> list[Turn]:
         return list(self._turns.get((arm, position), {}).values())
 
+    def rules(self, arm: str, position: int) -> dict[str, Rule]:
+        """For each of the cell's watched metrics."""
+        metrics = (
+            item for turn in self.turns(arm, position) for item in turn.result.metrics.items()
+        )
+        return {n: usual_rule(n, m.better) for n, m in metrics if is_watched(n, m.better)}
+
     def values(self, arm: str, position: int, metric: str) -> list[float]:
         measured = (turn.result.metrics for turn in self.turns(arm, position))
         return [metrics[metric].value for metrics in measured if metric in metrics]
@@ -61,14 +68,15 @@ class Rounds:
         return median(self.values(arm, position, metric))
 
     def steps(self, a: str, b: str, position: int, metric: str) -> dict[int, float]:
-        """From `a` to `b` as differences of logarithms, by round. Of like values only."""
-        later, offset, found = self._turns.get((b, position), {}), RULES[metric].offset, {}
+        """From `a` to `b` by round, as differences of logarithms. More is worse."""
+        later, found = self._turns.get((b, position), {}), {}
         for one in self.turns(a, position):
             other = later.get(one.round)
             if other and _way(one, metric) and _way(one, metric) == _way(other, metric):
                 before, after = (turn.result.metrics[metric].value for turn in (one, other))
-                ratio = max(after + offset, _SMALLEST) / max(before + offset, _SMALLEST)
-                found[one.round] = math.log(ratio)
+                rule = usual_rule(metric, one.result.metrics[metric].better)
+                ratio = max(after + rule.offset, _SMALLEST) / max(before + rule.offset, _SMALLEST)
+                found[one.round] = rule.sign * math.log(ratio)
         return found
 
 

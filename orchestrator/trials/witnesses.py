@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
 
+from warpwatch.errors import BadInput, unknown
 from warpwatch_orchestrator.detection.watched import RULES, TIMES
 from warpwatch_orchestrator.trials.paired import Paired, risk_among, settle, under
 from warpwatch_orchestrator.trials.rounds import Rounds, Turn
@@ -70,14 +71,16 @@ def choose(
     if count < _FIRST_ROUNDS:
         return Undecided(list(benchmarks))
     found = {
-        (position, name): under(RULES[name], list(steps.values()))
+        (position, name): under(rule, list(steps.values()))
         for position in benchmarks
-        for name in ([metric] if metric else RULES)
-        if (steps := ends.steps(good, bad, position, name))
+        for name, rule in ends.rules(good, position).items()
+        if metric in (None, name) and (steps := ends.steps(good, bad, position, name))
     }
     if not (metric and found) and (failing := _failing(ends, good, bad, benchmarks)):
         return failing
-    times = {key: paired for key, paired in found.items() if key[1] in TIMES}
+    if metric and metric not in (known := [n for p in benchmarks for n in ends.rules(good, p)]):
+        raise BadInput(f"--metric: {unknown('watched metric', metric, known)}")
+    times = {key: paired for key, paired in found.items() if key[1] in TIMES or key[1] not in RULES}
     is_noisy = False
     for group in (times, {key: paired for key, paired in found.items() if key not in times}):
         ranked = sorted(group, key=lambda key: -_clarity(found[key]))
@@ -95,7 +98,7 @@ def choose(
 
 def _settle(ends: Rounds, good: str, key: tuple[int, str], found: Paired, among: int) -> str | None:
     """At half the floor of an alert, so that the smallest alert can be bisected."""
-    rule = RULES[key[1]].at(ends.level(good, *key))
+    rule = ends.rules(good, key[0])[key[1]].at(ends.level(good, *key))
     return settle(found, rule.floor / 2, risk_among(among))
 
 

@@ -1,20 +1,27 @@
 """`ww.Client`."""
 
+import io
+import json
+import os
 import re
 import secrets
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import date
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 from warpwatch.axes import to_json
 from warpwatch.client.bodies import Draft, Given, draft_of
+from warpwatch.client.sending import Paths, as_one_file
 from warpwatch.client.transport import Transport, is_near
 from warpwatch.client.trials import Drafting
 from warpwatch.errors import BadInput, blaming
 from warpwatch.records import Json, canonical
+
+if TYPE_CHECKING:
+    import pandas
 
 Record = dict[str, Any]
 
@@ -265,6 +272,28 @@ class Client:
     def bisection(self, job_id: int) -> Record:
         """Its `culprit` and the evidence, or how far it has got."""
         return self._one("GET", f"bisections/{_id(job_id)}")
+
+    def import_files(self, files: Paths | str | os.PathLike[str], /, **options: Json) -> Record:
+        """Other tools' results, or an export. `options` are `warpwatch import`'s flags.
+
+        It gives what was `imported`, the latest `job`, its `results` and the `alerts`.
+        """
+        paths = [files] if isinstance(files, str | os.PathLike) else files
+        with as_one_file(paths) as (file, name):
+            return self._one("POST", "imports", query={"name": name, **options}, file=file)
+
+    def export(self, format: str = "jsonl", **filters: Json) -> Iterator[bytes]:
+        """As jsonl, csv, parquet or pytorch-v3. Filters: project, job, benchmark, since."""
+        return self._transport.download("export", {"format": format, **filters})
+
+    def dataframe(self, **filters: Json) -> "pandas.DataFrame":
+        """A row for each value, with a column such as `params.n` for each axis. As for `export`."""
+        import pandas
+
+        table = pandas.read_parquet(io.BytesIO(b"".join(self.export("parquet", **filters))))
+        parsed = {text: json.loads(text) for text in table["params"].unique()}
+        axes = pandas.DataFrame(list(map(parsed.__getitem__, table.pop("params"))), table.index)
+        return table.join(axes.convert_dtypes().add_prefix("params."))
 
     def workers(self, **filters: Json) -> Iterator[Record]:
         """Filters: node, device, status."""

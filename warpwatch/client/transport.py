@@ -3,8 +3,9 @@
 import os
 import re
 import time
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import nullcontext, suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
@@ -71,24 +72,23 @@ class Transport:
         query: Mapping[str, Any] | None = None,
         body: Json = None,
         key: str | None = None,
+        file: Path | None = None,
     ) -> "httpx.Response":
         """Once the server has been heard from, what is safe to repeat outlasts its restart."""
         import httpx
 
-        given = {name: value for name, value in (query or {}).items() if value is not None}
         headers = {"Content-Type": "application/json"} | ({"Idempotency-Key": key} if key else {})
-        content = None if body is None else encode(body)
+        options: dict[str, Any] = {"params": _given(query), "headers": headers}
+        encoded = None if body is None else encode(body)
+        if file:  # A large one takes minutes to store.
+            headers["Content-Type"], options["timeout"] = "application/octet-stream", None
         may_repeat, deadline = method in ("GET", "PUT") or key, time.monotonic() + self._patience
         while True:
             try:
-                response = self._http.request(
-                    method, path, params=given, content=content, headers=headers
-                )
+                with file.open("rb") if file else nullcontext(encoded) as content:
+                    response = self._http.request(method, path, content=content, **options)
             except httpx.TransportError as error:
-                failure = ClientError(
-                    f"no server answers at {self.url}: {error or type(error).__name__}. Start one "
-                    "with `warpwatch serve`, or check WARPWATCH_URL."
-                )
+                failure = self._unanswered(error)
             else:
                 if response.is_success:
                     self._has_answered = True
@@ -101,10 +101,32 @@ class Transport:
                 raise failure
             time.sleep(_SECONDS_BETWEEN_TRIES)
 
+    def download(self, path: str, query: Mapping[str, Any]) -> Iterator[bytes]:
+        import httpx
+
+        try:
+            with self._http.stream("GET", path, params=_given(query)) as response:
+                if not response.is_success:
+                    response.read()
+                    raise ClientError(self._complaint(response), response.status_code)
+                yield from response.iter_bytes()
+        except httpx.TransportError as error:
+            raise self._unanswered(error) from None
+
+    def _unanswered(self, error: Exception) -> ClientError:
+        return ClientError(
+            f"no server answers at {self.url}: {error or type(error).__name__}. Start one with "
+            "`warpwatch serve`, or check WARPWATCH_URL."
+        )
+
     def _complaint(self, response: "httpx.Response") -> str:
         with suppress(ValueError, KeyError, TypeError):
             return str(response.json()["error"])
         return f"{self.url} answered {response.status_code} {response.reason_phrase}."
+
+
+def _given(query: Mapping[str, Any] | None) -> dict[str, Any]:
+    return {name: value for name, value in (query or {}).items() if value is not None}
 
 
 def is_near(url: str | None = None) -> bool:

@@ -18,8 +18,9 @@ MAX_BYTES = 2**18
 _MAX_VALUES = 100_000
 MAX_DEPTH = 16
 _PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d{0,17})(\.\d+)?")
-_TEXT_KEYS = ("project", "benchmarks", "select", "devices", "tracked_branch", "source", "include")
-_TEXT_OF_A_VARIANT = (("variants", "env"), ("variants", "python"))
+_TEXT_KEYS = {"project", "benchmarks", "select", "devices", "tracked_branch", "source", "include"}
+_TEXT_KEYS |= {"commands", "only_variants"}
+_TEXT_OF_A_VARIANT = (("variants", "env"), ("variants", "python"), ("variants", "pip"))
 _BOMS = [(codecs.BOM_UTF32_LE, "utf-32"), (codecs.BOM_UTF32_BE, "utf-32")]
 _BOMS += [(codecs.BOM_UTF16_LE, "utf-16"), (codecs.BOM_UTF16_BE, "utf-16")]
 
@@ -56,13 +57,17 @@ def parse_document(data: bytes, path: Path, spec_depth: int = 0) -> Json:
     raise BadInput(f"{path}: it is empty. The least spec is `benchmarks: [builtin:smoke]`.")
 
 
+def encoding_of(start: bytes) -> str:
+    return next((name for bom, name in _BOMS if start.startswith(bom)), "utf-8-sig")
+
+
 def _decoded(data: bytes, path: Path) -> str:
     if len(data) > MAX_BYTES:
         raise BadInput(
             f"{path}: a spec may have {MAX_BYTES >> 10} KiB. Put long axes in the benchmark."
         )
     try:
-        return data.decode(next((name for bom, name in _BOMS if data.startswith(bom)), "utf-8-sig"))
+        return data.decode(encoding_of(data))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise BadInput(f"{path}:{line}: not UTF-8 text. Save it as UTF-8.") from None

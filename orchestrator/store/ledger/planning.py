@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import Connection, Engine, Row, delete, select, update
 
 from warpwatch.provenance import Provenance
-from warpwatch.records import Cell, Json, canonical, digest
+from warpwatch.records import Json
 from warpwatch.renames import former_cells
 from warpwatch.specs.uploads import Files
 from warpwatch_orchestrator.jobs.matrix import Matrix, Placed
@@ -18,7 +18,7 @@ from warpwatch_orchestrator.store import owners
 from warpwatch_orchestrator.store.bulk import insert_all
 from warpwatch_orchestrator.store.chunking import chunks
 from warpwatch_orchestrator.store.database import writing
-from warpwatch_orchestrator.store.interning import intern
+from warpwatch_orchestrator.store.interning import cell_row, identity_of, intern
 from warpwatch_orchestrator.store.ledger.admission import add_job
 from warpwatch_orchestrator.store.ledger.queue import JobBenchmark, JobLedger
 from warpwatch_orchestrator.store.ledger.rows import ACTIVE, change, lock_active, provenance_columns
@@ -183,7 +183,12 @@ def create_job(
 def _cell_ids(
     connection: Connection, project_id: int, model: str, placed: Sequence[Placed]
 ) -> list[int]:
-    return intern(connection, cells, ["digest"], [_row(project_id, model, p.cell) for p in placed])
+    return intern(
+        connection,
+        cells,
+        ["digest"],
+        [cell_row(project_id, identity_of(p.cell, model)) for p in placed],
+    )
 
 
 def _inherit(
@@ -192,16 +197,10 @@ def _inherit(
     renamed = {e.listing.name: e.listing.renamed_from for e in matrix.entries}
     formers = {
         cell_id: [
-            _row(job.project_id, model, former)["digest"]
+            cell_row(job.project_id, identity_of(former, model))["digest"]
             for former in former_cells(cell, renamed[cell.benchmark])
         ]
         for cell_id, (cell, _) in placed.items()
         if renamed[cell.benchmark]
     }
     inherit(connection, formers, tracked=job.purpose == "tracked")
-
-
-def _row(project_id: int, model: str, cell: Cell) -> dict[str, Any]:
-    identity = {**vars(cell), "params": canonical(cell.params)}
-    identity |= {"device": model, "project_id": project_id}
-    return identity | {"digest": digest(identity, 32)}

@@ -1,5 +1,7 @@
 """Whether a job has been judged. It happens once, however the job ended."""
 
+from collections.abc import Sequence
+
 from sqlalchemy import Connection, Engine, false, select
 
 from warpwatch_orchestrator.detection.alert import Verdict
@@ -21,6 +23,14 @@ def is_over(database: Engine, job_id: int) -> bool:
 
 def give(connection: Connection, job_id: int, verdict: Verdict | None) -> None:
     change(connection, job_id, judged=True, verdict=verdict)
+
+
+def reopen(database: Engine, job_ids: Sequence[int]) -> Sequence[int]:
+    """For imported jobs that are to be judged after all. Gives their ids."""
+    with writing(database) as connection:
+        for job_id in job_ids:
+            change(connection, job_id, judged=False)
+    return job_ids
 
 
 def give_up(database: Engine, job_id: int) -> None:

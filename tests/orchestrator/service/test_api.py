@@ -25,7 +25,7 @@ from warpwatch_orchestrator.store.tokens import ROLES
 
 SMOKE = {"benchmarks": ["builtin:smoke"]}
 NEEDS = {"jobs": "submit", "schedules": "submit", "workers": "admin", "tokens": "admin"}
-NEEDS |= dict.fromkeys(["alerts", "thresholds", "jobs/1/pin"], "report")
+NEEDS |= dict.fromkeys(["alerts", "imports", "thresholds", "jobs/1/pin"], "report")
 NEEDS |= dict.fromkeys(["bisections", "comparisons", "alerts/1/bisect"], "submit")
 
 

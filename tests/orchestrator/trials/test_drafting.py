@@ -88,7 +88,6 @@ def test_names_that_cannot_be_measured_are_refused(drafting, a, b, complaint):
         ({"package": "torch", "versions": ["1", "1"]}, "different versions"),
         ({"package": "torch", "versions": ["1", "2"], "good": "a"}, "not both"),
         ({"package": "torch", "versions": ["1", "2 --pre"]}, "not a requirement"),
-        ({"package": "torch", "versions": ["1", "2"], "metric": "time"}, "unknown metric"),
     ],
 )
 def test_a_bisection_that_makes_no_sense_is_refused(asked, complaint):

@@ -1,0 +1,19 @@
+"""Imported jobs, what has been imported, and which way another tool's metric is better."""
+
+import sqlalchemy as sa
+from alembic import op
+
+from warpwatch_migrations.versions import ID
+
+revision = "0006"
+down_revision = "0005"
+
+
+def upgrade() -> None:
+    op.add_column("jobs", sa.Column("imported", sa.Text))
+    op.add_column("series", sa.Column("better", sa.Text))
+    op.create_table(
+        "fingerprints",
+        sa.Column("value", ID, nullable=False, autoincrement=False),
+        sa.PrimaryKeyConstraint("value", name="pk_fingerprints"),
+    )

@@ -1,0 +1,1 @@
+"""Other tools' results in, and ours out."""

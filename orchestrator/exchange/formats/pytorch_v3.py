@@ -1,0 +1,161 @@
+"""The records of PyTorch's benchmark database: an array of them, one alone, or JSON lines."""
+
+import json
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from statistics import median
+
+from warpwatch.records import Json
+from warpwatch_orchestrator.exchange import fields
+from warpwatch_orchestrator.exchange.dates import moment_or_none
+from warpwatch_orchestrator.exchange.files import File, parse_json
+from warpwatch_orchestrator.exchange.metric_names import unit_of
+from warpwatch_orchestrator.exchange.options import Hints
+from warpwatch_orchestrator.exchange.rows import Row, Run, one_line
+from warpwatch_orchestrator.exchange.sheets import as_param
+
+# Of the free `extra_info`: what describes a run, and would give each run series of its own.
+_NO_PARAM = re.compile(
+    r"(^|_)(description|device|arch|unit|time|timestamp|date|id|url|arn|path|dir|file|version"
+    r"|commit|sha|host|hostname|runner|status|reason|failure|values|better|warpwatch)(_|$)"
+)
+_LONGEST_PARAM = 100
+_KINDS_OF_DEVICE = ("cuda", "gpu", "rocm", "xpu", "mps", "hpu", "tpu")
+_CELL = ("params", "mode", "cache", "variant")
+
+
+def recognises(document: Json) -> bool:
+    first = document[0] if isinstance(document, list) and document else document
+    return (
+        isinstance(first, dict) and "metric" in first and ("model" in first or "benchmark" in first)
+    )
+
+
+def first_line(file: File) -> Json:
+    """None unless it is JSON by itself, with more after it."""
+    line, _, rest = file.head.lstrip().partition("\n")
+    try:
+        return json.loads(line) if rest.strip() else None
+    except (ValueError, RecursionError):
+        return None
+
+
+def read(file: File, hints: Hints) -> Iterator[Row]:
+    for place, record in _records(file):
+        with fields.reading(place):
+            rows = list(_rows(record, hints))
+        yield from rows
+
+
+def _records(file: File) -> Iterator[tuple[str, Json]]:
+    if first_line(file) is None:
+        found = file.document
+        listed = found if isinstance(found, list) else [found]
+        yield from ((f"record {number}", record) for number, record in enumerate(listed, 1))
+        return
+    for number, line in enumerate(file.lines(), 1):
+        found = parse_json(line, number) if line.strip() else []
+        yield from ((f"line {number}", r) for r in (found if isinstance(found, list) else [found]))
+
+
+def _rows(record: Json, hints: Hints) -> Iterator[Row]:
+    metric, row = record["metric"], _identified(record)
+    name, extra = one_line(fields.text(metric, "name")), _extra(metric)
+    given = metric.get("benchmark_values", [])
+    values = [
+        fields.number(v, "benchmark_values")
+        for v in (given if isinstance(given, list) else [given])
+    ]
+    if failure := fields.known(extra.get("failure_type") or extra.get("failure_reason")):
+        yield replace(row, status="error", reason=failure)
+        return
+    if not values:  # Such as an accuracy check, whose outcome is a word.
+        yield replace(row, status="skipped", reason=f"{name} has no number")
+        return
+    unit = unit_of(name, hints, one_line(extra.get("unit") or ""))
+    if (better := extra.get("better")) is not None:
+        unit = unit._replace(better=hints.better_for(name, better or None))
+    shapes = record.get("shape") or _extra(record.get("benchmark")).get("shape")
+    if isinstance(shapes, list) and len(shapes) == len(values):
+        for shape, value in zip(shapes, values, strict=True):
+            yield replace(row, params=row.params | {"shape": shape}, metrics={name: unit.of(value)})
+        return
+    finite = [unit.of(value) for value in values if math.isfinite(value)] or [unit.of(values[0])]
+    samples = [found.value for found in finite]
+    yield replace(
+        row, metrics={name: replace(finite[0], value=median(samples))}, samples={name: samples}
+    )
+
+
+def _identified(record: Json) -> Row:
+    suite, model = record.get("benchmark") or {}, record.get("model") or {}
+    runner = (record.get("runners") or [{}])[0]
+    name = fields.text(model if model.get("name") else suite, "name")
+    row = Row(name, {}, {}, _run(record), environment=_facts(record, runner), timer="pytorch-v3")
+    row.device, row.host_cpu = _device(_extra(model) | _extra(suite), runner)
+    if own := _extra(model).get("warpwatch"):
+        cell = parse_json(own)
+        return replace(row, **{key: cell[key] for key in _CELL})
+    named = {
+        "suite": suite.get("name") if model.get("name") else None,
+        "suite_mode": suite.get("mode"),
+        "dtype": suite.get("dtype"),
+        "backend": model.get("backend"),
+    }
+    row.params = {key: value for key, value in named.items() if fields.known(value)}
+    for given, about in (record.get("inputs") or {}).items():
+        its = {"dtype": about.get("dtype"), **_extra(about)}
+        row.params |= {f"{given}.{key}": value for key, value in _params(its).items()}
+    for part in (suite, model, record["metric"]):
+        row.params = _params(_extra(part)) | row.params
+    return row
+
+
+def _extra(part: Json) -> dict[str, Json]:
+    return dict((part or {}).get("extra_info") or {})
+
+
+def _params(extra: dict[str, Json]) -> dict[str, Json]:
+    """The database keeps them as text, and the files that feed it do not."""
+    return {
+        key: as_param(value) if isinstance(value, str) else value
+        for key, value in extra.items()
+        if isinstance(value, str | int | float)
+        and 0 < len(str(value)) <= _LONGEST_PARAM
+        and not _NO_PARAM.search(key.lower())
+    }
+
+
+def _device(extra: dict[str, Json], runner: Json) -> tuple[str | None, str | None]:
+    """`cuda` is a kind of device, and no model."""
+    written, arch = fields.known(extra.get("device")), fields.known(extra.get("arch"))
+    if written and written.lower() == "cpu":
+        cpu = arch or fields.known(runner.get("cpu_info"))
+        return f"CPU ({cpu})" if cpu else "CPU", None
+    if written and written.lower().partition(":")[0] not in _KINDS_OF_DEVICE:
+        return written, None
+    gpu = fields.known(runner.get("gpu_info"))
+    if named := arch or (gpu if gpu and gpu.lower() not in _KINDS_OF_DEVICE else None):
+        return named, None
+    if written or gpu:
+        return None, None
+    if cpu := fields.known(runner.get("cpu_info")):
+        return None, cpu
+    return fields.known(runner.get("name")), None  # A phone.
+
+
+def _run(record: Json) -> Run:
+    label = "-".join(str(record.get(key) or "") for key in ("workflow_id", "run_attempt"))
+    at, commit = moment_or_none(record.get("timestamp")), fields.commit_of(record.get("head_sha"))
+    return Run(at, commit, fields.branch_of(record.get("head_branch")), None, one_line(label))
+
+
+def _facts(record: Json, runner: Json) -> dict[str, Json]:
+    used = (record.get("dependencies") or {}).items()
+    versions = {one_line(name): its.get("version") or its.get("sha") for name, its in used}
+    packages = {"packages": fields.facts(**versions)} if versions else {}
+    return packages | fields.facts(
+        runner=runner.get("type"), cpu=runner.get("cpu_info"), cpu_count=runner.get("cpu_count")
+    )

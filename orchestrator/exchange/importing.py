@@ -1,0 +1,198 @@
+"""Importing files: all are read first, so a bad one adds nothing."""
+
+import posixpath
+from collections import Counter, deque
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from functools import lru_cache
+from typing import Annotated
+
+from pydantic import AwareDatetime, Field
+from sqlalchemy import Engine
+
+from warpwatch.errors import BadInput, blaming
+from warpwatch.git import Commit
+from warpwatch.units import show_count
+from warpwatch_orchestrator.alerting.due import judge_as_it_stands
+from warpwatch_orchestrator.exchange import restoring
+from warpwatch_orchestrator.exchange.dates import moment
+from warpwatch_orchestrator.exchange.files import MAX_FILES, File
+from warpwatch_orchestrator.exchange.new_jobs import new_job, why_untracked
+from warpwatch_orchestrator.exchange.options import Format, Hints
+from warpwatch_orchestrator.exchange.recognising import format_of, rows_of
+from warpwatch_orchestrator.exchange.rows import Row, Run, one_line
+from warpwatch_orchestrator.exchange.spool import MOST_IN_A_JOB, Origin, Spool, Spooled
+from warpwatch_orchestrator.notify.targets import Target
+from warpwatch_orchestrator.spec.schema import GitName, Name
+from warpwatch_orchestrator.store.database import importing
+from warpwatch_orchestrator.store.ledger import verdicts
+from warpwatch_orchestrator.store.ledger.loading import Loader, seen_before
+
+# Older runs are history. Three values in a row confirm a change, so these can show a recent one.
+_JOBS_JUDGED, _MOST_RESULTS_JUDGED = 5, 20_000
+_JOBS_TOLD = 1000
+_MOST_JOBS_AT_ONCE = 2000
+_MOST_NOTES = 20
+
+
+class ImportOptions(Hints):
+    project: Name | None = None
+    device: Name | None = None
+    commit: GitName | None = None
+    committed_at: Annotated[AwareDatetime, Field(ge=datetime(1970, 1, 1, tzinfo=UTC))] | None = None
+    branch: GitName | None = None
+    date: Name | None = None
+    tracked: bool = False
+    dry_run: bool = False
+
+
+@dataclass
+class Imported:
+    added: int = 0
+    """Results."""
+    already_there: int = 0
+    jobs_added: int = 0
+    jobs: list[int] = field(default_factory=list)
+    """The latest 1,000 of them, oldest first."""
+    formats: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    """What had to be assumed, or was left out."""
+    dry_run: bool = False
+
+
+def import_files(
+    database: Engine,
+    files: Sequence[File],
+    options: ImportOptions,
+    targets: Sequence[Target] = (),
+    by: str | None = None,
+) -> Imported:
+    if not 0 < len(files) <= MAX_FILES:
+        raise BadInput(f"give 1 to {MAX_FILES:,} result files, not {len(files):,}.")
+    done, exports = Imported(dry_run=options.dry_run), []
+    with closing(Spool(options.project or "default")) as spool:
+        with blaming("--date: "):
+            began = moment(options.date) if options.date else datetime.now(UTC)
+        for index, file in enumerate(files):
+            with blaming(f"{file.name}: "), closing(file):
+                done.formats.append(form := format_of(file, options))
+                if form == "warpwatch":
+                    exports.append((file, restoring.check(file)))
+                else:
+                    undated = began + timedelta(microseconds=index)
+                    spool.add(_Reading(file, form, options, undated).rows())
+            done.notes += [f"{file.name}: {note}" for note in dict.fromkeys(file.notes)]
+        done.formats = list(dict.fromkeys(done.formats))
+        if options.dry_run:
+            done.added = spool.count + sum(count for _, count in exports)
+            return done
+        for file, _ in exports:
+            for job_id, count in restoring.restore(database, file, options.project):
+                _count(done, [job_id] * bool(job_id), count * bool(job_id), count * (not job_id))
+        latest = _store(database, spool, options, by, done)
+    for job_id in verdicts.reopen(database, latest):
+        judge_as_it_stands(database, job_id, targets)
+    return done
+
+
+class _Reading:
+    """One file's rows, with what the options add to them."""
+
+    def __init__(self, file: File, form: Format, options: ImportOptions, undated: datetime) -> None:
+        self._file, self._form, self._options, self._undated = file, form, options, undated
+        self._origin = lru_cache(maxsize=4096)(self._origin_of)
+        self._name = one_line(posixpath.basename(file.name)) or "file"
+
+    def rows(self) -> Iterator[tuple[Row, Origin, str | None]]:
+        file, told = self._file, self._options.device
+        unwatched: Counter[str] = Counter()
+        for row in rows_of(file, self._form, self._options):
+            if not row.device:
+                row.device = told or (row.host_cpu and f"CPU ({row.host_cpu})")
+                if not row.device:
+                    raise BadInput(
+                        f'it does not say what "{row.benchmark}" ran on. Give --device, as in '
+                        "--device 'NVIDIA H100 80GB HBM3' or --device CPU."
+                    )
+                if not told:
+                    self._note(f"it names no GPU, so its device is {row.device}. See --device.")
+            elif told and told != row.device:
+                self._note(f'it names "{row.device}", which --device does not replace.')
+            if row.metrics and not any([metric.better for metric in row.metrics.values()]):  # noqa: C419
+                unwatched[next(iter(row.metrics))] += len(unwatched) < _MOST_NOTES
+            yield (row, *self._origin(row.run))
+        for name in +unwatched:
+            self._note(f'"{name}" raises no alerts, unless you give --better lower or higher.')
+
+    def _origin_of(self, run: Run) -> tuple[Origin, str | None]:
+        options, stand_in = self._options, None
+        if run.at is None:
+            stand_in = f"{self._file.digest}{options.date}"
+            if not (
+                options.date or options.committed_at or (run.commit and run.commit.committed_at)
+            ):
+                self._note("it has no date, so it counts as measured now. --date says when.")
+        commit = Commit(options.commit, options.committed_at) if options.commit else run.commit
+        run = Run(run.at or self._undated, commit, options.branch or run.branch, *run[3:])
+        if not options.tracked and (reason := why_untracked(run)):
+            self._note(f"a run stays out of the baseline, since {reason}. --tracked lets it in.")
+        return Origin(run, self._form, self._name), stand_in
+
+    def _note(self, text: str) -> None:
+        if len(self._file.notes) < _MOST_NOTES and text not in self._file.notes:
+            self._file.notes.append(text)
+
+
+def _store(
+    database: Engine, spool: Spool, options: ImportOptions, by: str | None, done: Imported
+) -> list[int]:
+    """Gives the jobs to be judged. Should it be cut short, the same import adds the rest."""
+    loader, project = Loader(), options.project or "default"
+    latest: deque[tuple[int, int]] = deque(maxlen=_JOBS_JUDGED)
+    for batch in _batches(spool):
+        with importing(database) as connection:
+            seen = seen_before(connection, [row.print for _, rows in batch for row in rows])
+            fresh = ((origin, [r for r in rows if r.print not in seen]) for origin, rows in batch)
+            kept = [(origin, rows) for origin, rows in fresh if rows]
+            jobs = [new_job(*run, project, by, tracked=options.tracked) for run in kept]
+            if jobs:
+                loader.add_jobs(connection, jobs)
+                loader.add_results(connection, jobs)
+        skipped = sum(len(rows) for _, rows in batch) - sum(len(rows) for _, rows in kept)
+        _count(done, [job.id for job in jobs], sum(len(job.results) for job in jobs), skipped)
+        latest.extend((job.id, len(job.results)) for job in jobs)
+    while len(latest) > 1 and sum(count for _, count in latest) > _MOST_RESULTS_JUDGED:
+        latest.popleft()
+    return [job_id for job_id, _ in latest]
+
+
+def _batches(spool: Spool) -> Iterator[list[tuple[Origin, list[Spooled]]]]:
+    """Each is one transaction, so that a server's own writes never wait for long."""
+    batch, size = list[tuple[Origin, list[Spooled]]](), 0
+    for origin, rows in spool.jobs():
+        if size + len(rows) > MOST_IN_A_JOB or len(batch) == _MOST_JOBS_AT_ONCE:
+            yield batch
+            batch, size = [], 0
+        batch.append((origin, rows))
+        size += len(rows)
+    if batch:
+        yield batch
+
+
+def _count(done: Imported, job_ids: Sequence[int], added: int, already_there: int) -> None:
+    done.added += added
+    done.already_there += already_there
+    done.jobs_added += len(job_ids)
+    done.jobs = [*done.jobs, *job_ids][-_JOBS_TOLD:]
+
+
+def summary(done: Imported) -> str:
+    kinds, results = ", ".join(done.formats), show_count(done.added, "result")
+    if done.dry_run:
+        return f"Read {show_count(done.added, 'row')} ({kinds}), and stored nothing."
+    if not done.added:
+        return f"Nothing was added: all of it ({kinds}) had been imported before."
+    known = f" {done.already_there:,} had been imported before." if done.already_there else ""
+    return f"Imported {results} ({kinds}) as {show_count(done.jobs_added, 'job')}.{known}"

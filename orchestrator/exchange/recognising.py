@@ -1,0 +1,74 @@
+"""Which format a file has, and its rows."""
+
+import re
+from collections.abc import Callable, Iterator
+
+from warpwatch.errors import BadInput
+from warpwatch_orchestrator.exchange.files import File
+from warpwatch_orchestrator.exchange.formats import (
+    github_action,
+    google_benchmark,
+    nvbench,
+    pytest_benchmark,
+    pytorch_v3,
+    table,
+    triton,
+    tritonbench,
+)
+from warpwatch_orchestrator.exchange.options import Format, Hints
+from warpwatch_orchestrator.exchange.rows import Row, checked
+from warpwatch_orchestrator.exchange.sheets import Sheet
+
+_READERS: dict[Format, Callable[[File, Hints], Iterator[Row]]] = {
+    "nvbench": nvbench.read,
+    "google-benchmark": google_benchmark.read,
+    "pytest-benchmark": pytest_benchmark.read,
+    "pytorch-v3": pytorch_v3.read,
+    "github-action-benchmark": github_action.read,
+    "triton": triton.read,
+    "tritonbench": tritonbench.read,
+    "table": table.read,
+}
+_OF_JSON: dict[Format, Callable[[object], bool]] = {
+    "nvbench": nvbench.recognises,
+    "google-benchmark": google_benchmark.recognises,
+    "pytest-benchmark": pytest_benchmark.recognises,
+    "pytorch-v3": pytorch_v3.recognises,
+    "github-action-benchmark": github_action.recognises,
+}
+_OF_A_TABLE = {"name", "benchmark", "value", "unit", "date"}
+
+
+def format_of(file: File, hints: Hints) -> Format:
+    if not (head := file.head.lstrip()):
+        raise BadInput("it is empty.")
+    if hints.format:
+        return hints.format
+    if re.match(r'\{\s*"warpwatch"\s*:', head):
+        return "warpwatch"
+    if re.match(r"\{|\[\s*[\]{]|window\.", head):
+        document = pytorch_v3.first_line(file) or file.document
+        for name, recognises in _OF_JSON.items():
+            if recognises(document):
+                return name
+        raise BadInput(f"it is JSON, but of none of these formats: {', '.join(_OF_JSON)}.")
+    if opening := re.search(r"^\{\s*$", head, re.MULTILINE):
+        line = file.head.count("\n", 0, len(file.head) - len(head) + opening.start()) + 1
+        raise BadInput(f"there is text before its JSON, which begins on line {line}. Remove that.")
+    sheet = Sheet(file)
+    if tritonbench.recognises(sheet):
+        return "tritonbench"
+    if "real_time" in sheet.names and "iterations" in sheet.names:
+        raise BadInput("Google Benchmark's CSV has no context. Use --benchmark_format=json.")
+    is_a_table = table.recognises(sheet) or len(_OF_A_TABLE.intersection(sheet.names)) > 1
+    return "table" if is_a_table else "triton"
+
+
+def rows_of(file: File, form: Format, hints: Hints) -> Iterator[Row]:
+    if form not in _READERS:
+        raise BadInput("an export can only be imported.")
+    count = 0
+    for count, row in enumerate(_READERS[form](file, hints), 1):  # noqa: B007
+        yield checked(row, hints.ignore)
+    if not count:
+        raise BadInput("it has no results.")

@@ -1,0 +1,222 @@
+"""Importing an export: its jobs as they were, with their marks and pins."""
+
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+from sqlalchemy import Connection, Engine
+
+from warpwatch.errors import BadInput, blaming
+from warpwatch.git import Commit
+from warpwatch.records import Json, canonical
+from warpwatch_orchestrator.detection.watched import RULES
+from warpwatch_orchestrator.exchange.export_lines import KINDS, VERSION, JobLine
+from warpwatch_orchestrator.exchange.files import File, parse_json
+from warpwatch_orchestrator.exchange.spool import MOST_IN_A_JOB
+from warpwatch_orchestrator.spec.schema import Spec, validate_as
+from warpwatch_orchestrator.store.database import importing
+from warpwatch_orchestrator.store.interning import Identity
+from warpwatch_orchestrator.store.ledger import loading
+from warpwatch_orchestrator.store.ledger.loading import Detail, Loader, NewJob, NewResult, Value
+from warpwatch_orchestrator.store.raw import as_moment
+from warpwatch_orchestrator.store.thresholds import add_threshold
+
+_COLUMNS = [name for name in JobLine.__annotations__ if name not in ("project", "commit")]
+_DETAILS = frozenset(Detail.__dataclass_fields__)
+_OBJECTS = ("variables", "flags", "extensions", "packages")
+# A result with its samples takes a few kilobytes.
+_MOST_DETAILED = 2000
+
+
+def check(file: File) -> int:
+    """Gives its count of results. What passes can be stored."""
+    environments: set[str] = set()
+    count, job, taken, has_ended = 0, None, set[object](), False
+    for number, kind, record in _lines(file):
+        try:
+            if has_ended or (kind == "warpwatch") != (number == 0):
+                raise BadInput("an export has one `warpwatch` line first, and one `end` line last.")
+            if kind == "result":
+                count += 1
+                _check_result(record, job, environments, taken)
+            elif kind == "job":
+                job, taken = record, set()
+                validate_as(
+                    Spec, {k: v for k, v in job["spec"].items() if k in Spec.model_fields}, "spec: "
+                )
+            elif kind == "environment":
+                environments.add(record["id"])
+                if any(not isinstance(record["facts"].get(name, {}), dict) for name in _OBJECTS):
+                    raise BadInput(f"{', '.join(_OBJECTS)} must be objects.")
+            elif kind == "warpwatch" and record["version"] != VERSION:
+                raise BadInput(
+                    f"it has version {record['version']} of the format. Upgrade warpwatch."
+                )
+            elif (has_ended := kind == "end") and record["results"] != count:
+                raise BadInput(f"there were {record['results']:,} results, and {count:,} are left.")
+        except BadInput as error:
+            raise BadInput(f"line {record['line']}: {error}") from None
+    if not has_ended:
+        raise BadInput("it has no `end` line, so it has been cut short. Export it again.")
+    return count
+
+
+def restore(database: Engine, file: File, project: str | None) -> Iterator[tuple[int, int]]:
+    """For each job, its id and its count of results. The id is 0 if the store had it already."""
+    loader, lines, environments = Loader(), _lines(file), dict[str, str]()
+    line = next(lines, None)
+    while line:
+        stored, size = list[list[int]](), 0
+        with importing(database) as connection:  # Whole jobs, so that none is ever half there.
+            batch = _Batch(connection, loader)
+            while line and (line[1] != "job" or size < MOST_IN_A_JOB):
+                _, kind, record = line
+                if kind == "result":
+                    size += 1
+                    batch.add(_result(record, environments))
+                    stored[-1][1] += 1
+                elif kind == "job":
+                    stored.append([batch.begin(_job(record, project)), 0])
+                    size += 10
+                elif kind == "environment":
+                    environments[record["id"]] = canonical(record["facts"])
+                elif kind == "threshold":
+                    named = (record[name] for name in ("benchmark", "metric", "percent"))
+                    add_threshold(connection, project or record["project"], *named)
+                line = next(lines, None)
+            batch.flush()
+        yield from ((job_id, count) for job_id, count in stored)
+
+
+class _Batch:
+    def __init__(self, connection: Connection, loader: Loader) -> None:
+        self._connection, self._loader, self._weight = connection, loader, 0
+        self._jobs: list[NewJob] = []
+        self._is_known = False
+
+    def begin(self, job: NewJob) -> int:
+        when, cells = job.columns["created_at"], job.columns["cells"]
+        self._is_known = loading.has_job(self._connection, job.project, when, cells)
+        if not self._is_known:
+            self._loader.add_jobs(self._connection, [job])
+            self._jobs.append(job)
+        return job.id
+
+    def add(self, result: NewResult) -> None:
+        if not self._is_known:
+            self._jobs[-1].results.append(result)
+            self._weight += MOST_IN_A_JOB // _MOST_DETAILED if result.detail else 1
+            if self._weight >= MOST_IN_A_JOB:
+                self.flush()
+
+    def flush(self) -> None:
+        if self._weight:
+            self._loader.add_results(self._connection, self._jobs)
+        for job in self._jobs:
+            job.results.clear()
+        self._jobs, self._weight = self._jobs[-1:], 0
+
+
+def _lines(file: File) -> Iterator[tuple[int, str, Any]]:
+    """Each one's count among them, its kind, and its record, which has its `line`."""
+    count = 0
+    for number, text in enumerate(file.lines(), 1):
+        if text.strip():
+            found = parse_json(text, number)
+            if not (isinstance(found, dict) and len(found) == 1):
+                raise BadInput(f"line {number}: each line of an export is an object with one key.")
+            ((kind, given),) = found.items()
+            with blaming(f"line {number}: "):
+                record = _validated(kind, given) if kind in KINDS else {}
+            record["line"] = number
+            yield count, kind, record
+            count += 1
+
+
+def _validated(kind: str, given: Json) -> Any:
+    try:
+        return _adapter(kind).validate_python(given)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise BadInput(
+            f"{'.'.join(map(str, [kind, *problem['loc']]))}: {problem['msg']}."
+        ) from None
+
+
+@cache
+def _adapter(kind: str) -> TypeAdapter[Any]:
+    return TypeAdapter(KINDS[kind])
+
+
+def _check_result(record: Json, job: Json, environments: set[str], taken: set[object]) -> None:
+    if job is None or record["benchmark"] not in job["benchmarks"]:
+        raise BadInput(f'no job before it has the benchmark "{record["benchmark"]}".')
+    if record["environment"] not in environments:
+        raise BadInput(f'no line before it has the environment "{record["environment"]}".')
+    keys = (hash((_identity(record), record["attempt"])), f"{record.get('position', len(taken))}")
+    if keys[0] in taken or ("position" in record and keys[1] in taken):
+        raise BadInput("its job has that result twice.")
+    taken.update(keys[: 1 + ("position" in record)])
+    for name, metric in record.get("metrics", {}).items():
+        if (
+            metric["value"] <= -RULES[name].offset
+            if name in RULES
+            else metric["value"] < 0 and "better" in metric
+        ):
+            raise BadInput(f"its {name} is {metric['value']:g}, which cannot be.")
+
+
+def _identity(cell: Json) -> Identity:
+    try:
+        params = canonical(cell["params"]) if cell["params"] else "{}"
+    except ValueError:
+        raise BadInput("its params are not finite.") from None
+    return Identity(
+        cell["benchmark"], params, cell["mode"], cell["cache"], cell["variant"], cell["device"]
+    )
+
+
+def _job(record: Json, project: str | None) -> NewJob:
+    columns = {name: record[name] for name in _COLUMNS}
+    # No worker may run what an imported job's spec names: its sender could not have submitted it.
+    columns["imported"] = record["imported"] or "warpwatch"
+    name, commit = project or record["project"], record["commit"]
+    columns["spec"] = record["spec"] | {"project": name}
+    return NewJob(name, commit and Commit(**commit), columns, [])
+
+
+def _result(record: Json, environments: dict[str, str]) -> NewResult:
+    values = [
+        Value(
+            name,
+            m["unit"],
+            m.get("better"),
+            m["value"],
+            m.get("margin"),
+            m.get("method", ""),
+            m.get("mark"),
+            m.get("pin"),
+        )
+        for name, m in record.get("metrics", {}).items()
+    ]
+    detail = {name: record[name] for name in _DETAILS.intersection(record)}
+    if "history_in" in detail:
+        detail["history_in"] = _identity(detail["history_in"])
+    if "findings" in detail:
+        detail["findings"] = {
+            name: value for name, value in vars(detail["findings"]).items() if value
+        }
+    return NewResult(
+        _identity(record),
+        record.get("position"),
+        record["status"],
+        record.get("reason"),
+        record.get("timer"),
+        as_moment(record["measured_at"]),
+        environments[record["environment"]],
+        values,
+        Detail(**detail) if detail else None,
+        record["attempt"],
+        record["purpose"],
+    )

@@ -1,0 +1,133 @@
+"""What every reader gives: one row for each cell of each run."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from statistics import median
+from typing import NamedTuple
+
+from warpwatch.definition import RESERVED_AXES
+from warpwatch.git import Commit
+from warpwatch.records import Json, Metric, Status
+
+_LONGEST_NAME = 1000
+
+
+class Run(NamedTuple):
+    """What the results that were measured together share."""
+
+    at: datetime | None = None
+    commit: Commit | None = None
+    branch: str | None = None
+    dirty: bool | None = None
+    label: str = ""
+    """Tells two runs of one time and commit apart."""
+
+
+@dataclass(slots=True)
+class Row:
+    benchmark: str
+    params: dict[str, Json]
+    metrics: dict[str, Metric]
+    """Those that have a direction are watched."""
+    run: Run = Run()  # noqa: RUF009 (a tuple)
+    status: Status = "ok"
+    reason: str | None = None
+    device: str | None = None
+    host_cpu: str | None = None
+    """Its device, unless another is given: the file does not say where the work was done."""
+    mode: str | None = None
+    cache: str | None = None
+    variant: str = "default"
+    timer: str | None = None
+    at: datetime | None = None
+    """Where it has a time of its own within its run."""
+    samples: Mapping[str, Sequence[float]] = field(default_factory=dict)
+    environment: Mapping[str, Json] = field(default_factory=dict)
+    warnings: Sequence[str] = ()
+
+
+def unwatched(metric: Metric) -> Metric:
+    return replace(metric, better=None)
+
+
+def less_derived(metrics: dict[str, Metric]) -> dict[str, Metric]:
+    """Beside a time, a rate or a speed-up would tell of one slowdown twice."""
+    if not any(found.unit == "s" and found.better for found in metrics.values()):
+        return metrics
+    return {name: unwatched(m) if m.better == "higher" else m for name, m in metrics.items()}
+
+
+def checked(row: Row, ignore: Sequence[str] = ()) -> Row:
+    """With names that can be stored, and no value that cannot be right."""
+    row.benchmark = one_line(row.benchmark) or "(no name)"
+    if row.params:
+        kept = ((one_line(str(n)), v) for n, v in row.params.items() if n not in ignore)
+        row.params = {n + "_" * (n in RESERVED_AXES): _finite(value) for n, value in kept}
+    if row.status != "ok":
+        row.metrics, row.samples, row.reason = {}, {}, row.reason or "no reason given"
+    elif not (row.metrics and all(map(_is_possible, row.metrics.values()))):
+        _mark(row)
+    if row.samples:
+        finite = ((name, list(filter(math.isfinite, its))) for name, its in row.samples.items())
+        row.samples = {name: its for name, its in finite if name in row.metrics and len(its) > 1}
+    return row
+
+
+def pooled(rows: Sequence[Row]) -> Row:
+    """Of one cell in one run. They are its other metrics, or repeats: then the median counts."""
+    if len(well := [row for row in rows if row.status == "ok"] or [rows[0]]) == len(rows) == 1:
+        return rows[0]
+    metrics, samples = {}, dict[str, list[float]]()
+    for name in dict.fromkeys(name for row in well for name in row.metrics):
+        first = next(row.metrics[name] for row in well if name in row.metrics)
+        having = [r for r in well if name in r.metrics and r.metrics[name].unit == first.unit]
+        metrics[name] = replace(first, value=median(row.metrics[name].value for row in having))
+        values = [v for row in having for v in row.samples.get(name, [row.metrics[name].value])]
+        samples |= {name: values} if len(values) > 1 else {}
+    lost = (
+        f"{row.status}: {row.reason}" for row in rows if row.status not in ("ok", well[0].status)
+    )
+    warnings = list(dict.fromkeys([*(w for row in well for w in row.warnings), *lost]))
+    return replace(well[0], metrics=less_derived(metrics), samples=samples, warnings=warnings)
+
+
+def one_line(text: str) -> str:
+    if not text.isprintable():
+        text = " ".join("".join(c if c.isprintable() else " " for c in text).split())
+    return text.strip()[:_LONGEST_NAME]
+
+
+def _is_possible(metric: Metric) -> bool:
+    if 0 < metric.value < math.inf:
+        return True
+    may_be_zero = metric.unit != "s" and metric.better != "higher"
+    may_be_less = may_be_zero and metric.better is None
+    return math.isfinite(metric.value) and (may_be_zero if metric.value == 0 else may_be_less)
+
+
+def _mark(row: Row) -> None:
+    """Tools write such a value for a run that failed."""
+    bad = {name: found for name, found in row.metrics.items() if not _is_possible(found)}
+    rest = {name: found for name, found in row.metrics.items() if name not in bad}
+    complaints = [
+        f"its {name} is {found.value:g} {found.unit}".strip() for name, found in bad.items()
+    ]
+    lost_the_point = any(m.better for m in bad.values()) and not any(
+        m.better for m in rest.values()
+    )
+    if not bad:
+        row.status, row.reason = "skipped", "it has no value"
+    elif lost_the_point or not rest:
+        row.status, row.reason, row.metrics = "error", complaints[0], {}
+    else:
+        row.metrics, row.warnings = rest, [*row.warnings, *(f"{c}: left out" for c in complaints)]
+
+
+def _finite(value: Json) -> Json:
+    if isinstance(value, float) and not math.isfinite(value):
+        return str(value)
+    if isinstance(value, dict):
+        return {name: _finite(inner) for name, inner in value.items()}
+    return list(map(_finite, value)) if isinstance(value, list) else value
