@@ -6,18 +6,18 @@ import time
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import Path
 
 from warpwatch.errors import BadInput, NoVerdict
-from warpwatch.records import Batch, Device, Json, Listing, Result, canonical, has_failed
-from warpwatch.specs.targets import Target, resolve_all
+from warpwatch.records import Batch, Device, Json, Result, canonical, has_failed
+from warpwatch.specs.targets import resolve_all
 from warpwatch.wire import decode
 from warpwatch_workers.device_lock import DeviceLock
 from warpwatch_workers.environ import of_this_node
 from warpwatch_workers.runner_process import RunnerDied, RunnerProcess
 from warpwatch_workers.sources.packages import SPARE_CORES
 from warpwatch_workers.sources.workspaces import Workspace
+from warpwatch_workers.surveying import Survey, survey
 
 # Each holds a copy of torch. There is one for each set of variables, which torch reads once.
 _MOST_RUNNERS = 4
@@ -107,15 +107,12 @@ class Worker:
 
     def survey(
         self, benchmarks: Sequence[str], workspace: Workspace, directory: str, timeout: float
-    ) -> tuple[list[Target], dict[str, list[Listing]]]:
+    ) -> Survey:
         """The files that a spec's `benchmarks` name, and what each declares."""
         runner = self._runner({}, workspace.python)
         try:
             targets = resolve_all(benchmarks, Path(workspace.path_of(".")))
-            sources = dict.fromkeys(target.source for target in targets)
-            folder = workspace.path_of(directory)
-            ask = partial(runner.listings, timeout=timeout, stand_in=workspace.stand_in)
-            return targets, {source: ask(source, folder) for source in sources}
+            return survey(targets, runner, workspace, directory, timeout)
         except BadInput as error:
             raise BadInput(workspace.without_root(str(error))) from None
 

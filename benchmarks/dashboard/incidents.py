@@ -91,7 +91,7 @@ def _findings(connection: Connection, incident: Incident, ids: Numbering) -> Ite
     its = {
         cell: [ids.result(first, *run) for run in runs] for cell, first in incident.cells.items()
     }
-    found = read_values(connection, [result for each in its.values() for result in each], TIMES)
+    found = read_values(connection, [result for each in its.values() for result in each])
     values = {(value.result, value.metric): value for value in found}
     for cell, (good, own, *reruns) in its.items():
         if incident.factor is None:

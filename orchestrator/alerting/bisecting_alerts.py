@@ -1,17 +1,18 @@
 """From an alert to its bisection."""
 
+from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any
 
 from sqlalchemy import Connection, Engine, Row
 
 from warpwatch.errors import BadInput, Conflict, QueueFull, blaming
-from warpwatch.records import Cell, Json, distinct
+from warpwatch.records import Cell, Json, Variant, distinct
 from warpwatch.specs.uploads import Files
 from warpwatch_orchestrator import logs
 from warpwatch_orchestrator.detection.alert import ITSELF, Alert
 from warpwatch_orchestrator.detection.reproducing import device_named
-from warpwatch_orchestrator.spec.schema import validate_as
+from warpwatch_orchestrator.spec.schema import Spec, validate_as
 from warpwatch_orchestrator.spec.submission import Priority, Repository
 from warpwatch_orchestrator.spec.trials import BisectionRequest, Trial
 from warpwatch_orchestrator.store import bisections, recipes
@@ -34,9 +35,16 @@ def is_worth_it(alert: Alert) -> bool:
 
 
 def request_for(
-    connection: Connection, alert_id: int, priority: Priority | None = None
+    connection: Connection,
+    alert_id: int,
+    priority: Priority | None = None,
+    today: Spec | None = None,
+    shell: Mapping[str, str] | None = None,
 ) -> tuple[BisectionRequest, Trial]:
-    """Of its worst benchmark's worst cells, under the packages of the job that raised it."""
+    """Of its worst benchmark's worst cells, under the packages of the job that raised it.
+
+    A variable whose value was not stored takes that of `today`'s spec, or of the `shell`.
+    """
     (alert,) = alerts_by_id(connection, [alert_id])
     commits = alert.explanation.commits
     with blaming(f"alert {alert_id} cannot be bisected: "):
@@ -59,7 +67,15 @@ def request_for(
             == (lead.benchmark, lead.metric, lead.device, lead.variant)
         )
         cells = [{f.name: getattr(c, f.name) for f in fields(Cell)} for c in alike][:_MOST_CELLS]
-        spec = _in_git(connection, job, lead.benchmark) | {
+        sent = recipes.sent_with(connection, job.id)
+        own = sent[0].spec.pinned(job.packages) if sent else recipes.stored_spec(job, today, shell)
+        given = own.variants_for({}).get(lead.variant, Variant()).env
+        for name in recipes.hidden_in(job, lead.variant) - given.keys():
+            raise Conflict(
+                f"the value of {name} was not stored, since it may be a secret. Set it, and give "
+                f"`warpwatch bisect --alert {alert_id}` where that job ran."
+            )
+        spec = _in_git(job, own, sent[1] if sent else {}, lead.benchmark) | {
             "devices": [device_named(lead.device)],
             "axes": {
                 name: distinct(cell["params"][name] for cell in cells) for name in lead.params
@@ -105,10 +121,8 @@ def submit_those_due(database: Engine, max_jobs: int) -> None:
                 bisections.set_due(connection, [alert_id], is_due=False)
 
 
-def _in_git(connection: Connection, job: Row[Any], benchmark: str) -> dict[str, Json]:
+def _in_git(job: Row[Any], spec: Spec, files: Files, benchmark: str) -> dict[str, Json]:
     """The job's spec, for that benchmark alone, and with a `source`."""
-    sent = recipes.sent_with(connection, job.id)
-    spec = sent[0].spec.pinned(job.packages) if sent else recipes.stored_spec(job)
     kept = spec.model_dump(mode="json", exclude={"include", "select", "exclude", "bisect"})
     path = source = job.benchmarks[benchmark]["source"]
     if not spec.source:
@@ -118,7 +132,7 @@ def _in_git(connection: Connection, job: Row[Any], benchmark: str) -> dict[str, 
                 "its job does not say which repository its files lie in. Use `warpwatch bisect "
                 "TARGET --good REF --bad REF` in a checkout."
             )
-        files: Files = sent[1] if sent else {}
         kept |= {"source": {"git": repository.git}, "directory": repository.directory}
-        kept |= {"files": {path: files[source]} if source in files else {}}
+        lent = ((repository.locate(name), name) for name in {source, *repository.lendable})
+        kept |= {"files": {there: files[name] for there, name in lent if there and name in files}}
     return kept | {"benchmarks": [f"{path}::{benchmark}"]}

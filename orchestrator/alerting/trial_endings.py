@@ -42,9 +42,7 @@ def end_as_it_stands(database: Engine, job_id: int, targets: Sequence[Target]) -
     with database.connect() as connection:
         job = job_row(connection, job_id)
     if job.trial == "bisect":
-        reason = f"it was cancelled: {job.reason}" if job.status == "cancelled" else job.reason
-        end_bisection(
-            database, stopped(decode(Bisection, job.answer), reason or "it ended"), targets
-        )
+        found = stopped(decode(Bisection, job.answer), job.status, job.reason)
+        end_bisection(database, found, targets)
     else:
         end_side(database, job_id, "no verdict" if job.trial == "b" else None)

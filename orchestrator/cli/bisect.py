@@ -68,6 +68,8 @@ def bisect(
             raise BadInput("give TARGET --good REF --bad REF, or --alert ID. See --help.")
         subject = alert or assemble(targets or [], Flags(*narrowing, project, include)).draft()
         if remote.is_named():
+            if gpus:
+                raise BadInput("--gpus is for this machine. On a server, use --device.")
             job, found = _on_the_server(subject, asked | {"versions": listed}, build)
         else:
             job, found = _here(subject, asked | {"versions": listed}, build, gpus)

@@ -84,6 +84,7 @@ def compare(
     """Compare stored results, or measure A and B now: pass (0), fail (1) or no verdict (3)."""
     from warpwatch_orchestrator.gate.question import Question
     from warpwatch_orchestrator.spec.request import Flags, assemble
+    from warpwatch_orchestrator.spec.schema import MAX_SECONDS
 
     with endings.explained(as_json or form == "json"):
         chosen = _chosen_format(form, as_json)
@@ -101,7 +102,11 @@ def compare(
             flags = Flags(*narrowing, timeout, compile_timeout, project, include)
             draft = assemble(targets, flags).draft()
             limits = {"threshold": threshold, "seconds": seconds}
+            if seconds is not None and not 0 < seconds <= MAX_SECONDS:
+                raise BadInput(f"--max-seconds: give more than 0, and {MAX_SECONDS:,} at most.")
             if remote.is_named():
+                if gpus:
+                    raise BadInput("--gpus is for this machine. On a server, use --device.")
                 comparison = _measure_there(a, b, draft, limits | {"build": build})
             else:
                 asked = Drafting(draft, "here", build).comparison(a, b, **limits)

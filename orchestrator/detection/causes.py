@@ -19,7 +19,7 @@ from warpwatch.records import (
 from warpwatch_orchestrator.detection.alert import Difference, Explanation, Fate, KernelChange
 from warpwatch_orchestrator.detection.phrases import show_commits, show_difference
 
-SOURCE = "the benchmark's source"
+SOURCE = "the benchmark or what it imports"
 CARD, HOST, CODE = "card", "host", "code for this card"
 UNBUILT = "unbuilt"
 """Set in the environment of a cell whose variant could not be built. The rest is the worker's."""

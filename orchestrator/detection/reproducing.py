@@ -34,7 +34,9 @@ def command(cell: Identity, source: str, spec: Json, commit: str | None, pip: Js
             "only_variants": [] if variant else [cell.variant],
         } | {name: spec[name] for name in _LIMITS}
         written = shlex.quote(json.dumps(_given(narrowed), ensure_ascii=False))
-        return f"printf %s {written} | warpwatch run - --no-store"
+        hidden = [name for name, value in (variant or {}).get("env", {}).items() if value == HIDDEN]
+        needed = "".join(f': "${{{name}:?set it as the variant did}}" && ' for name in hidden)
+        return f"{needed}printf %s {written} | warpwatch run - --no-store"
     words = ["warpwatch", "run", target, "--no-store", "--device", device, "--mode", cell.mode]
     for name, value in cell.params.items():
         words += ["--axis", f"{name}={axes.show(value)}"]

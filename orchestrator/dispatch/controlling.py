@@ -3,7 +3,11 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
+from warpwatch import git
+from warpwatch.client.bodies import Draft
+from warpwatch.client.trials import fill_ins
 from warpwatch.records import Cell
 from warpwatch.units import show_count
 from warpwatch_orchestrator.alerting.inquiry import Inquiry
@@ -14,8 +18,9 @@ from warpwatch_orchestrator.store.job_reading import job_row
 from warpwatch_orchestrator.store.reading import results_by_id
 from warpwatch_orchestrator.store.recipes import recipe_of
 from warpwatch_orchestrator.trials import control
-from warpwatch_orchestrator.trials.arms import Arm
+from warpwatch_orchestrator.trials.arms import Arm, Recipe
 from warpwatch_orchestrator.trials.control import NEW, NEW_CODE, NEW_VARIANT, OLD, Question
+from warpwatch_workers.sources.workspaces import Checkout
 
 # Suspects may have been last as usual in different jobs, and each of those may need a build.
 _MOST_JOBS = 3
@@ -60,6 +65,8 @@ def _arms(
     with overtime.database.connect() as connection:
         recipe = recipe_of(connection, then := job_row(connection, good), job.recipe)
     cells = {p: cell for p, cell in as_they_were.items() if cell.benchmark in recipe.benchmarks}
+    if job.recipe.code is None:
+        recipe = _with_untracked(recipe, [cell.benchmark for cell in cells.values()])
     new = job.recipe.arm(NEW, {p: c.cell for p, c in job.ledger.claims_for(cells).items()})
     old, asked = recipe.arm(OLD, cells), {}
     if new.code is None and then.sha == today.sha and not today.dirty:
@@ -67,9 +74,8 @@ def _arms(
     for suspect in (suspect for suspect in suspects if suspect.position in cells):
         position, metric = suspect.position, suspect.value.metric if suspect.value else None
         was, now = (arm.parts[position].variant for arm in (old, new))
-        question = Question(
-            position, metric, suspect.charge, not old.has_code_of(new, position), None
-        )
+        has_changed = not old.has_code_of(new, position)
+        question = Question(position, metric, suspect.charge, has_changed, None, recipe.is_exact)
         if was != now:
             only_pip = replace(was, pip=now.pip) == now
             question = replace(question, variant_change="packages" if only_pip else "variant")
@@ -79,3 +85,16 @@ def _arms(
     crosses = (new.under_variants_of(old, NEW_CODE), old.under_variants_of(new, NEW_VARIANT))
     arms = [old, new, *(arm.of(crossed) for arm in crosses if crossed)]
     return [arm.of({q.position for q in asked.values()}) for arm in arms], asked
+
+
+def _with_untracked(recipe: Recipe, benchmarks: Sequence[str]) -> Recipe:
+    """For a job of the files here: its commit is lent those that git does not have."""
+    if not (isinstance(code := recipe.code, Checkout) and code.url.startswith("/")):
+        return recipe
+    top = Path(code.url)
+    files = {top / recipe.benchmarks[name].source for name in benchmarks}
+    tracked = set((git.ask(top, "ls-files", "-z") or "").split("\0"))
+    found = fill_ins(Draft({}, [str(file) for file in sorted(files) if file.is_file()]), top)
+    if not (lent := {name: entry for name, entry in found.items() if name not in tracked}):
+        return recipe
+    return replace(recipe, code=replace(code, fill_ins=lent), is_exact=False)

@@ -125,7 +125,8 @@ def _unknown(connection: Connection, name: str, project: str | None) -> str:
     guess = did_you_mean(name, [*comparing.branch_names(connection, project), *variants])
     where = f" in project {project}" if project else ""
     return (
-        f'"{name}" is no branch or commit with a finished job{where}, and no variant of job '
-        f"{latest}. {guess or 'Give the id of a job, or add --job ID for variants of another.'} "
+        f'"{name}" is no branch or commit with a finished job{where}, and no variant of the '
+        f"latest job, {latest}. "
+        f"{guess or 'Give the id of a job, or add --job ID for variants of another.'} "
         "To measure two refs or variants now, add a TARGET."
     )

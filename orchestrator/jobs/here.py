@@ -57,7 +57,7 @@ def run_here(request: Request, choices: Choices, progress: Progress) -> JobRepor
         plan = visit.plan(request.spec, lambda runner: plans.plan(request, runner, provenance))
         with visit.workers(plan) as execute:
             job_id = execute(plan, None, None)
-            _bisect_those_due(visit, job_id, execute)
+            _bisect_those_due(visit, job_id, execute, request.spec)
         report = read_job(visit.database, job_id, with_attachments=choices.with_attachments)
     return report if choices.store else replace(report, job=replace(report.job, id=None))
 
@@ -146,20 +146,20 @@ def _visit(choices: Choices, progress: Progress) -> Iterator[_Visit]:
         yield _Visit(stack, choices, progress)
 
 
-def _bisect_those_due(visit: _Visit, job_id: int, execute: _Execute) -> None:
+def _bisect_those_due(visit: _Visit, job_id: int, execute: _Execute, spec: Spec) -> None:
     with writing(visit.database) as connection:
         due = bisections.due(connection, job_id)
         bisections.set_due(connection, due, is_due=False)
     for alert_id in (alert_id for alert_id in due if not visit.interrupts()):
         try:
-            execute(*_plan_for_alert(visit, alert_id), None)
+            execute(*_plan_for_alert(visit, alert_id, spec), None)
         except (BadInput, NoVerdict) as error:
             visit.progress.warn(f"alert {alert_id} was not bisected: {error}")
 
 
-def _plan_for_alert(visit: _Visit, alert_id: int) -> tuple[Plan, Trial]:
+def _plan_for_alert(visit: _Visit, alert_id: int, today: Spec | None = None) -> tuple[Plan, Trial]:
     with visit.database.connect() as connection:
-        asked, trial = request_for(connection, alert_id)
+        asked, trial = request_for(connection, alert_id, None, today, os.environ)
     sent = asked.at_the_good_end()
     assert sent.source is not None
     top = Path(sent.source.git)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from warpwatch.client.packing import pack
+from warpwatch.errors import BadInput
 from warpwatch.provenance import Provenance, home_of, repository_of
 from warpwatch.records import Json
 from warpwatch.specs.targets import resolve_all
@@ -18,6 +19,7 @@ from warpwatch_orchestrator.spec.trials import Trial
 from warpwatch_workers.runner_process import RunnerProcess
 from warpwatch_workers.sources import refs, workspaces
 from warpwatch_workers.sources.workspaces import Code, Upload, Workspaces
+from warpwatch_workers.surveying import survey
 
 
 @dataclass(frozen=True)
@@ -70,18 +72,18 @@ def plan(
         directory = sent.directory if sent else "."
     built = workspaces.prepare(code, spec.runtimes, os.environ)
     workspace = workspaces.first_built(built)
-    if workspace.root:
-        request = replace(
-            request, targets=resolve_all(spec.benchmarks, Path(workspace.root), request.origin)
-        )
-    with ExitStack() as stack:
-        if workspace.python:
-            runner = stack.enter_context(RunnerProcess(os.environ, python=workspace.python))
-        folder, seconds = workspace.path_of(directory), spec.compile_seconds
-        listings = gather(
-            request, lambda file: runner.listings(file, folder, seconds, workspace.stand_in)
-        )
-    matrix = Matrix(request, listings, only)
+    try:
+        targets = request.targets
+        if workspace.root:
+            targets = resolve_all(spec.benchmarks, Path(workspace.root), request.origin)
+        with ExitStack() as stack:
+            if workspace.python:
+                runner = stack.enter_context(RunnerProcess(os.environ, python=workspace.python))
+            targets, listings = survey(targets, runner, workspace, directory, spec.compile_seconds)
+        request = replace(request, targets=targets)
+        matrix = Matrix(request, gather(request, listings.__getitem__), only)
+    except BadInput as error:
+        raise BadInput(workspace.without_root(str(error))) from None
     return Plan(request, matrix, provenance or Provenance(), directory, code, workspace.root, built)
 
 

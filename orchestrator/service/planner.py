@@ -9,8 +9,6 @@ from typing import TypeVar
 from sqlalchemy import Engine
 
 from warpwatch.errors import NoVerdict
-from warpwatch.records import Listing
-from warpwatch.specs.targets import Target
 from warpwatch_orchestrator import logs
 from warpwatch_orchestrator.dispatch.active_job import ActiveJob
 from warpwatch_orchestrator.dispatch.desk import Desk, Errand
@@ -26,11 +24,11 @@ from warpwatch_orchestrator.trials.arms import Recipe
 from warpwatch_workers.fleet import Call, Lost, Member
 from warpwatch_workers.sources.refs import resolve
 from warpwatch_workers.sources.workspaces import Workspaces, first_built
+from warpwatch_workers.surveying import Survey
 
 T = TypeVar("T")
 Steps = Generator[bool, None, T]
 """Yields True when it has more to do at once, and False when it is waiting."""
-Survey = tuple[list[Target], dict[str, list[Listing]]]
 
 _MOST_PLANNINGS = 5
 

@@ -36,6 +36,8 @@ class Repository(Strict):
     """The folder in it that the job's paths are relative to."""
     directory: Text = "."
     """The job's working directory, in it."""
+    lendable: list[Text] = Field(default=[])
+    """Those of the job's `files` that a commit is given if it lacks them."""
 
     def locate(self, source: str) -> str | None:
         """The path in it of one of the job's files. Those of a local job are absolute."""

@@ -9,6 +9,7 @@ from warpwatch.wire import as_json, decode
 from warpwatch_orchestrator.detection.alert import Bisection
 from warpwatch_orchestrator.store.job_reading import job_row
 from warpwatch_orchestrator.store.tables import alerts, jobs
+from warpwatch_orchestrator.trials.bisection import stopped
 
 
 def keep(connection: Connection, bisection: Bisection, alert_id: int | None) -> None:
@@ -25,7 +26,8 @@ def read_bisection(database: Engine, job_id: int) -> Bisection:
         job = job_row(connection, job_id)
     if job.trial != "bisect":
         raise NotFound(f"job {job_id} is no bisection.")
-    return decode(Bisection, job.answer)
+    found = decode(Bisection, job.answer)
+    return stopped(found, job.status, job.reason) if job.finished_at else found
 
 
 def set_due(connection: Connection, alert_ids: Sequence[int], *, is_due: bool) -> None:

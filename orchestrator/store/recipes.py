@@ -1,5 +1,6 @@
 """How an earlier job ran its cells, as far as that can be had again."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -26,12 +27,18 @@ def sent_with(connection: Connection, job_id: int) -> tuple[Submission, Files] |
     return (Submission.model_validate(found.request), found.files or {}) if found else None
 
 
-def stored_spec(job: Row[Any], today: Spec | None = None) -> Spec:
-    """A variable whose value was not stored takes `today`'s, or else is left to the worker."""
+def hidden_in(job: Row[Any], variant: str) -> set[str]:
+    """Its variables whose values are not in the job's stored spec."""
+    env = (job.spec["variants"] or {}).get(variant, {}).get("env", {})
+    return {name for name, value in env.items() if value == HIDDEN}
+
+
+def stored_spec(job: Row[Any], today: Spec | None, shell: Mapping[str, str] | None = None) -> Spec:
+    """A variable whose value was not stored takes `today`'s or the `shell`'s, or is left out."""
     spec, variants = Spec.model_validate(job.spec), {}
     now = (today.variants if today else None) or {}
     for name, variant in (spec.variants or {}).items():
-        known = now[name].env if name in now else {}
+        known = {**(shell or {}), **(now[name].env if name in now else {})}
         env = {k: known.get(k) if v == HIDDEN else v for k, v in variant.env.items()}
         kept = {key: value for key, value in env.items() if value is not None}
         variants[name] = variant.model_copy(update={"env": kept})
@@ -48,12 +55,14 @@ def recipe_of(connection: Connection, job: Row[Any], today: Recipe) -> Recipe:
         spec = submission.spec.pinned(job.packages)
         return Recipe(submission.code_at(job.sha, files), submission.directory, spec, benchmarks)
     spec = stored_spec(job, today.spec)
+    is_exact = not any(hidden_in(job, variant) for variant in spec.variants or ())
     if spec.source and job.sha:
-        return Recipe(spec.source.at(job.sha), ".", spec, benchmarks)
+        return Recipe(spec.source.at(job.sha), ".", spec, benchmarks, is_exact)
     if job.repository and job.sha and not job.dirty:
         repository = Repository.model_validate(job.repository)
         located = ((name, repository.locate(its.source)) for name, its in benchmarks.items())
         inside = {name: replace(benchmarks[name], source=path) for name, path in located if path}
-        return Recipe(Checkout(repository.git, job.sha), repository.directory, spec, inside)
+        code = Checkout(repository.git, job.sha)
+        return Recipe(code, repository.directory, spec, inside, is_exact)
     built_in = {n: its for n, its in benchmarks.items() if its.source.startswith(suites.PREFIX)}
-    return replace(today, spec=spec, benchmarks=built_in)
+    return replace(today, spec=spec, benchmarks=built_in, is_exact=is_exact)

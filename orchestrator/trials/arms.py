@@ -64,6 +64,8 @@ class Recipe:
     spec: Spec
     """With its packages resolved."""
     benchmarks: Mapping[str, JobBenchmark]
+    is_exact: bool = True
+    """False where something of an earlier job is lost, and today's stands in for it."""
 
     def part(self, cell: Cell) -> Part:
         benchmark = self.benchmarks[cell.benchmark]

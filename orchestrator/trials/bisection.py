@@ -31,8 +31,11 @@ def begun(job: int) -> Bisection:
     return Bisection(job, "running", "it has not begun to search")
 
 
-def stopped(bisection: Bisection, reason: str) -> Bisection:
-    """Keeps the range that it had got to."""
+def stopped(bisection: Bisection, status: str, why: str | None) -> Bisection:
+    """Of a job that has ended so. It keeps the range that it had got to."""
+    if bisection.outcome != "running":
+        return bisection
+    reason = f"it was cancelled: {why}" if status == "cancelled" else why or "it ended"
     so_far = f" So far, {bisection.summary}" if bisection.suspects else ""
     return replace(bisection, outcome="stopped", summary=f"{reason.rstrip('.')}.{so_far}")
 

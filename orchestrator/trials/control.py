@@ -29,6 +29,8 @@ class Question:
     charge: Charge | None
     code_changed: bool
     variant_change: Literal["packages", "variant"] | None
+    is_exact: bool = True
+    """Without that, the change may lie in what could not be had again."""
 
 
 def is_open(asked: Question, rounds: Rounds) -> bool:
@@ -61,6 +63,8 @@ def reading(asked: Question, rounds: Rounds) -> Reading | None:
 def evidence(asked: Question, rounds: Rounds, job: int) -> Control | None:
     """`job` is the last good one."""
     if (read := reading(asked, rounds)) not in ("differs", "alike"):
+        return None
+    if read == "alike" and not asked.is_exact:
         return None
     found = _paired(asked, rounds, NEW)
     shares = [_share(asked, rounds, arm) for arm in (NEW_CODE, NEW_VARIANT)]

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from statistics import fmean
 
 from warpwatch.errors import BadInput, unknown
+from warpwatch_orchestrator.detection.causes import UNBUILT
 from warpwatch_orchestrator.detection.watched import RULES, TIMES
 from warpwatch_orchestrator.trials.paired import Paired, risk_among, settle, under
 from warpwatch_orchestrator.trials.rounds import Rounds, Turn
@@ -77,6 +78,11 @@ def choose(
         if metric in (None, name) and (steps := ends.steps(good, bad, position, name))
     }
     if not (metric and found) and (failing := _failing(ends, good, bad, benchmarks)):
+        result = next(t.result for t in ends.turns(bad, failing.positions[0]) if t.has_failed)
+        if UNBUILT in result.environment and "==" in bad:
+            raise BadInput(f"the bad end, {bad}, cannot be installed: {result.reason}")
+        if metric:
+            raise BadInput(f"the bad end has no {metric}, since it fails: {result.reason}")
         return failing
     if metric and metric not in (known := [n for p in benchmarks for n in ends.rules(good, p)]):
         raise BadInput(f"--metric: {unknown('watched metric', metric, known)}")

@@ -18,7 +18,10 @@ def recorded():
     It keeps a few shapes of each benchmark, and each result's six longest kernels with their names
     cut short. The card's UUID is blanked, and the job's `warnings` are left out.
     """
-    return json.loads((Path(__file__).parents[1] / "fixtures" / "nightly-h100.json").read_text())
+    job = json.loads((Path(__file__).parents[1] / "fixtures" / "nightly-h100.json").read_text())
+    for metric in (metric for result in job["results"] for metric in result["metrics"].values()):
+        metric["better"] = None
+    return job
 
 
 class Replay:

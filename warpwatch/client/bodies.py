@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from warpwatch import suites
-from warpwatch.client.packing import pack
+from warpwatch import git, suites
+from warpwatch.client.packing import lendable, pack
 from warpwatch.errors import BadInput
 from warpwatch.provenance import Provenance, discover, home_of, repository_of
 from warpwatch.records import Json
@@ -50,7 +50,8 @@ class Draft:
             home = home_of(self.files, None)
             found = _checkout(discover(home, commit, branch, self.spec.get("tracked_branch")))
             if self.files and (where := repository_of(home, package.root, is_near=is_near)):
-                found["repository"] = where
+                lent = lendable(package, self.files, git.top_of(home) or home)
+                found["repository"] = where | {"lendable": lent}
             body.setdefault("checkout", found)
         return body
 

@@ -54,6 +54,21 @@ def pack(benchmarks: Sequence[str], include: Sequence[str]) -> Package:
     return Package(root, files, relative, os.path.relpath(cwd, root) if is_cwd_used else ".")
 
 
+def lendable(package: Package, benchmarks: Sequence[str], top: Path) -> list[str]:
+    """Those of its files that another commit is given if it lacks them.
+
+    Tracked ones that do not lie beside a benchmark are not: their absence may be the very change.
+    """
+    tracked = {top / name for name in (git.ask(top, "ls-files", "-z") or "").split("\0")}
+    homes = {Path(file).parent for file in benchmarks} - {top}
+    paths = {name: Path(package.root, name) for name in package.files}
+    return [
+        name
+        for name, path in paths.items()
+        if path not in tracked or path.parent in homes or str(path) in benchmarks
+    ]
+
+
 def _relative(text: str, root: str) -> str:
     path, separator, name = text.partition("::")
     return os.path.relpath(path, root) + separator + name

@@ -8,7 +8,7 @@ from typing import Literal
 
 from warpwatch import git, suites
 from warpwatch.client.bodies import Draft
-from warpwatch.client.packing import pack
+from warpwatch.client.packing import lendable, pack
 from warpwatch.errors import BadInput, did_you_mean
 from warpwatch.provenance import home_of, repository_of
 from warpwatch.records import Json
@@ -35,6 +35,11 @@ class Drafting:
             raise BadInput(f'"{a}" is a {kind} and "{b}" a {other}. Give two of one kind.')
         if kind == "variant":
             sides = [self._as_it_is() | {"only_variants": [name]} for name in (a, b)]
+        elif AS_THEY_ARE in (a, b) and self.draft.spec.get("source"):
+            raise BadInput(
+                '"." is the files here, and this spec takes its code from a `source`. Name a ref, '
+                "or give the benchmarks' own paths."
+            )
         else:
             sides = [self._as_it_is() if n == AS_THEY_ARE else self._at(n) for n in (a, b)]
         return {"a": sides[0], "b": sides[1], **_given(options)}
@@ -119,9 +124,8 @@ class Drafting:
             raise BadInput(f'there is no git repository here, in which to find "{name}".')
         if not (commit := git.read_commit(top, name)):
             raise BadInput(f'{top} has no commit "{name}".')
-        is_branch = (
-            git.read_commit(top, f"refs/heads/{name}") and "~" not in name and "^" not in name
-        )
+        branch = not {"~", "^"} & set(name) and git.read_commit(top, f"refs/heads/{name}")
+        is_branch = branch and branch.sha == commit.sha  # git prefers a tag of that name.
         return name if is_branch and self.workers != "far" else commit.sha
 
     def _built(self, source: Mapping[str, Json]) -> dict[str, Json]:
@@ -129,22 +133,13 @@ class Drafting:
 
 
 def fill_ins(draft: Draft, top: Path) -> dict[str, Json]:
-    """What a commit is given if it lacks it: the benchmarks, and what they need beside them.
-
-    Other tracked files are left out, since their absence may be the very change.
-    """
+    """What a commit is given if it lacks it, by its path in the repository."""
     try:
         package = pack(draft.benchmarks, draft.include)
     except BadInput:  # They lead to more of the repository than can be sent.
         return {_inside(file, top): _entry(file) for file in draft.files}
-    tracked = {top / name for name in (git.ask(top, "ls-files", "-z") or "").split("\0")}
-    homes = {Path(file).parent for file in draft.files} - {top}
-    paths = {Path(package.root, name): entry for name, entry in package.files.items()}
-    return {
-        _inside(str(path), top): entry
-        for path, entry in paths.items()
-        if path not in tracked or path.parent in homes or str(path) in draft.files
-    }
+    names = lendable(package, draft.files, top)
+    return {_inside(os.path.join(package.root, name), top): package.files[name] for name in names}
 
 
 def _inside(target: str, top: Path) -> str:

@@ -18,6 +18,7 @@ from warpwatch.suites import PREFIX, module_of
 
 def load(source: str, directory: str, stand_in: StandIn | None = None) -> list[Benchmark]:
     """The benchmarks that the file's own top level declares, not those that it imports."""
+    os.makedirs(directory, exist_ok=True)  # A commit may lack it.
     os.chdir(directory)
     redirect_imports(stand_in)
     # A cached module can outlive an edit made within a second, and would litter the user's tree.

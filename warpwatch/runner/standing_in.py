@@ -8,8 +8,10 @@ import os
 import sys
 from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, PathFinder
+from pathlib import Path
 from types import ModuleType
 
+from warpwatch import git
 from warpwatch.places import is_users
 from warpwatch.records import StandIn
 
@@ -39,6 +41,8 @@ class _Redirector:
         twin = self._root + origin.removeprefix(self._tree)
         folder = os.path.dirname(twin)
         is_package = found.submodule_search_locations is not None
-        return (
-            PathFinder.find_spec(name, [os.path.dirname(folder) if is_package else folder]) or found
-        )
+        if own := PathFinder.find_spec(name, [os.path.dirname(folder) if is_package else folder]):
+            return own
+        if git.ask(Path(self._tree), "ls-files", "--", f":(literal){origin}"):
+            raise ModuleNotFoundError(f"No module named {name!r}", name=name)
+        return found  # It is in no commit: it was generated, or compiled in place.

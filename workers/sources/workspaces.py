@@ -1,5 +1,6 @@
 """The folders on a node that jobs' code runs from. Each is made once, and reused."""
 
+import json
 import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
@@ -20,6 +21,7 @@ from warpwatch_workers.sources.interpreters import Interpreter, python_of
 from warpwatch_workers.sources.mirrors import Mirror
 from warpwatch_workers.sources.packages import Packages
 
+_LENT = "lent.json"
 _KEPT = 8
 _SAFE_SECONDS = 86_400
 
@@ -63,6 +65,8 @@ class Workspace:
     folders: tuple[str, ...] = ()
     """Those on the node's shelves that it is made of."""
     stand_in: StandIn | None = None
+    lent: tuple[str, ...] = ()
+    """The fill-ins that its commit lacked."""
 
     def path_of(self, relative: str) -> str:
         if not self.root or relative.startswith(suites.PREFIX):
@@ -142,7 +146,9 @@ class _Maker:
         root = str(folder / "code")
         is_local = isinstance(code, Checkout) and code.url.startswith("/")
         stand_in = StandIn(root, code.url) if isinstance(code, Checkout) and is_local else None
-        return replace(found, root=root, folders=(*found.folders, str(folder)), stand_in=stand_in)
+        lent = tuple(json.loads((folder / _LENT).read_text()) if (folder / _LENT).exists() else ())
+        folders = (*found.folders, str(folder))
+        return replace(found, root=root, folders=folders, stand_in=stand_in, lent=lent)
 
     def _installed(self, runtime: Runtime) -> Workspace:
         if runtime == Runtime():
@@ -167,7 +173,9 @@ class _Maker:
         Mirror(code.url, self._environ).check_out(code.sha, root)
         # The commit may have a link where the file's folder is.
         inside = (n for n in code.fill_ins if (root / n).resolve().is_relative_to(root.resolve()))
-        _write({name: code.fill_ins[name] for name in inside if not (root / name).exists()}, root)
+        lent = {name: code.fill_ins[name] for name in inside if not (root / name).exists()}
+        _write(lent, root)
+        root.with_name(_LENT).write_text(json.dumps(list(lent)))
 
     def _build(self, code: Checkout, interpreter: Interpreter, root: Path) -> None:
         self._check_out(code, root)

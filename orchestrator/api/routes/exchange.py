@@ -26,7 +26,9 @@ from warpwatch_orchestrator.store.dumping import Scope
 router = APIRouter(tags=["import and export"])
 
 _BYTES = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
-_MEDIA = {"csv": "text/csv", "parquet": "application/vnd.apache.parquet"}
+_MEDIA = dict.fromkeys(("jsonl", "pytorch-v3"), "application/x-ndjson")
+_MEDIA |= {"csv": "text/csv", "parquet": "application/vnd.apache.parquet"}
+_EXPORTED: dict[str, object] = {kind: {} for kind in _MEDIA.values()}
 
 
 class _Asked(ImportOptions):
@@ -63,7 +65,7 @@ async def import_file(
         return await run_in_threadpool(store, path)
 
 
-@router.get("/export", response_class=Response, responses={200: {"content": _BYTES}})
+@router.get("/export", response_class=Response, responses={200: {"content": _EXPORTED}})
 def export_results(
     database: Database,
     format: ExportFormat = "jsonl",
@@ -74,5 +76,4 @@ def export_results(
 ) -> Response:
     with blaming("since: "):
         scope = Scope(project, job, moment(since) if since else None, benchmark)
-    media_type = _MEDIA.get(format, "application/x-ndjson")
-    return StreamingResponse(export(database, format, scope), media_type=media_type)
+    return StreamingResponse(export(database, format, scope), media_type=_MEDIA[format])

@@ -75,7 +75,9 @@ def test_the_commit_range_begins_at_the_last_value_that_was_as_usual(nights):
 
 def test_an_edit_of_the_benchmark_is_named_as_the_cause(nights):
     nights.quiet(100)
-    assert nights.run(120, source="bb").alert.cause.startswith("the benchmark's source changed")
+    assert nights.run(120, source="bb").alert.cause.startswith(
+        "the benchmark or what it imports changed"
+    )
 
 
 def test_a_slower_kernel_is_given_with_its_new_config_and_spills(nights):

@@ -26,7 +26,7 @@ def running(**times):
         ({"variables": {"CUDNN_X": "1"}}, "variable CUDNN_X: none → 1"),
         (
             {"source_hash": "bb", "host": "b"},
-            "the benchmark's source changed, in aaaaaaaaaa..bbbbbbbbbb (3 commits)",
+            "the benchmark or what it imports changed, in aaaaaaaaaa..bbbbbbbbbb (3 commits)",
         ),
         ({"git_commit": "2"}, "commits aaaaaaaaaa..bbbbbbbbbb (3 commits)"),
     ],

@@ -97,7 +97,7 @@ def test_new_packages_are_told_from_new_code_and_their_versions_searched(
 
 
 def test_a_schedule_bisects_by_itself_through_a_restart(server, client, hook, repository):
-    good = repository.commit(bench() | {"naps.py": "SECONDS = 0.002"})
+    good = repository.commit(bench() | {".gitignore": "naps.py", "naps.py": "SECONDS = 0.002"})
     client.set_schedule("nightly", "0 0 29 2 *", repository.folder / "bench.py", bisect=True)
     done(client, client.fire_schedule("nightly"))
     shas = [repository.commit(bench(1 if n < 5 else 5) | {"news": str(n)}) for n in range(12)]
@@ -136,7 +136,7 @@ def test_a_failure_is_bisected_over_a_commit_that_does_not_build(client, reposit
 
     job = client.bisect(repository.folder / "bench.py", good=shas[3], bad="main")
     assert "no cell runs at the good end" in client.wait(job["id"])["reason"]
-    wait_for(lambda: client.bisection(job["id"])["outcome"] == "stopped")
+    assert "no cell runs at the good end" in client.bisection(job["id"])["summary"]
     with pytest.raises(ww.ClientError, match="Ask for it anew"):
         client.rerun(job["id"])
 
@@ -144,7 +144,9 @@ def test_a_failure_is_bisected_over_a_commit_that_does_not_build(client, reposit
 def test_refs_and_variants_are_measured_in_turn(server, client, repository):
     extra = "\n@ww.benchmark(modes=['eager'])\ndef dropped():\n    return int\n"
     repository.commit({"bench.py": bench()["bench.py"] + extra, "naps.py": "SECONDS = 0.002"})
-    repository.commit(bench(3))
+    repository.commit(bench(3) | {"naps.py": "SECONDS = 0.002\nNEW = int"})
+    new = "import warpwatch as ww\nfrom naps import NEW\n@ww.benchmark(modes=['eager'])\n"
+    (repository.folder / "new.py").write_text(new + "def new():\n    return NEW\n")
     spec = {"benchmarks": "bench.py", "variants": {"slow": {"env": {"TIMES": "4"}}, "default": {}}}
     (repository.folder / "job.json").write_text(json.dumps(spec))
 
@@ -152,10 +154,11 @@ def test_refs_and_variants_are_measured_in_turn(server, client, repository):
         line = ("compare", *words[:2], repository.folder / words[2], "--threshold", "50")
         return server.command.json(*line, status=status, WARPWATCH_URL=client.url)
 
-    found = compare("HEAD~1", ".", "bench.py", status=1)
+    found = compare("HEAD~1", ".", ".", status=1)
     assert [(row["benchmark"], row["outcome"]) for row in found["rows"]] == [
         ("nap", "worse"),
         ("dropped", "missing"),
+        ("new", "new"),
     ]
     assert found["rows"][0]["rounds"] >= 4 and client.compare(found["b"]["job"]) == found
     b = client.job(found["b"]["job"])

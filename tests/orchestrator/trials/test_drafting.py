@@ -116,3 +116,15 @@ def test_a_merge_is_one_step_and_a_shallow_clone_may_be_deepened(repository, tmp
     assert len(between(str(tmp_path / "ci"), "HEAD~1", "main", node)) == 2
     repository.git("-C", str(tmp_path / "ci"), "fetch", "-q", "--unshallow")
     assert len(between(str(tmp_path / "ci"), first, "main", node)) == 3
+
+
+def test_the_files_here_cannot_be_compared_under_a_spec_that_has_a_source(drafting, repository):
+    with pytest.raises(BadInput, match="takes its code from a `source`"):
+        drafting(source={"git": repository.url}).comparison("main", ".")
+
+
+def test_a_tag_wins_over_a_branch_of_its_name_as_it_does_in_git(drafting, repository):
+    repository.git("branch", "v1")
+    repository.git("tag", "v1", "@~")
+    ref = drafting().comparison("v1", "main")["a"]["source"]["ref"]
+    assert ref == repository.git("rev-parse", "@~")

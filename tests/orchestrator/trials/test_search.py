@@ -5,7 +5,9 @@ import random
 
 import pytest
 
+from warpwatch.errors import BadInput
 from warpwatch.records import Cell, Metric, Result
+from warpwatch_orchestrator.detection.causes import UNBUILT
 from warpwatch_orchestrator.trials.bisection import Candidate, describe
 from warpwatch_orchestrator.trials.rounds import Rounds, Turn
 from warpwatch_orchestrator.trials.search import Search
@@ -14,13 +16,13 @@ NO_IMPORT = Result("error", "bench.py:3: importing it raised NameError: x")
 RAISES = Result("error", "RuntimeError: 3 tiles are too few (at bench.py:9)")
 
 
-def bisect(outcome, count=64, noise=0.004, seed=0, cells=1, flukes=0.0):
+def bisect(outcome, count=64, noise=0.004, seed=0, cells=1, flukes=0.0, form="{:040}", metric=None):
     """`outcome(commit, cell)` is a factor or a result. The machine's speed wanders meanwhile."""
     draw, rounds, speed = random.Random(seed), Rounds(), 1.0
-    names = [f"{number:040}" for number in range(count)]
+    names = list(map(form.format, range(count)))
     known = {p: Cell(f"b{p // 4}", {"n": p}, "eager", "cold", "default") for p in range(cells)}
     while True:
-        search = Search(names, {p: c.benchmark for p, c in known.items()}, None, rounds)
+        search = Search(names, {p: c.benchmark for p, c in known.items()}, metric, rounds)
         if not (move := search.next_move()):
             return describe(1, list(map(Candidate, names)), known, search, rounds), rounds
         number, speed = rounds.last + 1, speed * math.exp(draw.gauss(0, 0.02))
@@ -109,3 +111,13 @@ def test_a_failure_that_comes_and_goes_takes_more_passes_to_rule_out():
     found, _ = bisect(lambda n, _: RAISES if n >= 45 and next(calls) % 3 != 0 else 1)
     assert int(found.culprit) == 45
     assert all(probe.rounds > 3 for probe in found.probes[1:] if probe.standing == "good")
+
+
+def test_a_bad_end_that_cannot_show_what_was_asked_is_no_culprit():
+    missing = Result("error", "no such version", environment={UNBUILT: True})
+    with pytest.raises(BadInput, match="x==3, cannot be installed: no such version"):
+        bisect(lambda index, _: missing if index == 3 else 1, 4, form="x=={}")
+    with pytest.raises(BadInput, match=r"no gpu_time, since it fails: bench\.py"):
+        bisect(step_at(2, broken=[3]), 4, metric="gpu_time")
+    with pytest.raises(BadInput, match='unknown watched metric "wall_time"'):
+        bisect(step_at(2), 4, metric="wall_time")
