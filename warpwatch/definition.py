@@ -123,7 +123,7 @@ class Benchmark:
             for name, values in self.axes.items()
         }
 
-    def _arguments(self, params: Mapping[str, Json]) -> dict[str, Any]:
+    def arguments(self, params: Mapping[str, Json]) -> dict[str, Any]:
         return {
             name: self._by_spelling[name][spelling]
             if (spelling := canonical(value)) in self._by_spelling[name]
@@ -139,13 +139,13 @@ class Benchmark:
             "variant": cell.variant,
             "device": gpu or "CPU",
         }
-        return self._arguments(cell.params) | how
+        return self.arguments(cell.params) | how
 
     def set_up(self, params: Mapping[str, Json], device: object) -> Case:
-        arguments = self._arguments(params)
+        given = self.arguments(params)
         if self.takes_device:
-            arguments["device"] = device
-        return as_case(self.function(**arguments))
+            given["device"] = device
+        return as_case(self.function(**given))
 
 
 declared: list[Benchmark] = []

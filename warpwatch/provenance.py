@@ -28,9 +28,11 @@ class Provenance:
         return "ad hoc" if self.untracked_because else "tracked"
 
 
-def home_of(sources: Sequence[str], spec_file: Path | None) -> Path:
-    """The folder whose repository a job is about."""
+def home_of(sources: Sequence[str], spec_file: Path | None, folders: Sequence[str] = ()) -> Path:
+    """The folder whose repository a job is about. `folders` are its commands'."""
     files = [source for source in sources if not source.startswith(suites.PREFIX)]
+    if folders and not files:
+        return Path(folders[0])
     return Path(files[0]).parent if files else (spec_file or Path("-")).absolute().parent
 
 

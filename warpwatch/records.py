@@ -37,6 +37,10 @@ PROVIDER = "provider"
 """The axis that names rival implementations."""
 DURATION = "duration"
 """The metric of a command's own cell."""
+FILES_HASH = "files_hash"
+"""In a command's environment, until that is stored: of the files that its line names."""
+OUT = "out"
+"""The file that has a command's `{out}`, or its standard output."""
 
 
 def uses_graphs(mode: str) -> bool:
@@ -109,6 +113,8 @@ class Listing:
     """For a job that names none, as are its `variants`."""
     variants: dict[str, Variant] = field(default_factory=dict)
     renamed_from: list[FormerSelf] = field(default_factory=list)
+    shapes: list[list[Json]] | None = None
+    """The only combinations that its axes have, less the provider's. None for all."""
 
 
 @dataclass(frozen=True)
@@ -117,8 +123,9 @@ class Cell:
 
     benchmark: str
     params: dict[str, Json]
-    mode: Mode
-    cache: Cache
+    mode: Mode | None
+    """None for a command, and for most of the cells that it gives, as is `cache`."""
+    cache: Cache | None
     variant: str
 
 
@@ -143,6 +150,8 @@ class Batch:
     stand_in: StandIn | None = None
     extensions: str | None = None
     """Where torch builds them. Two commits that take turns would each undo the other's build."""
+    command: str | None = None
+    """A shell line to run in place of `source`. The batch then has one cell."""
 
 
 @dataclass(frozen=True)
@@ -277,6 +286,8 @@ class Result(Findings):
     samples: dict[str, list[float]] = field(default_factory=dict, repr=False)
     environment: dict[str, Json] = field(default_factory=dict, repr=False)
     log: str = field(default="", repr=False)
+    files: dict[str, str] = field(default_factory=dict, repr=False)
+    """What a command wrote, until it has been read: by path, zlib in base64."""
 
 
 class Outcome(Protocol):

@@ -8,6 +8,7 @@ from sqlalchemy import Connection, Engine, Row
 
 from warpwatch.errors import BadInput, Conflict, QueueFull, blaming
 from warpwatch.records import Cell, Json, Variant, distinct
+from warpwatch.specs.commands import PREFIX
 from warpwatch.specs.uploads import Files
 from warpwatch_orchestrator import logs
 from warpwatch_orchestrator.detection.alert import ITSELF, Alert
@@ -75,16 +76,9 @@ def request_for(
                 f"the value of {name} was not stored, since it may be a secret. Set it, and give "
                 f"`warpwatch bisect --alert {alert_id}` where that job ran."
             )
-        spec = _in_git(job, own, sent[1] if sent else {}, lead.benchmark) | {
-            "devices": [device_named(lead.device)],
-            "axes": {
-                name: distinct(cell["params"][name] for cell in cells) for name in lead.params
-            },
-            "modes": distinct(cell["mode"] for cell in cells),
-            "cache": distinct(cell["cache"] for cell in cells),
-            "only_variants": [lead.variant],
-            "priority": priority,
-        }
+        spec = _in_git(job, own, sent[1] if sent else {}, lead.benchmark)
+        spec |= {"devices": [device_named(lead.device)], "only_variants": [lead.variant]}
+        spec |= {"priority": priority, "axes": {}} | ({} if spec["commands"] else _matrix(cells))
         body = {"spec": spec, "good": commits.good, "bad": commits.bad, "metric": lead.metric}
         request = validate_as(BisectionRequest, body, "")
     return request, request.trial(alert_id, cells)
@@ -121,10 +115,25 @@ def submit_those_due(database: Engine, max_jobs: int) -> None:
                 bisections.set_due(connection, [alert_id], is_due=False)
 
 
+def _matrix(cells: list[Json]) -> dict[str, Json]:
+    return {
+        "axes": {name: distinct(c["params"][name] for c in cells) for name in cells[0]["params"]},
+        "modes": distinct(cell["mode"] for cell in cells),
+        "cache": distinct(cell["cache"] for cell in cells),
+    }
+
+
 def _in_git(job: Row[Any], spec: Spec, files: Files, benchmark: str) -> dict[str, Json]:
     """The job's spec, for that benchmark alone, and with a `source`."""
     kept = spec.model_dump(mode="json", exclude={"include", "select", "exclude", "bisect"})
     path = source = job.benchmarks[benchmark]["source"]
+    if command := spec.command_at(source):
+        if not spec.source:
+            raise Conflict(
+                "nothing says how to build its command's program. Use `warpwatch bisect SPEC "
+                "--good REF --bad REF --build COMMAND` in a checkout."
+            )
+        return kept | {"benchmarks": [], "commands": {source.removeprefix(PREFIX): command}}
     if not spec.source:
         repository = job.repository and Repository.model_validate(job.repository)
         if not (repository and (path := repository.locate(source))):
@@ -135,4 +144,4 @@ def _in_git(job: Row[Any], spec: Spec, files: Files, benchmark: str) -> dict[str
         kept |= {"source": {"git": repository.git}, "directory": repository.directory}
         lent = ((repository.locate(name), name) for name in {source, *repository.lendable})
         kept |= {"files": {there: files[name] for there, name in lent if there and name in files}}
-    return kept | {"benchmarks": [f"{path}::{benchmark}"]}
+    return kept | {"benchmarks": [f"{path}::{benchmark}"], "commands": {}}

@@ -101,11 +101,13 @@ class _Screener:
         self._thresholds = read_thresholds(connection, job.project)
         self._standing = standing_changes(connection, job.project_id) if self._is_tracked else {}
         self._heard: set[int] = set()
+        self._broken: set[int] = set()
         self._pythons: dict[int, str | None] = {}
 
     def look_at(self, connection: Connection, runs: Mapping[int, Run]) -> list[Pin]:
         """Gives the series that are ready for their first pin."""
         self._heard |= {r.home for r in runs.values() if r.status == "ok" or r.is_broken}
+        self._broken |= {run.cell for run in runs.values() if run.is_broken}
         self._find_failures(connection, {p: run for p, run in runs.items() if run.is_broken})
         well = {run.result: position for position, run in runs.items() if run.status == "ok"}
         for run in (runs[position] for position in well.values()):
@@ -137,7 +139,9 @@ class _Screener:
         if self._is_tracked and job.cells_done == job.cells and not job.imported:
             misses = _MISSES_OF_A_SCHEDULE if job.schedule else _MISSES_OF_A_SPEC
             if earlier := judged_cells.forerunner(connection, job, misses):
-                self.found.silent = judged_cells.unheard_since(connection, earlier, self._heard)
+                self.found.silent = judged_cells.unheard_since(
+                    connection, earlier, self._heard, self._broken
+                )
 
     def _its(self, run: Run, value: Value | None) -> list[Standing]:
         """The standing changes of that series, or of the cell itself, that this run can undo."""

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, Field
 
 from warpwatch.errors import BadInput, unknown
 from warpwatch.records import Cache, Mode
-from warpwatch_orchestrator.spec.schema import printable
+from warpwatch_orchestrator.spec.fields import printable
 from warpwatch_orchestrator.store.cell_filter import CellFilter
 from warpwatch_orchestrator.store.columns import LARGEST_ID
 from warpwatch_orchestrator.store.paging import Window

@@ -83,8 +83,8 @@ def compare(
 ) -> None:
     """Compare stored results, or measure A and B now: pass (0), fail (1) or no verdict (3)."""
     from warpwatch_orchestrator.gate.question import Question
+    from warpwatch_orchestrator.spec.fields import MAX_SECONDS
     from warpwatch_orchestrator.spec.request import Flags, assemble
-    from warpwatch_orchestrator.spec.schema import MAX_SECONDS
 
     with endings.explained(as_json or form == "json"):
         chosen = _chosen_format(form, as_json)

@@ -51,6 +51,9 @@ def import_results(
         str | None,
         Option(metavar="NAME", help="For a Triton or tritonbench CSV. Its name by default."),
     ] = None,
+    prefix: Annotated[
+        str | None, Option(metavar="TEXT", help="Put this before every benchmark's name.")
+    ] = None,
     x: Annotated[_Texts, Option("--x", metavar="M,N", help="A Triton CSV's x columns.")] = None,
     ignore: Annotated[
         _Texts, Option(metavar="NAME", help="Leave out this column or param.")
@@ -68,6 +71,7 @@ def import_results(
 
     given: dict[str, Json] = {"format": form, "unit": unit, "device": device, "better": better}
     given |= {"project": project, "branch": branch, "date": date, "tracked": tracked}
+    given |= {"prefix": prefix}
     given |= {"benchmark": benchmark, "ignore": ignore, "decimal": decimal, "dry_run": dry_run}
     given |= {"date_format": date_format, "x": [n.strip() for t in x or () for n in t.split(",")]}
     with endings.explained(as_json), tempfile.TemporaryDirectory() as folder:

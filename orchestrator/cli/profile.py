@@ -51,6 +51,8 @@ def profile(
         entry, cell = next(
             (e, placed.cell) for e in matrix.entries for placed in matrix.cells(e, None)
         )
+        if request.spec.command_at(entry.listing.source):
+            raise BadInput(f"{cell.benchmark} is a program of its own. Give that to the profiler.")
         name = printable(
             " ".join(
                 filter(None, [cell.benchmark, show_params(cell.params), cell.mode, cell.cache])

@@ -7,6 +7,7 @@ from warpwatch import axes
 from warpwatch.environment.variables import HIDDEN
 from warpwatch.errors import BadInput
 from warpwatch.records import Json
+from warpwatch.specs.commands import PREFIX
 from warpwatch_orchestrator.detection.sharing import Identity
 
 _LIMITS = ("timeout", "compile_timeout")
@@ -17,26 +18,36 @@ def command(cell: Identity, source: str, spec: Json, commit: str | None, pip: Js
 
     `pip` is the variant's list as it was resolved.
     """
-    assert cell.mode and cell.cache
     target = f"{'./' if source.startswith('-') else ''}{source}::{cell.benchmark}"
     device = device_named(cell.device)
     variant = (spec["variants"] or {}).get(cell.variant)
     variant = variant | {"pip": pip} if variant and pip else variant
-    if spec["source"] or variant or not all(map(_fits_a_flag, cell.params.values())):
-        narrowed = {
-            "benchmarks": [target],
+    is_a_command = source.startswith(PREFIX)
+    if (
+        is_a_command
+        or spec["source"]
+        or variant
+        or not all(map(_fits_a_flag, cell.params.values()))
+    ):
+        name = source.removeprefix(PREFIX)
+        what = (
+            {"commands": {name: _given(spec["commands"][name])}}
+            if is_a_command
+            else {"benchmarks": [target], "modes": [cell.mode], "cache": [cell.cache]}
+            | {"axes": {name: [value] for name, value in cell.params.items()}}
+            | {name: spec[name] for name in _LIMITS}
+        )
+        narrowed = what | {
             "source": spec["source"] and _given(spec["source"] | {"ref": commit}),
             "devices": [device],
-            "modes": [cell.mode],
-            "cache": [cell.cache],
-            "axes": {name: [value] for name, value in cell.params.items()},
             "variants": variant and {cell.variant: _without_secrets(variant)},
             "only_variants": [] if variant else [cell.variant],
-        } | {name: spec[name] for name in _LIMITS}
+        }
         written = shlex.quote(json.dumps(_given(narrowed), ensure_ascii=False))
         hidden = [name for name, value in (variant or {}).get("env", {}).items() if value == HIDDEN]
         needed = "".join(f': "${{{name}:?set it as the variant did}}" && ' for name in hidden)
         return f"{needed}printf %s {written} | warpwatch run - --no-store"
+    assert cell.mode and cell.cache
     words = ["warpwatch", "run", target, "--no-store", "--device", device, "--mode", cell.mode]
     for name, value in cell.params.items():
         words += ["--axis", f"{name}={axes.show(value)}"]

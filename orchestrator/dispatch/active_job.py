@@ -7,12 +7,14 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
 from warpwatch.records import Batch, Device, Json, Result, digest
+from warpwatch.specs.commands import PREFIX
 from warpwatch_orchestrator.detection.causes import UNBUILT
 from warpwatch_orchestrator.dispatch.supplies import Supplies
+from warpwatch_orchestrator.exchange.of_commands import as_cells, failed, result_for, unpack
 from warpwatch_orchestrator.jobs.progress import Progress
 from warpwatch_orchestrator.store.ledger.queue import MOST_STRIKES, Claim, Delivery, JobLedger
 from warpwatch_orchestrator.store.turns import slimmed
-from warpwatch_orchestrator.trials.arms import Arm, Recipe
+from warpwatch_orchestrator.trials.arms import Arm, Part, Recipe
 from warpwatch_orchestrator.trials.rounds import Rounds, Turn
 from warpwatch_workers.fleet import Seat
 from warpwatch_workers.sources.workspaces import Unbuilt, Workspace, runtime_of
@@ -69,6 +71,7 @@ class ActiveJob:
         """Once it is set, every result is a re-run."""
         self.rounds = Rounds()
         self._all_supplies = [supplies]
+        self._sources = {name: its.source for name, its in ledger.benchmarks.items()}
         self._turns: list[Turn] = []
         self._killed_a_runner: set[int] = set()
         self._deliveries: list[Delivery] = []
@@ -111,8 +114,7 @@ class ActiveJob:
 
     def batch(self, claims: Claims, seat: Seat) -> tuple[Batch, Workspace] | Unbuilt | None:
         """None while its node is getting it ready."""
-        (position, first), arm, spec = next(iter(claims.items())), arm_of(claims), self.recipe.spec
-        part = arm.parts[position] if arm else self.recipe.part(first.cell)
+        part, arm, spec = self._part(claims), arm_of(claims), self.recipe.spec
         supplies = self.supplies_for(arm)
         if failure := supplies.failures.get(seat.node):
             return Unbuilt(str(failure).removeprefix(f"on {seat.node_name}: "))
@@ -130,10 +132,49 @@ class ActiveJob:
             uncached=sorted(self.round.uncached.intersection(claims)) if self.round else [],
             stand_in=workspace.stand_in,
         )
+        if command := part.command:
+            batch = replace(
+                batch,
+                directory=workspace.path_of(command.directory),
+                cells=dict([next(iter(batch.cells.items()))]),
+                timeout=command.timeout,
+                command=command.narrowed(claim.cell.benchmark for claim in claims.values()),
+            )
         if arm and workspace.folders:
             folder = os.path.join(workspace.folders[-1], "extensions", digest(workspace.python, 8))
             batch = replace(batch, extensions=folder)
         return batch, workspace
+
+    def _part(self, claims: Claims) -> Part:
+        """The cells of a batch have the same source and variant."""
+        (position, first), arm = next(iter(claims.items())), arm_of(claims)
+        return arm.parts[position] if arm else self.recipe.part(first.cell)
+
+    def hear(
+        self,
+        claims: Claims,
+        results: Mapping[int, Result],
+        device: Device,
+        machine: Mapping[str, Json],
+    ) -> Mapping[int, Result]:
+        """Delivers a worker's results, and gives them. A command's one answers all its claims."""
+        if not (results and (part := self._part(claims)).command):
+            self.deliver(claims, results, device, machine)
+            return results
+        (own,) = results.values()
+        own, outputs = unpack(part.source.removeprefix(PREFIX), part.command, own)
+        if self.round is not None:
+            results = {p: result_for(claim.cell, own, outputs) for p, claim in claims.items()}
+            self.deliver(claims, results, device, machine)
+            return results
+        for name in dict.fromkeys(name for name, _ in outputs):
+            if (owner := self._sources.setdefault(name, part.source)) != part.source:
+                reason = f'"{name}" also comes from {owner}. Give the command a `prefix`.'
+                own, outputs = failed(own, reason), {}
+        results, offspring = dict.fromkeys(results, own), as_cells(outputs, part.cell.variant)
+        self._deliveries.append(Delivery(results, device, machine, offspring))
+        self.progress.finished(results)
+        return results
 
     def fail(
         self, claims: Claims, cause: Unbuilt, device: Device, machine: Mapping[str, Json]

@@ -9,6 +9,7 @@ from sqlalchemy import Row
 
 from warpwatch.errors import NoVerdict
 from warpwatch.git import Step
+from warpwatch.records import canonical
 from warpwatch.units import show_count
 from warpwatch.wire import decode
 from warpwatch_orchestrator.alerting.trial_endings import end_bisection
@@ -44,6 +45,8 @@ def bisect(overtime: Overtime, targets: Sequence[Target]) -> Steps:
         reasons = (f": {run.status}: {run.reason}" for run in runs.values())
         raise NoVerdict(f"no cell runs at the good end{next(reasons, '')}")
     cells = {position: claim.cell for position, claim in job.ledger.claims_for(well).items()}
+    asked = set(map(canonical, row.question["cells"] or ()))  # A command gives others too.
+    cells = {p: cell for p, cell in cells.items() if canonical(vars(cell)) in asked} or cells
     candidates = yield from _candidates(overtime, row, well[0])
     names, own = [candidate.name for candidate in candidates], job.recipe.arm("", cells)
     benchmarks = {position: cell.benchmark for position, cell in cells.items()}

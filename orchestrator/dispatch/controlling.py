@@ -75,7 +75,9 @@ def _arms(
         position, metric = suspect.position, suspect.value.metric if suspect.value else None
         was, now = (arm.parts[position].variant for arm in (old, new))
         has_changed = not old.has_code_of(new, position)
-        question = Question(position, metric, suspect.charge, has_changed, None, recipe.is_exact)
+        # A command may run a program from anywhere on its node.
+        is_exact = recipe.is_exact and not old.parts[position].command
+        question = Question(position, metric, suspect.charge, has_changed, None, is_exact)
         if was != now:
             only_pip = replace(was, pip=now.pip) == now
             question = replace(question, variant_change="packages" if only_pip else "variant")

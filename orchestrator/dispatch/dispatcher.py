@@ -204,8 +204,7 @@ class Dispatcher:
         job, claims = desk.work.job, desk.work.claims
         results = job.without_first_casualties(report.results, report.casualties)
         results = {position: result for position, result in results.items() if position in claims}
-        job.deliver(claims, results, desk.device, desk.environment)
-        for position, result in results.items():
+        for position, result in job.hear(claims, results, desk.device, desk.environment).items():
             desk.begun[job].add(claims.pop(position).group)
             earlier = self.desks.get(job.killed_a_worker.pop(position, desk.seat), desk)
             if result.status == "ok" and earlier is not desk:

@@ -47,11 +47,13 @@ class Interleaving:
         is_due = are_apart and played > 0 and played % FEWEST == 0
         job.round = Round(f"{job.id}.r{number}" if is_due else None)
         ordered = arms[:: -1 if played % 2 else 1]  # So that a steady drift favours none.
+        has_commands = any(part.command for part in arms[0].parts.values())
+        size = len(positions) if has_commands else _CELLS_IN_A_TURN  # One run gives all its cells.
         handed = [desk for desk in shares if desk in overtime.usable()]
         for desk in handed:
             desk.queues[job] = deque(
                 batch
-                for some in chunks(shares[desk], _CELLS_IN_A_TURN)
+                for some in chunks(shares[desk], size)
                 for arm in ordered
                 for batch in _batches(arm, some, number)
             )

@@ -37,11 +37,11 @@ class Overtime:
 
     def peers(self, position: int) -> list[Desk]:
         """The workers that could run that cell. Those that have the job's code come first."""
-        job, spans = self.job, self.job.ledger.spans
+        job = self.job
         desks = (
             desk
             for desk in self.usable()
-            if position in range(*spans.get(desk.model, (0, 0)))
+            if job.ledger.is_for(desk.model, position)
             and not (desk.failed_starts or desk.seat.node in job.supplies.failures)
         )
         return sorted(desks, key=lambda desk: desk.name not in job.sharers)

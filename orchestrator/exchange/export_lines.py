@@ -10,9 +10,9 @@ from warpwatch.provenance import Purpose
 from warpwatch.records import Better, Findings, Status, TritonConfig
 from warpwatch_orchestrator.detection.alert import Verdict
 from warpwatch_orchestrator.detection.baseline import Mark
-from warpwatch_orchestrator.spec.schema import printable
+from warpwatch_orchestrator.spec.fields import printable
 from warpwatch_orchestrator.spec.submission import Priority
-from warpwatch_orchestrator.store.ledger.queue import JobBenchmark
+from warpwatch_orchestrator.store.ledger.rows import JobBenchmark
 
 VERSION = 1
 

@@ -25,7 +25,7 @@ from warpwatch_orchestrator.exchange.recognising import format_of, rows_of
 from warpwatch_orchestrator.exchange.rows import Row, Run, one_line
 from warpwatch_orchestrator.exchange.spool import MOST_IN_A_JOB, Origin, Spool, Spooled
 from warpwatch_orchestrator.notify.targets import Target
-from warpwatch_orchestrator.spec.schema import GitName, Name
+from warpwatch_orchestrator.spec.fields import GitName, Name
 from warpwatch_orchestrator.store.database import importing
 from warpwatch_orchestrator.store.ledger import verdicts
 from warpwatch_orchestrator.store.ledger.loading import Loader, seen_before

@@ -6,7 +6,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from warpwatch.records import Better
 from warpwatch.written_units import Unit, any_unit
-from warpwatch_orchestrator.spec.schema import Name, Strict, listed
+from warpwatch_orchestrator.spec.fields import Name, Strict, listed
 
 Format = Literal[
     "nvbench",
@@ -43,6 +43,8 @@ class Hints(Strict):
     """`lower` or `higher`, or `METRIC=` one of those."""
     benchmark: Name | None = None
     """For a format that has it only in the file's name."""
+    prefix: Name | None = None
+    """For every benchmark's name, where two programs use the same."""
     x: Names = Field(default=[])
     ignore: Names = Field(default=[])
     """Columns or params that are no part of a cell's identity."""

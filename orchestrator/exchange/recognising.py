@@ -69,6 +69,7 @@ def rows_of(file: File, form: Format, hints: Hints) -> Iterator[Row]:
         raise BadInput("an export can only be imported.")
     count = 0
     for count, row in enumerate(_READERS[form](file, hints), 1):  # noqa: B007
+        row.benchmark = (hints.prefix or "") + row.benchmark
         yield checked(row, hints.ignore)
     if not count:
         raise BadInput("it has no results.")

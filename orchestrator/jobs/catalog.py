@@ -10,7 +10,7 @@ from warpwatch.records import Listing
 from warpwatch.specs.targets import Target
 from warpwatch_orchestrator.spec.request import Request
 
-_HOW_TO_DECLARE = "Decorate a function with @ww.benchmark."
+_HOW_TO_DECLARE = "Decorate a function with @ww.benchmark, or with Triton's perf_report."
 
 
 def gather(request: Request, list_source: Callable[[str], list[Listing]]) -> list[Listing]:
@@ -29,7 +29,8 @@ def gather(request: Request, list_source: Callable[[str], list[Listing]]) -> lis
                     f"{other.place}. Their histories would mix: rename one, or give it name=."
                 )
     _check_renames([listing for listings in declared.values() for listing in listings])
-    return list(chosen.values())
+    commands = request.spec.commands.items()
+    return [*chosen.values(), *(its.listing(name, request.origin) for name, its in commands)]
 
 
 def is_selected(name: str, patterns: list[str]) -> bool:

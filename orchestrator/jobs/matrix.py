@@ -2,8 +2,9 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Sized
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from warpwatch.axes import interpret
@@ -13,6 +14,7 @@ from warpwatch.records import (
     DEFAULT_MODES,
     MODES,
     PROVIDER,
+    Cache,
     Cell,
     Json,
     Listing,
@@ -39,9 +41,26 @@ class Entry:
 
     listing: Listing
     axes: dict[str, list[Json]]
-    modes: list[Mode]
+    modes: Sequence[Mode | None]
+    caches: Sequence[Cache | None]
     variants: dict[str, Variant]
     exclusions: list[Exclusion]
+
+    @property
+    def shape_axes(self) -> dict[str, list[Json]]:
+        return {name: values for name, values in self.axes.items() if name != PROVIDER}
+
+    @cached_property
+    def own_shapes(self) -> list[list[Json]] | None:
+        """Those of its listing that the spec's `axes` leave."""
+        if self.listing.shapes is None:
+            return None
+        left = [set(map(canonical, values)) for values in self.shape_axes.values()]
+        return [
+            shape
+            for shape in self.listing.shapes
+            if all(canonical(value) in its for value, its in zip(shape, left, strict=True))
+        ]
 
 
 class Matrix:
@@ -65,18 +84,17 @@ class Matrix:
 
     def cells(self, entry: Entry, model: str | None) -> Iterator[Placed]:
         """With no `model`, exclusions that name a device do not apply."""
-        spec = self._spec
-        shape_axes = {name: values for name, values in entry.axes.items() if name != PROVIDER}
+        shape_axes, own = entry.shape_axes, entry.own_shapes
         providers = [{PROVIDER: value} for value in entry.axes.get(PROVIDER, [])] or [{}]
-        for shape in itertools.product(*shape_axes.values()):
+        for shape in itertools.product(*shape_axes.values()) if own is None else own:
             is_first = True
             for provider in providers:
                 params = dict(zip(shape_axes, shape, strict=True)) | provider
                 for cache, variant, mode in itertools.product(
-                    spec.cache, entry.variants, entry.modes
+                    entry.caches, entry.variants, entry.modes
                 ):
                     cell = Cell(entry.listing.name, params, mode, cache, variant)
-                    if self._only and canonical(vars(cell)) not in self._only:
+                    if mode and self._only and canonical(vars(cell)) not in self._only:
                         continue
                     if not any(rule.rules_out(cell, model) for rule in entry.exclusions):
                         yield Placed(cell, is_first)
@@ -86,8 +104,10 @@ class Matrix:
         return sum(1 for _ in self.cells(entry, None)) if entry.exclusions else self._size(entry)
 
     def _size(self, entry: Entry) -> int:
-        others = (entry.modes, self._spec.cache, entry.variants)
-        return math.prod(map(len, (*entry.axes.values(), *others)))
+        axes: list[Sized] = list(entry.axes.values())
+        if entry.own_shapes is not None:
+            axes = [entry.own_shapes, entry.axes[PROVIDER]]
+        return math.prod(map(len, (*axes, entry.modes, entry.caches, entry.variants)))
 
     def check_on(self, models: Sequence[str | None]) -> None:
         total = len(models) * sum(map(self._size, self.entries))
@@ -109,6 +129,8 @@ class Matrix:
         listing, opening = entry.listing, f"{entry.listing.place}: the matrix is empty"
         if not entry.variants:
             return BadInput(f'{opening}: "{listing.name}" has none of those variants.')
+        if entry.own_shapes == []:
+            return BadInput(f'{opening}: none of the x_vals of "{listing.name}" has those values.')
         if self._modes_of(listing):
             return BadInput(
                 f'{opening}: "{listing.name}" runs as {", ".join(self._modes_of(listing))}, which '
@@ -154,4 +176,6 @@ class Matrix:
         variants = {
             name: known[name] for name in self._spec.only_variants or known if name in known
         }
-        return Entry(listing, axes, modes, variants, rules)
+        if self._spec.command_at(listing.source):
+            return Entry(listing, axes, [None], [None], variants, rules)
+        return Entry(listing, axes, modes, self._spec.cache, variants, rules)

@@ -5,13 +5,13 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from warpwatch.client.packing import pack
 from warpwatch.errors import BadInput
-from warpwatch.provenance import Provenance, home_of, repository_of
+from warpwatch.provenance import Provenance, repository_of
 from warpwatch.records import Json
 from warpwatch.specs.targets import resolve_all
 from warpwatch_orchestrator.jobs.catalog import gather
 from warpwatch_orchestrator.jobs.matrix import Matrix
+from warpwatch_orchestrator.spec.commands import CommandSpec
 from warpwatch_orchestrator.spec.request import Request
 from warpwatch_orchestrator.spec.schema import Packages
 from warpwatch_orchestrator.spec.submission import Submission
@@ -43,16 +43,20 @@ class Plan:
         """For local files."""
         if self.request.spec.source or not self.provenance.commit:
             return None
-        home = home_of([target.source for target in self.request.targets], self.request.spec_file)
-        return repository_of(home, self.root, is_near=True)
+        return repository_of(self.request.home, self.root, is_near=True)
 
     def packed(self) -> "Plan":
         """For workers that share no disk with this machine."""
         if self.code:
             return self
-        package = pack(*self.request.local_paths)
+        package, spec = self.request.draft().packed(), self.request.spec
+        commands = {name: CommandSpec(**its) for name, its in package.commands.items()}
         return replace(
-            self, directory=package.directory, code=Upload(package.files), root=package.root
+            self,
+            request=replace(self.request, spec=spec.model_copy(update={"commands": commands})),
+            directory=package.directory,
+            code=Upload(package.files),
+            root=package.root,
         )
 
 

@@ -8,6 +8,7 @@ from rich.console import Console
 
 from warpwatch.axes import show
 from warpwatch.records import Json
+from warpwatch.specs.commands import PREFIX
 from warpwatch.units import show_count
 from warpwatch_orchestrator.jobs.matrix import Matrix
 from warpwatch_orchestrator.report.terminal import plain
@@ -21,7 +22,7 @@ def matrix_document(matrix: Matrix) -> Json:
             "name": entry.listing.name,
             "source": entry.listing.source,
             "axes": entry.axes,
-            "modes": entry.modes,
+            "modes": list(filter(None, entry.modes)),
             "variants": list(entry.variants),
             "cells": matrix.count(entry),
         }
@@ -40,6 +41,8 @@ def print_matrix(console: Console, document: Json) -> None:
         )
         for found in benchmarks:
             modes = ", ".join(found["modes"]) or "in none of these modes"
+            if found["source"].startswith(PREFIX):
+                modes = "its others are known once it has run"
             variants = {} if found["variants"] == ["default"] else {"variant": found["variants"]}
             count = f" {show_count(found['cells'], 'cell')}: {modes}"
             console.print(plain(f"  {found['name']}", "bold"), plain(count, "dim"), soft_wrap=True)

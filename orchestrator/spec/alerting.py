@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from pydantic import AwareDatetime, BeforeValidator, Field
 
 from warpwatch_orchestrator.detection.alert import Triage
-from warpwatch_orchestrator.spec.schema import Name, Strict
+from warpwatch_orchestrator.spec.fields import Name, Strict
 
 MAX_NOTE = 2000
 

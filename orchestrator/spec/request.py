@@ -10,8 +10,10 @@ from warpwatch.client.bodies import Draft
 from warpwatch.errors import BadInput, blaming
 from warpwatch.provenance import Provenance, discover, home_of
 from warpwatch.records import MODES, Json, uses_graphs
+from warpwatch.specs.commands import located
 from warpwatch.specs.documents import MAX_BYTES, parse_document, read_document
 from warpwatch.specs.targets import Target, absolute, is_spec, resolve, resolve_all
+from warpwatch_orchestrator.spec.commands import CommandSpec
 from warpwatch_orchestrator.spec.schema import Spec, validate
 from warpwatch_orchestrator.spec.submission import check_relative
 
@@ -57,11 +59,15 @@ class Request:
     local_paths: tuple[list[str], list[str]] = ([], [])
     """`benchmarks` and `include`, made absolute."""
 
+    @property
+    def home(self) -> Path:
+        folders = [command.directory for command in self.spec.commands.values()]
+        return home_of([target.source for target in self.targets], self.spec_file, folders)
+
     def provenance(self, commit: str | None, branch: str | None) -> Provenance:
         """Of the files here. That of a git `source` is found when it is fetched."""
         if not self.spec.source:
-            folder = home_of([target.source for target in self.targets], self.spec_file)
-            return discover(folder, commit, branch, self.spec.tracked_branch)
+            return discover(self.home, commit, branch, self.spec.tracked_branch)
         if commit or branch:
             raise BadInput(
                 "--commit and --branch describe local files. With a `source`, use --ref."
@@ -70,7 +76,9 @@ class Request:
 
     def draft(self) -> Draft:
         spec = self.spec.model_dump(mode="json", exclude_defaults=True)
-        return Draft(spec) if self.spec.source else Draft(spec, *self.local_paths)
+        if self.spec.source:
+            return Draft(spec)
+        return Draft(spec, *self.local_paths, spec.get("commands", {}))
 
     def given_values(self, axis: str) -> list[str]:
         both = (self.spec, self.as_written)
@@ -108,6 +116,10 @@ def assemble(arguments: Sequence[str], flags: Flags) -> Request:
             targets = resolve_all(written.benchmarks, base, origin) + targets
             paths = [absolute(text, base) for text in written.benchmarks] + paths
             include = [absolute(text, base) for text in written.include]
+            with blaming(origin):
+                found = located(written.model_dump()["commands"], base) or {}
+            commands = {name: CommandSpec(**its) for name, its in found.items()}
+            written = written.model_copy(update={"commands": commands})
     if written:
         spec = written.model_copy(update={"benchmarks": [*written.benchmarks, *direct]})
     else:

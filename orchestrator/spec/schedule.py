@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo, available_timezones
 from cronsim import CronSim, CronSimError
 from pydantic import AfterValidator, Field
 
-from warpwatch_orchestrator.spec.schema import Strict, Text
+from warpwatch_orchestrator.spec.fields import Strict, Text
 from warpwatch_orchestrator.spec.submission import Submission
 
 MAX_SCHEDULES = 1000

@@ -2,26 +2,40 @@
 
 import re
 from collections.abc import Mapping
-from typing import Annotated, Any, Self, TypeVar
+from typing import Annotated, Self, TypeVar
 
 from pydantic import (
     AfterValidator,
     BaseModel,
     BeforeValidator,
-    ConfigDict,
     Field,
     JsonValue,
     ValidationError,
+    ValidationInfo,
     field_validator,
 )
 from pydantic_core import ErrorDetails
 
-from warpwatch import git
 from warpwatch.environment.flags import FLAGS, short_name
 from warpwatch.environment.variables import shown
 from warpwatch.errors import BadInput, unknown
 from warpwatch.records import CACHES, MODES, Cache, Json, Mode, Variant, distinct
+from warpwatch.specs.commands import PREFIX
 from warpwatch.specs.uploads import Files
+from warpwatch_orchestrator.spec.commands import Commands, CommandSpec
+from warpwatch_orchestrator.spec.fields import (
+    MAX_SECONDS,
+    GitName,
+    GitUrl,
+    Name,
+    Seconds,
+    ShellLine,
+    Strict,
+    Text,
+    listed,
+    not_a_switch,
+    not_relative,
+)
 from warpwatch_workers.sources.requirements import tidied
 from warpwatch_workers.sources.workspaces import (
     Checkout,
@@ -31,62 +45,19 @@ from warpwatch_workers.sources.workspaces import (
     runtime_of,
 )
 
-MAX_SECONDS = 86_400
 _COMPILE_TIMES_TIMEOUT = 5
 _PROBLEMS_SHOWN = 5
+_SOME = (Field(min_length=1), BeforeValidator(listed), AfterValidator(distinct))
 
 Model = TypeVar("Model", bound=BaseModel)
 Packages = dict[str, list[str]]
 """By variant, a `pip` list that has been resolved."""
 
 
-def listed(value: Any) -> Any:
-    """`modes: eager` means `modes: [eager]`."""
-    return value if isinstance(value, list | dict) else [value]
-
-
-def printable(text: str) -> str:
-    if not text.isprintable():
-        raise ValueError("it must be one line of printable text")
-    return text
-
-
-def _without_nul(text: str) -> str:
-    if "\0" in text:
-        raise ValueError("it may not hold a NUL character")
-    return text
-
-
-def _not_relative(program: str) -> str:
-    if "/" in program and not program.startswith("/"):
-        raise ValueError("it must be an absolute path on the worker's node, or a name on its PATH")
-    return program
-
-
-def _not_a_switch(value: Any) -> Any:
-    if isinstance(value, bool):
-        raise ValueError("it must be a number of seconds")
-    return value
-
-
-Text = Annotated[str, Field(min_length=1, max_length=4096), AfterValidator(printable)]
-Name = Annotated[str, Field(min_length=1, max_length=200), AfterValidator(printable)]
-Seconds = Annotated[float, BeforeValidator(_not_a_switch), Field(gt=0, le=MAX_SECONDS)]
-GitName = Annotated[str, AfterValidator(git.checked_name)]
-GitUrl = Annotated[str, Field(max_length=2000), AfterValidator(git.checked_url)]
-_SOME = (Field(min_length=1), BeforeValidator(listed), AfterValidator(distinct))
-
-
-class Strict(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
-
-
 class SourceSpec(Strict):
     git: GitUrl
     ref: GitName | None = None
-    build: (
-        Annotated[str, Field(min_length=1, max_length=2**15), AfterValidator(_without_nul)] | None
-    ) = None
+    build: ShellLine | None = None
     build_timeout: Seconds = 3600
 
     def at(self, sha: str, fill_ins: Files | None = None) -> Checkout:
@@ -96,7 +67,7 @@ class SourceSpec(Strict):
 class VariantSpec(Strict):
     env: dict[str, Annotated[str, Field(max_length=2**15)]] = {}
     flags: dict[str, JsonValue] = {}
-    python: Annotated[Text, AfterValidator(_not_relative)] | None = None
+    python: Annotated[Text, AfterValidator(not_relative)] | None = None
     pip: Annotated[
         list[Text], Field(max_length=1000), BeforeValidator(listed), AfterValidator(tidied)
     ] = []
@@ -144,7 +115,10 @@ class Spec(Strict):
     """Without `modes` or `variants`, each benchmark runs in its own."""
 
     project: Name = "default"
-    benchmarks: Annotated[list[Text], *_SOME]
+    commands: Commands = {}
+    benchmarks: Annotated[list[Text], BeforeValidator(listed), AfterValidator(distinct)] = Field(
+        default=[], validate_default=True
+    )
     source: SourceSpec | None = None
     include: Annotated[list[Text], BeforeValidator(listed)] = []
     select: Annotated[list[Text], BeforeValidator(listed)] = []
@@ -159,11 +133,21 @@ class Spec(Strict):
     compile_timeout: Seconds | None = None
     worker_timeout: Seconds = 600
     confirm_seconds: Annotated[
-        float, BeforeValidator(_not_a_switch), Field(ge=0, le=MAX_SECONDS)
+        float, BeforeValidator(not_a_switch), Field(ge=0, le=MAX_SECONDS)
     ] = 300
     tracked_branch: Name | None = None
     bisect: bool = False
     """Bisect the regressions and failures that it finds."""
+
+    @field_validator("benchmarks")
+    @classmethod
+    def _something_to_run(cls, benchmarks: list[str], info: ValidationInfo) -> list[str]:
+        if not benchmarks and info.data.get("commands") == {}:
+            raise ValueError("there is nothing to run. Add, say, `benchmarks: [builtin:smoke]`")
+        return benchmarks
+
+    def command_at(self, source: str) -> CommandSpec | None:
+        return self.commands[source.removeprefix(PREFIX)] if source.startswith(PREFIX) else None
 
     @property
     def compile_seconds(self) -> float:
@@ -210,7 +194,8 @@ class Spec(Strict):
 
     def without_secrets(self) -> Json:
         """As it is stored. Jobs are matched by it, so an unused new key is left out."""
-        data = self.model_dump(mode="json", exclude=set() if self.bisect else {"bisect"})
+        unused = {name for name in ("bisect", "commands") if not getattr(self, name)}
+        data = self.model_dump(mode="json", exclude=unused)
         for variant in (data["variants"] or {}).values():
             if not variant["pip"]:
                 del variant["pip"]
@@ -227,11 +212,16 @@ def validate_as(model: type[Model], data: Json, origin: str) -> Model:
     try:
         return model.model_validate(data)
     except ValidationError as error:
-        problems = sorted(error.errors(), key=lambda problem: problem["type"] == "missing")
+        problems = sorted(error.errors(), key=_is_a_lack)
         shown = problems[:_PROBLEMS_SHOWN]
         places = (_flag(problem) if origin == "--" else _place(problem) for problem in shown)
         lines = (f"{origin}{at}{_complaint(p, model)}" for at, p in zip(places, shown, strict=True))
         raise BadInput("\n".join(lines)) from None
+
+
+def _is_a_lack(problem: ErrorDetails) -> bool:
+    """Which a misspelt key may explain."""
+    return problem["type"] == "missing" or "nothing to run" in problem["msg"]
 
 
 def _keys_at(model: type[BaseModel], path: tuple[int | str, ...]) -> list[str]:
@@ -268,8 +258,6 @@ def _complaint(problem: ErrorDetails, model: type[BaseModel]) -> str:
     match problem["type"]:
         case "extra_forbidden":
             return unknown("key", path[-1], _keys_at(model, path[:-1]))
-        case "missing" if path[-1] == "benchmarks":
-            return '"benchmarks" is missing. Add, say, `benchmarks: [builtin:smoke]`.'
         case "missing":
             return f'"{path[-1]}" is missing.'
         case "literal_error" if "modes" in path:

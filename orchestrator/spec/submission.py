@@ -14,7 +14,8 @@ from warpwatch.git import Commit
 from warpwatch.provenance import USUAL_BRANCHES, Provenance, off_branch
 from warpwatch.records import Json, canonical
 from warpwatch.specs import documents, targets, uploads
-from warpwatch_orchestrator.spec.schema import GitName, GitUrl, Spec, Strict, Text
+from warpwatch_orchestrator.spec.fields import GitName, GitUrl, Strict, Text
+from warpwatch_orchestrator.spec.schema import Spec
 from warpwatch_workers.sources.workspaces import Code, Upload
 
 MAX_CELLS = 1_000_000
@@ -141,6 +142,9 @@ class Submission(Spec):
 
 def check_relative(spec: Spec) -> None:
     """For a spec whose paths are read on a node, inside the job's own folder."""
+    for name, command in spec.commands.items():
+        if (path := posixpath.normpath(command.directory)) != "." and not uploads.is_inside(path):
+            raise BadInput(f'commands.{name}.directory: "{path}" is not inside the job\'s code.')
     for index, text in enumerate(spec.benchmarks):
         path = posixpath.normpath(text.partition("::")[0])
         with blaming(f"benchmarks[{index}]: "):

@@ -7,7 +7,8 @@ from pydantic import Field
 
 from warpwatch.errors import BadInput, blaming
 from warpwatch.records import Json
-from warpwatch_orchestrator.spec.schema import GitName, Name, Seconds, Strict, VariantSpec
+from warpwatch_orchestrator.spec.fields import GitName, Name, Seconds, Strict
+from warpwatch_orchestrator.spec.schema import VariantSpec
 from warpwatch_orchestrator.spec.submission import Submission
 from warpwatch_workers.sources.requirements import with_version
 

@@ -8,6 +8,7 @@ from typing import Any
 from sqlalchemy import Connection, Engine, Row, Text, exists, func, or_, select, type_coerce
 
 from warpwatch.records import DURATION, FAILURES, Json
+from warpwatch.specs.commands import PREFIX
 from warpwatch_orchestrator.detection.sharing import Identity
 from warpwatch_orchestrator.store.baselines import LATEST_FIRST, Place, Value, is_before
 from warpwatch_orchestrator.store.bulk import among
@@ -177,9 +178,20 @@ def forerunner(connection: Connection, job: Row[Any], back: int) -> int | None:
     return found
 
 
-def unheard_since(connection: Connection, job_id: int, heard: Collection[int]) -> dict[int, int]:
-    """The cells that ran in that job and in no tracked one after it, each with that result."""
+def unheard_since(
+    connection: Connection, job_id: int, heard: Collection[int], broken: Collection[int]
+) -> dict[int, int]:
+    """The cells that ran in that job and in no tracked one after it, each with that result.
+
+    Those of a command that is now `broken` are left out: its failure is the news.
+    """
+    commands = (
+        select(job_cells.c.position, cells.c.id).join(cells).where(job_cells.c.job_id == job_id)
+    )
+    found = connection.execute(commands.where(cells.c.benchmark.startswith(PREFIX)))
+    excused = [position for position, cell_id in found if cell_id in broken]
     query = select(HOME, results.c.id).select_from(ACCEPTED)
+    query = query.where(job_cells.c.group_start.not_in(excused))
     ran = connection.execute(query.where(job_cells.c.job_id == job_id, results.c.status == "ok"))
     absent = {home: result_id for home, result_id in ran if home not in heard}
     later = exists().where(

@@ -12,7 +12,7 @@ from warpwatch.specs.uploads import Files
 from warpwatch.wire import decode
 from warpwatch_orchestrator.spec.schema import Spec
 from warpwatch_orchestrator.spec.submission import Repository, Submission
-from warpwatch_orchestrator.store.ledger.queue import JobBenchmark
+from warpwatch_orchestrator.store.ledger.rows import JobBenchmark
 from warpwatch_orchestrator.store.tables import submissions, uploads
 from warpwatch_orchestrator.trials.arms import Recipe
 from warpwatch_workers.sources.workspaces import Checkout
@@ -60,7 +60,9 @@ def recipe_of(connection: Connection, job: Row[Any], today: Recipe) -> Recipe:
         return Recipe(spec.source.at(job.sha), ".", spec, benchmarks, is_exact)
     if job.repository and job.sha and not job.dirty:
         repository = Repository.model_validate(job.repository)
-        located = ((name, repository.locate(its.source)) for name, its in benchmarks.items())
+        # Its commands' programs are not built in a checkout.
+        own = {name: its for name, its in benchmarks.items() if not spec.command_at(its.source)}
+        located = ((name, repository.locate(its.source)) for name, its in own.items())
         inside = {name: replace(benchmarks[name], source=path) for name, path in located if path}
         code = Checkout(repository.git, job.sha)
         return Recipe(code, repository.directory, spec, inside, is_exact)

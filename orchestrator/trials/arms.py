@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 
 from warpwatch import suites
 from warpwatch.records import Cell, Variant
+from warpwatch_orchestrator.spec.commands import CommandSpec
 from warpwatch_orchestrator.spec.schema import Spec
-from warpwatch_orchestrator.store.ledger.queue import JobBenchmark
+from warpwatch_orchestrator.store.ledger.rows import JobBenchmark
 from warpwatch_workers.sources.workspaces import Checkout, Code, Runtime, runtime_of
 
 
@@ -17,6 +18,7 @@ class Part:
     cell: Cell
     source: str
     variant: Variant
+    command: CommandSpec | None = None
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,10 @@ class Arm:
     def has_code_of(self, other: "Arm", position: int) -> bool:
         if self.parts[position].source.startswith(suites.PREFIX):
             return self.code == other.code or not (self.builds or other.builds)
-        return self.code == other.code
+        return (self.code, self.parts[position].command) == (
+            other.code,
+            other.parts[position].command,
+        )
 
     def shares_runners_with(self, other: "Arm") -> bool:
         if (self.builds or other.builds) and self.code != other.code:
@@ -69,9 +74,8 @@ class Recipe:
 
     def part(self, cell: Cell) -> Part:
         benchmark = self.benchmarks[cell.benchmark]
-        return Part(
-            cell, benchmark.source, self.spec.variants_for(benchmark.variants)[cell.variant]
-        )
+        variant = self.spec.variants_for(benchmark.variants)[cell.variant]
+        return Part(cell, benchmark.source, variant, self.spec.command_at(benchmark.source))
 
     def arm(self, name: str, cells: Mapping[int, Cell]) -> Arm:
         return Arm(name, self.code, self.directory, {p: self.part(c) for p, c in cells.items()})

@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from warpwatch import git, suites
-from warpwatch.client.packing import lendable, pack
+from warpwatch.client.packing import Package, lendable, pack
 from warpwatch.errors import BadInput
 from warpwatch.provenance import Provenance, discover, home_of, repository_of
 from warpwatch.records import Json
+from warpwatch.specs.commands import located
 from warpwatch.specs.targets import absolute, is_spec, resolve_all
 
 Given = Mapping[str, Json] | str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
@@ -23,6 +24,18 @@ class Draft:
     spec: dict[str, Json]
     benchmarks: list[str] = field(default_factory=list)
     include: list[str] = field(default_factory=list)
+    commands: dict[str, Json] = field(default_factory=dict)
+
+    @property
+    def is_local(self) -> bool:
+        return bool(self.benchmarks or self.commands)
+
+    @property
+    def home(self) -> Path:
+        return home_of(self.files, None, [its["directory"] for its in self.commands.values()])
+
+    def packed(self) -> Package:
+        return pack(self.benchmarks, self.include, self.commands)
 
     @property
     def files(self) -> list[str]:
@@ -32,7 +45,7 @@ class Draft:
     def in_place(self) -> dict[str, Json]:
         """With its files' absolute paths."""
         paths = {"benchmarks": self.benchmarks, "include": self.include}
-        return self.spec | paths if self.benchmarks else self.spec
+        return self.spec | paths | _of_commands(self.commands) if self.is_local else self.spec
 
     def body(
         self, *, is_near: bool, commit: str | None = None, branch: str | None = None
@@ -41,15 +54,15 @@ class Draft:
 
         Built-in suites alone have no commit, unless one is given.
         """
-        if not self.benchmarks:
+        if not self.is_local:
             return self.spec
-        package = pack(self.benchmarks, self.include)
+        package, home, has_code = self.packed(), self.home, bool(self.files or self.commands)
         body = {**self.spec, "benchmarks": package.benchmarks, "include": []}
         body |= {"files": package.files, "directory": package.directory}
-        if commit or branch or self.files:
-            home = home_of(self.files, None)
+        body |= _of_commands(package.commands)
+        if commit or branch or has_code:
             found = _checkout(discover(home, commit, branch, self.spec.get("tracked_branch")))
-            if self.files and (where := repository_of(home, package.root, is_near=is_near)):
+            if has_code and (where := repository_of(home, package.root, is_near=is_near)):
                 lent = lendable(package, self.files, git.top_of(home) or home)
                 found["repository"] = where | {"lendable": lent}
             body.setdefault("checkout", found)
@@ -69,10 +82,19 @@ def draft_of(given: Given, base: Path, changes: Mapping[str, Json]) -> Draft:
     if "ref" in changes and isinstance(spec.get("source"), Mapping):
         spec["source"] = {**spec["source"], "ref": spec.pop("ref")}
     benchmarks, include = (_paths(spec.get(key) or []) for key in ("benchmarks", "include"))
-    if spec.get("source") or "files" in spec or not benchmarks or include is None:
-        return Draft(spec)  # Nothing is to be found here, or the server will say what is wrong.
+    if spec.get("source") or "files" in spec:
+        return Draft(spec)
+    commands = located(spec.get("commands") or {}, base)
+    if benchmarks is None or include is None or commands is None:
+        return Draft(spec)  # The server will say what is wrong.
     resolve_all(benchmarks, base)
-    return Draft(spec, *([absolute(t, base) for t in texts] for texts in (benchmarks, include)))
+    paths = ([absolute(text, base) for text in texts] for texts in (benchmarks, include))
+    return Draft(spec, next(paths), next(paths), commands)
+
+
+def _of_commands(commands: dict[str, Json]) -> dict[str, Json]:
+    """An earlier server does not know the key."""
+    return {"commands": commands} if commands else {}
 
 
 def _checkout(found: Provenance) -> dict[str, Json]:

@@ -2,7 +2,7 @@
 
 import ast
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +10,7 @@ from warpwatch import git, suites
 from warpwatch.errors import BadInput, blaming
 from warpwatch.records import Json
 from warpwatch.specs import uploads
+from warpwatch.specs.commands import named_files
 from warpwatch.specs.targets import files_under, resolve
 
 # A worker has these, and a checkout of one that lies beside a benchmark is no part of the job.
@@ -24,26 +25,36 @@ class Package:
     files: dict[str, Json]
     benchmarks: list[str]
     directory: str
+    commands: dict[str, Json]
 
 
-def pack(benchmarks: Sequence[str], include: Sequence[str]) -> Package:
-    """Both are absolute. Takes the benchmarks, the local code that they import, the files that
-    they name, and what is in `include`."""
+def pack(
+    benchmarks: Sequence[str], include: Sequence[str], commands: Mapping[str, Json]
+) -> Package:
+    """All paths are absolute. Takes the benchmarks, the local code that they import, the files
+    that they or the commands name, and what is in `include`."""
     cwd, finder = Path.cwd(), _Finder()
     local = [text for text in benchmarks if not text.startswith(suites.PREFIX)]
     for text in local:
         for target in resolve(text, cwd):
             finder.follow(Path(target.source))
+    for command in commands.values():
+        for word in named_files(command["run"], command["directory"]):
+            if not os.path.isabs(word):  # That is a path on the worker.
+                path = Path(os.path.normpath(os.path.join(command["directory"], word)))
+                finder.follow(path) if path.suffix == ".py" else finder.take(path)
     for path in map(Path, include):
         if not path.exists():
             raise BadInput(f"include: {path}: no such file or folder.")
         finder.take(path)
     if not finder.files:
-        return Package(str(cwd), {}, list(benchmarks), ".")
+        at_the_top = {name: its | {"directory": "."} for name, its in commands.items()}
+        return Package(str(cwd), {}, list(benchmarks), ".", at_the_top)
     is_cwd_used = any(path.is_relative_to(cwd) for path in finder.files)
     named = [
         path if (path := Path(text.partition("::")[0])).is_dir() else path.parent for text in local
     ]
+    named += [Path(command["directory"]) for command in commands.values()]
     # A package at the top must keep its name, which is its folder's.
     homes = [_top_of_package(path.parent) for path in finder.files]
     root = os.path.commonpath([*homes, *named, *[cwd] * is_cwd_used])
@@ -51,7 +62,11 @@ def pack(benchmarks: Sequence[str], include: Sequence[str]) -> Package:
     with blaming("this job's "):
         uploads.check(files)
     relative = [_relative(text, root) if text in local else text for text in benchmarks]
-    return Package(root, files, relative, os.path.relpath(cwd, root) if is_cwd_used else ".")
+    directory = os.path.relpath(cwd, root) if is_cwd_used else "."
+    inside = {
+        n: c | {"directory": os.path.relpath(c["directory"], root)} for n, c in commands.items()
+    }
+    return Package(root, files, relative, directory, inside)
 
 
 def lendable(package: Package, benchmarks: Sequence[str], top: Path) -> list[str]:

@@ -8,9 +8,9 @@ from typing import Literal
 
 from warpwatch import git, suites
 from warpwatch.client.bodies import Draft
-from warpwatch.client.packing import lendable, pack
+from warpwatch.client.packing import lendable
 from warpwatch.errors import BadInput, did_you_mean
-from warpwatch.provenance import home_of, repository_of
+from warpwatch.provenance import repository_of
 from warpwatch.records import Json
 from warpwatch.specs import uploads
 
@@ -63,9 +63,9 @@ class Drafting:
     @property
     def _top(self) -> Path | None:
         """Of the repository that holds the benchmarks, or else of the working directory's."""
-        if not self.draft.benchmarks:
+        if not self.draft.is_local:
             return None
-        return git.top_of(home_of(self.draft.files, None)) or git.top_of(Path.cwd())
+        return git.top_of(self.draft.home) or git.top_of(Path.cwd())
 
     def _kind_of(self, name: str) -> tuple[str, str]:
         """git allows no colon in a name."""
@@ -111,6 +111,10 @@ class Drafting:
             "source": self._built({"git": where["git"], "ref": ref}),
             "benchmarks": [_inside(text, top) for text in draft.benchmarks],
             "include": [],
+            "commands": {
+                name: its | {"directory": _inside(its["directory"], top)}
+                for name, its in draft.commands.items()
+            },
             "directory": where["directory"],
             "files": fill_ins(draft, top),
         }
@@ -135,11 +139,20 @@ class Drafting:
 def fill_ins(draft: Draft, top: Path) -> dict[str, Json]:
     """What a commit is given if it lacks it, by its path in the repository."""
     try:
-        package = pack(draft.benchmarks, draft.include)
+        package = draft.packed()
     except BadInput:  # They lead to more of the repository than can be sent.
         return {_inside(file, top): _entry(file) for file in draft.files}
-    names = lendable(package, draft.files, top)
+    # A program that was built here is today's, whichever commit it were lent to.
+    names = (n for n in lendable(package, draft.files, top) if not _is_a_program(package.files[n]))
     return {_inside(os.path.join(package.root, name), top): package.files[name] for name in names}
+
+
+def _is_a_program(entry: Json) -> bool:
+    return (
+        isinstance(entry, dict)
+        and entry["executable"]
+        and uploads.contents(entry)[:4] == b"\x7fELF"
+    )
 
 
 def _inside(target: str, top: Path) -> str:

@@ -55,11 +55,11 @@ class Extensions:
             self._loads = loads
             for path in _MAPPED.findall(Path("/proc/self/maps").read_text(errors="replace")):
                 if path not in self._known:
-                    self._known[path] = _inspect(path)
+                    self._known[path] = inspect_binary(path)
         return [found for found in self._known.values() if found]
 
 
-def _inspect(path: str) -> Extension | None:
+def inspect_binary(path: str) -> Extension | None:
     if path.startswith(_TORCH) or _VENDORS.search(path):
         return None
     with suppress(OSError, ValueError, OverflowError, struct.error, BadInput, NoVerdict):

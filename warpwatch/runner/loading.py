@@ -5,13 +5,17 @@ import importlib
 import importlib.util
 import os
 import sys
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from warpwatch import axes, definition
 from warpwatch.definition import Benchmark
 from warpwatch.errors import BadInput
+from warpwatch.perf_reports.finding import may_have_plots, watching
+from warpwatch.perf_reports.plots import Plot
 from warpwatch.places import is_users, place_of_error, show_place
-from warpwatch.records import Listing, StandIn
+from warpwatch.records import PROVIDER, Listing, StandIn
 from warpwatch.runner.standing_in import redirect_imports
 from warpwatch.suites import PREFIX, module_of
 
@@ -26,8 +30,12 @@ def load(source: str, directory: str, stand_in: StandIn | None = None) -> list[B
     try:
         if source.startswith(PREFIX):
             file = importlib.import_module(module_of(source)).__file__
+        elif may_have_plots(file := source):
+            with watching(source) as plots:
+                _import_file(Path(source), directory)
+                if not any(found.file == file for found in definition.declared):
+                    return list(plots())
         else:
-            file = source
             _import_file(Path(source), directory)
     except SyntaxError as error:
         place = show_place((error.filename or source, error.lineno or 1), directory)
@@ -53,21 +61,34 @@ def listings(source: str, directory: str, stand_in: StandIn | None = None) -> li
     }
     suite = vars(sys.modules[module_of(source)]) if source.startswith(PREFIX) else {}
     source_hash = _hash(files | {found.file for found in benchmarks})
-    return [
-        Listing(
-            found.name,
-            source,
-            str(show_place((found.file, found.line), directory)),
-            source_hash,
-            {name: axes.describe(values) for name, values in found.axes.items()},
-            found.modes,
-            found.versus,
-            suite.get("DEFAULT_MODES"),
-            suite.get("VARIANTS", {}),
-            found.renamed_from,
-        )
-        for found in benchmarks
-    ]
+    return [_listing(found, source, directory, source_hash, suite) for found in benchmarks]
+
+
+def _listing(
+    found: Benchmark, source: str, directory: str, source_hash: str, suite: dict[str, Any]
+) -> Listing:
+    listing = Listing(
+        found.name,
+        source,
+        str(show_place((found.file, found.line), directory)),
+        source_hash,
+        {name: axes.describe(values) for name, values in found.axes.items()},
+        found.modes,
+        found.versus,
+        suite.get("DEFAULT_MODES"),
+        suite.get("VARIANTS", {}),
+        found.renamed_from,
+    )
+    if not isinstance(found, Plot):
+        return listing
+    closed = {
+        name: replace(axis, closed=True)
+        for name, axis in listing.axes.items()
+        if found.shapes or name == PROVIDER
+    }
+    return replace(
+        listing, axes=listing.axes | closed, default_modes=["eager"], shapes=found.shapes
+    )
 
 
 def _import_file(path: Path, directory: str) -> None:

@@ -12,9 +12,11 @@ import torch
 
 from warpwatch.checks.replay import WrongReplay
 from warpwatch.declarations import known_failures, unmet
+from warpwatch.definition import Case
 from warpwatch.engine import driver
 from warpwatch.engine.card import Card, has_gpu
-from warpwatch.engine.passes import Engine, Subject
+from warpwatch.engine.launch import seed
+from warpwatch.engine.passes import SEED, Engine, Subject
 from warpwatch.engine.placement import Placement
 from warpwatch.engine.processor import Processor
 from warpwatch.engine.reporting import warned
@@ -23,6 +25,7 @@ from warpwatch.environment.machine import gpu_facts, host_facts
 from warpwatch.environment.variables import recorded_variables
 from warpwatch.errors import BadInput, Unsupported
 from warpwatch.observers.builds import Builds
+from warpwatch.perf_reports.plots import Plot
 from warpwatch.records import (
     COMPILED,
     FAILURES,
@@ -146,7 +149,9 @@ class _Session:
         self._tell({"event": "begin", "position": position})
         try:
             with python_warnings() as warnings:
-                result = run(self._subject(cell))
+                result = self._pass(
+                    cell, run, None if is_first else self._progress.halfway[position]
+                )
         except BaseException as error:
             spoiled = spoils_capture(error)
             broken = None if spoiled else self._context_error()
@@ -163,6 +168,22 @@ class _Session:
         self._tell({"event": "result", "position": position, "result": result, "final": final})
         return fit
 
+    def _pass(self, cell: Cell, run: Callable[[Subject], Result], first: Result | None) -> Result:
+        subject, benchmark = self._subject(cell), self._benchmarks[cell.benchmark]
+        if not isinstance(benchmark, Plot):
+            return run(subject)
+        if first and first.status == "ok" and "wall_time" not in first.metrics:
+            return first  # It has timed itself.
+
+        def measure_case(case: Case) -> Result:
+            self._engine.device.synchronize()
+            return run(replace(subject, set_up=lambda: case, repeatable=False))
+
+        seed(SEED)
+        with subject.compiling():
+            is_plain = (cell.mode, cell.cache) == ("eager", "cold")
+            return benchmark.visit(cell.params, measure_case, is_plain=is_plain)
+
     def _subject(self, cell: Cell) -> Subject:
         if cell.benchmark not in self._benchmarks:
             raise BadInput(f'under this variant, the file declares no benchmark "{cell.benchmark}"')
@@ -174,6 +195,7 @@ class _Session:
             self._tell({"event": "known_failures", "failures": known})  # The cell may not survive.
         set_up = partial(benchmark.set_up, cell.params, self._engine.device.device)
         pins = self._progress.pins.get(shape_of(cell), [])
+        assert cell.mode and cell.cache
         return Subject(set_up, True, cell.mode, cell.cache, pins, self._compiling)
 
     def _failure(self, cell: Cell, error: BaseException, context_error: str | None) -> Result:

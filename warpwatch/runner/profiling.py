@@ -1,13 +1,14 @@
 """One cell's calls in this very process, for Nsight, a debugger or a Chrome trace."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
+from functools import partial
 
 import torch
 
 from warpwatch.declarations import unmet
-from warpwatch.definition import Benchmark
+from warpwatch.definition import Case
 from warpwatch.engine.card import Card, has_gpu
 from warpwatch.engine.launch import seed
 from warpwatch.engine.passes import SEED
@@ -15,6 +16,7 @@ from warpwatch.engine.processor import Processor
 from warpwatch.engine.staging import Staged, check_mode
 from warpwatch.environment.flags import write_flags
 from warpwatch.environment.machine import gpu_facts, host_facts
+from warpwatch.perf_reports.plots import Plot
 from warpwatch.records import FAILURES, Cell, Json, Result
 from warpwatch.runner.failures import diagnose
 from warpwatch.runner.loading import load
@@ -32,7 +34,15 @@ def profile(
     if lack := unmet(benchmark.requires, benchmark.values_of(cell, machine["gpu"]), machine):
         return Result("unsupported", lack)
     try:
-        _make_calls(benchmark, cell, calls, trace)
+        device = Card() if has_gpu() else Processor()
+        make_calls = partial(_make_calls, device, cell, calls, trace)
+        seed(SEED)
+        if not isinstance(benchmark, Plot):
+            make_calls(partial(benchmark.set_up, cell.params, device.device))
+        elif benchmark.visit(
+            cell.params, lambda case: make_calls(lambda: case), is_plain=True
+        ).timer:
+            return Result("unsupported", "it does not call do_bench, so there is no call to make")
     except Exception as error:
         result = diagnose(error, os.getcwd(), on_gpu=has_gpu(), context_error=None)
         if result.status in FAILURES:
@@ -41,14 +51,15 @@ def profile(
     return None
 
 
-def _make_calls(benchmark: Benchmark, cell: Cell, calls: int, trace: str | None) -> None:
+def _make_calls(
+    device: Card | Processor, cell: Cell, calls: int, trace: str | None, set_up: Callable[[], Case]
+) -> Result:
     """Only the calls lie between cudaProfilerStart and Stop, each in an NVTX range."""
     on_gpu = has_gpu()
-    device = Card() if on_gpu else Processor()
+    assert cell.mode
     check_mode(cell.mode, device.device)
     with device.launching_as(cell.mode):
-        seed(SEED)
-        staged = Staged(benchmark.set_up(cell.params, device.device), cell.mode)
+        staged = Staged(set_up(), cell.mode)
         staged.warm_up()
         graphed = staged.record()
         launch = graphed.launch if graphed else staged.launch
@@ -71,3 +82,4 @@ def _make_calls(benchmark: Benchmark, cell: Cell, calls: int, trace: str | None)
                     device.synchronize()
     if profiler and trace:
         profiler.export_chrome_trace(trace)
+    return Result("ok")

@@ -56,12 +56,14 @@ def _import_once() -> None:
 
 
 def _answer(request: dict[str, Json], channel: socket.socket) -> Iterator[Json]:
-    from warpwatch.runner import batches, questions
+    from warpwatch.runner import batches, commands, questions
 
     match request:
         case {"request": "measure", "batch": batch}:
             yield {"event": "accepted"}  # From here on, a wind_down is heard at once.
-            yield from batches.run(decode(Batch, batch), channel)
+            yield from (commands if batch["command"] else batches).run(
+                decode(Batch, batch), channel
+            )
         case {"request": "list", "source": source, "directory": directory, "timeout": timeout}:
             stand_in = request["stand_in"] and decode(StandIn, request["stand_in"])
             yield questions.list_benchmarks(source, directory, stand_in, timeout, channel)

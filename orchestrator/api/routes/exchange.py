@@ -19,7 +19,7 @@ from warpwatch_orchestrator.exchange.exporting import ExportFormat, export
 from warpwatch_orchestrator.exchange.files import MAX_BYTES, files_at
 from warpwatch_orchestrator.exchange.importing import ImportOptions, import_files
 from warpwatch_orchestrator.exchange.reporting import MOST_RESULTS, ImportReport, report_on
-from warpwatch_orchestrator.spec.schema import Name
+from warpwatch_orchestrator.spec.fields import Name
 from warpwatch_orchestrator.store.columns import LARGEST_ID
 from warpwatch_orchestrator.store.dumping import Scope
 

@@ -9,7 +9,7 @@ from warpwatch_orchestrator.api.access import Admin, Database
 from warpwatch_orchestrator.api.answers import answer
 from warpwatch_orchestrator.api.bodies import body_of, described
 from warpwatch_orchestrator.api.parameters import Word
-from warpwatch_orchestrator.spec.schema import Strict
+from warpwatch_orchestrator.spec.fields import Strict
 from warpwatch_orchestrator.store import tokens
 from warpwatch_orchestrator.store.tokens import Role, Token
 

@@ -20,8 +20,14 @@ from warpwatch_orchestrator.store.chunking import chunks
 from warpwatch_orchestrator.store.database import writing
 from warpwatch_orchestrator.store.interning import cell_row, identity_of, intern
 from warpwatch_orchestrator.store.ledger.admission import add_job
-from warpwatch_orchestrator.store.ledger.queue import JobBenchmark, JobLedger
-from warpwatch_orchestrator.store.ledger.rows import ACTIVE, change, lock_active, provenance_columns
+from warpwatch_orchestrator.store.ledger.queue import JobLedger
+from warpwatch_orchestrator.store.ledger.rows import (
+    ACTIVE,
+    JobBenchmark,
+    change,
+    lock_active,
+    provenance_columns,
+)
 from warpwatch_orchestrator.store.renames import inherit
 from warpwatch_orchestrator.store.tables import (
     cells,

@@ -3,20 +3,20 @@
 import itertools
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Engine, Row, bindparam, func, select, update
 
-from warpwatch.records import Cell, Device, Json, Result, Variant, has_failed
+from warpwatch.records import FILES_HASH, Cell, Device, Json, Result, digest, has_failed
 from warpwatch.wire import decode
 from warpwatch_orchestrator.store import owners
 from warpwatch_orchestrator.store.chunking import chunks
 from warpwatch_orchestrator.store.columns import params_in_order
 from warpwatch_orchestrator.store.database import writing
-from warpwatch_orchestrator.store.ledger import endings
-from warpwatch_orchestrator.store.ledger.rows import ACTIVE, change, lock_active
+from warpwatch_orchestrator.store.ledger import endings, offspring
+from warpwatch_orchestrator.store.ledger.rows import ACTIVE, JobBenchmark, change, lock_active
 from warpwatch_orchestrator.store.recording import Attempt, Standing, record
 from warpwatch_orchestrator.store.tables import cells, commits, job_cells, jobs, results
 from warpwatch_orchestrator.store.turns import add_turns
@@ -60,18 +60,6 @@ _COUNTED = (
 
 
 @dataclass(frozen=True)
-class JobBenchmark:
-    """What a job remembers of each of its benchmarks."""
-
-    source: str
-    source_hash: str
-    axes: list[str]
-    versus: Json
-    variants: dict[str, Variant]
-    """Its own, for a job that names none."""
-
-
-@dataclass(frozen=True)
 class Claim:
     cell: Cell
     group: int
@@ -85,6 +73,8 @@ class Delivery:
     results: Mapping[int, Result]
     device: Device
     machine: Mapping[str, Json]
+    offspring: Sequence[tuple[Cell, Result]] = field(default_factory=list)
+    """Of a command, whose own result is then the only one."""
 
 
 def still_mine(database: Engine) -> set[int]:
@@ -107,6 +97,8 @@ class JobLedger:
         )
         with database.connect() as connection:
             row = connection.execute(query).one()
+            planned = max((end for _, end in (row.models or {}).values()), default=0)
+            self._parents = offspring.parents_in(connection, job_id, planned)
         self.benchmarks = decode(dict[str, JobBenchmark], row.benchmarks)
         self.spans: dict[str, list[int]] = row.models or {}
         self.has_started = row.status != "queued"
@@ -130,6 +122,9 @@ class JobLedger:
             for _, rows in itertools.groupby(left, lambda row: row.worker):
                 positions = [row.position for row in rows]
                 self._lose(connection, positions, positions[:SUSPECTS], STRIKES_FOR_A_DISPATCHER)
+
+    def is_for(self, model: str, position: int) -> bool:
+        return self._parents.get(position, position) in range(*self.spans.get(model, (0, 0)))
 
     def waiting(self, model: str) -> int:
         with self._database.connect() as connection:
@@ -252,6 +247,20 @@ class JobLedger:
         ok = sum(attempt.result.status == "ok" for attempt in attempts)
         counts = {"done": len(rows), "failed": failed, "ok": ok}
         connection.execute(_COUNTED, {"job": self.id, **counts})
+        for row in rows:
+            if deliveries[row.position].offspring:
+                self._accept_offspring(connection, row, deliveries[row.position])
+
+    def _accept_offspring(self, connection: Connection, parent: Row[Any], found: Delivery) -> None:
+        new, device = [cell for cell, _ in found.offspring], found.device
+        command = self.benchmarks[parent.benchmark]
+        self.benchmarks.update(offspring.with_benchmarks_of(self.benchmarks, command, new))
+        change(connection, self.id, benchmarks=self.benchmarks)
+        positions = offspring.add_cells(connection, self.id, parent.position, device, new)
+        self._parents |= dict.fromkeys(positions, parent.position)
+        results = dict(zip(positions, (result for _, result in found.offspring), strict=True))
+        for some in chunks(positions):
+            self._accept(connection, dict.fromkeys(some, Delivery(results, device, found.machine)))
 
     def _accept_reruns(self, connection: Connection, deliveries: dict[int, Delivery]) -> None:
         rows = connection.execute(
@@ -267,8 +276,11 @@ class JobLedger:
         """Adds to the result's environment what only the job knows."""
         result = delivery.results[row.position]
         source = {**self._source, "source_hash": self.benchmarks[row.benchmark].source_hash}
+        if of_its_files := result.environment.get(FILES_HASH):
+            source["source_hash"] = digest([source["source_hash"], of_its_files], 16)
         source |= self._packages.get(row.variant, {})
         whole = replace(result, environment={**(result.environment or delivery.machine), **source})
+        whole.environment.pop(FILES_HASH, None)
         return Attempt(row.cell_id, number, whole, delivery.device.id, row.history_in)
 
     def _lose(

@@ -1,11 +1,13 @@
 """What the parts of the ledger share."""
 
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
 from sqlalchemy import Connection, Row, bindparam, select, update
 
 from warpwatch.provenance import Provenance, Purpose
+from warpwatch.records import Json, Variant
 from warpwatch_orchestrator.store.interning import intern
 from warpwatch_orchestrator.store.tables import commits, jobs
 
@@ -23,6 +25,18 @@ _LOCK: Any = (
     .where(jobs.c.id == bindparam("job"))
     .with_for_update(key_share=True)
 )
+
+
+@dataclass(frozen=True)
+class JobBenchmark:
+    """What a job remembers of each of its benchmarks."""
+
+    source: str
+    source_hash: str
+    axes: list[str]
+    versus: Json
+    variants: dict[str, Variant]
+    """Its own, for a job that names none."""
 
 
 def lock_active(connection: Connection, job_id: int, owner: str | None = None) -> Row[Any] | None:

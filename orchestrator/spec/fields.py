@@ -1,0 +1,50 @@
+"""The kinds of value that specs and requests are made of."""
+
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+
+from warpwatch import git
+
+MAX_SECONDS = 86_400
+
+
+def listed(value: Any) -> Any:
+    """`modes: eager` means `modes: [eager]`."""
+    return value if isinstance(value, list | dict) else [value]
+
+
+def printable(text: str) -> str:
+    if not text.isprintable():
+        raise ValueError("it must be one line of printable text")
+    return text
+
+
+def _without_nul(text: str) -> str:
+    if "\0" in text:
+        raise ValueError("it may not hold a NUL character")
+    return text
+
+
+def not_relative(program: str) -> str:
+    if "/" in program and not program.startswith("/"):
+        raise ValueError("it must be an absolute path on the worker's node, or a name on its PATH")
+    return program
+
+
+def not_a_switch(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("it must be a number of seconds")
+    return value
+
+
+Text = Annotated[str, Field(min_length=1, max_length=4096), AfterValidator(printable)]
+Name = Annotated[str, Field(min_length=1, max_length=200), AfterValidator(printable)]
+Seconds = Annotated[float, BeforeValidator(not_a_switch), Field(gt=0, le=MAX_SECONDS)]
+GitName = Annotated[str, AfterValidator(git.checked_name)]
+GitUrl = Annotated[str, Field(max_length=2000), AfterValidator(git.checked_url)]
+ShellLine = Annotated[str, Field(min_length=1, max_length=2**15), AfterValidator(_without_nul)]
+
+
+class Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)

@@ -1,0 +1,128 @@
+"""Running a spec's command once, and collecting what it wrote."""
+
+import base64
+import hashlib
+import os
+import re
+import shlex
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+import zlib
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from warpwatch.environment.arch_spellings import parse_capability
+from warpwatch.environment.architectures import complaint, judge
+from warpwatch.environment.variables import recorded_variables
+from warpwatch.observers.extensions import inspect_binary
+from warpwatch.records import DURATION, FILES_HASH, OUT, Batch, Json, Metric, Result
+from warpwatch.runner import questions
+from warpwatch.runner.child import Child, Lost, Tell, WindDown
+from warpwatch.specs.commands import named_files
+
+MOST_BYTES = 32 * 2**20
+_GRACE_SECONDS = 90
+_LONGEST_REASON = 300
+_NO_MEMORY = re.compile(r"out of memory|cudaErrorMemoryAllocation|bad_alloc")
+
+# Asked in a fork of its own, so that no CUDA context is open while a command runs.
+_machine: dict[str, Json] = {}
+
+
+def run(batch: Batch, channel: socket.socket) -> Iterator[Json]:
+    (position,) = batch.cells
+    yield {"event": "begin", "position": position}
+    with suppress(WindDown):
+        yield {"event": "result", "position": position, "result": _result(batch, channel)}
+
+
+def _result(batch: Batch, channel: socket.socket) -> Result:
+    if not _machine:
+        if (asked := questions.describe_machine(False, channel))["event"] != "answer":
+            return Result("error", asked["reason"])
+        _machine.update(asked["answer"]["environments"][0])
+    facts = _machine | {"flags": {}, "variables": recorded_variables(os.environ, batch.variant.env)}
+    with tempfile.TemporaryDirectory(prefix="warpwatch-", ignore_cleanup_errors=True) as folder:
+        with Child(partial(_work, batch, Path(folder)), channel) as child:
+            try:
+                end = child.receive(time.monotonic() + batch.timeout + _GRACE_SECONDS, "it hung")
+            except Lost as lost:
+                return Result(lost.status, lost.reason, log=child.take_output(), environment=facts)
+            log = child.take_output()
+        result = replace(
+            _ending(end, log, batch.timeout), log=log, environment=facts | end["facts"]
+        )
+        result = replace(result, warnings=end["warnings"], compatibility=end["compatibility"])
+        return _with_files(result, Path(folder))
+
+
+def _work(batch: Batch, folder: Path, tell: Tell) -> None:
+    assert batch.command is not None
+    os.makedirs(batch.directory, exist_ok=True)
+    places = {"{out}": str(folder / OUT), "{dir}": str(folder)}
+    line = re.sub(r"\{(out|dir)\}", lambda found: shlex.quote(places[found[0]]), batch.command)
+    # So that `python` and `pytest` are the variant's.
+    path = os.pathsep.join([os.path.dirname(sys.executable), os.environ.get("PATH", os.defpath)])
+    environ = os.environ | {"PATH": path, "PYTHONDONTWRITEBYTECODE": "1"}
+    # Its output has no other place if it names none.
+    output = os.open(folder / OUT, os.O_WRONLY | os.O_CREAT) if line == batch.command else None
+    known = _of_its_files(batch.command, batch.directory)
+    began = time.monotonic()
+    process = subprocess.Popen(line, shell=True, cwd=batch.directory, env=environ, stdout=output)
+    with suppress(subprocess.TimeoutExpired):
+        process.wait(batch.timeout)
+    tell(known | {"status": process.returncode, "seconds": time.monotonic() - began})
+
+
+def _of_its_files(line: str, directory: str) -> Json:
+    """Their hash, and how the GPU code in them fits this card."""
+    whole, builds = hashlib.sha256(), {}
+    for name in named_files(line, directory):
+        with suppress(OSError), open(path := os.path.join(directory, name), "rb") as file:
+            whole.update(hashlib.file_digest(file, "sha256").digest())
+            if found := inspect_binary(path):
+                builds[os.path.basename(name)] = found.archs
+    verdicts = {}
+    if _machine["gpu"]:
+        card = parse_capability(_machine["compute_capability"])
+        verdicts = {name: judge(archs, card, os.environ) for name, archs in builds.items()}
+    fits = {verdict.compatibility for verdict in verdicts.values()}
+    extensions = {name: list(map(str, archs)) for name, archs in builds.items()}
+    return {
+        "facts": {FILES_HASH: whole.hexdigest()[:16], "extensions": extensions},
+        "warnings": [complaint(n, v) for n, v in verdicts.items() if v.compatibility != "native"],
+        "compatibility": next((fit for fit in ("none", "ptx", "native") if fit in fits), None),
+    }
+
+
+def _ending(end: Json, log: str, timeout: float) -> Result:
+    if (status := end["status"]) == 0:
+        return Result("ok", metrics={DURATION: Metric(end["seconds"], "s")})
+    if status is None:
+        return Result("timeout", f"still running after {timeout:g} s, the command's timeout")
+    said = " ".join(log.strip().rpartition("\n")[2].split())[:_LONGEST_REASON]
+    with suppress(ValueError):  # A shell adds 128 to the signal that killed its command.
+        number = signal.Signals(-status if status < 0 else status - 128)
+        return Result("crashed", f"killed by {number.name} ({signal.strsignal(number)})")
+    reason = f"it exited with status {status}: {said}".removesuffix(": ")
+    return Result("out_of_memory" if _NO_MEMORY.search(said) else "error", reason)
+
+
+def _with_files(result: Result, folder: Path) -> Result:
+    paths = [path for path in sorted(folder.rglob("*")) if path.is_file()]
+    try:
+        if sum(path.stat().st_size for path in paths) > MOST_BYTES:
+            reason = f"it wrote more than {MOST_BYTES >> 20} MiB of results. Split it"
+            return replace(result, status="error", reason=reason, metrics={})
+        packed = {path: zlib.compress(path.read_bytes(), 1) for path in paths}
+    except OSError as error:
+        return replace(result, status="error", reason=f"cannot read {error.filename}", metrics={})
+    files = {str(p.relative_to(folder)): base64.b64encode(d).decode() for p, d in packed.items()}
+    return replace(result, files=files)
