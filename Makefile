@@ -24,6 +24,7 @@ lint: $(INSTALLED)
 	$(BIN)/mypy benchmarks/service
 	MYPYPATH=benchmarks/service $(BIN)/mypy benchmarks/dashboard
 	$(BIN)/mypy benchmarks/detection
+	$(BIN)/mypy benchmarks/importing
 	$(BIN)/lint-imports
 
 install: $(INSTALLED)

@@ -7,6 +7,7 @@ _SCALES = {
     "FLOP/s": [(1e12, "TFLOP/s"), (1e9, "GFLOP/s"), (1e6, "MFLOP/s")],
 }
 _LEAST_IN_MICROSECONDS = 0.1e-6
+_PREFIXES = ((1e12, "T"), (1e9, "G"), (1e6, "M"))
 
 
 def show_quantity(value: float, unit: str) -> str:
@@ -26,7 +27,8 @@ def scale_for(value: float, unit: str) -> tuple[float, str]:
     """The size and the name of the multiple of `unit` in which that value reads best."""
     if unit == "s" and 0 < value < _LEAST_IN_MICROSECONDS:
         return 1e-9, "ns"
-    scales = _SCALES.get(unit, [(1.0, unit)])
+    prefixes = _PREFIXES if unit.endswith("/s") and unit != "1/s" else ()
+    scales = _SCALES.get(unit) or [*((size, f"{p} {unit}") for size, p in prefixes), (1.0, unit)]
     return next((scale for scale in scales if value >= scale[0] * 0.9995), scales[-1])
 
 

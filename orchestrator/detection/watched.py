@@ -51,7 +51,7 @@ RULES = {
 }
 TIMES = ("gpu_time", "wall_time")
 # Other tools' timers are less steady than ours. The offset only gives zero a logarithm.
-_FOREIGN = {"lower": Rule(0.02, 0.02, offset=1e-30), "higher": Rule(0.02, 0.02, sign=-1)}
+_FOREIGN = {"lower": Rule(0.02, 0.01, offset=1e-30), "higher": Rule(0.02, 0.01, sign=-1)}
 
 
 def is_watched(metric: str, better: str | None) -> bool:

@@ -3,20 +3,19 @@
 from datetime import UTC, datetime
 from typing import Annotated, Literal, NotRequired
 
-from pydantic import AfterValidator, AwareDatetime, ConfigDict, Field, JsonValue, with_config
+from pydantic import AwareDatetime, ConfigDict, Field, JsonValue, with_config
 from typing_extensions import TypedDict
 
 from warpwatch.provenance import Purpose
 from warpwatch.records import Better, Findings, Status, TritonConfig
 from warpwatch_orchestrator.detection.alert import Verdict
 from warpwatch_orchestrator.detection.baseline import Mark
-from warpwatch_orchestrator.spec.fields import printable
 from warpwatch_orchestrator.spec.submission import Priority
 from warpwatch_orchestrator.store.ledger.rows import JobBenchmark
 
 VERSION = 1
 
-_Word = Annotated[str, Field(max_length=4096), AfterValidator(printable)]
+_Word = Annotated[str, Field(max_length=4096, pattern=r"^[^\x00-\x1f\x7f-\x9f]*$")]
 _Count = Annotated[int, Field(ge=0, lt=2**31)]
 _When = Annotated[
     AwareDatetime, Field(ge=datetime(1970, 1, 1, tzinfo=UTC), lt=datetime(9000, 1, 1, tzinfo=UTC))

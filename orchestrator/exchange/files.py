@@ -29,6 +29,7 @@ _NOT_RESULTS = re.compile(r"-bin/|\.(png|html|svg|bin|md|log)$|(^|/)(\.|__MACOSX
 # Old C++ reporters print these as they are.
 _BARE_NUMBER = re.compile(r'(?<=": )(-?)(nan|inf)(?=,?\s*$)', re.MULTILINE)
 _TOO_LARGE = f"it has more than {MAX_BYTES >> 30} GiB. Split it."
+_DECODER = json.JSONDecoder(strict=False)
 
 Opener = Callable[[], IO[bytes]]
 
@@ -118,7 +119,7 @@ class File:
 
 def parse_json(text: str, first_line: int = 1) -> Json:
     try:
-        return json.loads(text, strict=False)
+        return _DECODER.decode(text)
     except json.JSONDecodeError as error:
         is_cut = error.pos >= len(text.rstrip()) or error.msg.startswith("Unterminated")
         cause = (

@@ -1,9 +1,10 @@
 """Importing files: all are read first, so a bad one adds nothing."""
 
+import gc
 import posixpath
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
@@ -23,7 +24,7 @@ from warpwatch_orchestrator.exchange.new_jobs import new_job, why_untracked
 from warpwatch_orchestrator.exchange.options import Format, Hints
 from warpwatch_orchestrator.exchange.recognising import format_of, rows_of
 from warpwatch_orchestrator.exchange.rows import Row, Run, one_line
-from warpwatch_orchestrator.exchange.spool import MOST_IN_A_JOB, Origin, Spool, Spooled
+from warpwatch_orchestrator.exchange.spool import MOST_IN_A_JOB, PRINT, Origin, Spool, Spooled
 from warpwatch_orchestrator.notify.targets import Target
 from warpwatch_orchestrator.spec.fields import GitName, Name
 from warpwatch_orchestrator.store.database import importing
@@ -35,6 +36,7 @@ _JOBS_JUDGED, _MOST_RESULTS_JUDGED = 5, 20_000
 _JOBS_TOLD = 1000
 _MOST_JOBS_AT_ONCE = 2000
 _MOST_NOTES = 20
+_OBJECTS_BETWEEN_COLLECTIONS = 500_000
 
 
 class ImportOptions(Hints):
@@ -72,7 +74,7 @@ def import_files(
     if not 0 < len(files) <= MAX_FILES:
         raise BadInput(f"give 1 to {MAX_FILES:,} result files, not {len(files):,}.")
     done, exports = Imported(dry_run=options.dry_run), []
-    with closing(Spool(options.project or "default")) as spool:
+    with closing(Spool(options.project or "default")) as spool, _seldom_collecting():
         with blaming("--date: "):
             began = moment(options.date) if options.date else datetime.now(UTC)
         for index, file in enumerate(files):
@@ -97,6 +99,18 @@ def import_files(
     return done
 
 
+@contextmanager
+def _seldom_collecting() -> Iterator[None]:
+    """Python would look through each batch's rows for cycles many times over."""
+    usual = gc.get_threshold()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    try:
+        yield
+    finally:
+        if usual[0] != _OBJECTS_BETWEEN_COLLECTIONS:  # Else another import will put it back.
+            gc.set_threshold(*usual)
+
+
 class _Reading:
     """One file's rows, with what the options add to them."""
 
@@ -107,7 +121,8 @@ class _Reading:
 
     def rows(self) -> Iterator[tuple[Row, Origin, str | None]]:
         file, told = self._file, self._options.device
-        unwatched: Counter[str] = Counter()
+        unwatched: dict[str, None] = {}
+        run, origin = None, None
         for row in rows_of(file, self._form, self._options):
             if not row.device:
                 row.device = told or (row.host_cpu and f"CPU ({row.host_cpu})")
@@ -120,10 +135,16 @@ class _Reading:
                     self._note(f"it names no GPU, so its device is {row.device}. See --device.")
             elif told and told != row.device:
                 self._note(f'it names "{row.device}", which --device does not replace.')
-            if row.metrics and not any([metric.better for metric in row.metrics.values()]):  # noqa: C419
-                unwatched[next(iter(row.metrics))] += len(unwatched) < _MOST_NOTES
-            yield (row, *self._origin(row.run))
-        for name in +unwatched:
+            for metric in row.metrics.values():
+                if metric.better:
+                    break
+            else:
+                if row.metrics and len(unwatched) < _MOST_NOTES:
+                    unwatched[next(iter(row.metrics))] = None
+            if origin is None or row.run is not run:
+                run, origin = row.run, self._origin(row.run)
+            yield row, origin[0], origin[1]
+        for name in unwatched:
             self._note(f'"{name}" raises no alerts, unless you give --better lower or higher.')
 
     def _origin_of(self, run: Run) -> tuple[Origin, str | None]:
@@ -153,8 +174,8 @@ def _store(
     latest: deque[tuple[int, int]] = deque(maxlen=_JOBS_JUDGED)
     for batch in _batches(spool):
         with importing(database) as connection:
-            seen = seen_before(connection, [row.print for _, rows in batch for row in rows])
-            fresh = ((origin, [r for r in rows if r.print not in seen]) for origin, rows in batch)
+            seen = seen_before(connection, [row[PRINT] for _, rows in batch for row in rows])
+            fresh = ((origin, [r for r in rows if r[PRINT] not in seen]) for origin, rows in batch)
             kept = [(origin, rows) for origin, rows in fresh if rows]
             jobs = [new_job(*run, project, by, tracked=options.tracked) for run in kept]
             if jobs:

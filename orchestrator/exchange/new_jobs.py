@@ -1,17 +1,17 @@
 """From a run's spooled rows to the job that is stored."""
 
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from functools import lru_cache
 
 from warpwatch.provenance import USUAL_BRANCHES, off_branch
-from warpwatch.records import FAILURES, PROVIDER, Json, canonical
-from warpwatch_orchestrator.exchange.rows import Run, pooled
-from warpwatch_orchestrator.exchange.spool import Origin, Spooled
+from warpwatch.records import FAILURES, PROVIDER, Json, Metric, canonical
+from warpwatch_orchestrator.exchange.rows import Row, Run, pooled
+from warpwatch_orchestrator.exchange.spool import CELL, Origin, Spooled
 from warpwatch_orchestrator.spec.schema import Spec
-from warpwatch_orchestrator.store.ledger.loading import Detail, NewJob, NewResult, Value
+from warpwatch_orchestrator.store.ledger.loading import Detail, NewJob, NewResult
 
 
 def why_untracked(run: Run) -> str | None:
@@ -25,28 +25,34 @@ def new_job(
 ) -> NewJob:
     run, by_cell = origin.run, defaultdict(list)
     for row in rows:
-        by_cell[row.cell].append(row)
+        by_cell[row[CELL]].append(row)
     source = (run.commit.sha if run.commit else None, run.branch, run.dirty, origin.format)
-    axes: dict[str, dict[str, None]] = defaultdict(dict)
-    results = [_result(n, its, source, axes) for n, its in enumerate(by_cell.values())]
+    results, environments, seen = [], dict[str, str](), {}
+    for position, its in enumerate(by_cell.values()):
+        row = its[0] if len(its) == 1 else _pooled(its)
+        cell, at, _, status, reason, timer, facts, values, samples, warnings, names = row
+        if facts not in environments:
+            environments[facts] = _environment(facts, source)
+        detail = Detail(warnings, samples) if samples or warnings else None
+        outcome = (cell, position, status, reason, timer, at, environments[facts], values, detail)
+        results.append(NewResult(*outcome))
+        if (cell[0], names) not in seen:
+            seen[cell[0], names] = cell[1]
     times = [result.measured_at for result in results]
     began, ended = (datetime.fromisoformat(t).replace(tzinfo=UTC) for t in (min(times), max(times)))
     untracked = None if tracked else why_untracked(run)
-    versus = {
-        cell.benchmark: json.loads(cell.params).get(PROVIDER)
-        for cell in {r.cell.benchmark: r.cell for r in reversed(results)}.values()
-        if PROVIDER in axes[cell.benchmark]
-    }
-    known = {"source": origin.file, "source_hash": "", "variants": {}}
-    benchmarks = {
-        n: known | {"axes": list(its), "versus": versus.get(n)} for n, its in axes.items()
-    }
+    benchmarks: dict[str, Json] = {}
+    for (name, names), params in seen.items():
+        first = {"source": origin.file, "source_hash": "", "variants": {}, "axes": []}
+        known = benchmarks.setdefault(name, first | {"versus": json.loads(params).get(PROVIDER)})
+        known["axes"] = list(dict.fromkeys([*known["axes"], *names]))
+    statuses = Counter(result.status for result in results)
     columns = {
         **dict.fromkeys(("created_at", "started_at"), began),
         **dict.fromkeys(("cells", "cells_done"), len(results)),
         "finished_at": ended,
-        "cells_ok": sum(result.status == "ok" for result in results),
-        "cells_failed": sum(result.status in FAILURES for result in results),
+        "cells_ok": statuses["ok"],
+        "cells_failed": sum(statuses[status] for status in FAILURES),
         "status": "done",
         "purpose": "ad hoc" if untracked else "tracked",
         "untracked_because": untracked,
@@ -54,41 +60,24 @@ def new_job(
         "dirty": run.dirty,
         "spec": _spec(project, origin.file),
         "benchmarks": benchmarks,
-        "models": dict.fromkeys((result.cell.device for result in results), (0, len(results))),
+        "models": dict.fromkeys((cell[-1] for cell in by_cell), (0, len(results))),
         "submitted_by": by,
         "imported": origin.format,
     }
     return NewJob(project, run.commit, columns, results)
 
 
-def _result(
-    position: int,
-    rows: Sequence[Spooled],
-    source: tuple[Json, ...],
-    axes: dict[str, dict[str, None]],
-) -> NewResult:
-    """Adds its params' names to its benchmark's `axes`."""
-    first, cell = rows[0], rows[0].identity
-    status, reason, timer, facts, values, samples, warnings, names = first.parts()
-    axes[cell.benchmark].update(dict.fromkeys(names))
-    if len(rows) > 1:
-        row = pooled([spooled.as_row() for spooled in rows])
-        status, reason, samples, warnings = row.status, row.reason, row.samples, row.warnings
-        values = [(name, m.unit, m.better, m.value) for name, m in row.metrics.items()]
-    return NewResult(
-        cell,
-        position,
-        status,
-        reason,
-        timer,
-        first.at,
-        _environment(facts, source),
-        [
-            Value(*v)._replace(method=timer or "") if v[0] == "gpu_time" else Value(*v)
-            for v in values
-        ],
-        Detail(warnings, samples) if samples or warnings else None,
-    )
+def _pooled(rows: Sequence[Spooled]) -> Spooled:
+    def as_row(spooled: Spooled) -> Row:
+        status, reason, _, _, values, samples, warnings = spooled[3:10]
+        metrics = {name: Metric(value, unit, None, way) for name, unit, way, value, *_ in values}
+        return Row("", {}, metrics, Run(), status, reason, samples=samples, warnings=warnings)
+
+    row, first = pooled(list(map(as_row, rows))), rows[0]
+    rests = {value[0]: value[4:] for spooled in rows for value in spooled[7]}
+    values = [(name, m.unit, m.better, m.value, *rests[name]) for name, m in row.metrics.items()]
+    outcome = (row.status, row.reason, *first[5:7], values, row.samples, row.warnings)
+    return (*first[:3], *outcome, first[10])
 
 
 @lru_cache(maxsize=1024)

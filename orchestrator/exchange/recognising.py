@@ -67,9 +67,9 @@ def format_of(file: File, hints: Hints) -> Format:
 def rows_of(file: File, form: Format, hints: Hints) -> Iterator[Row]:
     if form not in _READERS:
         raise BadInput("an export can only be imported.")
-    count = 0
+    count, prefix, ignored = 0, hints.prefix or "", hints.ignore
     for count, row in enumerate(_READERS[form](file, hints), 1):  # noqa: B007
-        row.benchmark = (hints.prefix or "") + row.benchmark
-        yield checked(row, hints.ignore)
+        row.benchmark = prefix + row.benchmark
+        yield checked(row, ignored)
     if not count:
         raise BadInput("it has no results.")

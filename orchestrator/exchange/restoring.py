@@ -1,13 +1,13 @@
 """Importing an export: its jobs as they were, with their marks and pins."""
 
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 from sqlalchemy import Connection, Engine
 
-from warpwatch.errors import BadInput, blaming
+from warpwatch.errors import BadInput
 from warpwatch.git import Commit
 from warpwatch.records import Json, canonical
 from warpwatch_orchestrator.detection.watched import RULES
@@ -18,7 +18,7 @@ from warpwatch_orchestrator.spec.schema import Spec, validate_as
 from warpwatch_orchestrator.store.database import importing
 from warpwatch_orchestrator.store.interning import Identity
 from warpwatch_orchestrator.store.ledger import loading
-from warpwatch_orchestrator.store.ledger.loading import Detail, Loader, NewJob, NewResult, Value
+from warpwatch_orchestrator.store.ledger.loading import Detail, Loader, NewJob, NewResult
 from warpwatch_orchestrator.store.raw import as_moment
 from warpwatch_orchestrator.store.thresholds import add_threshold
 
@@ -27,6 +27,9 @@ _DETAILS = frozenset(Detail.__dataclass_fields__)
 _OBJECTS = ("variables", "flags", "extensions", "packages")
 # A result with its samples takes a few kilobytes.
 _MOST_DETAILED = 2000
+
+_spellings: dict[str, str] = {}
+_as_moment = lru_cache(maxsize=1024)(as_moment)
 
 
 def check(file: File) -> int:
@@ -127,21 +130,19 @@ def _lines(file: File) -> Iterator[tuple[int, str, Any]]:
             if not (isinstance(found, dict) and len(found) == 1):
                 raise BadInput(f"line {number}: each line of an export is an object with one key.")
             ((kind, given),) = found.items()
-            with blaming(f"line {number}: "):
-                record = _validated(kind, given) if kind in KINDS else {}
+            record = _validated(kind, given, number) if kind in KINDS else {}
             record["line"] = number
             yield count, kind, record
             count += 1
 
 
-def _validated(kind: str, given: Json) -> Any:
+def _validated(kind: str, given: Json, line: int) -> Any:
     try:
-        return _adapter(kind).validate_python(given)
+        return _adapter(kind).validator.validate_python(given)
     except ValidationError as error:
         problem = error.errors()[0]
-        raise BadInput(
-            f"{'.'.join(map(str, [kind, *problem['loc']]))}: {problem['msg']}."
-        ) from None
+        place = ".".join(map(str, [kind, *problem["loc"]]))
+        raise BadInput(f"line {line}: {place}: {problem['msg']}.") from None
 
 
 @cache
@@ -168,10 +169,13 @@ def _check_result(record: Json, job: Json, environments: set[str], taken: set[ob
 
 
 def _identity(cell: Json) -> Identity:
-    try:
-        params = canonical(cell["params"]) if cell["params"] else "{}"
-    except ValueError:
-        raise BadInput("its params are not finite.") from None
+    if (params := _spellings.get(written := repr(cell["params"]))) is None:
+        if len(_spellings) > MOST_IN_A_JOB:
+            _spellings.clear()
+        try:
+            params = _spellings[written] = canonical(cell["params"])
+        except ValueError:
+            raise BadInput("its params are not finite.") from None
     return Identity(
         cell["benchmark"], params, cell["mode"], cell["cache"], cell["variant"], cell["device"]
     )
@@ -188,11 +192,11 @@ def _job(record: Json, project: str | None) -> NewJob:
 
 def _result(record: Json, environments: dict[str, str]) -> NewResult:
     values = [
-        Value(
+        (
             name,
             m["unit"],
             m.get("better"),
-            m["value"],
+            float(m["value"]),
             m.get("margin"),
             m.get("method", ""),
             m.get("mark"),
@@ -213,7 +217,7 @@ def _result(record: Json, environments: dict[str, str]) -> NewResult:
         record["status"],
         record.get("reason"),
         record.get("timer"),
-        as_moment(record["measured_at"]),
+        _as_moment(record["measured_at"]),
         environments[record["environment"]],
         values,
         Detail(**detail) if detail else None,

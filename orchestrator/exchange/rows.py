@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from functools import lru_cache
 from statistics import median
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from warpwatch.git import Commit
 from warpwatch.records import Json, Metric, Status
 
 _LONGEST_NAME = 1000
+_PLAIN = frozenset((int, str, bool))
 
 
 class Run(NamedTuple):
@@ -62,7 +64,9 @@ def less_derived(metrics: dict[str, Metric]) -> dict[str, Metric]:
 def checked(row: Row, ignore: Sequence[str] = ()) -> Row:
     """With names that can be stored, and no value that cannot be right."""
     row.benchmark = one_line(row.benchmark) or "(no name)"
-    if row.params:
+    if not (
+        _are_plain(*row.params) and not ignore and _PLAIN.issuperset(map(type, row.params.values()))
+    ):
         kept = ((one_line(str(n)), v) for n, v in row.params.items() if n not in ignore)
         row.params = {n + "_" * (n in RESERVED_AXES): _finite(value) for n, value in kept}
     if row.status != "ok":
@@ -97,6 +101,11 @@ def one_line(text: str) -> str:
     if not text.isprintable():
         text = " ".join("".join(c if c.isprintable() else " " for c in text).split())
     return text.strip()[:_LONGEST_NAME]
+
+
+@lru_cache(maxsize=1024)
+def _are_plain(*names: Json) -> bool:
+    return all(name == one_line(str(name)) and name not in RESERVED_AXES for name in names)
 
 
 def _is_possible(metric: Metric) -> bool:

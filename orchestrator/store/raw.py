@@ -30,9 +30,21 @@ def load(
         ):
             for row in rows:
                 copy.write_row(row)
-    elif listed := list(map(tuple, rows)):
-        marks = ", ".join("?" * len(columns.split()))
-        connection.exec_driver_sql(f"INSERT INTO {table.name} ({names}) VALUES ({marks})", listed)
+    elif listed := list(rows):
+        # The driver takes longer to bind a NULL or a flag than SQLite does to store a row.
+        by_column = list(zip(*listed, strict=True))
+        marks = [_literal(its[0]) if its.count(its[0]) == len(its) else "?" for its in by_column]
+        marks[0] = "?"
+        bound = (its for its, mark in zip(by_column, marks, strict=True) if mark == "?")
+        statement = f"INSERT INTO {table.name} ({names}) VALUES ({', '.join(marks)})"
+        connection.exec_driver_sql(statement, list(zip(*bound, strict=True)))
+
+
+def _literal(value: Json) -> str:
+    """Users' text is always bound."""
+    if value is None or isinstance(value, int):
+        return "NULL" if value is None else str(int(value))
+    return f"'{value}'" if value in ("", "[]", "{}", "ok", "done", "tracked") else "?"
 
 
 def new_ids(connection: Connection, table: Table, count: int) -> list[int]:

@@ -9,8 +9,6 @@ from dataclasses import dataclass
 from statistics import fmean, variance
 from typing import Literal
 
-from scipy.special import stdtrit
-
 from warpwatch_orchestrator.detection.watched import Rule
 
 Settled = Literal["worse", "better", "same"]
@@ -35,6 +33,8 @@ class Paired:
     """The sigma of one round's difference."""
 
     def sigmas(self, risk: float) -> float:
+        from scipy.special import stdtrit  # It would add 0.2 s to the start of most commands.
+
         return float(stdtrit(self.freedom, 1 - risk / 2))
 
     def reach(self, risk: float) -> float:

@@ -1,13 +1,17 @@
 """The records of PyTorch's benchmark database: an array of them, one alone, or JSON lines."""
 
 import json
+import marshal
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import cache, lru_cache
 from statistics import median
+from typing import NamedTuple
 
 from warpwatch.records import Json
+from warpwatch.written_units import Unit
 from warpwatch_orchestrator.exchange import fields
 from warpwatch_orchestrator.exchange.dates import moment_or_none
 from warpwatch_orchestrator.exchange.files import File, parse_json
@@ -24,6 +28,17 @@ _NO_PARAM = re.compile(
 _LONGEST_PARAM = 100
 _KINDS_OF_DEVICE = ("cuda", "gpu", "rocm", "xpu", "mps", "hpu", "tpu")
 _CELL = ("params", "mode", "cache", "variant")
+_OF_A_CELL = ("benchmark", "model", "inputs", "runners", "dependencies")
+_OF_A_RUN = ("timestamp", "head_sha", "head_branch", "workflow_id", "run_attempt")
+_REMEMBERED = 2**14
+
+
+class _Cell(NamedTuple):
+    row: Row
+    metric: str
+    unit: Callable[[], Unit]
+    """It is asked for only if there is a value."""
+    shapes: Json
 
 
 def recognises(document: Json) -> bool:
@@ -43,57 +58,80 @@ def first_line(file: File) -> Json:
 
 
 def read(file: File, hints: Hints) -> Iterator[Row]:
-    for place, record in _records(file):
-        with fields.reading(place):
-            rows = list(_rows(record, hints))
+    # A history says the same of a cell, and of a run, many times over.
+    cell_of = lru_cache(_REMEMBERED)(lambda packed: _cell(marshal.loads(packed), hints))
+    run_of = lru_cache(_REMEMBERED)(lambda packed: _run(marshal.loads(packed)))
+    for kind, number, record in _records(file):
+        try:
+            metric = dict(record["metric"])
+            values = metric.pop("benchmark_values", [])
+            cell = cell_of(marshal.dumps([metric, *map(record.get, _OF_A_CELL)], 2))
+            run = run_of(marshal.dumps([*map(record.get, _OF_A_RUN)], 2))
+            rows = _rows(cell, run, values, record)
+        except Exception:
+            with fields.reading(f"{kind} {number}"):
+                raise
         yield from rows
 
 
-def _records(file: File) -> Iterator[tuple[str, Json]]:
+def _records(file: File) -> Iterator[tuple[str, int, Json]]:
     if first_line(file) is None:
         found = file.document
         listed = found if isinstance(found, list) else [found]
-        yield from ((f"record {number}", record) for number, record in enumerate(listed, 1))
+        yield from (("record", number, record) for number, record in enumerate(listed, 1))
         return
     for number, line in enumerate(file.lines(), 1):
         found = parse_json(line, number) if line.strip() else []
-        yield from ((f"line {number}", r) for r in (found if isinstance(found, list) else [found]))
+        for record in found if isinstance(found, list) else [found]:
+            yield "line", number, record
 
 
-def _rows(record: Json, hints: Hints) -> Iterator[Row]:
-    metric, row = record["metric"], _identified(record)
-    name, extra = one_line(fields.text(metric, "name")), _extra(metric)
-    given = metric.get("benchmark_values", [])
-    values = [
-        fields.number(v, "benchmark_values")
-        for v in (given if isinstance(given, list) else [given])
-    ]
+def _cell(parts: list[Json], hints: Hints) -> _Cell:
+    record = dict(zip(("metric", *_OF_A_CELL), parts, strict=True))
+    row, extra = _identified(record), _extra(record["metric"])
+    name = one_line(fields.text(record["metric"], "name"))
     if failure := fields.known(extra.get("failure_type") or extra.get("failure_reason")):
-        yield replace(row, status="error", reason=failure)
-        return
+        row.status, row.reason = "error", failure
+
+    @cache
+    def unit() -> Unit:
+        found = unit_of(name, hints, one_line(extra.get("unit") or ""))
+        told = extra.get("better")
+        return (
+            found if told is None else found._replace(better=hints.better_for(name, told or None))
+        )
+
+    return _Cell(row, name, unit, _extra(record["benchmark"]).get("shape"))
+
+
+def _rows(cell: _Cell, run: Run, given: Json, record: Json) -> list[Row]:
+    known, name = cell.row, cell.metric
+    row = Row(known.benchmark, known.params, {}, run, known.status, known.reason, known.device)
+    row.host_cpu, row.mode, row.cache = known.host_cpu, known.mode, known.cache
+    row.variant, row.timer, row.environment = known.variant, known.timer, known.environment
+    listed = given if isinstance(given, list) else [given]
+    values = [v if type(v) is float else fields.number(v, "benchmark_values") for v in listed]
+    if row.status != "ok":
+        return [row]
     if not values:  # Such as an accuracy check, whose outcome is a word.
-        yield replace(row, status="skipped", reason=f"{name} has no number")
-        return
-    unit = unit_of(name, hints, one_line(extra.get("unit") or ""))
-    if (better := extra.get("better")) is not None:
-        unit = unit._replace(better=hints.better_for(name, better or None))
-    shapes = record.get("shape") or _extra(record.get("benchmark")).get("shape")
+        return [replace(row, status="skipped", reason=f"{name} has no number")]
+    unit, shapes = cell.unit(), record.get("shape") or cell.shapes
     if isinstance(shapes, list) and len(shapes) == len(values):
-        for shape, value in zip(shapes, values, strict=True):
-            yield replace(row, params=row.params | {"shape": shape}, metrics={name: unit.of(value)})
-        return
-    finite = [unit.of(value) for value in values if math.isfinite(value)] or [unit.of(values[0])]
-    samples = [found.value for found in finite]
-    yield replace(
-        row, metrics={name: replace(finite[0], value=median(samples))}, samples={name: samples}
-    )
+        return [
+            replace(row, params=row.params | {"shape": shape}, metrics={name: unit.of(value)})
+            for shape, value in zip(shapes, values, strict=True)
+        ]
+    if len(values) > 1 and (finite := list(filter(math.isfinite, values))):
+        values, row.samples = [median(finite)], {name: [unit.of(value).value for value in finite]}
+    row.metrics[name] = unit.of(values[0])
+    return [row]
 
 
 def _identified(record: Json) -> Row:
     suite, model = record.get("benchmark") or {}, record.get("model") or {}
     runner = (record.get("runners") or [{}])[0]
     name = fields.text(model if model.get("name") else suite, "name")
-    row = Row(name, {}, {}, _run(record), environment=_facts(record, runner), timer="pytorch-v3")
+    row = Row(name, {}, {}, environment=_facts(record, runner), timer="pytorch-v3")
     row.device, row.host_cpu = _device(_extra(model) | _extra(suite), runner)
     if own := _extra(model).get("warpwatch"):
         cell = parse_json(own)
@@ -146,10 +184,12 @@ def _device(extra: dict[str, Json], runner: Json) -> tuple[str | None, str | Non
     return fields.known(runner.get("name")), None  # A phone.
 
 
-def _run(record: Json) -> Run:
-    label = "-".join(str(record.get(key) or "") for key in ("workflow_id", "run_attempt"))
-    at, commit = moment_or_none(record.get("timestamp")), fields.commit_of(record.get("head_sha"))
-    return Run(at, commit, fields.branch_of(record.get("head_branch")), None, one_line(label))
+def _run(parts: list[Json]) -> Run:
+    timestamp, sha, branch, *numbers = parts
+    label = one_line("-".join(str(number or "") for number in numbers))
+    return Run(
+        moment_or_none(timestamp), fields.commit_of(sha), fields.branch_of(branch), None, label
+    )
 
 
 def _facts(record: Json, runner: Json) -> dict[str, Json]:

@@ -1,7 +1,7 @@
 """A plain table with a row for each value: `name`, `value`, `unit` and `date`, and maybe more."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 from functools import lru_cache
 from operator import itemgetter
@@ -83,13 +83,19 @@ class _Reader:
         self._unit_of: Callable[..., tuple[str, Unit]] = lru_cache(_CACHED)(self._unit)
         self._run_of: Callable[..., tuple[Run, datetime | None]] = lru_cache(_CACHED)(self._run)
 
+        self._axis_cells = itemgetter(*self._axes, -1)
+        self._params_of = lru_cache(8 * _CACHED)(self._params)
+
+    def _params(self, texts: Sequence[str]) -> dict[str, Json]:
+        return {axis: as_param(t) for axis, t in zip(self._axes.values(), texts, strict=False) if t}
+
     def row(self, cells: list[str]) -> Row:
         cells = [*map(as_it_was, cells), ""] if self._is_ours else [*cells, ""]
         name, text, unit, date, commit, branch = self._usual(cells)
         if not name:
             raise BadInput("it has no name.")
         run, at = self._run_of(date, commit, branch)
-        params = {axis: as_param(cells[i]) for i, axis in self._axes.items() if cells[i]}
+        params = self._params_of(self._axis_cells(cells))
         row, metric, better = Row(name, params, {}, run, at=at), "", ""
         if self._rarer:
             metric, better, *rest = self._rarer(cells)

@@ -1,12 +1,13 @@
 """Storing jobs that were run elsewhere, many at a time."""
 
 import json
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, select, update
+from sqlalchemy import Connection, func, select, update
 
 from warpwatch.git import Commit
 from warpwatch.records import Json, digest
@@ -23,19 +24,14 @@ _MOST_REMEMBERED = 100_000
 _RESULT = "id job_id cell_id environment_id attempt purpose status reason timer measured_at"
 _DETAIL = "warnings checked disturbed kernels triton_configs findings worker"
 _NO_DETAIL = ("[]", False, False, "[]", "[]", "{}", None)
-_POINT = "result_id series_id value margin purpose ordered_at depth measured_at method mark"
+_QUEUE = "job_id position cell_id group_start state attempt result_id"
+_POINT = "result_id value margin purpose ordered_at depth measured_at method mark series_id"
 _JOB = "id project_id commit_id"
+_SeriesKey = tuple[int, str, str, str | None]
 
 
-class Value(NamedTuple):
-    metric: str
-    unit: str
-    better: str | None
-    value: float
-    margin: float | None = None
-    method: str = ""
-    mark: str | None = None
-    pin: float | None = None
+Value = tuple[str, str, str | None, float, float | None, str, str | None, float | None]
+"""Metric, unit, direction, value, margin, method, mark and pin."""
 
 
 @dataclass(frozen=True)
@@ -86,8 +82,8 @@ class Loader:
     """Its methods are called in transactions that `importing` has opened."""
 
     def __init__(self) -> None:
-        self._cells: dict[tuple[int, Identity], int] = {}
-        self._series: dict[tuple[int, str, str, str | None], int] = {}
+        self._cells: dict[int, dict[Identity, int]] = defaultdict(dict)
+        self._series: dict[_SeriesKey, int] = {}
         self._environments: dict[str, int] = {}
 
     def add_jobs(self, connection: Connection, jobs: Sequence[NewJob]) -> None:
@@ -103,72 +99,86 @@ class Loader:
 
     def add_results(self, connection: Connection, jobs: Sequence[NewJob]) -> None:
         """Of jobs that have their ids. A large job's may come a part at a time."""
-        for cache in (self._cells, self._series, self._environments):
+        caches: list[dict[Any, int]] = [*self._cells.values(), self._series, self._environments]
+        for cache in caches:
             if len(cache) > _MOST_REMEMBERED:
                 cache.clear()
         places = _places(connection, [job.id for job in jobs])
-        found = [(job, places[job.id], result) for job in jobs for result in job.results]
-        self._find_cells(connection, ((place[0], result) for _, place, result in found))
-        self._find_environments(connection, {result.environment for *_, result in found})
-        kernels = _kernel_ids(connection, [r.detail for *_, r in found if r.detail])
-        results, queue, values, attachments = [], [], [], []
-        for result_id, (job, (project, ordered_at, depth), result) in zip(
-            new_ids(connection, tables.results, len(found)), found, strict=True
-        ):
-            cell, position, status, reason, timer, at, facts, its, detail, attempt, purpose = result
-            home = cell_id = self._cells[project, cell]
-            purpose = purpose or job.columns["purpose"]
-            results.append(
-                (result_id, job.id, cell_id, self._environments[facts], attempt, purpose, status)
-                + (reason and as_prose(reason), timer, at)
-                + (_columns(detail, kernels) if detail else _NO_DETAIL)
-            )
-            if position is not None:
-                queue.append((job.id, position, cell_id, position, "done", attempt, result_id))
-            if detail:
-                home = self._cells[project, detail.history_in or cell]
-                if detail.samples or detail.log:
-                    attachments.append(
-                        (result_id, as_packed(detail.samples), as_packed(detail.log))
-                    )
-            values += [(result_id, home, v, (purpose, ordered_at, depth, at)) for v in its]
-        load(connection, tables.results, f"{_RESULT} {_DETAIL}", results)
-        load(
-            connection,
-            tables.job_cells,
-            "job_id position cell_id group_start state attempt result_id",
-            queue,
+        everyone = [result for job in jobs for result in job.results]
+        self._find_cells(connection, jobs, places)
+        self._find_environments(connection, {result.environment for result in everyone})
+        kernels = _kernel_ids(connection, [result.detail for result in everyone if result.detail])
+        ids, environments = (
+            iter(new_ids(connection, tables.results, len(everyone))),
+            self._environments,
         )
+        results, queue, attachments, points, pins = [], [], [], [], {}
+        keys: list[_SeriesKey] = []
+        for job in jobs:
+            (project, ordered_at, depth), job_id, usual = (
+                places[job.id],
+                job.id,
+                job.columns["purpose"],
+            )
+            cells = self._cells[project]
+            for result in job.results:
+                cell, position, status, reason, timer, at, facts, its, detail, attempt, purpose = (
+                    result
+                )
+                home = cell_id = cells[cell]
+                result_id, purpose = next(ids), purpose or usual
+                row = (result_id, job_id, cell_id, environments[facts], attempt, purpose, status)
+                rest = _columns(detail, kernels) if detail else _NO_DETAIL
+                results.append((*row, reason and as_prose(reason), timer, at, *rest))
+                if position is not None:
+                    queue.append((job_id, position, cell_id, position, "done", attempt, result_id))
+                if detail:
+                    home = cells[detail.history_in or cell]
+                    if detail.samples or detail.log:
+                        packed = as_packed(detail.samples), as_packed(detail.log)
+                        attachments.append((result_id, *packed))
+                for metric, unit, better, value, margin, method, mark, pin in its:
+                    if pin is not None:
+                        pins[len(keys)] = {"method": method, "value": pin, "result_id": result_id}
+                    keys.append((home, metric, unit, better))
+                    points.append(
+                        (result_id, value, margin, purpose, ordered_at, depth, at, method, mark)
+                    )
+        load(connection, tables.results, f"{_RESULT} {_DETAIL}", results)
+        load(connection, tables.job_cells, _QUEUE, queue)
         load(connection, tables.attachments, "result_id samples log", attachments)
-        self._add_points(connection, values)
+        series = self._series_of(connection, keys)
+        load(connection, tables.points, _POINT, list(map(tuple.__add__, points, zip(series))))
+        pinned = [pin | {"series_id": series[index]} for index, pin in pins.items()]
+        insert_all(connection, tables.pins, pinned, unless_there=True)
 
-    def _add_points(
-        self, connection: Connection, values: Sequence[tuple[int, int, Value, tuple[Json, ...]]]
-    ) -> None:
-        known, keys = self._series, [(home, *value[:3]) for _, home, value, _ in values]
+    def _series_of(self, connection: Connection, keys: Sequence[_SeriesKey]) -> list[int]:
+        known = self._series
         if missing := [Wanted(*key) for key in dict.fromkeys(keys) if key not in known]:
             known.update(series_ids(connection, missing).items())
-        points, pins = [], []
-        for key, (result_id, _, value, place) in zip(keys, values, strict=True):
-            points.append((result_id, known[key], value[3], value[4], *place, value[5], value[6]))
-            if value.pin is not None:
-                pin = {"method": value.method, "value": value.pin, "result_id": result_id}
-                pins.append(pin | {"series_id": known[key]})
-        load(connection, tables.points, _POINT, points)
-        insert_all(connection, tables.pins, pins, unless_there=True)
+        return list(map(known.__getitem__, keys))
 
-    def _find_cells(self, connection: Connection, found: Iterable[tuple[int, NewResult]]) -> None:
-        wanted, heirs = dict[tuple[int, Identity], None](), {}
-        for project, result in found:
-            wanted[project, result.cell] = None
-            if result.detail and (heir := result.detail.history_in):
-                wanted[project, heir], heirs[project, result.cell] = None, (project, heir)
-        missing = [key for key in wanted if key not in self._cells]
+    def _find_cells(
+        self,
+        connection: Connection,
+        jobs: Sequence[NewJob],
+        places: Mapping[int, tuple[int, str, int]],
+    ) -> None:
+        missing, heirs = dict[tuple[int, Identity], None](), {}
+        for job in jobs:
+            known = self._cells[project := places[job.id][0]]
+            for result in job.results:
+                if result.cell not in known:
+                    missing[project, Identity(*result.cell)] = None
+                if result.detail and (heir := result.detail.history_in):
+                    missing[project, heir], heirs[project, result.cell] = None, heir
         ids = intern(connection, tables.cells, ["digest"], [cell_row(*key) for key in missing])
-        self._cells.update(zip(missing, ids, strict=True))
-        for former, holder in heirs.items():
-            those = update(tables.cells).filter_by(id=self._cells[former], history_in=None)
-            connection.execute(those.values(history_in=self._cells[holder]))
+        for (project, cell), cell_id in zip(missing, ids, strict=True):
+            self._cells[project][cell] = cell_id
+        for (project, former), heir in heirs.items():
+            known = self._cells[project]
+            those = update(tables.cells).filter_by(id=known[former], history_in=None)
+            connection.execute(those.values(history_in=known[heir]))
 
     def _find_environments(self, connection: Connection, written: Collection[str]) -> None:
         missing = {text: json.loads(text) for text in written if text not in self._environments}
@@ -179,10 +189,13 @@ class Loader:
 
 def seen_before(connection: Connection, prints: Collection[int]) -> set[int]:
     """Of those fingerprints. The others count as seen from now on."""
-    column = tables.fingerprints.c.value
-    queries = (select(column).where(among(connection, column, some)) for some in chunks(prints))
-    seen = {value for query in queries for value in connection.scalars(query)}
-    load(connection, tables.fingerprints, "value", [(v,) for v in sorted(set(prints) - seen)])
+    column, ordered = tables.fingerprints.c.value, sorted(set(prints))
+    if connection.dialect.name == "sqlite":  # One value to bind, and not thousands.
+        listed = func.json_each(json.dumps(ordered)).table_valued("value")
+        seen = set(connection.scalars(select(column).join(listed, listed.c.value == column)))
+    else:
+        seen = set(connection.scalars(select(column).where(among(connection, column, ordered))))
+    load(connection, tables.fingerprints, "value", [(v,) for v in ordered if v not in seen])
     return seen
 
 

@@ -1,7 +1,7 @@
 import pytest
 from nights import micros, on_both_databases, took
 
-from warpwatch.records import Compilation, Metric
+from warpwatch.records import Compilation, Metric, Result
 from warpwatch_orchestrator.store.histories import read_series_with_steps
 
 
@@ -160,3 +160,13 @@ def test_a_series_shows_its_steps_and_the_least_change_that_it_would_find(nights
     assert (step.before, step.after, step.job) == (micros(100), micros(120), nights.alerts()[0].job)
     nights.quiet(120 * (1 + 0.9 * series.detectable), branch="feature")
     assert nights.run(120 * (1 + 1.1 * series.detectable)).kinds == ["regression"]
+
+
+def test_another_tools_steady_step_is_found_on_its_second_run_and_an_erratic_one_is_not(nights):
+    def reported(micros):
+        return Result("ok", metrics={"real_time": Metric(micros * 1e-6, "s", better="lower")})
+
+    nights.quiet({"steady": reported(85.5), "erratic": reported(85.5)})
+    again = [{"erratic": reported(time)} for time in (93, 99, 92, 104, 93)]
+    night = nights.run({"steady": reported(98.1), "erratic": reported(98.1)}, again=again)
+    assert night.alert.benchmarks == ["steady"]
