@@ -17,8 +17,8 @@ class Unit(NamedTuple):
 
     def of(self, value: float) -> Metric:
         # 1e-6 is not exact, and 1e6 is.
-        scaled = value / round(1 / self.size) if self.size < 1 else value * self.size
-        return Metric(scaled, self.base, None, self.better)
+        base, size, better, _ = self
+        return Metric(value / round(1 / size) if size < 1 else value * size, base, None, better)
 
 
 NONE = Unit("", 1, None, "value")

@@ -71,8 +71,13 @@ def checked(row: Row, ignore: Sequence[str] = ()) -> Row:
         row.params = {n + "_" * (n in RESERVED_AXES): _finite(value) for n, value in kept}
     if row.status != "ok":
         row.metrics, row.samples, row.reason = {}, {}, row.reason or "no reason given"
-    elif not (row.metrics and all(map(_is_possible, row.metrics.values()))):
+    elif not row.metrics:
         _mark(row)
+    else:
+        for metric in row.metrics.values():
+            if not 0 < metric.value < math.inf and not _is_possible(metric):
+                _mark(row)
+                break
     if row.samples:
         finite = ((name, list(filter(math.isfinite, its))) for name, its in row.samples.items())
         row.samples = {name: its for name, its in finite if name in row.metrics and len(its) > 1}

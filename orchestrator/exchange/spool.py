@@ -7,6 +7,7 @@ time, in flat memory.
 import json
 import marshal
 import sqlite3
+import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import datetime
@@ -27,9 +28,11 @@ MOST_IN_A_JOB = 20_000
 Spooled = tuple[Json, ...]
 """Cell, time, fingerprint, status, reason, timer, environment, values, samples, warnings and axes.
 
-Plain, since `marshal` takes no other. The fingerprint is the same whenever that result is imported.
+Plain, since `marshal` takes no other. The fingerprint is the same whenever that result is
+imported. Stores keep those, so the way that it is made must never change.
 """
 CELL, AT, PRINT = 0, 1, 2
+_DAY_BITS = 10
 
 
 class Origin(NamedTuple):
@@ -91,20 +94,9 @@ class Spool:
                 )
                 told += f" {name} {value.hex()}"
             digest = blake2b(told.encode(errors="backslashreplace"), digest_size=8).digest()
-            yield (
-                run,
-                (
-                    *(
-                        cell,
-                        at,
-                        int.from_bytes(digest, signed=True),
-                        row.status,
-                        row.reason,
-                        row.timer,
-                    ),
-                    *(facts, values, row.samples, row.warnings, axes),
-                ),
-            )
+            mark = int.from_bytes(digest) >> _DAY_BITS | _bits_of((undated or at)[:10])
+            outcome = (row.status, row.reason, row.timer, facts, values, row.samples, row.warnings)
+            yield run, (cell, at, mark, *outcome, axes)
 
     def _note_cell(self, key: tuple[str | None, ...], row: Row) -> tuple[Json, Json, str]:
         if len(self._cells) > 2 * MOST_IN_A_JOB:
@@ -112,6 +104,12 @@ class Spool:
         cell = (row.benchmark, canonical(row.params), *key[2:])
         self._cells[key] = cell, tuple(row.params), json.dumps([self._project, *cell])
         return self._cells[key]
+
+
+@lru_cache(maxsize=4096)
+def _bits_of(day: str) -> int:
+    """A day's fingerprints begin alike, so that storing them touches few pages of their index."""
+    return (zlib.crc32(day.encode()) % (1 << _DAY_BITS) << 64 - _DAY_BITS) - (1 << 63)
 
 
 def _layers(rows: list[Spooled]) -> Iterable[list[Spooled]]:

@@ -17,7 +17,7 @@ from warpwatch_orchestrator.store.backups import back_up, beside
 
 DATABASE_DOWN = (exc.OperationalError, exc.InterfaceError, exc.TimeoutError)
 _BUSY_SECONDS = 60
-_IMPORT_CACHE_KIB = 32 * 1024
+_IMPORT_CACHE_KIB, _IMPORT_LOG_PAGES = 32 * 1024, 40_000
 _LOCKS = 0x77617270
 _MIGRATING, _SUBMITTING, _JUDGING, _IMPORTING = 0, 1, 2, 3
 # So that a vanished server, or a client that froze in a transaction, holds nobody for long.
@@ -96,6 +96,8 @@ def importing(engine: Engine) -> Iterator[Connection]:
         if connection.dialect.name == "sqlite":
             # Each result goes to another place in the indexes that begin with its cell.
             connection.exec_driver_sql(f"PRAGMA cache_size=-{_IMPORT_CACHE_KIB}")
+            # Every transaction writes those same pages, and a checkpoint copies each only once.
+            connection.exec_driver_sql(f"PRAGMA wal_autocheckpoint={_IMPORT_LOG_PAGES}")
         yield connection
 
 

@@ -11,11 +11,14 @@ from pathlib import Path
 
 import psycopg
 import pytest
+from samples import RATES
 from sqlalchemy import insert, select, update
 
 import warpwatch_migrations
 from warpwatch.records import Compilation
 from warpwatch.wire import encode
+from warpwatch_orchestrator.exchange.files import files_at
+from warpwatch_orchestrator.exchange.importing import ImportOptions, import_files
 from warpwatch_orchestrator.gate.question import Question, compare
 from warpwatch_orchestrator.report.document import job_document
 from warpwatch_orchestrator.store import tables
@@ -39,6 +42,7 @@ SCHEMAS = warpwatch_migrations.revisions()
 READINGS = {
     "results --job 1 --details": lambda db: job_document(read_job(db, 1, with_attachments=True)),
     "results --job 2 --details": lambda db: job_document(read_job(db, 2, with_attachments=True)),
+    "results --job 5": lambda db: job_document(read_job(db, 5)),
     "jobs": lambda db: {"jobs": list_jobs(db, JobFilter(), Window())[0]},
     "schedule": lambda db: {"schedules": list_schedules(db)},
     "token": lambda db: {"tokens": list_tokens(db)},
@@ -94,6 +98,10 @@ def test_a_frozen_database_opens_whole(schema, database_url, warpwatch, tmp_path
             (naps,), _ = list_series(database, CellFilter(None, "naps"), "wall_time", Window())
             (step,) = printed["alerts show 1"]["alert"]["changes"]
             assert (naps.id, naps.pinned is None) == (step["series"], False)
+        if schema >= "0006":
+            (file := tmp_path / "again.csv").write_text(RATES)
+            again = import_files(database, files_at(file, file.name), ImportOptions(device="X"))
+            assert (again.added, again.already_there) == (0, 2)
     if database_url.startswith("sqlite") and schema != SCHEMAS[-1]:
         (backup,) = tmp_path.glob(f"state/store.db.schema-{schema}-*[0-9]")
         with closing(sqlite3.connect(backup)) as copy:

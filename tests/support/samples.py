@@ -84,6 +84,7 @@ gemm,1.5,ms,2026-01-13
 softmax,1250.25,us,2026-01-13
 gemm,1.75,ms,2026-01-14
 """
+RATES = "name,n,value,unit,date\ncopy,8,1.5,GB/s,2026-01-13\ncopy,16,,GB/s,2026-01-13\n"
 TRITON = """\
 M,N,cuBLAS,Ours
 256.000000,512.000000,4.500000,5.250000

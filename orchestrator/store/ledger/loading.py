@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, func, select, update
+from sqlalchemy import Connection, func, insert, select, update
 
 from warpwatch.git import Commit
 from warpwatch.records import Json, digest
@@ -193,8 +193,13 @@ def seen_before(connection: Connection, prints: Collection[int]) -> set[int]:
     if connection.dialect.name == "sqlite":  # One value to bind, and not thousands.
         listed = func.json_each(json.dumps(ordered)).table_valued("value")
         seen = set(connection.scalars(select(column).join(listed, listed.c.value == column)))
-    else:
-        seen = set(connection.scalars(select(column).where(among(connection, column, ordered))))
+        connection.execute(
+            insert(tables.fingerprints)
+            .prefix_with("OR IGNORE")
+            .from_select([column], select(listed))
+        )
+        return seen
+    seen = set(connection.scalars(select(column).where(among(connection, column, ordered))))
     load(connection, tables.fingerprints, "value", [(v,) for v in ordered if v not in seen])
     return seen
 
