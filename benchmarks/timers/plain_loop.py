@@ -22,6 +22,7 @@ def run(source: str, directory: str, cells: list[Cell]) -> float:
     card = Card()
     started = time.perf_counter()
     for cell in cells:
+        assert cell.mode
         set_up = partial(benchmarks[cell.benchmark].set_up, cell.params, card.device)
         with card.launching_as(cell.mode):
             seed(0)

@@ -1,7 +1,6 @@
 """The files that readers are given: on a disk, gzipped, in a zip, or written by a command."""
 
 import gzip
-import hashlib
 import io
 import json
 import posixpath
@@ -87,17 +86,6 @@ class File:
     def close(self) -> None:
         vars(self).pop("document", None)
         vars(self).pop("head", None)
-
-    @cached_property
-    def digest(self) -> str:
-        """The same however its text was saved."""
-        found = hashlib.sha256()
-        with self._text() as text:
-            for size, block in enumerate(iter(partial(text.read, 2**20), "")):
-                if size > MAX_BYTES >> 20:
-                    raise BadInput(_TOO_LARGE)
-                found.update(block.replace("\n", "").encode())
-        return found.hexdigest()
 
     @contextmanager
     def _text(self) -> Iterator[IO[str]]:

@@ -1,13 +1,14 @@
 """Importing files: all are read first, so a bad one adds nothing."""
 
 import gc
+import hashlib
 import posixpath
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
-from functools import lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Annotated
 
 from pydantic import AwareDatetime, Field
@@ -24,10 +25,12 @@ from warpwatch_orchestrator.exchange.new_jobs import new_job, why_untracked
 from warpwatch_orchestrator.exchange.options import Format, Hints
 from warpwatch_orchestrator.exchange.recognising import format_of, rows_of
 from warpwatch_orchestrator.exchange.rows import Row, Run, one_line
+from warpwatch_orchestrator.exchange.spellings import Spellings
 from warpwatch_orchestrator.exchange.spool import MOST_IN_A_JOB, PRINT, Origin, Spool, Spooled
 from warpwatch_orchestrator.notify.targets import Target
 from warpwatch_orchestrator.spec.fields import GitName, Name
 from warpwatch_orchestrator.store.database import importing
+from warpwatch_orchestrator.store.facets import params_of_benchmark
 from warpwatch_orchestrator.store.ledger import verdicts
 from warpwatch_orchestrator.store.ledger.loading import Loader, seen_before
 
@@ -73,6 +76,7 @@ def import_files(
 ) -> Imported:
     if not 0 < len(files) <= MAX_FILES:
         raise BadInput(f"give 1 to {MAX_FILES:,} result files, not {len(files):,}.")
+    params_of = partial(params_of_benchmark, database, options.project or "default")
     done, exports = Imported(dry_run=options.dry_run), []
     with closing(Spool(options.project or "default")) as spool, _seldom_collecting():
         with blaming("--date: "):
@@ -84,7 +88,7 @@ def import_files(
                     exports.append((file, restoring.check(file)))
                 else:
                     undated = began + timedelta(microseconds=index)
-                    spool.add(_Reading(file, form, options, undated).rows())
+                    spool.add(_Reading(file, form, options, undated).rows(Spellings(params_of)))
             done.notes += [f"{file.name}: {note}" for note in dict.fromkeys(file.notes)]
         done.formats = list(dict.fromkeys(done.formats))
         if options.dry_run:
@@ -119,11 +123,13 @@ class _Reading:
         self._origin = lru_cache(maxsize=4096)(self._origin_of)
         self._name = one_line(posixpath.basename(file.name)) or "file"
 
-    def rows(self) -> Iterator[tuple[Row, Origin, str | None]]:
+    def rows(self, spellings: Spellings) -> Iterator[tuple[Row, Origin, str | None]]:
         file, told = self._file, self._options.device
         unwatched: dict[str, None] = {}
-        run, origin = None, None
+        run, origin, is_a_sheet = None, None, self._form in ("table", "triton", "tritonbench")
         for row in rows_of(file, self._form, self._options):
+            if is_a_sheet:
+                spellings.mend(row)
             if not row.device:
                 row.device = told or (row.host_cpu and f"CPU ({row.host_cpu})")
                 if not row.device:
@@ -144,13 +150,24 @@ class _Reading:
             if origin is None or row.run is not run:
                 run, origin = row.run, self._origin(row.run)
             yield row, origin[0], origin[1]
+        for written, known in spellings.changed.items():
+            self._note(f'"{written}" is taken as "{known}", which its history has.')
         for name in unwatched:
             self._note(f'"{name}" raises no alerts, unless you give --better lower or higher.')
+
+    @cached_property
+    def _digest(self) -> str:
+        """Of its values, so that it is the same however the file was saved."""
+        found = hashlib.sha256()
+        for row in rows_of(self._file, self._form, self._options):
+            values = [float(metric.value).hex() for metric in row.metrics.values()]
+            found.update(f"{row.status} {values}".encode())
+        return found.hexdigest()
 
     def _origin_of(self, run: Run) -> tuple[Origin, str | None]:
         options, stand_in = self._options, None
         if run.at is None:
-            stand_in = f"{self._file.digest}{options.date}"
+            stand_in = f"{self._digest}{options.date}"
             if not (
                 options.date or options.committed_at or (run.commit and run.commit.committed_at)
             ):

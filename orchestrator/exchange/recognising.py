@@ -52,7 +52,7 @@ def format_of(file: File, hints: Hints) -> Format:
             if recognises(document):
                 return name
         raise BadInput(f"it is JSON, but of none of these formats: {', '.join(_OF_JSON)}.")
-    if opening := re.search(r"^\{\s*$", head, re.MULTILINE):
+    if opening := re.search(r'^\{(\s*$|"\w+":)', head, re.MULTILINE):
         line = file.head.count("\n", 0, len(file.head) - len(head) + opening.start()) + 1
         raise BadInput(f"there is text before its JSON, which begins on line {line}. Remove that.")
     sheet = Sheet(file)

@@ -1,6 +1,7 @@
 """What every reader gives: one row for each cell of each run."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -13,6 +14,7 @@ from warpwatch.git import Commit
 from warpwatch.records import Json, Metric, Status
 
 _LONGEST_NAME = 1000
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _PLAIN = frozenset((int, str, bool))
 
 
@@ -104,7 +106,9 @@ def pooled(rows: Sequence[Row]) -> Row:
 
 def one_line(text: str) -> str:
     if not text.isprintable():
-        text = " ".join("".join(c if c.isprintable() else " " for c in text).split())
+        text = " ".join(
+            "".join(c if c.isprintable() else " " for c in _COLOUR.sub("", text)).split()
+        )
     return text.strip()[:_LONGEST_NAME]
 
 

@@ -11,7 +11,7 @@ from warpwatch.records import CACHES, MODES, Json, canonical, distinct
 from warpwatch_orchestrator.store.cell_filter import CellFilter
 from warpwatch_orchestrator.store.comparing import project_names
 from warpwatch_orchestrator.store.reading import metric_order
-from warpwatch_orchestrator.store.tables import cells, jobs, results, series
+from warpwatch_orchestrator.store.tables import cells, jobs, projects, results, series
 
 # A cell that was renamed has handed its series on, so its old name would find nothing.
 _HOLDS_ITS_HISTORY = cells.c.history_in.is_(None)
@@ -83,3 +83,11 @@ def _rank(value: Json) -> tuple[int, Any]:
     if isinstance(value, list):
         return 2, list(map(_rank, value))
     return 3, value if isinstance(value, str) else canonical(value)
+
+
+def params_of_benchmark(database: Engine, project: str, benchmark: str) -> list[dict[str, Json]]:
+    """Of its first cells."""
+    query = select(cells.c.params).join(projects).where(projects.c.name == project)
+    query = query.where(cells.c.benchmark == benchmark).order_by(cells.c.id).limit(1000)
+    with database.connect() as connection:
+        return list(map(json.loads, connection.scalars(query)))

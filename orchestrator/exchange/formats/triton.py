@@ -26,14 +26,22 @@ def read(file: File, hints: Hints) -> Iterator[Row]:
     xs = xs or _inferred(file, sheet, columns, sample, numbers)
     lines = {i: labelled.get(i, sheet.header[i]) for i in columns if i not in xs}
     unit, benchmark = _unit(label, hints), hints.benchmark or file.stem
+    sizes = [] if hints.x else [i for i in xs if _is_of_numbers(i, sample, numbers)]
     for line, cells in sheet.rows():
         with blaming(f"line {line}: "):
+            for text in (cells[i] for i in sizes if cells[i] not in ("", "None")):
+                if numbers.read_or_none(text) is None:
+                    raise BadInput(f'"{text:.60}" is no number. If it is an x value, give --x.')
             params = {_axis(sheet.header[i]): _x_value(cells[i], numbers) for i in xs}
             values = {name: numbers.read(cells[i]) for i, name in lines.items()}
         for name, value in values.items():
             metrics = {} if value is None else {unit.metric: unit.of(value)}
             # As such a file has when it is run, so that its history goes on.
             yield Row(benchmark, params | {PROVIDER: name}, metrics, mode="eager", cache="cold")
+
+
+def _is_of_numbers(column: int, sample: list[list[str]], numbers: Numbers) -> bool:
+    return sum(numbers.read_or_none(cells[column]) is None for cells in sample) * 2 <= len(sample)
 
 
 def _axis(name: str) -> str:
@@ -88,9 +96,9 @@ def _inferred(
     ):
         names = ", ".join(sheet.header[i] for i in xs)
         raise BadInput(f"some rows have the same {names}, so there may be more x columns. {_ASK}")
-    if len(xs) > 1:
+    if len(xs) > 1 or is_measured(xs[0]):
         names = ", ".join(sheet.header[i] for i in xs)
-        file.notes.append(f"{names} are taken as its x columns. If that is wrong, give --x.")
+        file.notes.append(f"its x columns are taken to be {names}. If that is wrong, give --x.")
     return xs
 
 

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 
-from warpwatch.errors import blaming
+from warpwatch.errors import BadInput, blaming
 from warpwatch.records import PROVIDER, Json, Metric
 from warpwatch.written_units import NONE, Unit, any_unit
 from warpwatch_orchestrator.exchange.files import File
@@ -22,7 +22,7 @@ _UNITS: dict[str, Unit] = {
     **dict.fromkeys(("gpu_peak_mem", "cpu_peak_mem"), Unit("GB", 1, "lower", "memory")),
     "accuracy": NONE,
 }
-_AGGREGATES = ("average", "hashes", "geomean")
+_AGGREGATES = ("average", "hashes", "geomean", "mean", "total")
 _NO_MEMORY = re.compile(r"\bOOM\b|out of memory", re.IGNORECASE)
 # `op_gemm_`, and then what made the temporary file's name unique.
 _FILE = re.compile(r"op_(.+)_[a-z0-9_]{8}")
@@ -41,8 +41,12 @@ def read(file: File, hints: Hints) -> Iterator[Row]:
         provider, _, metric = name.rpartition("-")
         if index and provider:
             columns[provider][one_line(metric.lower())] = index
+    if "-" in sheet.names[0] and sheet.names[0].rpartition("-")[2] in _UNITS:
+        raise BadInput(f'its first column must be the input, and is "{sheet.header[0]}".')
     benchmark = hints.benchmark or _FILE.sub(r"\1", file.stem)
     for line, cells in sheet.rows():
+        if not cells[0]:
+            raise BadInput(f"line {line}: it has no input in its first column.")
         if cells[0].lower() not in _AGGREGATES:
             params = _params(sheet.header[0], cells[0])
             for provider, its in columns.items():
@@ -58,6 +62,9 @@ def _fill(row: Row, cells: dict[str, str], numbers: Numbers, hints: Hints) -> No
     for name, text in cells.items():
         if (value := numbers.read_or_none(re.sub(r"\s*\(±.*", "", text))) is not None:
             metrics[name] = _unit(name, hints).of(value)
+    for name, text in cells.items() if metrics else ():
+        if name in _UNITS and name not in metrics and name != "accuracy":
+            numbers.read(text)  # Refuses all but a way of saying that there is none.
     first, *others = cells.values()
     if not metrics and first and not any(others) and first.lower() not in ("none", "n/a"):
         row.status, row.reason = "out_of_memory" if _NO_MEMORY.search(first) else "error", first

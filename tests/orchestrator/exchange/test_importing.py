@@ -156,3 +156,12 @@ def test_values_in_another_unit_get_a_series_of_their_own(database, load):
         )
     with database.connect() as connection:
         assert set(connection.scalars(select(tables.series.c.metric))) == {"score", "score (B/s)"}
+
+
+@pytest.mark.parametrize("text", [samples.TRITON, samples.TRITONBENCH, samples.RATES])
+def test_headers_in_another_case_continue_the_history(load, text):
+    options = {"device": "X", "unit": "ms", "benchmark": "b"}
+    header, _, rest = text.partition("\n")
+    first, again = load(text, **options), load(f"{header.swapcase()}\n{rest}", **options)
+    assert (again.added, again.already_there) == (0, first.added)
+    assert any("which its history has" in note for note in again.notes)

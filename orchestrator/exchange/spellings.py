@@ -1,0 +1,38 @@
+"""A sheet's headers name params and providers, and someone may have changed their case."""
+
+from collections.abc import Callable, Iterable
+from functools import lru_cache
+
+from warpwatch.records import PROVIDER, Json
+from warpwatch_orchestrator.exchange.rows import Row
+
+
+class Spellings:
+    """Writes them as the benchmark's history does, which would otherwise be split."""
+
+    def __init__(self, params_of: Callable[[str], Iterable[dict[str, Json]]]) -> None:
+        self._params_of = params_of
+        self._known = lru_cache(maxsize=4096)(self._names_of)
+        self.changed: dict[str, str] = {}
+
+    def mend(self, row: Row) -> None:
+        exact, folded = self._known(row.benchmark)
+        if not exact:
+            return
+        provider = str(row.params.get(PROVIDER, ""))
+        if exact.issuperset(names := (*row.params, provider)):
+            return
+        own = {n: folded[n.lower()] for n in names if n not in exact and n.lower() in folded}
+        params = {own.get(name, name): value for name, value in row.params.items()}
+        if own and len(params) == len(row.params):
+            row.params = params | ({PROVIDER: own[provider]} if provider in own else {})
+            self.changed |= own
+
+    def _names_of(self, benchmark: str) -> tuple[set[str], dict[str, str]]:
+        found = (
+            name
+            for params in self._params_of(benchmark)
+            for name in (*params, params.get(PROVIDER))
+        )
+        exact = {name or "" for name in found if isinstance(name, str | None)}
+        return exact, {name.lower(): name for name in sorted(exact)}
