@@ -13,6 +13,8 @@ Record = dict[str, Any]
 
 _METRICS = {
     "gpu_time": "GPU time",
+    "cpu_time": "CPU time",
+    "batch_gpu_time": "Batch GPU time",
     "throughput_share": "Of peak throughput",
     "bandwidth_share": "Of peak bandwidth",
     "break_even": "Calls to break even",

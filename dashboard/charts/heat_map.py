@@ -16,7 +16,8 @@ _DEEPEST = 55
 
 @dataclass(frozen=True)
 class Shading:
-    kind: Literal["amount", "change", "speed-up"]
+    kind: Literal["amount", "change", "rise", "speed-up"]
+    """A `rise` is a change of which more is better."""
     write: Callable[[float], str]
 
     def depths(self, values: Sequence[float]) -> Callable[[float], float]:
@@ -25,7 +26,7 @@ class Shading:
             place = math.log if min(values) > 0 else float
             low, high = place(min(values)), place(max(values))
             return lambda value: 0.1 + 0.9 * (place(value) - low) / ((high - low) or 1)
-        gain: Callable[[float], float] = math.log if self.kind == "speed-up" else _gain_of_change
+        gain = _GAINS[self.kind]
         # Without a floor, a night of noise alone would look as deep as a regression.
         # Without a cap, one outlier would wash out the rest.
         reach = min(max(0.25, *(abs(gain(value)) for value in values)), math.log(3))
@@ -38,6 +39,13 @@ class Shading:
 
 def _gain_of_change(share: float) -> float:
     return -math.log(max(1 + share, 1e-3))
+
+
+_GAINS: dict[str, Callable[[float], float]] = {
+    "speed-up": math.log,
+    "rise": math.log1p,
+    "change": _gain_of_change,
+}
 
 
 def heat_map(

@@ -44,7 +44,8 @@ def of_alert(alert: Record) -> None:
     """With a button, where there are commits to search."""
     found, commits = alert["explanation"]["bisection"], alert["explanation"]["commits"] or {}
     has_a_range = len(set(filter(None, map(commits.get, ("good", "bad"))))) == 2
-    if not (found or (has_a_range and commits["count"] != 1 and alert["kind"] in _KINDS)):
+    can_be_run = alert["kind"] in _KINDS and alert["explanation"]["reproduce"]
+    if not (found or (has_a_range and commits["count"] != 1 and can_be_run)):
         return
 
     def begin(client: Client) -> str:

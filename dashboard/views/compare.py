@@ -85,7 +85,7 @@ def page() -> None:
         }
         moved = client.compare(**largest, limit=_MOST_DRAWN)["rows"]
     if ranges := _ranges(moved):
-        heading("Largest changes", "With their 95% intervals. To the right, B takes more.")
+        heading("Largest changes", "With their 95% intervals. To the right, B's is larger.")
         draw(ranges_chart(ranges, "B over A"), "changes")
     if not found["rows"]:
         show(quiet("No cell has that outcome."))

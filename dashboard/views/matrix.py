@@ -1,5 +1,6 @@
 """One job's benchmark across its axes: a heat map, scaling curves and a roofline."""
 
+from dataclasses import replace
 from urllib.parse import parse_qs
 
 from markupsafe import Markup
@@ -23,7 +24,7 @@ from warpwatch_dashboard.readings.grid import Entry
 from warpwatch_dashboard.words import Record, factor, metric_name, metric_options, quantity
 
 _VIEWS = {"heat": "Heat map", "scaling": "Scaling", "roofline": "Roofline"}
-_TIMES = ("gpu_time", "wall_time")
+_UNREMARKABLE = (("variant", "default"), ("mode", "unknown"), ("cache", "unknown"))
 
 
 def page() -> None:
@@ -79,7 +80,7 @@ def _heat_map(found: Record) -> None:
 def _measure(found: Record) -> tuple[list[Entry], Shading, str]:
     cells, units = found["cells"], found["units"]
     along = grid.dimensions(grid.entries(cells, ""))
-    times = [name for name in _TIMES if name in units]
+    times = list(found["compared"])
     measures = {"value": "Value"}
     if times:
         measures["change"] = "Change from the baseline"
@@ -89,12 +90,16 @@ def _measure(found: Record) -> tuple[list[Entry], Shading, str]:
             measures["provider"] = "Speed-up over a provider"
     measure = view.choose("Show", "show", measures, drops=("metric",), width=220)
     metrics = metric_options(units if measure == "value" else times)
-    usual = "wall_time" if measure == "graphs" else None
+    usual = "wall_time" if measure == "graphs" else next(iter(times), None)
     metric = view.choose("Metric", "metric", metrics, usual, width=150)
     name, values = metric_name(metric), grid.entries(cells, metric)
+    is_a_rate = found["compared"].get(metric) == "higher"
     if measure == "change":
         changes = grid.entries(cells, metric, "changes")
-        return changes, Shading("change", show_change), f"{name}: change from the baseline"
+        shading = Shading("rise" if is_a_rate else "change", show_change)
+        return changes, shading, f"{name}: change from the baseline"
+    if is_a_rate and measure != "value":
+        values = [replace(entry, value=entry.value and 1 / entry.value) for entry in values]
     if measure == "graphs":
         caption = f"{name}: speed-up from CUDA graphs"
         return grid.graphs_over_eager(values), Shading("speed-up", factor), caption
@@ -112,7 +117,8 @@ def _measure(found: Record) -> tuple[list[Entry], Shading, str]:
 
 def _scaling(found: Record) -> None:
     with pickers.controls():
-        metric = view.choose("Metric", "metric", metric_options(found["units"]), width=150)
+        usual = next(iter(found["compared"]), None)
+        metric = view.choose("Metric", "metric", metric_options(found["units"]), usual, width=150)
         entries = grid.entries(found["cells"], metric)
         along, names = grid.dimensions(entries), grid.varying(entries)
         numeric = next((name for name in names if grid.are_numbers(along[name])), None)
@@ -148,7 +154,7 @@ def _width_for(values: list[str]) -> int:
 def _shared(entries: list[Entry]) -> str:
     only = {name: of[0] for name, of in grid.dimensions(entries).items() if len(of) == 1}
     device = short_device(only.pop("device")) if "device" in only else None
-    shown = [f"{k}={v}" for k, v in only.items() if (k, v) != ("variant", "default")]
+    shown = [f"{k}={v}" for k, v in only.items() if (k, v) not in _UNREMARKABLE]
     return " ".join([*shown, *([f"on {device}"] if device else [])])
 
 

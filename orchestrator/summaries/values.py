@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from sqlalchemy import Connection, Engine, Row
@@ -27,7 +27,7 @@ class CellValues(Identified):
     values: dict[str, float]
     series: dict[str, int]
     changes: dict[str, float]
-    """Of the times, as shares of their baselines before this job, where they had one."""
+    """Of the times, and of another tool's watched metrics, as shares of earlier baselines."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,8 @@ class BenchmarkValues:
     cells: list[CellValues]
     """Those that have a result."""
     more: bool
+    compared: dict[str, str] = field(default_factory=dict)
+    """The metrics that `changes` are of, each with the way that is better."""
 
 
 def read_benchmark(database: Engine, job_id: int, benchmark: str | None) -> BenchmarkValues:
@@ -56,7 +58,7 @@ def read_benchmark(database: Engine, job_id: int, benchmark: str | None) -> Benc
         values = read_values(
             connection, [b.result for b in briefs[:MOST_CELLS]], watched_only=False
         )
-        changes = _changes(connection, job, [value for value in values if _is_a_time(value)])
+        changes = _changes(connection, job, [value for value in values if _is_compared(value)])
     values.sort(key=lambda value: metric_order(value.metric))
     by_result = defaultdict(list)
     for value in values:
@@ -76,11 +78,13 @@ def read_benchmark(database: Engine, job_id: int, benchmark: str | None) -> Benc
         for brief in briefs[:MOST_CELLS]
     ]
     units = {value.metric: value.unit for value in values}
-    return BenchmarkValues(names, benchmark, versus, axes, units, cells, len(briefs) > MOST_CELLS)
+    compared = {value.metric: value.better or "lower" for value in values if _is_compared(value)}
+    more = len(briefs) > MOST_CELLS
+    return BenchmarkValues(names, benchmark, versus, axes, units, cells, more, compared)
 
 
-def _is_a_time(value: Value) -> bool:
-    return value.metric in TIMES or (value.unit, value.better) == ("s", "lower")
+def _is_compared(value: Value) -> bool:
+    return value.metric in TIMES or value.better is not None
 
 
 def _changes(

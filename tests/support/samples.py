@@ -68,7 +68,11 @@ def history(values, unit="ops/sec", tool="benchmarkjs"):
     """A `data.js`, with a commit a day."""
     runs = [
         {
-            "commit": {"id": f"{n:040x}", "timestamp": f"2026-01-{n:02}T12:00:00Z", "message": "m"},
+            "commit": {
+                "id": f"{n:02}" * 20,
+                "timestamp": f"2026-01-{n:02}T12:00:00Z",
+                "message": "m",
+            },
             "date": 1767300000000 + n * 86_400_000,
             "tool": tool,
             "benches": [{"name": "parse", "value": value, "range": "±1%", "unit": unit}],

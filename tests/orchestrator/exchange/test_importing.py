@@ -123,7 +123,7 @@ def test_a_step_at_the_end_of_a_history_is_an_alert_in_the_right_direction(
     assert (alert.kind, alert.confirmed, alert.state) == (kind, True, "open")
     assert alert.change == pytest.approx(later / 100 - 1, abs=0.01)
     commits = alert.explanation.commits
-    assert (int(commits.good, 16), int(commits.bad, 16)) == (8, 9 if kind == "regression" else 11)
+    assert (int(commits.good[:2]), int(commits.bad[:2])) == (8, 9 if kind == "regression" else 11)
     assert alert.explanation.reproduce is None
 
 
