@@ -43,7 +43,7 @@ _POWERS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4, "p": 5}
 _BYTES = re.compile(r"([kmgtp]?)(i?)(?:b|bytes?)")
 _BITS = re.compile(r"[kKMGT]b(/s|it/s|its/s)")
 _FLOPS = re.compile(r"([kmgtp]?)(?:flops|flop/s|flops/s|flop/sec)")
-_EACH = re.compile(r"/(?:iter|iteration|op|call|loop|run)$")
+_EACH = re.compile(r"/(?:it|iter|iteration|op|call|loop|run)$")
 _PLAIN = {
     "none": NONE,
     "count": Unit("count", 1, None, "count"),
@@ -52,6 +52,7 @@ _PLAIN = {
 _PLAIN |= dict.fromkeys(("x", "×", "speedup", "speed-up"), Unit("×", 1, "higher", "speedup"))
 _PLAIN |= dict.fromkeys(("hz", "fps", "qps", "rps"), Unit("1/s", 1, "higher", "rate"))
 _PLAIN |= {
+    "tops": Unit("ops/s", 1e12, "higher", "rate"),
     "allocs": Unit("count", 1, "lower", "allocs"),
     "cycles": Unit("cycles", 1, "lower", "cycles"),
 }
@@ -71,7 +72,9 @@ def known_unit(text: str) -> Unit | None:
         return Unit("FLOP/s", 1000 ** _POWERS[flops[1]], "higher", "throughput")
     what, is_a_rate, time = spelt.partition("/")
     if is_a_rate and time not in _SECONDS_IN:
-        return None
+        return (
+            Unit(f"s/{time}", _SECONDS_IN[what], "lower", "time") if what in _SECONDS_IN else None
+        )
     each = 1 / _SECONDS_IN[time] if is_a_rate else 1
     if size := _BYTES.fullmatch(what):
         count = (1024 if size[2] else 1000) ** _POWERS[size[1]]
@@ -92,4 +95,7 @@ def any_unit(text: str) -> Unit:
 def unit_in_label(label: str) -> Unit | None:
     """Of `GB/s`, `Time (ms)` or `latency [us]`."""
     inner = _BRACKETED.search(label)
-    return known_unit(inner[1] if inner else label)
+    if not inner:
+        return known_unit(label)
+    before = label[: inner.start()].strip()
+    return known_unit(inner[1]) or (known_unit(before) if len(before) > 1 else None)

@@ -131,7 +131,7 @@ def _in_git(job: Row[Any], spec: Spec, files: Files, benchmark: str) -> dict[str
         if not spec.source:
             raise Conflict(
                 "nothing says how to build its command's program. Use `warpwatch bisect SPEC "
-                "--good REF --bad REF --build COMMAND` in a checkout."
+                "--good REF --bad REF` in a checkout, with --build if it needs one."
             )
         return kept | {"benchmarks": [], "commands": {source.removeprefix(PREFIX): command}}
     if not spec.source:

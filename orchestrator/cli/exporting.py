@@ -31,7 +31,7 @@ def export(
     since: Annotated[str | None, Option(metavar="DATE", help="Jobs from then on.")] = None,
 ) -> None:
     """Write results out. JSON lines are whole: `import` gives the same series again."""
-    from warpwatch_orchestrator.exchange.dates import moment
+    from warpwatch_orchestrator.exchange.dates import given_moment
     from warpwatch_orchestrator.exchange.exporting import ExportFormat
     from warpwatch_orchestrator.exchange.exporting import export as from_store
     from warpwatch_orchestrator.store.dumping import Scope
@@ -43,7 +43,7 @@ def export(
         if form == "parquet" and output is None and sys.stdout.isatty():
             raise BadInput("Parquet is not for a terminal. Give --output FILE.")
         with blaming("--since: "):
-            scope = Scope(project, job, moment(since) if since else None, benchmark)
+            scope = Scope(project, job, given_moment(since) if since else None, benchmark)
         if isinstance(keeper, Client):
             chunks = keeper.export(form, **vars(scope) | {"since": since})
         else:

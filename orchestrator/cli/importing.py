@@ -1,5 +1,6 @@
 """`warpwatch import`."""
 
+import re
 import shutil
 import sys
 import tempfile
@@ -10,6 +11,7 @@ from typer import Argument, Exit, Option
 
 from warpwatch import Client, git
 from warpwatch.client.sending import result_files
+from warpwatch.errors import BadInput
 from warpwatch.records import Json
 from warpwatch.wire import decode
 from warpwatch_orchestrator.cli import endings, options, remote
@@ -73,7 +75,7 @@ def import_results(
     given |= {"project": project, "branch": branch, "date": date, "tracked": tracked}
     given |= {"prefix": prefix}
     given |= {"benchmark": benchmark, "ignore": ignore, "decimal": decimal, "dry_run": dry_run}
-    given |= {"date_format": date_format, "x": [n.strip() for t in x or () for n in t.split(",")]}
+    given |= {"date_format": date_format, "x": x}
     with endings.explained(as_json), tempfile.TemporaryDirectory() as folder:
         asked = {name: value for name, value in (given | _commit(commit)).items() if value}
         paths = [_from_stdin(Path(folder)) if name == "-" else name for name in files]
@@ -89,6 +91,8 @@ def import_results(
 def _commit(name: str | None) -> dict[str, Json]:
     """Where this checkout knows it, it takes its place among its neighbours."""
     found = git.read_commit(Path(), git.checked_name(name)) if name else None
+    if name and not found and not re.fullmatch("[0-9a-f]{6,}", name) and git.top_of(Path()):
+        raise BadInput(f'--commit: this checkout has no "{name}". Give a commit\'s hash.')
     if not (found and found.committed_at):
         return {"commit": name}
     return {"commit": found.sha, "committed_at": found.committed_at.isoformat()}

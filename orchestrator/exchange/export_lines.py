@@ -130,6 +130,13 @@ class ResultLine(CellLine):
 
 
 @with_config(_RULES)
+class Fingerprints(TypedDict):
+    """Of what has been imported, so that those files still add nothing."""
+
+    fingerprints: list[Annotated[int, Field(ge=-(2**63), lt=2**63)]]
+
+
+@with_config(_RULES)
 class End(TypedDict):
     results: int
 
@@ -140,5 +147,6 @@ KINDS = {
     "environment": EnvironmentLine,
     "job": JobLine,
     "result": ResultLine,
+    "imported": Fingerprints,
     "end": End,
 }

@@ -14,7 +14,7 @@ from warpwatch.spreadsheets import inert
 from warpwatch.wire import encode
 from warpwatch_orchestrator.detection.watched import RULES
 from warpwatch_orchestrator.exchange.export_lines import VERSION, JobLine
-from warpwatch_orchestrator.store.dumping import Dumped, Scope, check_scope, dump
+from warpwatch_orchestrator.store.dumping import Dumped, Scope, check_scope, dump, dump_fingerprints
 from warpwatch_orchestrator.store.thresholds import list_thresholds
 
 ExportFormat = Literal["jsonl", "csv", "parquet", "pytorch-v3"]
@@ -45,6 +45,8 @@ def _json_lines(database: Engine, scope: Scope) -> Iterator[bytes]:
         last_job, count = part.job.id, count + len(part.results)
         told.update(new)
         yield b"".join(map(encode, lines))
+    for some in dump_fingerprints(database) if scope == Scope() else ():
+        yield encode({"imported": {"fingerprints": some}})
     yield encode({"end": {"results": count}})
 
 
@@ -125,12 +127,12 @@ def _parquet(database: Engine, scope: Scope) -> Iterator[bytes]:
 
 
 def _pytorch(database: Engine, scope: Scope) -> Iterator[bytes]:
-    """In JSON lines. That database has no place for a failure."""
+    """In JSON lines. That database has no place for a failure, or for a run that is not tracked."""
     for part in dump(database, scope, with_attachments=False):
         yield b"".join(
             encode(_record(part, line, name, metric))
             for _, line in part.results
-            if "position" in line
+            if "position" in line and (scope.job or line["purpose"] == "tracked")
             for name, metric in line.get("metrics", {}).items()
         )
 

@@ -124,7 +124,9 @@ def files_at(path: Path, name: str) -> list[File]:
     try:
         size = path.stat().st_size
         with path.open("rb") as stream:
-            if stream.read(4) != b"PK\x03\x04":
+            if (start := stream.read(4)) == b"PAR1":
+                raise BadInput(f"{name}: Parquet cannot be imported. Use jsonl or CSV.")
+            if start != b"PK\x03\x04":
                 return [File(name, size, lambda: path.open("rb"), partial(_read, path.parent))]
         archive = zipfile.ZipFile(path)
     except (OSError, zipfile.BadZipFile) as error:

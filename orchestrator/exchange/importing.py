@@ -2,13 +2,15 @@
 
 import gc
 import hashlib
+import json
 import posixpath
-from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from functools import cached_property, lru_cache, partial
+from itertools import islice
+from types import SimpleNamespace
 from typing import Annotated
 
 from pydantic import AwareDatetime, Field
@@ -16,29 +18,37 @@ from sqlalchemy import Engine
 
 from warpwatch.errors import BadInput, blaming
 from warpwatch.git import Commit
-from warpwatch.units import show_count
-from warpwatch_orchestrator.alerting.due import judge_as_it_stands
+from warpwatch.labels import label
+from warpwatch.units import show_count, show_quantity
 from warpwatch_orchestrator.exchange import restoring
-from warpwatch_orchestrator.exchange.dates import moment
+from warpwatch_orchestrator.exchange.dates import given_moment
 from warpwatch_orchestrator.exchange.files import MAX_FILES, File
+from warpwatch_orchestrator.exchange.judging import Latest
 from warpwatch_orchestrator.exchange.new_jobs import new_job, why_untracked
 from warpwatch_orchestrator.exchange.options import Format, Hints
 from warpwatch_orchestrator.exchange.recognising import format_of, rows_of
 from warpwatch_orchestrator.exchange.rows import Row, Run, one_line
 from warpwatch_orchestrator.exchange.spellings import Spellings
-from warpwatch_orchestrator.exchange.spool import MOST_IN_A_JOB, PRINT, Origin, Spool, Spooled
+from warpwatch_orchestrator.exchange.spool import (
+    AT,
+    CELL,
+    MOST_IN_A_JOB,
+    PRINT,
+    VALUES,
+    Origin,
+    Spool,
+    Spooled,
+)
 from warpwatch_orchestrator.notify.targets import Target
 from warpwatch_orchestrator.spec.fields import GitName, Name
 from warpwatch_orchestrator.store.database import importing
 from warpwatch_orchestrator.store.facets import params_of_benchmark
-from warpwatch_orchestrator.store.ledger import verdicts
+from warpwatch_orchestrator.store.interning import Identity
 from warpwatch_orchestrator.store.ledger.loading import Loader, seen_before
 
-# Older runs are history. Three values in a row confirm a change, so these can show a recent one.
-_JOBS_JUDGED, _MOST_RESULTS_JUDGED = 5, 20_000
 _JOBS_TOLD = 1000
 _MOST_JOBS_AT_ONCE = 2000
-_MOST_NOTES = 20
+_MOST_NOTES, _ROWS_SHOWN = 20, 6
 _OBJECTS_BETWEEN_COLLECTIONS = 500_000
 
 
@@ -80,7 +90,7 @@ def import_files(
     done, exports = Imported(dry_run=options.dry_run), []
     with closing(Spool(options.project or "default")) as spool, _seldom_collecting():
         with blaming("--date: "):
-            began = moment(options.date) if options.date else datetime.now(UTC)
+            began = given_moment(options.date) if options.date else datetime.now(UTC)
         for index, file in enumerate(files):
             with blaming(f"{file.name}: "), closing(file):
                 done.formats.append(form := format_of(file, options))
@@ -91,15 +101,20 @@ def import_files(
                     spool.add(_Reading(file, form, options, undated).rows(Spellings(params_of)))
             done.notes += [f"{file.name}: {note}" for note in dict.fromkeys(file.notes)]
         done.formats = list(dict.fromkeys(done.formats))
+        if len(files) > 1 and spool.undated_twins:
+            done.notes.append(
+                f'several undated files have "{spool.undated_twins}", and count as its runs, in '
+                "their order. Import different programs apart, each with a --prefix."
+            )
         if options.dry_run:
+            done.notes += map(_as_read, islice(spool.sample(), _ROWS_SHOWN))
             done.added = spool.count + sum(count for _, count in exports)
             return done
         for file, _ in exports:
             for job_id, count in restoring.restore(database, file, options.project):
                 _count(done, [job_id] * bool(job_id), count * bool(job_id), count * (not job_id))
         latest = _store(database, spool, options, by, done)
-    for job_id in verdicts.reopen(database, latest):
-        judge_as_it_stands(database, job_id, targets)
+        done.notes += latest.judge(database, targets)
     return done
 
 
@@ -135,7 +150,7 @@ class _Reading:
                 if not row.device:
                     raise BadInput(
                         f'it does not say what "{row.benchmark}" ran on. Give --device, as in '
-                        "--device 'NVIDIA H100 80GB HBM3' or --device CPU."
+                        "--device 'NVIDIA H100 80GB HBM3' or --device 'CPU (AMD EPYC 7763)'."
                     )
                 if not told:
                     self._note(f"it names no GPU, so its device is {row.device}. See --device.")
@@ -166,6 +181,8 @@ class _Reading:
 
     def _origin_of(self, run: Run) -> tuple[Origin, str | None]:
         options, stand_in = self._options, None
+        if run.at and run.at > datetime.now(UTC) + timedelta(days=2):
+            self._note("it has dates in the future, which will stay last in their histories.")
         if run.at is None:
             stand_in = f"{self._digest}{options.date}"
             if not (
@@ -185,10 +202,10 @@ class _Reading:
 
 def _store(
     database: Engine, spool: Spool, options: ImportOptions, by: str | None, done: Imported
-) -> list[int]:
-    """Gives the jobs to be judged. Should it be cut short, the same import adds the rest."""
+) -> Latest:
+    """Should it be cut short, the same import adds the rest."""
     loader, project = Loader(), options.project or "default"
-    latest: deque[tuple[int, int]] = deque(maxlen=_JOBS_JUDGED)
+    latest, repeats = Latest(), 0
     for batch in _batches(spool):
         with importing(database) as connection:
             seen = seen_before(connection, [row[PRINT] for _, rows in batch for row in rows])
@@ -200,10 +217,17 @@ def _store(
                 loader.add_results(connection, jobs)
         skipped = sum(len(rows) for _, rows in batch) - sum(len(rows) for _, rows in kept)
         _count(done, [job.id for job in jobs], sum(len(job.results) for job in jobs), skipped)
-        latest.extend((job.id, len(job.results)) for job in jobs)
-    while len(latest) > 1 and sum(count for _, count in latest) > _MOST_RESULTS_JUDGED:
-        latest.popleft()
-    return [job_id for job_id, _ in latest]
+        for job, (origin, rows) in zip(jobs, kept, strict=True):
+            latest.add(job, origin.run.label if origin.format == "github-action-benchmark" else "")
+            if len(rows) > len(job.results):
+                repeats += len(rows) - len(
+                    {(row[CELL], *(v[0] for v in row[VALUES])) for row in rows}
+                )
+    if repeats:
+        done.notes.append(
+            f"{show_count(repeats, 'row')} repeated a cell within a run: the median counts."
+        )
+    return latest
 
 
 def _batches(spool: Spool) -> Iterator[list[tuple[Origin, list[Spooled]]]]:
@@ -219,6 +243,13 @@ def _batches(spool: Spool) -> Iterator[list[tuple[Origin, list[Spooled]]]]:
         yield batch
 
 
+def _as_read(row: Spooled) -> str:
+    cell = Identity(*row[CELL])
+    name = label(SimpleNamespace(**cell._asdict() | {"params": json.loads(cell.params)}))
+    values = ", ".join(f"{v[0]} {show_quantity(v[3], v[1])}" for v in row[VALUES])
+    return f"{row[AT][:16]}, {name} on {cell.device}: {values or row[PRINT + 1]}"
+
+
 def _count(done: Imported, job_ids: Sequence[int], added: int, already_there: int) -> None:
     done.added += added
     done.already_there += already_there
@@ -231,6 +262,8 @@ def summary(done: Imported) -> str:
     if done.dry_run:
         return f"Read {show_count(done.added, 'row')} ({kinds}), and stored nothing."
     if not done.added:
-        return f"Nothing was added: all of it ({kinds}) had been imported before."
+        return (
+            f"Nothing was added: all of it ({kinds}) had been imported before, and stays as it was."
+        )
     known = f" {done.already_there:,} had been imported before." if done.already_there else ""
     return f"Imported {results} ({kinds}) as {show_count(done.jobs_added, 'job')}.{known}"

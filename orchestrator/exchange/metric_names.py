@@ -22,7 +22,10 @@ _NO_UNITS = ("min", "h", "b", "x", "count")
 def unit_of(metric: str, hints: Hints, written: str | None = None) -> Unit:
     """`written` is a unit that the file gives for it."""
     unit = hints.unit_named_for(metric) or (any_unit(written) if written else None)
-    if not (unit := unit or _in_name(metric) or hints.unit_for(metric)):
+    told = hints.unit_for(metric)
+    if told and told.base == "s" and "mem" in metric.lower():
+        told = None  # It was meant for the file's times.
+    if not (unit := unit or _in_name(metric) or told):
         raise BadInput(
             f'the file has no unit for "{metric}". Give it with --unit, as in --unit ms or '
             f"--unit '{metric}=ms'; --unit none keeps plain numbers."

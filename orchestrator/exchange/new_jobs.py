@@ -15,6 +15,8 @@ from warpwatch_orchestrator.store.ledger.loading import Detail, NewJob, NewResul
 
 
 def why_untracked(run: Run) -> str | None:
+    if run.is_aside:
+        return "it was not tracked where it came from"
     if run.dirty:
         return "tracked files were modified"
     return off_branch(run.branch, USUAL_BRANCHES) if run.branch else None

@@ -91,7 +91,13 @@ def _read(
                 if len(found) > MOST_CELLS:
                     raise BadInput(f"a command may give {MOST_CELLS:,} cells. Split it.")
         notes += dict.fromkeys(file.notes)
-    return {key: pooled(rows) for key, rows in found.items()}, notes
+    return {key: pooled(_latest(rows)) for key, rows in found.items()}, notes
+
+
+def _latest(rows: list[Row]) -> list[Row]:
+    """A command may write its whole history."""
+    last = max(filter(None, (row.run.at for row in rows)), default=None)
+    return [row for row in rows if row.run.at == last]
 
 
 def _result(row: Row, own: Result) -> Result:

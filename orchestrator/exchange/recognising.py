@@ -61,6 +61,11 @@ def format_of(file: File, hints: Hints) -> Format:
     if "real_time" in sheet.names and "iterations" in sheet.names:
         raise BadInput("Google Benchmark's CSV has no context. Use --benchmark_format=json.")
     is_a_table = table.recognises(sheet) or len(_OF_A_TABLE.intersection(sheet.names)) > 1
+    if not is_a_table and (odd := triton.odd_column(sheet)):
+        raise BadInput(
+            f'with its column "{odd}", it looks like no Triton CSV. A table needs a row for each '
+            "value, with `name`, `value` and `unit`. If it is Triton's, give --format triton."
+        )
     return "table" if is_a_table else "triton"
 
 

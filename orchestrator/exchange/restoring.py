@@ -1,5 +1,6 @@
 """Importing an export: its jobs as they were, with their marks and pins."""
 
+from collections import Counter
 from collections.abc import Iterator
 from functools import cache, lru_cache
 from typing import Any
@@ -68,11 +69,13 @@ def check(file: File) -> int:
 def restore(database: Engine, file: File, project: str | None) -> Iterator[tuple[int, int]]:
     """For each job, its id and its count of results. The id is 0 if the store had it already."""
     loader, lines, environments = Loader(), _lines(file), dict[str, str]()
+    with database.connect() as connection:
+        there = _There(loading.last_job(connection))
     line = next(lines, None)
     while line:
         stored, size = list[list[int]](), 0
         with importing(database) as connection:  # Whole jobs, so that none is ever half there.
-            batch = _Batch(connection, loader)
+            batch = _Batch(connection, loader, there)
             while line and (line[1] != "job" or size < MOST_IN_A_JOB):
                 _, kind, record = line
                 if kind == "result":
@@ -84,6 +87,8 @@ def restore(database: Engine, file: File, project: str | None) -> Iterator[tuple
                     size += 10
                 elif kind == "environment":
                     environments[record["id"]] = canonical(record["facts"])
+                elif kind == "imported" and not project:
+                    loading.seen_before(connection, record["fingerprints"])
                 elif kind == "threshold":
                     named = (record[name] for name in ("benchmark", "metric", "percent"))
                     add_threshold(connection, project or record["project"], *named)
@@ -92,15 +97,30 @@ def restore(database: Engine, file: File, project: str | None) -> Iterator[tuple
         yield from ((job_id, count) for job_id, count in stored)
 
 
+class _There:
+    """The jobs that the store had at the start. Each stands for one of the export's."""
+
+    def __init__(self, last: int) -> None:
+        self._last, self._matched = last, Counter[int]()
+
+    def has(self, connection: Connection, job: NewJob) -> bool:
+        if not (count := self._last and loading.count_like(connection, job, self._last)):
+            return False
+        own = job.columns
+        key = hash((job.project, job.commit, own["created_at"], own["cells"], *own["benchmarks"]))
+        self._matched[key] += 1
+        return self._matched[key] <= count
+
+
 class _Batch:
-    def __init__(self, connection: Connection, loader: Loader) -> None:
+    def __init__(self, connection: Connection, loader: Loader, there: _There) -> None:
+        self._there = there
         self._connection, self._loader, self._weight = connection, loader, 0
         self._jobs: list[NewJob] = []
         self._is_known = False
 
     def begin(self, job: NewJob) -> int:
-        when, cells = job.columns["created_at"], job.columns["cells"]
-        self._is_known = loading.has_job(self._connection, job.project, when, cells)
+        self._is_known = self._there.has(self._connection, job)
         if not self._is_known:
             self._loader.add_jobs(self._connection, [job])
             self._jobs.append(job)

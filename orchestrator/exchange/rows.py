@@ -27,6 +27,8 @@ class Run(NamedTuple):
     dirty: bool | None = None
     label: str = ""
     """Tells two runs of one time and commit apart."""
+    is_aside: bool = False
+    """The file says that it is in no baseline."""
 
 
 @dataclass(slots=True)

@@ -36,14 +36,14 @@ class Sheet:
         layouts = filter(None, (_layout(lines[:_ROWS_LOOKED_AT], mark) for mark in _DELIMITERS))
         if not (best := max(layouts, key=lambda layout: layout[0], default=None)):
             raise BadInput("it has no header row with two or more columns, and is no JSON.")
-        _, self._delimiter, self._header_line, header = best
+        _, self.delimiter, self._header_line, header = best
         self._width = max(index for index, name in enumerate(header) if name) + 1
         self.header = header[: self._width]
         self.names = [name.lower() for name in self.header]
 
     def rows(self) -> Iterator[Line]:
         """Each with its line's number, and as many cells as the header."""
-        reader, width = csv.reader(self._file.lines(), delimiter=self._delimiter), self._width
+        reader, width = csv.reader(self._file.lines(), delimiter=self.delimiter), self._width
         try:
             for written in reader:
                 if reader.line_num <= self._header_line:
@@ -78,7 +78,11 @@ class Sheet:
 class Numbers:
     """A sheet's, whose `samples` may show which decimal mark it uses."""
 
-    def __init__(self, samples: Iterable[str], told: str | None) -> None:
+    def __init__(
+        self, samples: Iterable[str], told: str | None, sheet: Sheet | None = None
+    ) -> None:
+        """A `sheet` with semicolons may come from where a point marks thousands."""
+        self._doubts_points = bool(sheet and sheet.delimiter == ";")
         clear = (text for text in samples if not _EITHER.fullmatch(text))
         marks = ([m for m, form in _WRITTEN.items() if form.fullmatch(text)] for text in clear)
         shown = next((fitting[0] for fitting in marks if len(fitting) == 1), None)
@@ -86,14 +90,14 @@ class Numbers:
 
     def read(self, text: str) -> float | None:
         """None for a cell that is empty, or says so."""
-        if self._mark != ",":
+        if self._mark == "." or not (self._mark or self._doubts_points):
             with suppress(ValueError):
                 return float(text)
         if text.lower() in _NO_VALUE:
             return None
         if self._mark is None and _EITHER.fullmatch(text):
             raise BadInput(
-                f'the comma in "{text}" could mark decimals or thousands. Give --decimal comma, or '
+                f'the mark in "{text}" could be of decimals or thousands. Give --decimal comma, or '
                 "--decimal point."
             )
         text = text.replace("\N{MINUS SIGN}", "-")

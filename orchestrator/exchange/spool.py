@@ -10,10 +10,10 @@ import sqlite3
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import lru_cache
 from hashlib import blake2b
-from itertools import chain, groupby, islice
+from itertools import chain, islice
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -31,8 +31,10 @@ Spooled = tuple[Json, ...]
 Plain, since `marshal` takes no other. The fingerprint is the same whenever that result is
 imported. Stores keep those, so the way that it is made must never change.
 """
-CELL, AT, PRINT = 0, 1, 2
+CELL, AT, PRINT, VALUES = 0, 1, 2, 7
 _DAY_BITS = 10
+_RUNS = "SELECT at, run FROM blocks GROUP BY at, run ORDER BY at, min(rowid)"
+_BLOCKS = "SELECT rows FROM blocks WHERE at = ? AND run = ? ORDER BY rowid"
 
 
 class Origin(NamedTuple):
@@ -49,8 +51,11 @@ class Spool:
         self._cells: dict[tuple[str | None, ...], tuple[Json, Json, str]] = {}
         self._file = sqlite3.connect("")  # SQLite's own temporary file, which it removes.
         self._file.execute("PRAGMA journal_mode=OFF")
-        self._file.execute("CREATE TABLE blocks (run, rows)")
-        self._file.execute("CREATE INDEX in_order ON blocks (run)")
+        self._file.execute("CREATE TABLE blocks (at, run, rows)")
+        self._file.execute("CREATE INDEX in_order ON blocks (at, run)")
+        self.undated_twins: str | None = None
+        """A benchmark that two undated files have."""
+        self._undated: dict[str, str] = {}
 
     def close(self) -> None:
         self._file.close()
@@ -65,16 +70,27 @@ class Spool:
             if not blocks:
                 return
             self.count += sum(map(len, blocks.values()))
-            written = ((run, marshal.dumps(its)) for run, its in blocks.items())
-            self._file.executemany("INSERT INTO blocks VALUES (?, ?)", written)
+            written = (
+                (run[: run.index("[")], run, marshal.dumps(its)) for run, its in blocks.items()
+            )
+            self._file.executemany("INSERT INTO blocks VALUES (?, ?, ?)", written)
 
     def jobs(self) -> Iterator[tuple[Origin, list[Spooled]]]:
-        """Oldest first."""
-        found = self._file.execute("SELECT run, rows FROM blocks ORDER BY run, rowid")
-        for run, blocks in groupby(found, itemgetter(0)):
-            rows = chain.from_iterable(marshal.loads(block) for _, block in blocks)
+        """Oldest first. Runs of the same time are set a microsecond apart, in the files' order."""
+        last, ties = None, 0
+        for at, run in self._file.execute(_RUNS):
+            last, ties, origin = at, (ties + 1) * (at == last), _origin(run)
+            blocks = self._file.execute(_BLOCKS, (at, run))
+            rows = chain.from_iterable(marshal.loads(block) for (block,) in blocks)
             while some := list(islice(rows, MOST_IN_A_JOB)):
-                yield from ((_origin(run), layer) for layer in _layers(some))
+                if ties:
+                    later = as_moment(datetime.fromisoformat(f"{at}Z") + timedelta(0, 0, ties))
+                    some = [(r[CELL], later, *r[PRINT:]) if r[AT] == at else r for r in some]
+                yield from ((origin, layer) for layer in _layers(some))
+
+    def sample(self) -> Iterator[Spooled]:
+        for (block,) in self._file.execute("SELECT rows FROM blocks LIMIT 10").fetchall():
+            yield from marshal.loads(block)
 
     def _packed(self, rows: Iterable[tuple[Row, Origin, str | None]]) -> Iterator[tuple[str, Json]]:
         last_origin, last_facts, run, began, source, facts = None, None, "", "", "", ""
@@ -84,6 +100,8 @@ class Spool:
             if row.environment != last_facts:
                 last_facts, facts = row.environment, canonical(row.environment)
             at = began if row.at is None or row.at == origin.run.at else as_moment(row.at)
+            if undated and self._undated.setdefault(row.benchmark, undated) != undated:
+                self.undated_twins = row.benchmark
             key = (row.benchmark, repr(row.params), row.mode, row.cache, row.variant, row.device)
             cell, axes, spelt = self._cells.get(key) or self._note_cell(key, row)
             told, values = f"{spelt} {source} {undated or at} {row.status}", []
@@ -135,6 +153,6 @@ def _keys(origin: Origin) -> tuple[str, str, str]:
 
 
 def _origin(key: str) -> Origin:
-    at, whole, branch, dirty, label, form, file = json.loads(key[key.index("[") :])
+    at, whole, *rest, form, file = json.loads(key[key.index("[") :])
     commit = whole and Commit(whole[0], whole[1] and datetime.fromisoformat(whole[1]), *whole[2:])
-    return Origin(Run(datetime.fromisoformat(at), commit, branch, dirty, label), form, file)
+    return Origin(Run(datetime.fromisoformat(at), commit, *rest), form, file)

@@ -22,6 +22,7 @@ from warpwatch_orchestrator.store.reading import kernel_names_by_id
 from warpwatch_orchestrator.store.tables import (
     attachments,
     cells,
+    fingerprints,
     job_cells,
     jobs,
     pins,
@@ -92,6 +93,17 @@ def dump(database: Engine, scope: Scope, *, with_attachments: bool) -> Iterator[
                     connection, job, ids[first : first + _AT_ONCE], positions, with_attachments
                 )
             yield part
+
+
+def dump_fingerprints(database: Engine) -> Iterator[list[int]]:
+    column = fingerprints.c.value
+    query = first = select(column).order_by(column).limit(10 * _AT_ONCE)
+    while True:
+        with database.connect() as connection:
+            if not (found := list(connection.scalars(query))):
+                return
+        yield found
+        query = first.where(column > found[-1])
 
 
 def _part(

@@ -103,3 +103,20 @@ def test_a_plot_that_triton_could_not_run_is_refused(cpu, plots):
     file = plots("perf_report(config(x_vals=[(1, 2)]))(lambda n, impl: 1)")
     with pytest.raises(BadInput, match='plot "plot": it needs x_vals'):
         cpu.listings(file)
+
+
+def test_a_script_may_parse_flags_keep_its_table_and_return_what_is_no_time(cpu, plots):
+    file = plots("""
+@perf_report([config("memory", ylabel="Memory (MB)", scale=None), config("each", scale=0.1)])
+def bench(n, impl, scale):
+    ms = do_bench(int)
+    return ms * scale if scale else args.size
+
+bench.run(return_df=True)[0].to_csv("table.csv")
+if __name__ == "__main__":
+    import argparse
+    args = argparse.Namespace(size=100)
+""")
+    memory, each = (result.metrics for result in cpu.run(file).values())
+    assert (memory["memory"].value, memory["memory"].better) == (1e8, "lower")
+    assert each["time"].value == pytest.approx(each["wall_time"].value / 10)

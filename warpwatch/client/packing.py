@@ -10,7 +10,7 @@ from warpwatch import git, suites
 from warpwatch.errors import BadInput, blaming
 from warpwatch.records import Json
 from warpwatch.specs import uploads
-from warpwatch.specs.commands import named_files
+from warpwatch.specs.commands import named_paths
 from warpwatch.specs.targets import files_under, resolve
 
 # A worker has these, and a checkout of one that lies beside a benchmark is no part of the job.
@@ -39,10 +39,11 @@ def pack(
         for target in resolve(text, cwd):
             finder.follow(Path(target.source))
     for command in commands.values():
-        for word in named_files(command["run"], command["directory"]):
+        for word in named_paths(command["run"], command["directory"]):
             if not os.path.isabs(word):  # That is a path on the worker.
                 path = Path(os.path.normpath(os.path.join(command["directory"], word)))
-                finder.follow(path) if path.suffix == ".py" else finder.take(path)
+                for file in files_under(str(path)) if path.is_dir() else [path]:
+                    finder.follow(file) if file.suffix == ".py" else finder.take(file)
     for path in map(Path, include):
         if not path.exists():
             raise BadInput(f"include: {path}: no such file or folder.")

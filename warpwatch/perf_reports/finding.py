@@ -1,5 +1,7 @@
 """Loading such a file, so that its plots become benchmarks and none of them is run."""
 
+import builtins
+import dis
 import inspect
 import sys
 from collections import Counter
@@ -41,7 +43,10 @@ class _Sighting:
             inspect.signature(self.function).bind(**dict.fromkeys(names))
         except TypeError:
             return False
-        return True
+        known = {*getattr(self.function, "__globals__", ()), *vars(builtins)}
+        code = getattr(self.function, "__code__", None)
+        used = dis.get_instructions(code) if code else ()
+        return all(i.argval in known for i in used if i.opname == "LOAD_GLOBAL")
 
 
 def may_have_plots(path: str) -> bool:
@@ -65,10 +70,15 @@ def watching(path: str) -> Iterator[Callable[[], list[Plot]]]:
         if line := _line_in(path):
             marks[mark] = line
 
-    def noting_run(mark: Any, *_: Any, **given: Any) -> None:
+    def noting_run(mark: Any, *_: Any, **given: Any) -> Any:
         if line := _line_in(path):
             marks.setdefault(mark, line)
             runs.append((mark, {k: v for k, v in given.items() if k not in _OPTIONS_OF_RUN}))
+        if not given.get("return_df"):
+            return None
+        from unittest.mock import MagicMock  # Slow to import.
+
+        return MagicMock()  # The file goes on to print or save its table.
 
     def sightings() -> list[_Sighting]:
         ran = {mark for mark, _ in runs}

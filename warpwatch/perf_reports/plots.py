@@ -16,7 +16,7 @@ from typing import Any
 from warpwatch.definition import Benchmark, Case, Skip
 from warpwatch.errors import Unsupported
 from warpwatch.places import is_users
-from warpwatch.records import Json, Metric, Result
+from warpwatch.records import Json, Result
 from warpwatch.written_units import NONE, unit_in_label
 
 _TWICE = "it calls do_bench more than once: gpu_time and wall_time are those of the first call"
@@ -63,10 +63,13 @@ class Plot(Benchmark):
             return Result("ok", None, warnings, _TIMER, metrics={unit.metric: unit.of(value)})
         if visit.calls > 1:
             result = replace(result, warnings=list(dict.fromkeys([*result.warnings, _TWICE])))
-        if value is None or (unit.base == "s" and visit.calls == 1):
+        if value is None:
             return result
-        # After one call it follows from the time, and would report one change twice.
-        own = unit.of(value) if visit.calls > 1 else Metric(unit.of(value).value, unit.base)
+        own, time = unit.of(value), _time_of(result)
+        if unit.base == "s" and math.isclose(own.value, time):
+            return result
+        if visit.calls == 1 and (unit.base == "s" or unit.better == "higher"):
+            own = replace(own, better=None)  # It follows from the time: one change is told once.
         return replace(result, metrics=result.metrics | {unit.metric: own})
 
 
@@ -98,13 +101,18 @@ def _stand_in(real: Callable[..., Any]) -> Callable[..., Any]:
             raise
         finally:
             visit.is_measuring = False
-        time = result.metrics.get("gpu_time") or result.metrics.get("wall_time")
-        milliseconds, quantiles = time.value * 1e3 if time else 1, given.get("quantiles")
+        milliseconds, quantiles = _time_of(result) * 1e3, given.get("quantiles")
         if quantiles is not None and len(quantiles) > 1:
             return [milliseconds] * len(quantiles)
         return [milliseconds] if given.get("return_mode") == "all" else milliseconds
 
     return do_bench
+
+
+def _time_of(result: Result) -> float:
+    """`profile` measures none."""
+    time = result.metrics.get("gpu_time") or result.metrics.get("wall_time")
+    return time.value if time else 1
 
 
 def _case(call: Callable[[], Any], with_gradients: Any) -> Case:

@@ -25,7 +25,7 @@ from warpwatch.observers.extensions import inspect_binary
 from warpwatch.records import DURATION, FILES_HASH, OUT, Batch, Json, Metric, Result
 from warpwatch.runner import questions
 from warpwatch.runner.child import Child, Lost, Tell, WindDown
-from warpwatch.specs.commands import named_files
+from warpwatch.specs.commands import named_paths
 
 MOST_BYTES = 32 * 2**20
 _GRACE_SECONDS = 90
@@ -67,7 +67,9 @@ def _work(batch: Batch, folder: Path, tell: Tell) -> None:
     assert batch.command is not None
     os.makedirs(batch.directory, exist_ok=True)
     places = {"{out}": str(folder / OUT), "{dir}": str(folder)}
-    line = re.sub(r"\{(out|dir)\}", lambda found: shlex.quote(places[found[0]]), batch.command)
+    line = re.sub(
+        r"(?<!\$)\{(out|dir)\}", lambda found: shlex.quote(places[found[0]]), batch.command
+    )
     # So that `python` and `pytest` are the variant's.
     path = os.pathsep.join([os.path.dirname(sys.executable), os.environ.get("PATH", os.defpath)])
     environ = os.environ | {"PATH": path, "PYTHONDONTWRITEBYTECODE": "1"}
@@ -84,7 +86,7 @@ def _work(batch: Batch, folder: Path, tell: Tell) -> None:
 def _of_its_files(line: str, directory: str) -> Json:
     """Their hash, and how the GPU code in them fits this card."""
     whole, builds = hashlib.sha256(), {}
-    for name in named_files(line, directory):
+    for name in named_paths(line, directory):
         with suppress(OSError), open(path := os.path.join(directory, name), "rb") as file:
             whole.update(hashlib.file_digest(file, "sha256").digest())
             if found := inspect_binary(path):

@@ -28,12 +28,17 @@ def located(commands: Json, base: Path) -> dict[str, Json] | None:
     return found
 
 
-def named_files(line: str, directory: str) -> list[str]:
-    """Those of its words that are files, as they are written."""
+def named_paths(line: str, directory: str) -> list[str]:
+    """Those of its words that are files, or folders under `directory`, as they are written."""
     lexer = shlex.shlex(line, posix=True, punctuation_chars=True)
     lexer.whitespace_split = True
     try:
         words = [word.partition("::")[0] for word in lexer]
     except ValueError:
         return []  # The shell will say what is wrong.
-    return [w for w in dict.fromkeys(words) if os.path.isfile(os.path.join(directory, w))]
+    paths = {word: os.path.normpath(os.path.join(directory, word)) for word in words}
+    return [
+        word
+        for word, path in paths.items()
+        if os.path.isfile(path) or (path.startswith(directory + os.sep) and os.path.isdir(path))
+    ]

@@ -14,7 +14,7 @@ from warpwatch_orchestrator import logs
 from warpwatch_orchestrator.api.access import Database, Reporter
 from warpwatch_orchestrator.api.answers import answer
 from warpwatch_orchestrator.api.parameters import Word
-from warpwatch_orchestrator.exchange.dates import moment
+from warpwatch_orchestrator.exchange.dates import given_moment
 from warpwatch_orchestrator.exchange.exporting import ExportFormat, export
 from warpwatch_orchestrator.exchange.files import MAX_BYTES, files_at
 from warpwatch_orchestrator.exchange.importing import ImportOptions, import_files
@@ -75,5 +75,5 @@ def export_results(
     benchmark: Word | None = None,
 ) -> Response:
     with blaming("since: "):
-        scope = Scope(project, job, moment(since) if since else None, benchmark)
+        scope = Scope(project, job, given_moment(since) if since else None, benchmark)
     return StreamingResponse(export(database, format, scope), media_type=_MEDIA[format])

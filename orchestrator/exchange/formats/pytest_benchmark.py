@@ -40,6 +40,7 @@ def read(file: File, hints: Hints) -> Iterator[Row]:
     for row, full_name in rows:
         if alike[canonical([row.benchmark, row.params])] > 1:
             row.params["test"] = full_name
+            file.notes.append(f'two files have a "{row.benchmark}": its `test` says which.')
         row.run, row.environment, row.host_cpu = run, environment, environment.get("cpu")
         yield row
 
@@ -47,8 +48,12 @@ def read(file: File, hints: Hints) -> Iterator[Row]:
 def _row(entry: Json) -> Row:
     name, stats = fields.text(entry, "name").partition("[")[0], entry["stats"]
     params = {key: _steady(value) for key, value in (entry.get("params") or {}).items()}
-    if not params and entry.get("param"):  # Early versions kept only the test's id.
-        params = {"param": entry["param"]}
+    # An object's repr may hold random data, and early versions kept only the test's id.
+    plain = {k: v for k, v in params.items() if v == entry["params"][k]}
+    if entry.get("param") and (not params or plain != params):
+        params = plain | {"param": entry["param"]}
+    if classes := str(entry.get("fullname", "")).partition("[")[0].split("::")[1:-1]:
+        params["class"] = ".".join(name for name in classes if name != "()")
     time = SECONDS.of(fields.number(stats["median"], "median"))
     samples = {"time": [float(v) for v in stats.get("data") or () if fields.is_number(v)]}
     return Row(name, params, {"time": time}, timer="pytest-benchmark", samples=samples)

@@ -22,8 +22,12 @@ from warpwatch_orchestrator.exchange.sheets import as_param
 
 # Of the free `extra_info`: what describes a run, and would give each run series of its own.
 _NO_PARAM = re.compile(
-    r"(^|_)(description|device|arch|unit|time|timestamp|date|id|url|arn|path|dir|file|version"
-    r"|commit|sha|host|hostname|runner|status|reason|failure|values|better|warpwatch)(_|$)"
+    r"^(device|runner|failure)_|(^|_)(description|device|arch|unit|time|timestamp|date|id|url|arn"
+    r"|path|dir|file|version|commit|sha|host|hostname|runner|status|reason|values|better|warpwatch)$"
+)
+# Some writers nest their whole command line under `args`. Its other flags come and go.
+_SHAPES_THE_WORK = re.compile(
+    r"(batch|parallel)_size|(in|out)put_len|max_concurrency|request_rate|dtype|quantization"
 )
 _LONGEST_PARAM = 100
 _KINDS_OF_DEVICE = ("cuda", "gpu", "rocm", "xpu", "mps", "hpu", "tpu")
@@ -95,7 +99,9 @@ def _cell(parts: list[Json], hints: Hints) -> _Cell:
 
     @cache
     def unit() -> Unit:
-        found = unit_of(name, hints, one_line(extra.get("unit") or ""))
+        found = unit_of(
+            name, hints, one_line(record["metric"].get("unit") or extra.get("unit") or "")
+        )
         told = extra.get("better")
         return (
             found if told is None else found._replace(better=hints.better_for(name, told or None))
@@ -146,8 +152,12 @@ def _identified(record: Json) -> Row:
     for given, about in (record.get("inputs") or {}).items():
         its = {"dtype": about.get("dtype"), **_extra(about)}
         row.params |= {f"{given}.{key}": value for key, value in _params(its).items()}
-    for part in (suite, model, record["metric"]):
-        row.params = _params(_extra(part)) | row.params
+    flags = _extra(suite).get("args")
+    flags = flags if isinstance(flags, dict) else {}
+    work = _params({key: value for key, value in flags.items() if _SHAPES_THE_WORK.search(key)})
+    # A metric's own numbers, such as a mean, differ in every run.
+    own = {k: v for k, v in _params(_extra(record["metric"])).items() if not isinstance(v, float)}
+    row.params = own | work | _params(_extra(model)) | _params(_extra(suite)) | row.params
     return row
 
 

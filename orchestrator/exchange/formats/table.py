@@ -64,6 +64,9 @@ class _Reader:
             itemgetter(*(at[name] for name in _RARER)) if set(_RARER) & set(names) else None
         )
         self._is_ours = set(names) >= _OF_AN_EXPORT
+        if self._is_ours:
+            self._of_an_export = itemgetter(*map(names.index, ("project", "job", "purpose")))
+            self._projects: dict[str, str] = {}
         known = {"", *at, *(_OF_AN_EXPORT if self._is_ours else ())}
         known |= {name.lower() for name in hints.ignore}
         self._axes = {i: sheet.header[i] for i, name in enumerate(names) if name not in known}
@@ -72,7 +75,9 @@ class _Reader:
             file.notes.append(f"these columns are taken as params: {listed}. --ignore drops one.")
         sample = [[*cells, ""] for cells in sheet.first_rows()]
         values = (_WITH_UNIT.sub(r"\1", cells[at["value"]]) for cells in sample)
-        self._numbers = Numbers([*(cells[at["value"]] for cells in sample), *values], hints.decimal)
+        self._numbers = Numbers(
+            [*(cells[at["value"]] for cells in sample), *values], hints.decimal, sheet
+        )
         self._day_first = (
             has_day_first(cells[at["date"]] for _, cells in sheet.rows())
             if ("date" in names and sample and not re.match(r"\d{4}", sample[0][at["date"]]))
@@ -95,6 +100,8 @@ class _Reader:
         if not name:
             raise BadInput("it has no name.")
         run, at = self._run_of(date, commit, branch)
+        if self._is_ours:
+            run = self._as_exported(run, cells)
         params = self._params_of(self._axis_cells(cells))
         row, metric, better = Row(name, params, {}, run, at=at), "", ""
         if self._rarer:
@@ -106,6 +113,12 @@ class _Reader:
                 metric, known = self._unit_of(unit, metric, better)
                 row.metrics[metric] = known.of(value)
         return row
+
+    def _as_exported(self, run: Run, cells: list[str]) -> Run:
+        project, job, purpose = self._of_an_export(cells)
+        if self._projects.setdefault("", project) != project:
+            raise BadInput("it has several projects. Export one with --project, or as jsonl.")
+        return run._replace(label=job, is_aside=purpose != "tracked")
 
     def _value(self, text: str, unit: str) -> tuple[float | None, str]:
         try:

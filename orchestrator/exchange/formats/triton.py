@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from warpwatch.errors import BadInput, blaming, unknown
 from warpwatch.records import PROVIDER, Json
-from warpwatch.written_units import Unit, unit_in_label
+from warpwatch.written_units import Unit, known_unit, unit_in_label
 from warpwatch_orchestrator.exchange.files import File
 from warpwatch_orchestrator.exchange.options import Hints
 from warpwatch_orchestrator.exchange.rows import Row
@@ -16,11 +16,22 @@ _LABELLED = re.compile(r"(.+?) \(((?:[^()]|\([^()]*\))*)\)")
 _ASK = "Name the x columns with --x, as in --x M,N,K."
 
 
+def odd_column(sheet: Sheet) -> str | None:
+    """A date, or a metric of its own: Triton's lines all have one unit."""
+    labelled, _ = _labelled(sheet.header)
+    for index, name in enumerate(sheet.header):
+        last = re.split(r"[\s_]", name.strip("()[]"))[-1].strip("([")
+        has_a_unit = index and index not in labelled and len(last) > 1 and known_unit(last)
+        if has_a_unit or name.lower() in ("date", "timestamp", "datetime", "commit"):
+            return name
+    return None
+
+
 def read(file: File, hints: Hints) -> Iterator[Row]:
     sheet = Sheet(file)
     sheet.refuse_repeats()
     sample, columns = sheet.first_rows(), [i for i, name in enumerate(sheet.header) if name]
-    numbers = Numbers((text for cells in sample for text in cells), hints.decimal)
+    numbers = Numbers((text for cells in sample for text in cells), hints.decimal, sheet)
     labelled, label = _labelled(sheet.header)
     xs = _told(sheet, hints.x) or [i for i in columns if labelled and i not in labelled]
     xs = xs or _inferred(file, sheet, columns, sample, numbers)
@@ -36,8 +47,7 @@ def read(file: File, hints: Hints) -> Iterator[Row]:
             values = {name: numbers.read(cells[i]) for i, name in lines.items()}
         for name, value in values.items():
             metrics = {} if value is None else {unit.metric: unit.of(value)}
-            # As such a file has when it is run, so that its history goes on.
-            yield Row(benchmark, params | {PROVIDER: name}, metrics, mode="eager", cache="cold")
+            yield Row(benchmark, params | {PROVIDER: name}, metrics)
 
 
 def _is_of_numbers(column: int, sample: list[list[str]], numbers: Numbers) -> bool:
@@ -69,6 +79,7 @@ def _unit(label: str, hints: Hints) -> Unit:
 
 
 def _told(sheet: Sheet, names: Sequence[str]) -> list[int]:
+    names = [name.strip() for text in names for name in text.split(",")]
     for name in names:
         if name.lower() not in sheet.names:
             raise BadInput(f"--x: {unknown('column', name, sheet.header)}")

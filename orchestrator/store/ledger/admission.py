@@ -115,8 +115,8 @@ def rerun(
             )
         if sent is None:
             raise Conflict(
-                f"job {job_id}'s files are not here: it was run locally, or has been pruned. "
-                "Submit it anew."
+                f"job {job_id}'s files are not here: it was run locally, imported, or has "
+                "been pruned. Submit it anew."
             )
         request = sent.request | {"priority": priority or earlier.priority}
         new = admit(connection, request, sent.upload_id, sender, body, rerun_of=job_id)

@@ -4,7 +4,6 @@ import json
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
 from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, func, insert, select, update
@@ -204,14 +203,20 @@ def seen_before(connection: Connection, prints: Collection[int]) -> set[int]:
     return seen
 
 
-def has_job(connection: Connection, project: str, created_at: datetime, cells: int) -> bool:
-    jobs = tables.jobs
-    query = select(jobs.c.id).join(tables.projects).where(tables.projects.c.name == project)
-    return bool(
-        connection.scalar(
-            query.where(jobs.c.created_at == created_at, jobs.c.cells == cells).limit(1)
-        )
+def count_like(connection: Connection, job: NewJob, up_to: int) -> int:
+    """The jobs, up to that id, that nothing tells from it."""
+    jobs, commits, own = tables.jobs, tables.commits, job.columns
+    query = select(jobs.c.benchmarks, commits.c.sha).select_from(jobs.join(tables.projects))
+    query = query.outerjoin(commits, commits.c.id == jobs.c.commit_id).where(
+        tables.projects.c.name == job.project, jobs.c.created_at == own["created_at"]
     )
+    found = connection.execute(query.where(jobs.c.cells == own["cells"], jobs.c.id <= up_to))
+    wanted = (own["benchmarks"].keys(), job.commit and job.commit.sha)
+    return sum((row.benchmarks.keys(), row.sha) == wanted for row in found)
+
+
+def last_job(connection: Connection) -> int:
+    return connection.scalar(select(func.max(tables.jobs.c.id))) or 0
 
 
 def _commit_ids(

@@ -49,7 +49,15 @@ def test_headers_may_have_any_case(read):
 
 @pytest.mark.parametrize(
     "date",
-    ["13/01/2026", "1/13/2026", "13.01.2026", "Jan 13, 2026", "1768262400", "2026/01/13 00:00"],
+    [
+        "13/01/2026",
+        "1/13/2026",
+        "13.01.2026",
+        "Jan 13, 2026",
+        "1768262400",
+        "2026/01/13 00:00",
+        "2026-01-13 02:00 GMT+2",
+    ],
 )
 def test_dates_that_can_mean_one_day_only(read, date):
     (row,) = read(f'name,value,unit,date\na,1,ms,"{date}"\n')

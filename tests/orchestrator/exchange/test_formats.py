@@ -89,14 +89,20 @@ def test_pytest_benchmark_keeps_its_median_samples_commit_and_params(read):
     def entry(file):
         params = {"n": 4, "f": "UNSERIALIZABLE[<function f at 0x7f01>]"}
         stats = {"median": 0.25, "mean": 9, "data": [0.2, 0.25, 0.3]}
-        return {"name": "test_a[4]", "fullname": file, "params": params, "stats": stats}
+        return {
+            "name": "test_a[4-f]",
+            "param": "4-f",
+            "fullname": f"{file}::TestA::test_a[4-f]",
+            "params": params,
+            "stats": stats,
+        }
 
     (row,) = read(samples.pytest_benchmark(entry("one.py")))
-    assert (row.benchmark, row.params) == ("test_a", {"n": 4, "f": "<function f>"})
+    assert (row.benchmark, row.params) == ("test_a", {"n": 4, "param": "4-f", "class": "TestA"})
     assert (row.metrics["time"].value, row.samples["time"]) == (0.25, [0.2, 0.25, 0.3])
     assert (row.run.commit.sha, row.run.branch, row.host_cpu) == ("ab" * 20, "main", "Epyc")
     twins = read(samples.pytest_benchmark(entry("one.py"), entry("two.py")))
-    assert [twin.params["test"] for twin in twins] == ["one.py", "two.py"]
+    assert [twin.params["test"][:6] for twin in twins] == ["one.py", "two.py"]
 
 
 @pytest.mark.parametrize(
@@ -207,6 +213,12 @@ def test_a_time_that_cannot_be_is_marked(read, value):
         ("N,a (ms)\n1,1.5\n#REF!,2.5\n", 'line 3: "#REF!" is no number'),
         (samples.TRITONBENCH.replace("0.025", "#DIV/0!"), 'line 3: "#DIV/0!" is not a number'),
         ("# of Monday\n" + json.dumps(v3("a_ms", [1])), "text before its JSON"),
+        ("name;value;unit\na;1.234;us\nb;987;us\n", "line 2: .*--decimal"),
+        ("date,gemm,softmax\n2026-01-13,1.5,2.5\n", 'column "date", it looks like no Triton'),
+        ("kernel,n,time_ms,tflops\nmm,8,1.5,2.5\n", 'column "time_ms"'),
+        ("name,value,unit,date\na,1,ms,26/01/13\n", "--date-format"),
+        ("name,value,unit,date\na,1,ms,2026-01-13 10:00 PST\n", "--date-format"),
+        (b"PAR1", "Parquet cannot be imported"),
         (google(), "no results"),
         (" \n", "empty"),
         (b"name,value,unit\nna\xefve,1,ms\n", "not UTF-8"),
@@ -215,3 +227,22 @@ def test_a_time_that_cannot_be_is_marked(read, value):
 def test_what_is_missing_or_wrong_is_named_with_its_place(read, text, message):
     with pytest.raises(BadInput, match=message):
         read(text)
+
+
+def test_pytorchs_settings_are_params_and_its_measurements_are_not(read):
+    record = v3("latency", [2])
+    record["metric"] |= {"unit": "us", "extra_info": {"avg_latency": 2.5, "method": "forward"}}
+    record["benchmark"] = {"extra_info": {"args": {"batch_size": 8, "out": "x"}, "time_steps": 10}}
+    (row,) = read(json.dumps(record))
+    assert row.params == {
+        "backend": "inductor",
+        "batch_size": 8,
+        "time_steps": 10,
+        "method": "forward",
+    }
+    assert values(row) == {"latency": (2e-6, "s", "lower")}
+
+
+def test_a_ylabel_with_a_remark_is_no_part_of_a_lines_name(read):
+    (row,) = read("N,Ours (TFLOPS (higher is better))\n8.0,1.5\n")
+    assert (row.params["provider"], row.metrics["throughput"].value) == ("Ours", 1.5e12)

@@ -1,6 +1,8 @@
 import io
+import itertools
 import json
 import zipfile
+from datetime import date, timedelta
 
 import pytest
 import samples
@@ -165,3 +167,46 @@ def test_headers_in_another_case_continue_the_history(load, text):
     first, again = load(text, **options), load(f"{header.swapcase()}\n{rest}", **options)
     assert (again.added, again.already_there) == (0, first.added)
     assert any("which its history has" in note for note in again.notes)
+
+
+def nightly(values, name="f", first=1):
+    days = (date(2026, 1, 1) + timedelta(n) for n in itertools.count(first))
+    rows = (f"{name},{value},ms,{day}\n" for value, day in zip(values, days, strict=False))
+    return "name,value,unit,date\n" + "".join(rows)
+
+
+def test_each_of_many_files_has_its_latest_runs_judged(database, load):
+    load(*(nightly([*STEADY, 150, 150, 150], name) for name in "abcdefg"), device="X")
+    alerts = Nights(database).alerts()
+    assert sorted(name for a in alerts if a.confirmed for name in a.benchmarks) == list("abcdefg")
+
+
+@pytest.mark.parametrize("since", [6, 8, 12])
+def test_an_old_step_is_the_baseline_and_hides_no_later_one(database, load, since):
+    before = [*STEADY * 4, *[70] * since]
+    load(nightly(before), device="X")
+    assert Nights(database).alerts() == []
+    load(nightly([*before, 100, 100, 100]), device="X")
+    (alert,) = Nights(database).alerts()
+    assert (alert.confirmed, alert.change) == (True, pytest.approx(100 / 70 - 1))
+
+
+def test_filling_in_the_past_raises_no_alert(database, load):
+    load(nightly([150] * 5, first=100), device="X")
+    load(nightly([*STEADY, 150, 150, 150]), device="X")
+    assert Nights(database).alerts() == []
+
+
+def test_commits_of_one_day_keep_the_order_of_their_rows(database, load):
+    values = [*STEADY, 150, 150, 150]
+    rows = (f"f,{value},ms,2026-01-13,{99 - n}\n" for n, value in enumerate(values))
+    load("name,value,unit,date,commit\n" + "".join(rows), device="X")
+    (alert,) = Nights(database).alerts()
+    assert (alert.confirmed, alert.explanation.commits.bad) == (True, "91")
+
+
+def test_what_is_pooled_or_taken_for_one_history_is_noted_and_a_dry_run_shows_rows(load):
+    assert "2 rows repeated" in load("name,value,unit\n" + "f,1,ms\n" * 3, device="X").notes[-1]
+    notes = load(samples.nvbench(1e-5), samples.nvbench(9e-5), dry_run=True).notes
+    assert any("--prefix" in note for note in notes)
+    assert any("scan T=1 n=1024 on NVIDIA L4: gpu_time 10.0 µs" in note for note in notes)

@@ -144,7 +144,7 @@ def test_a_spreadsheet_runs_nothing_of_a_csv(database, load):
     ("spoil", "message"),
     [
         (lambda found: found[:-1], "cut short"),
-        (lambda found: found[:-2] + found[-1:], "3 results, and 2 are left"),
+        (lambda found: found[:-3] + found[-1:], "3 results, and 2 are left"),
         (lambda found: [found[0].replace(b"1", b"2"), *found[1:]], "Upgrade warpwatch"),
         (lambda found: found[:1] + found[2:], "line 3: no line before it has the environment"),
         (
@@ -158,3 +158,27 @@ def test_a_damaged_export_adds_nothing(database, load, empty, spoil, message):
     with pytest.raises(BadInput, match=message):
         load(b"\n".join(spoil(out(database).splitlines())), into=empty)
     assert table(empty) == []
+
+
+def test_jobs_that_look_alike_all_come_back_and_their_file_still_adds_nothing(
+    database, load, empty
+):
+    source = "name,value,unit,date,commit\n" + "".join(
+        f"f,1,ms,2026-01-13,c{n}\n" for n in range(3)
+    )
+    for value in "12":
+        load(source.replace("f,1", f"f,{value}"), device="X")
+    assert load(out(database), into=empty).added == 6
+    assert load(out(database), source, device="X", into=empty).added == 0
+
+
+def test_runs_that_were_not_tracked_stay_so_and_projects_are_never_merged(database, load, empty):
+    nights = Nights(database)
+    nights.quiet(100)
+    nights.run(100, branch="try")
+    load(out(database, "csv"), into=empty)
+    assert {row["purpose"] for row in table(empty)} == {"tracked", "ad hoc"}
+    assert out(database, "pytorch-v3").count(b"gpu_time") == 1
+    nights.quiet(100, project="other")
+    with pytest.raises(BadInput, match="several projects"):
+        load(out(database, "csv"), into=empty)

@@ -87,12 +87,15 @@ def test_a_commands_cells_are_stored_re_run_explained_and_bisected(client, runs,
 
 
 def test_local_files_travel_and_a_command_that_breaks_is_one_alert(client, write):
-    write("in/program.py", PROGRAM)
+    write("in/program/__main__.py", PROGRAM)
     write("in/times.json", times()["times.json"])
-    spec = write("in/job.yaml", "project: local\ncommands:\n  cpp: python program.py > {out}\n")
+    spec = write(
+        "in/job.yaml",
+        "project: local\ncommands:\n  cpp: python program > {out}\ninclude: times.json",
+    )
     client.set_schedule("cpp", "0 0 29 2 *", spec)
     assert finish(client, client.fire_schedule("cpp"))[0]["cells_ok"] == 4
-    write("in/program.py", "raise SystemExit('no driver')")
+    write("in/program/__main__.py", "raise SystemExit('no driver')")
     client.set_schedule("cpp", "0 0 29 2 *", spec)
     _, (alert,) = finish(client, client.fire_schedule("cpp"))
     assert (alert["kind"], alert["confirmed"]) == ("failure", True)
