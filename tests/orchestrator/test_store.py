@@ -93,9 +93,9 @@ def test_a_result_comes_back_whole(database, new_job):
         "H100",
     )
     assert first.params == {"provider": "torch", "n": 64, "dtype": "float16"}
-    assert {name: getattr(first, name) for name in vars(TIMED)} == vars(
-        replace(TIMED, environment=first.environment)
-    )
+    stored = vars(TIMED).keys() - {"files"}  # Those are read into results of their own.
+    came_back = Result(**{name: getattr(first, name) for name in stored})
+    assert came_back == replace(TIMED, environment=first.environment)
     assert report.environments == {
         first.environment: TIMED.environment
         | {"git_commit": "abc", "git_branch": "main", "git_dirty": False, "source_hash": "aa"}
