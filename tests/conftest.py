@@ -9,8 +9,10 @@ import pytest
 from hypothesis import settings
 
 from warpwatch.records import Batch, Cell, Variant
+from warpwatch_orchestrator import garbage
 from warpwatch_workers.worker import Worker
 
+garbage.collect_seldom()
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
 settings.load_profile("seeded")
 

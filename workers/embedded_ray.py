@@ -10,7 +10,7 @@ from types import ModuleType
 import psutil
 
 from warpwatch.errors import NoVerdict
-from warpwatch_workers import ray_settings
+from warpwatch_workers import ray_daemons, ray_settings
 from warpwatch_workers.environ import for_users_code, replaced_by
 from warpwatch_workers.ray_folder import ray_folder
 
@@ -46,6 +46,7 @@ def embedded_ray(gpus: Sequence[int], workers: int) -> Iterator[None]:
 
 
 def _start(ray: ModuleType, home: str, gpus: int, workers: int) -> None:
+    ray_daemons.leave_out_unused()
     try:
         ray.init(
             address="local",

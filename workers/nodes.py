@@ -112,7 +112,6 @@ def head(address: Address, failover: float, stopped: Stopped) -> Iterator[Node]:
     if not _is_token_given() and not home.read_kept(_TOKEN_FILE):
         home.keep(_TOKEN_FILE, secrets.token_hex(32))
     arguments = ["--head", f"--port={address.port}", "--include-dashboard=false", *_NO_DEVICES]
-    arguments.append("--no-monitor")
     if not address.is_loopback and address.host not in ("0.0.0.0", "::"):
         arguments.append(f"--node-ip-address={socket.gethostbyname(address.host)}")
     environ = _variables(address, failover) | {"RAY_AUTH_MODE": "token"}

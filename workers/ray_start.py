@@ -15,13 +15,12 @@ def _end_with_parent() -> None:
 if __name__ == "__main__":
     threading.Thread(target=_end_with_parent, daemon=True).start()
 
-    from ray._private import node, ray_constants, services
+    from ray._private import ray_constants, services
     from ray.scripts.scripts import start
 
-    # With its dashboard off, a head's API server only reports to Ray's makers that statistics are
-    # off too. Nothing uses the Ray Client port.
-    for unwanted in ("start_api_server", "start_ray_client_server"):
-        setattr(node.Node, unwanted, lambda *_, **__: None)
+    from warpwatch_workers import ray_daemons
+
+    ray_daemons.leave_out_unused()
     # The switch that keeps Ray on loopback also forbids a second node. Keep the address alone.
     if not ray_constants.ENABLE_RAY_CLUSTER:
         ray_constants.ENABLE_RAY_CLUSTER = True

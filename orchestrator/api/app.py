@@ -1,6 +1,5 @@
 """The application: its routes, and what all of them share."""
 
-import gc
 from collections.abc import Sequence
 from typing import Any
 
@@ -44,9 +43,6 @@ _ROUTES = (
     tokens,
     whoami,
 )
-# A large answer is many small records. At Python's default, of 700 to 2,000, a third of its time
-# goes to searching the whole process for cycles.
-_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 _REFUSALS: dict[int | str, dict[str, Any]] = {
     "4XX": {"model": Error, "description": "Refused."},
     503: {"model": Error, "description": "The database cannot be reached."},
@@ -67,7 +63,6 @@ class _Api(FastAPI):
 
 
 def make_app(database: Engine, max_jobs: int, targets: Sequence[Target] = ()) -> FastAPI:
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     app = _Api(
         title="warpwatch",
         version=warpwatch.__version__,

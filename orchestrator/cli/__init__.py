@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 import warpwatch
+from warpwatch_orchestrator import garbage
 from warpwatch_orchestrator.cli import (
     alerts,
     analyze,
@@ -86,6 +87,7 @@ def _options(
 
 
 def main() -> None:
+    garbage.collect_seldom()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # Not every terminal has a µ.
     app(prog_name="warpwatch")

@@ -27,6 +27,8 @@ def local_devices(runner: RunnerProcess, settings: Settings) -> list[Device]:
 
 
 def local_gpus() -> list[int]:
+    if os.environ.get("CUDA_VISIBLE_DEVICES") == "":
+        return []
     with RunnerProcess(os.environ) as runner:
         return [
             index for index, facts in enumerate(runner.describe()["environments"]) if facts["gpu"]

@@ -1,11 +1,10 @@
 """Importing files: all are read first, so a bad one adds nothing."""
 
-import gc
 import hashlib
 import json
 import posixpath
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from functools import cached_property, lru_cache, partial
@@ -49,7 +48,6 @@ from warpwatch_orchestrator.store.ledger.loading import Loader, seen_before
 _JOBS_TOLD = 1000
 _MOST_JOBS_AT_ONCE = 2000
 _MOST_NOTES, _ROWS_SHOWN = 20, 6
-_OBJECTS_BETWEEN_COLLECTIONS = 500_000
 
 
 class ImportOptions(Hints):
@@ -88,7 +86,7 @@ def import_files(
         raise BadInput(f"give 1 to {MAX_FILES:,} result files, not {len(files):,}.")
     params_of = partial(params_of_benchmark, database, options.project or "default")
     done, exports = Imported(dry_run=options.dry_run), []
-    with closing(Spool(options.project or "default")) as spool, _seldom_collecting():
+    with closing(Spool(options.project or "default")) as spool:
         with blaming("--date: "):
             began = given_moment(options.date) if options.date else datetime.now(UTC)
         for index, file in enumerate(files):
@@ -116,18 +114,6 @@ def import_files(
         latest = _store(database, spool, options, by, done)
         done.notes += latest.judge(database, targets)
     return done
-
-
-@contextmanager
-def _seldom_collecting() -> Iterator[None]:
-    """Python would look through each batch's rows for cycles many times over."""
-    usual = gc.get_threshold()
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    try:
-        yield
-    finally:
-        if usual[0] != _OBJECTS_BETWEEN_COLLECTIONS:  # Else another import will put it back.
-            gc.set_threshold(*usual)
 
 
 class _Reading:

@@ -16,7 +16,7 @@ from sqlalchemy import Engine
 from sqlalchemy.exc import DBAPIError
 
 from warpwatch.errors import BadInput, NoVerdict
-from warpwatch_orchestrator import logs
+from warpwatch_orchestrator import garbage, logs
 from warpwatch_orchestrator.dispatch.connecting import connected, local_gpus
 from warpwatch_orchestrator.jobs.interrupts import Interrupts, stop_when_input_closes
 from warpwatch_orchestrator.notify.targets import Target, targets_of
@@ -134,6 +134,7 @@ def _dispatch(
 
 
 def main() -> int:
+    garbage.collect_seldom()
     # The log goes to standard output. All that Ray prints goes to the supervisor, which logs it.
     logs.begin("dispatcher", os.fdopen(os.dup(1), "w"))
     os.dup2(2, 1)

@@ -80,6 +80,12 @@ def test_ray_stays_on_loopback_and_a_killed_actor_costs_no_cell(warpwatch, stall
     assert all(address.is_loopback for address in addresses)
     (head,) = (member for member in family if member.name() == "gcs_server")
     assert os.path.exists(os.path.join(head.environ()["HOME"], "ray_bootstrap_config.yaml"))
+    scripts = {os.path.basename(word) for member in family for word in member.cmdline()}
+    assert "janitor.py" in scripts and not scripts & {
+        "dashboard.py",
+        "log_monitor.py",
+        "monitor.py",
+    }
 
     (actor,) = (member for member in family if member.name().startswith("ray::Worker"))
     actor.kill()
