@@ -40,7 +40,7 @@ def test_smoke_prints_a_table_and_results_prints_it_again(warpwatch):
     assert warpwatch("results").stdout == table
 
 
-def test_a_job_goes_from_spec_to_json_and_to_either_database(warpwatch, bench, write, database_url):
+def test_a_job_goes_from_spec_to_json_and_to_postgresql(warpwatch, bench, write, postgresql_url):
     write(
         "job.yaml",
         "benchmarks: [bench.py]\nvariants: {default: {}, slow: {flags: {mkldnn.enabled: false}}}",
@@ -56,7 +56,7 @@ def test_a_job_goes_from_spec_to_json_and_to_either_database(warpwatch, bench, w
         "--commit",
         "abc",
     ]
-    secrets = {"WARPWATCH_DB": database_url, "HF_TOKEN": "hunter2"}
+    secrets = {"WARPWATCH_DB": postgresql_url, "HF_TOKEN": "hunter2"}
     document = warpwatch.json("run", "job.yaml", *flags, "--details", status=1, **secrets)
 
     assert (document["job"]["id"], document["job"]["status"], document["alerts"]) == (1, "done", [])

@@ -24,10 +24,11 @@ DISPATCHER = "warpwatch_orchestrator.service.leading"
 
 def wait_for(condition, seconds=90):
     """Gives the first true value of `condition`."""
-    deadline = time.monotonic() + seconds
+    began = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
+        waited = time.monotonic() - began
+        assert waited < seconds
+        time.sleep(min(0.05 + waited / 8, 0.4))  # Asking takes a core from what is awaited.
     return value
 
 

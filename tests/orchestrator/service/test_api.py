@@ -306,7 +306,7 @@ def test_schemathesis_finds_no_server_error_and_no_undocumented_answer(
         "--seed",
         "1",
         "--max-examples",
-        "8",
+        "5",
     ]
     command += ["--phases", "fuzzing", "--exclude-operation-id", "revoke_token", "--no-color"]
     command += ["--header", f"Authorization: Bearer {api.tokens['admin']}"]

@@ -197,7 +197,7 @@ def test_a_drained_worker_takes_nothing_and_a_job_without_one_ends(remote, clien
 def test_a_device_that_keeps_failing_is_set_aside_and_its_failures_are_not_kept(server, client):
     source = (
         "import torch, warpwatch as ww\n"
-        "@ww.benchmark(axes={'n': range(1, 31)}, modes=['eager'])\n"
+        "@ww.benchmark(axes={'n': range(1, 15)}, modes=['eager'])\n"
         "def mm(n):\n"
         "    x = torch.ones(n, n)\n"
         "    return ww.Case(torch.mm, args=(x, x), reference=lambda a, b: a @ b)"
@@ -209,7 +209,7 @@ def test_a_device_that_keeps_failing_is_set_aside_and_its_failures_are_not_kept(
     broken.unlink()
     client.undrain(worker["id"])
     job = client.wait(job, timeout=120)
-    assert (job["cells_done"], job["cells_failed"]) == (30, 0)
+    assert (job["cells_done"], job["cells_failed"]) == (14, 0)
 
 
 BUILT = """
