@@ -45,7 +45,7 @@ def private_server(log: Path, stopped: Callable[[], bool]) -> Iterator[PrivateSe
     with (
         log.open("ab") as output,
         subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__],
+            [sys.executable, "-P", "-m", __name__, "serve", "--port", "0"],
             stdin=subprocess.PIPE,
             stdout=output,
             stderr=output,
@@ -56,7 +56,7 @@ def private_server(log: Path, stopped: Callable[[], bool]) -> Iterator[PrivateSe
 
 
 if __name__ == "__main__":
-    from warpwatch_orchestrator.cli import app
+    from warpwatch_orchestrator.cli import main
 
     stop_when_input_closes()
-    app(["serve", "--port", "0"])
+    main()
