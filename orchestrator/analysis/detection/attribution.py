@@ -77,6 +77,20 @@ def host_can_explain(change: SuspectedChange, reruns: Sequence[Rerun]) -> bool:
     return is_disturbed and median(unexplained) <= change.min_change()
 
 
+def is_faster_host(change: SuspectedChange, changed: Changed) -> bool:
+    """True if an improvement in a time that depends on the host is best explained by the host.
+
+    A shared host can stay at a higher speed for all of a job's re-runs. A recovery is believed.
+    """
+    return (
+        changed == "nothing"
+        and change.side < 0
+        and "host" in change.baseline.rule.calibrations
+        and math.isinf(change.recovery_size)
+        and change.size(change.value) <= _UNSEEN_LOAD
+    )
+
+
 def faults(change: SuspectedChange, reruns: Sequence[Rerun]) -> dict[str, float]:
     """Returns what was wrong with a blamed machine: its slow calibrations, or else its load."""
     return confirmation.faults(change, reruns) or {LOAD: median(r.contention for r in reruns)}

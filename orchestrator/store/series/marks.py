@@ -50,12 +50,11 @@ def pending_before(connection: Connection, value: Value, place: Place) -> list[P
     return [(row.result_id, row.series_id) for row in connection.execute(query)]
 
 
-def last_mark(connection: Connection, value: Value, place: Place) -> Mark | None:
-    """Returns the mark on the series' last tracked value before `place`."""
+def last_marks(connection: Connection, value: Value, place: Place, count: int) -> list[Mark | None]:
+    """Returns the marks on the series' last `count` tracked values before `place`."""
     query = select(points.c.mark).where(points.c.series_id == value.series, IS_TRACKED)
     query = query.where(is_before(place)).order_by(*LATEST_FIRST)
-    mark: Mark | None = connection.scalar(query.limit(1))
-    return mark
+    return list(connection.scalars(query.limit(count)))
 
 
 def values_from(connection: Connection, first: MarkedValue, *marks: Mark) -> list[MarkedValue]:

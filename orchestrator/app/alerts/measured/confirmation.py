@@ -72,9 +72,7 @@ class Confirmation(RerunTracker):
         """The dispatcher fills in `controls` and `at_merge_base`."""
         self._was_seen_before: dict[Suspect, bool] = {}
         """For each confirmed change that may be a second level: whether earlier jobs showed it."""
-        self._slower_on_gpu = {
-            s.run.result for s in suspects if (s.metric, s.side) == ("gpu_time", 1)
-        }
+        self._moved_on_gpu = {(s.run.result, s.side) for s in suspects if s.metric == "gpu_time"}
 
     def catch_up(self, has_another_gpu: Callable[[Suspect], bool] = lambda _: False) -> None:
         """Reads the re-runs that have been stored since the last call."""
@@ -132,7 +130,7 @@ class Confirmation(RerunTracker):
 
     def host_may_be_the_cause(self, suspect: Suspect) -> bool:
         """True if a busy host could explain the slowdown. It cannot if `gpu_time` rose too."""
-        if suspect.change is None or suspect.run.result in self._slower_on_gpu:
+        if suspect.change is None or (suspect.run.result, 1) in self._moved_on_gpu:
             return False
         return attribution.host_can_explain(suspect.change, self.reruns[suspect])
 
@@ -159,6 +157,8 @@ class Confirmation(RerunTracker):
                 return "slight"
             if self.awaits_more_runs(suspect):
                 return "unconfirmed"
+        if outcome == "confirmed" and self._is_launching_faster(suspect):
+            return "slight"
         if not (suspect.change and suspect.side > 0 and self._repeats(suspect)):
             return outcome
         return attribution.attribute(
@@ -178,6 +178,15 @@ class Confirmation(RerunTracker):
             and self._may_be_a_second_level(suspect)
             and second_levels.may_be_unseen(suspect.change)
             and len(self.shapes_changed_like(suspect)) <= _FEW_SHAPES
+        )
+
+    def _is_launching_faster(self, suspect: Suspect) -> bool:
+        """True if only the host's part of a GPU cell's time fell, although nothing has changed."""
+        return (
+            suspect.change is not None
+            and "compute" in suspect.run.calibration  # Only a GPU cell has this calibration.
+            and (suspect.run.result, -1) not in self._moved_on_gpu
+            and attribution.is_faster_host(suspect.change, self.origins[suspect].changed)
         )
 
     def _may_be_a_second_level(self, suspect: Suspect) -> bool:

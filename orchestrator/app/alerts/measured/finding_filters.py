@@ -7,13 +7,15 @@ from sqlalchemy import Connection
 
 from warpwatch_orchestrator.analysis.explanation import causes
 from warpwatch_orchestrator.model.alerts import Finding
-from warpwatch_orchestrator.model.history import Pin, Place
+from warpwatch_orchestrator.model.history import Pin, Place, Value
 from warpwatch_orchestrator.store.alerts.judged_cells import environment_of
 from warpwatch_orchestrator.store.series import marks
 
 # A slow machine affects many of its cells. In a large job, a few are slow in any burst of load.
 _MIN_SLOW_CELLS = 3
 _MIN_SLOW_SHARE = 0.1
+# On a host with two speeds, some cell of a large job is often slow in two runs in a row.
+_RUNS_FOR_A_SMALL_SHARE = 5
 
 _THREADS = "OMP_NUM_THREADS"
 _INDEPENDENT_OF_THE_HOST = ("gpu_time", "peak_memory", "graph_memory", "recompiles", "graph_breaks")
@@ -28,25 +30,24 @@ def without_brief_load(
 ) -> list[Finding]:
     """Drops the findings about a slow machine that a short burst of load could have caused.
 
-    A machine is reported if enough of its cells were slow, or if a series was slow because of a
-    machine in its previous run too.
+    The fewer of a machine's cells are slow, the more runs in a row they must be slow for.
     """
     slow_cells = defaultdict(set)
     for finding in findings:
         if finding.faults:
             slow_cells[finding.worker].add(finding.cell)
-    slow_workers = {
-        worker
-        for worker, cells in slow_cells.items()
-        if len(cells) >= max(_MIN_SLOW_CELLS, _MIN_SLOW_SHARE * cells_by_worker.get(worker, 0))
-    }
-    return [
-        finding
-        for finding in findings
-        if not (finding.faults and finding.value)
-        or finding.worker in slow_workers
-        or marks.last_mark(connection, finding.value, place) == "machine"
-    ]
+
+    def has_lasted(value: Value, worker: str | None) -> bool:
+        earlier = _runs_needed(len(slow_cells[worker]), cells_by_worker.get(worker, 0)) - 1
+        return marks.last_marks(connection, value, place, earlier) == ["machine"] * earlier
+
+    return [f for f in findings if not (f.faults and f.value) or has_lasted(f.value, f.worker)]
+
+
+def _runs_needed(slow_cells: int, all_cells: int) -> int:
+    if slow_cells < _MIN_SLOW_SHARE * all_cells:
+        return _RUNS_FOR_A_SMALL_SHARE
+    return 1 if slow_cells >= _MIN_SLOW_CELLS else 2
 
 
 def without_ray_defaults(connection: Connection, findings: Sequence[Finding]) -> list[Finding]:

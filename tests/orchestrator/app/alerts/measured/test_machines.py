@@ -50,11 +50,12 @@ def test_a_single_cell_beside_a_slow_calibration_blames_the_machine_only_the_sec
     assert nights.run(USUAL | {"a": throttled(120)}).kinds == ["machine"]
 
 
-def test_a_few_slow_cells_of_a_large_job_blame_the_machine_only_the_second_time(nights):
+def test_a_few_slow_cells_of_a_large_job_blame_the_machine_only_the_fifth_time(nights):
     usual = USUAL | {f"other{number}": 100 for number in range(40)}
     few_slow = usual | dict.fromkeys(USUAL, throttled(120))
     nights.quiet(usual)
-    assert nights.quiet(few_slow).verdict == "no verdict"
+    for _ in range(4):
+        assert nights.quiet(few_slow).verdict == "no verdict"
     assert nights.run(few_slow).kinds == ["machine"]
 
 
@@ -91,3 +92,18 @@ def test_muting_a_card_does_not_mute_a_regression_of_its_cells(nights):
     nights.triage(alert, "muted", until=datetime.now(UTC) + timedelta(days=7))
     night = nights.run(150, card="GPU-1")
     assert (night.alert.kind, night.alert.state, night.verdict) == ("regression", "open", "fail")
+
+
+def test_faster_launches_of_unchanged_code_are_no_improvement(nights):
+    nights.quiet(*[took(10, wall=145)] * 4)
+    assert nights.quiet(took(10, wall=85)).verdict == "pass"
+    assert nights.quiet(took(10, wall=145)).verdict == "pass"
+
+
+def test_faster_launches_are_an_improvement_if_the_code_or_the_time_on_the_gpu_changed(nights):
+    usual = {"a": took(50, wall=145), "b": took(50, wall=145)}
+    nights.quiet(*[usual] * 4)
+    usual["a"] = took(25, wall=85)
+    changes = nights.run(usual).alert.changes
+    assert {change.metric for change in changes} == {"gpu_time", "wall_time"}
+    assert nights.run(usual | {"b": took(50, wall=85)}, source="bb").kinds == ["improvement"]
