@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import textwrap
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -80,26 +81,35 @@ class Bench:
         self.worker = Worker(0, 1, gpu, None, os.environ.get("PYTEST_XDIST_WORKER", "tests"))
         self.device, _ = self.worker.describe()
 
-    def listings(self, source, directory=None, env=None):
+    def listings(self, source, directory=None, env=None, options=None):
         return self.worker._runner(env or {}).listings(
-            str(source), str(directory or folder_of(source)), 60
+            str(source), str(directory or folder_of(source)), 60, None, options
         )
 
     def batch(
-        self, source, modes=("eager",), caches=("cold",), timeout=60, compile_timeout=120, **variant
+        self,
+        source,
+        modes=("eager",),
+        caches=("cold",),
+        timeout=60,
+        compile_timeout=120,
+        options=None,
+        only=lambda cell: True,
+        **variant,
     ):
+        listings = self.listings(source, env=variant.get("env"), options=options)
         cells = [
-            Cell(found.name, dict(zip(found.axes, values, strict=True)), mode, cache, "default")
-            for found in self.listings(source, env=variant.get("env"))
-            for values in itertools.product(*(axis.values for axis in found.axes.values()))
+            Cell(found.name, params, mode, cache, "default")
+            for found in listings
+            for params in found.cells or all_params(found.axes)
             for mode in modes
             if mode in (found.modes or modes)
             for cache in caches
         ]
-        cells = dict(enumerate(cells))
-        return Batch(
-            str(source), folder_of(source), Variant(**variant), cells, timeout, compile_timeout
-        )
+        limits = (timeout, compile_timeout)
+        cells = dict(enumerate(filter(only, cells)))
+        batch = Batch(str(source), folder_of(source), Variant(**variant), cells, *limits)
+        return replace(batch, options=listings[0].options)
 
     def run(self, source, **options):
         """Returns results by a name such as "add 8". The mode and cache are added if they vary."""
@@ -123,6 +133,11 @@ class Bench:
             ): results[p]
             for p, cell in batch.cells.items()
         }
+
+
+def all_params(axes):
+    combinations = itertools.product(*(axis.values for axis in axes.values()))
+    return [dict(zip(axes, values, strict=True)) for values in combinations]
 
 
 def folder_of(source):

@@ -45,13 +45,16 @@ class CommandGroup(TyperGroup):
 
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
         """Typer calls this only if a subcommand is named. The default one must not run then."""
-        command = super().resolve_command(ctx, args)
+        name, command, rest = super().resolve_command(ctx, args)
         self.callback = None
         # Refuse flags before a subcommand's name: only the default subcommand would read them.
         for option in self.params:
             if ctx.get_parameter_source(option.name).name == "COMMANDLINE":
                 ctx.fail(f'{option.opts[0]} must come after "{args[0]}", not before it.')
-        return command
+        if command and "--" in rest[1:] and any(p.name == "targets" for p in command.params):
+            # The parser removes the first `--`. A second one marks where the targets end.
+            rest.insert(rest.index("--"), "--")
+        return name, command, rest
 
 
 def command_group(name: str, help: str, *, has_default: bool = True) -> typer.Typer:

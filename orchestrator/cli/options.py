@@ -58,7 +58,8 @@ def _remember_json_flag(context: typer.Context, is_set: bool) -> bool:
 
 
 TARGET_HELP = (
-    "A spec file (- for standard input), a Python file, FILE::NAME, a folder or builtin:NAME."
+    "A spec file (- for standard input), a Python file, FILE::NAME, a folder or builtin:NAME. "
+    "Arguments after -- are given to a script, or to pytest."
 )
 Targets = Annotated[list[str], argument("TARGET", TARGET_HELP)]
 JobId = Annotated[int, argument("ID", "The job's id.", min=1)]

@@ -10,14 +10,14 @@ from warpwatch.model.axis_values import show_params
 from warpwatch.model.errors import BadInput, NoVerdict
 
 from . import options
-from .options import argument, option
+from .options import option
 from .output import present
 
 _TRACE = option("--trace FILE", "Write a Chrome trace of the calls to this file.", dir_okay=False)
 
 
 def profile(
-    target: Annotated[str, argument("TARGET", options.TARGET_HELP)],
+    targets: options.Targets,
     select: options.Select = None,
     mode: options.Modes = None,
     no_cudagraph: options.NoCudagraph = False,
@@ -35,7 +35,7 @@ def profile(
     from warpwatch_orchestrator.app.jobs.plan import list_cells
     from warpwatch_orchestrator.spec.request import Flags, assemble
 
-    request = assemble([target], Flags(select, mode, no_cudagraph, cache, variant, axis))
+    request = assemble(targets, Flags(select, mode, no_cudagraph, cache, variant, axis))
     if request.spec.source:
         raise BadInput("source: `profile` runs only local files. Name a file in a checkout.")
     if trace and not os.access(folder := trace.absolute().parent, os.W_OK):
@@ -43,6 +43,8 @@ def profile(
     matrix = list_cells(request)
     entry, cell = next((e, placed.cell) for e in matrix.entries for placed in matrix.cells(e, None))
     source, variant_spec = entry.info.source, entry.variants[cell.variant]
+    if entry.info.problem:
+        raise BadInput(entry.info.problem)
     if request.spec.command_at(source):
         raise BadInput(f"{cell.benchmark} is a separate program. Start the profiler on it instead.")
     if (total := sum(map(matrix.count, matrix.entries))) > 1:
@@ -61,7 +63,7 @@ def profile(
     name = " ".join(filter(None, [cell.benchmark, show_params(cell.params), cell.mode, cell.cache]))
     trace_path = str(trace.absolute()) if trace else None
     with redirect_stdout(sys.stderr if as_json else sys.stdout):
-        if failure := call_cell(source, cell, variant_spec.flags, calls, trace_path):
+        if failure := call_cell(entry.info, cell, variant_spec.flags, calls, trace_path):
             raise NoVerdict(f"{name}: {failure.status}: {failure.reason}")
     text = f"{name}: {calls} calls made." + (f" The trace is in {trace}." if trace else "")
     present(as_json, {"cell": cell, "calls": calls, "trace": trace_path}, text)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from warpwatch.model.batch import Batch, DeviceInfo
 from warpwatch.model.json_values import Json, json_digest
 from warpwatch.model.result import Result
+from warpwatch.model.source_options import SourceOptions
 from warpwatch_orchestrator.analysis import queue_rules
 from warpwatch_orchestrator.app.record_results import ClaimedBatch, ResultRecorder
 from warpwatch_orchestrator.model.claims import CellClaim, Delivery
@@ -74,11 +75,10 @@ class ActiveJob:
     def in_batches(self, claims: Mapping[int, CellClaim]) -> list[ClaimedBatch]:
         """Makes a batch for each source and variant. A cell with a crash score runs alone."""
         alone = [{position: claim} for position, claim in claims.items() if claim.crash_score]
-        together: dict[tuple[str, str], dict[int, CellClaim]] = defaultdict(dict)
+        together: dict[tuple[str, str, str], dict[int, CellClaim]] = defaultdict(dict)
         for position, claim in claims.items():
             if not claim.crash_score:
-                source = self.config.benchmarks[claim.cell.benchmark].source
-                together[source, claim.cell.variant][position] = claim
+                together[self.config.cell_config(claim.cell).batch_key][position] = claim
         return [
             ClaimedBatch(batch, self.config.cell_config(next(iter(batch.values())).cell))
             for batch in (*alone, *together.values())
@@ -151,6 +151,7 @@ class ActiveJob:
             redirect=workspace.redirect,
             is_round=arm is not None,
             root=workspace.root,
+            options=config.options or SourceOptions(),
         )
         if command := config.command:
             narrowed = command.narrowed(cell.benchmark for cell in cells.values())

@@ -126,7 +126,7 @@ def _batches(
             batches: dict[str, ClaimedBatch] = {}
             for position in chunk:
                 if config := arm.cells.get(position):
-                    key = canonical_json([config.source, vars(config.variant)])
+                    key = canonical_json([config.batch_key, vars(config.variant)])
                     batch = batches.setdefault(key, ClaimedBatch({}, config, arm, number))
                     batch.claims[position] = CellClaim(config.cell)
             yield from batches.values()

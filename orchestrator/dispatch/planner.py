@@ -137,7 +137,7 @@ class _Planner:
 
         def send(actor: Actor) -> Call[DiscoveredBenchmarks]:
             where = (first_built(workspaces), job.directory)
-            return call_actor(actor, Worker.discover, job.benchmarks, *where, job.compile_seconds)
+            return call_actor(actor, Worker.discover, job.entries, *where, job.compile_seconds)
 
         failed_nodes = provisioner.failures
         discovery = DiscoveryRequest(self._id, self._priority, send)

@@ -8,7 +8,9 @@ from typing import Literal
 from warpwatch.model.api.alert import Alert, Verdict
 from warpwatch.model.api.job import Packages, StoredJob, TrialKind
 from warpwatch.model.api.result import StoredResult
+from warpwatch.model.json_encoding import decode
 from warpwatch.model.json_values import Json
+from warpwatch.model.source_options import SourceOptions
 
 JobStatus = Literal["queued", "running", "done", "failed", "cancelled"]
 
@@ -85,6 +87,10 @@ class JobRecord:
     def params_of(self, benchmark: str, stored: str) -> dict[str, Json]:
         """Parses the stored params of one of this job's cells, in the order of the axes."""
         return params_in_order(stored, self.benchmarks[benchmark]["axes"])
+
+    def options_of(self, benchmark: str) -> SourceOptions:
+        """Returns the options with which the benchmark's file was run."""
+        return decode(SourceOptions, self.benchmarks[benchmark].get("options") or {})
 
 
 @dataclass(frozen=True)

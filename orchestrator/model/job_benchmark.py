@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from warpwatch.model.benchmark_info import Variant
 from warpwatch.model.json_values import Json
+from warpwatch.model.source_options import SourceOptions
 
 
 @dataclass(frozen=True)
@@ -19,3 +20,5 @@ class JobBenchmark:
     """The provider that the other providers are compared with."""
     variants: dict[str, Variant]
     """The variants that it declares. They apply if the job's spec names none."""
+    options: SourceOptions | None = None
+    """How its file is run. None if the file is only imported."""

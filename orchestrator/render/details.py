@@ -45,4 +45,5 @@ def _lines(result: StoredResult) -> Iterator[str]:
         yield "compiled from Inductor's cache" if compiled.cached else "compiled without the cache"
         yield from (f"recompile: {reason}" for reason in compiled.recompiles)
         yield from (f"graph break: {reason}" for reason in compiled.graph_breaks)
+    yield from (f"{name}: {text}" for name, text in result.extra_info.items())
     yield from (f"| {line}" for line in (result.log or "").splitlines())

@@ -27,6 +27,8 @@ class ListedBenchmark:
     modes: list[str]
     variants: list[str]
     cells: int
+    problem: str | None
+    """Why some of a script's timed calls have no cell."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,9 @@ def matrix_document(matrix: Matrix) -> MatrixDocument:
         info, modes = entry.info, [str(mode) for mode in entry.modes if mode]
         variants, cells = list(entry.variants), matrix.count(entry)
         benchmarks.append(
-            ListedBenchmark(info.name, info.source, entry.axes, modes, variants, cells)
+            ListedBenchmark(
+                info.name, info.source, entry.axes, modes, variants, cells, info.problem
+            )
         )
     return MatrixDocument(benchmarks, sum(benchmark.cells for benchmark in benchmarks))
 
@@ -65,6 +69,8 @@ def _lines(benchmark: ListedBenchmark) -> Iterator[Text]:
         modes = "its other cells are known once it has run"
     count = plain(f"  {show_count(benchmark.cells, 'cell')}: {modes}", "dim")
     yield Text.assemble(plain(f"  {benchmark.name}", "bold"), count)
+    if benchmark.problem:
+        yield plain(f"    {benchmark.problem}", "red")
     variants = {} if benchmark.variants == ["default"] else {"variant": benchmark.variants}
     for name, values in (benchmark.axes | variants).items():
         more = f" and {len(values) - _VALUES_SHOWN:,} more" if len(values) > _VALUES_SHOWN else ""

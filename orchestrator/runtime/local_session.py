@@ -19,7 +19,9 @@ from warpwatch.model.api.alert import Bisection
 from warpwatch.model.api.comparison import Comparison
 from warpwatch.model.api.job import StoredJob
 from warpwatch.model.errors import BadInput, NoVerdict, error_prefix
+from warpwatch.specs.entries import path_of
 from warpwatch.specs.provenance import Provenance
+from warpwatch.specs.targets import absolute
 from warpwatch_orchestrator.app.alerts.alert_bisection import request_for
 from warpwatch_orchestrator.app.alerts.periodic_checks import run_periodic_checks
 from warpwatch_orchestrator.app.comparisons.compare import ComparisonQuery, compare
@@ -152,10 +154,10 @@ class LocalSession:
         submission = request.at_the_good_end()
         assert submission.source is not None
         top = Path(submission.source.git)
-        target = next(iter(submission.benchmarks), None)
-        if not submission.files and target and (top / target.partition("::")[0]).is_file():
+        entry = next(iter(submission.entries), None)
+        if not submission.files and entry and (top / path_of(entry)).is_file():
             # The benchmark's file may be in no commit, so the checkouts are given today's copy.
-            draft = Draft({}, [str(top / target)], stays_on_this_machine=not self._cluster)
+            draft = Draft({}, [absolute(entry, top)], stays_on_this_machine=not self._cluster)
             files = {"files": fallback_files(draft, top)}
             submission = Submission.model_validate(submission.without_files() | files)
         return self.plan(Request.of(submission, trial))

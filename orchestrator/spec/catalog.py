@@ -2,7 +2,7 @@
 
 import fnmatch
 import re
-from collections.abc import Callable
+from collections.abc import Mapping
 from itertools import chain
 
 from warpwatch.model import builtin_suites
@@ -12,25 +12,29 @@ from warpwatch.specs.targets import Target
 
 from .request import Request
 
-_HOW_TO_DECLARE = "Decorate a function with @ww.benchmark, or with Triton's perf_report."
+_HOW_TO_DECLARE = (
+    "Decorate a function with @ww.benchmark, or give a pytest test the `benchmark` fixture."
+)
 
 
 def collect_benchmarks(
-    request: Request, discover: Callable[[str], list[BenchmarkInfo]]
+    request: Request, declared: Mapping[str, list[BenchmarkInfo]]
 ) -> list[BenchmarkInfo]:
-    """Returns the benchmarks of all targets and commands. `Matrix` applies `select` later."""
-    sources = dict.fromkeys(target.source for target in request.targets)
-    declared = {source: discover(source) for source in sources}
-    folders_in_use = {target.folder for target in request.targets if declared[target.source]}
+    """Returns the benchmarks of all targets and commands. `Matrix` applies `select` later.
+
+    `declared` has the benchmarks of each target's file, by `Target.key`.
+    """
+    folders_in_use = {target.folder for target in request.targets if declared[target.key]}
     chosen: dict[str, BenchmarkInfo] = {}
     for target in request.targets:
         if target.folder and target.folder not in folders_in_use:
             raise BadInput(f"{target.folder}: no file here declares a benchmark. {_HOW_TO_DECLARE}")
-        for benchmark in _named_by(target, declared[target.source]):
+        for benchmark in _named_by(target, declared[target.key]):
             if (other := chosen.setdefault(benchmark.name, benchmark)) is not benchmark:
+                remedy = "a `name` in a spec" if benchmark.options.style else "name="
                 raise BadInput(
                     f'{benchmark.place}: a benchmark named "{benchmark.name}" is also declared at '
-                    f"{other.place}. Their histories would mix: rename one, or give it name=."
+                    f"{other.place}. Their histories would mix: rename one, or give it {remedy}."
                 )
     _check_renames(list(chain.from_iterable(declared.values())))
     commands = request.spec.commands.items()
@@ -67,8 +71,17 @@ def _named_by(target: Target, benchmarks: list[BenchmarkInfo]) -> list[Benchmark
         raise BadInput(f"{target.source}: it declares no benchmark. {_HOW_TO_DECLARE}")
     if target.name is None:
         return benchmarks
-    names = (target.name, f"{target.source.removeprefix(builtin_suites.PREFIX)}.{target.name}")
-    if matches := [benchmark for benchmark in benchmarks if benchmark.name in names]:
-        return matches
-    declared_names = (benchmark.name for benchmark in benchmarks)
-    raise BadInput(f"{target.source}: {describe_unknown('benchmark', target.name, declared_names)}")
+    suite_name = f"{target.source.removeprefix(builtin_suites.PREFIX)}.{target.name}"
+    names = [_short_name(benchmark) for benchmark in benchmarks]
+    wanted = (target.name, suite_name)
+    matches = [b for b, name in zip(benchmarks, names, strict=True) if {b.name, name} & {*wanted}]
+    # As in pytest, the name of a class or of an enclosing function selects all that is in it.
+    inside = [b for b in benchmarks if _short_name(b).startswith(f"{target.name}::")]
+    if not (matches or inside):
+        raise BadInput(f"{target.source}: {describe_unknown('benchmark', target.name, names)}")
+    return matches or inside
+
+
+def _short_name(benchmark: BenchmarkInfo) -> str:
+    """Returns the name without its file, which starts the names in a script or a pytest file."""
+    return benchmark.name.split("::", 1)[-1] if benchmark.options.style else benchmark.name

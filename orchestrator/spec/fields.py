@@ -45,6 +45,7 @@ Name = Annotated[str, Field(min_length=1, max_length=200), AfterValidator(printa
 Seconds = Annotated[float, BeforeValidator(not_a_bool), Field(gt=0, le=MAX_SECONDS)]
 GitName = Annotated[str, AfterValidator(git.checked_name)]
 GitUrl = Annotated[str, Field(max_length=2000), AfterValidator(git.checked_url)]
+Argument = Annotated[str, Field(max_length=4096), AfterValidator(_without_nul)]
 ShellLine = Annotated[str, Field(min_length=1, max_length=2**15), AfterValidator(_without_nul)]
 
 

@@ -5,14 +5,15 @@ A shape is one value for each of a benchmark's axes, except `provider`.
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence, Sized
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence, Sized
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 from warpwatch.authoring.definition import RESERVED_AXES
 from warpwatch.model.axis_values import interpret_value
-from warpwatch.model.benchmark_info import BenchmarkInfo, Variant
+from warpwatch.model.benchmark_info import Axis, BenchmarkInfo, Variant
 from warpwatch.model.cell import DEFAULT_MODES, MODES, PROVIDER, Cache, Cell, Mode
 from warpwatch.model.errors import BadInput, describe_unknown, error_prefix
 from warpwatch.model.json_values import Json, canonical_json, distinct_values
@@ -42,24 +43,33 @@ class MatrixEntry:
     caches: Sequence[Cache | None]
     variants: dict[str, Variant]
     exclusions: list[Exclusion]
-
-    @property
-    def shape_axes(self) -> dict[str, list[Json]]:
-        return {name: values for name, values in self.axes.items() if name != PROVIDER}
+    narrowed_axes: Sequence[str] = ()
+    """The axes whose values the spec gives."""
 
     @cached_property
-    def own_shapes(self) -> list[list[Json]] | None:
-        """The benchmark's fixed list of shapes, if it has one, filtered by the spec's `axes`."""
-        if self.info.shapes is None:
+    def listed_params(self) -> list[dict[str, Json]] | None:
+        """The benchmark's fixed list of params, if it has one, filtered by the spec's `axes`."""
+        if self.info.cells is None:
             return None
-        allowed = [set(map(canonical_json, values)) for values in self.shape_axes.values()]
+        allowed = {name: set(map(canonical_json, self.axes[name])) for name in self.narrowed_axes}
         return [
-            shape
-            for shape in self.info.shapes
-            if all(
-                canonical_json(value) in axis for value, axis in zip(shape, allowed, strict=True)
-            )
+            params
+            for params in self.info.cells
+            if all(n in params and canonical_json(params[n]) in allowed[n] for n in allowed)
         ]
+
+    def groups(self) -> Iterator[list[dict[str, Json]]]:
+        """Yields the params of each shape: one dict for each of its providers."""
+        if self.listed_params is not None:
+            by_shape = defaultdict(list)
+            for params in self.listed_params:
+                by_shape[canonical_json(params | {PROVIDER: None})].append(params)
+            yield from by_shape.values()
+            return
+        shape_axes = {name: values for name, values in self.axes.items() if name != PROVIDER}
+        providers = [{PROVIDER: value} for value in self.axes.get(PROVIDER, [])] or [{}]
+        for shape in itertools.product(*shape_axes.values()):
+            yield [dict(zip(shape_axes, shape, strict=True)) | provider for provider in providers]
 
 
 class Matrix:
@@ -83,17 +93,15 @@ class Matrix:
             raise BadInput(
                 f"-k selects nothing: {describe_unknown('benchmark', self._spec.select[0], names)}"
             )
+        self._program_axes = _merged_axes(b for b in chosen if b.options.style)
         self.entries = [self._entry(benchmark) for benchmark in chosen]
         self.check_on([None])
 
     def cells(self, entry: MatrixEntry, model: str | None) -> Iterator[MatrixCell]:
         """Yields a benchmark's cells. With no `model`, rules that name a device do not apply."""
-        shape_axes, own = entry.shape_axes, entry.own_shapes
-        providers = [{PROVIDER: value} for value in entry.axes.get(PROVIDER, [])] or [{}]
-        for shape in itertools.product(*shape_axes.values()) if own is None else own:
+        for group in entry.groups():
             is_first = True
-            for provider in providers:
-                params = dict(zip(shape_axes, shape, strict=True)) | provider
+            for params in group:
                 for cache, variant, mode in itertools.product(
                     entry.caches, entry.variants, entry.modes
                 ):
@@ -111,8 +119,8 @@ class Matrix:
     def _size(self, entry: MatrixEntry) -> int:
         """Counts a benchmark's cells before `exclude` is applied."""
         axes: list[Sized] = list(entry.axes.values())
-        if entry.own_shapes is not None:
-            axes = [entry.own_shapes, entry.axes[PROVIDER]]
+        if entry.listed_params is not None:
+            axes = [entry.listed_params]
         return math.prod(map(len, (*axes, entry.modes, entry.caches, entry.variants)))
 
     def check_on(self, models: Sequence[str | None]) -> None:
@@ -137,8 +145,9 @@ class Matrix:
         benchmark, prefix = entry.info, f"{entry.info.place}: the matrix is empty"
         if not entry.variants:
             return BadInput(f'{prefix}: "{benchmark.name}" has none of those variants.')
-        if entry.own_shapes == []:
-            return BadInput(f'{prefix}: none of the x_vals of "{benchmark.name}" has those values.')
+        if entry.listed_params == []:
+            kind = "cells" if benchmark.options.style else "x_vals"
+            return BadInput(f'{prefix}: none of the {kind} of "{benchmark.name}" has those values.')
         if self._modes_of(benchmark):
             return BadInput(
                 f'{prefix}: "{benchmark.name}" runs as {", ".join(self._modes_of(benchmark))}, '
@@ -181,12 +190,13 @@ class Matrix:
 
     def _entry(self, benchmark: BenchmarkInfo) -> MatrixEntry:
         axes = {name: axis.values for name, axis in benchmark.axes.items()}
-        for name in axes.keys() & self._spec.axes.keys():
+        narrowed = [name for name in axes if name in self._spec.axes]
+        for name in narrowed:
             with error_prefix(f'{self._request.origin_of_axis(name)}: for "{benchmark.name}", '):
-                values = self._spec.axes[name]
-                axes[name] = distinct_values(
-                    interpret_value(value, benchmark.axes[name]) for value in values
-                )
+                axis = (self._program_axes if benchmark.options.style else benchmark.axes)[name]
+                values = distinct_values(interpret_value(v, axis) for v in self._spec.axes[name])
+            is_listed = bool(benchmark.options.style)
+            axes[name] = [v for v in values if v in axes[name]] if is_listed else values
         rules = exclusions_for(benchmark, self._spec.exclude)
         modes = [
             m for m in self._modes_of(benchmark) if not any(r.rules_out_mode(m) for r in rules)
@@ -199,4 +209,23 @@ class Matrix:
         }
         if self._spec.command_at(benchmark.source):
             return MatrixEntry(benchmark, axes, [None], [None], variants, rules)
-        return MatrixEntry(benchmark, axes, modes, self._spec.cache, variants, rules)
+        return MatrixEntry(benchmark, axes, modes, self._spec.cache, variants, rules, narrowed)
+
+
+def _merged_axes(benchmarks: Iterable[BenchmarkInfo]) -> dict[str, Axis]:
+    """Returns each axis with the values that any of the benchmarks has.
+
+    A script's branches become separate benchmarks, so only some of them may have a given value.
+    """
+    by_name = defaultdict(list)
+    for benchmark in benchmarks:
+        for name, axis in benchmark.axes.items():
+            by_name[name].append(axis)
+    return {
+        name: Axis(
+            distinct_values(value for axis in axes for value in axis.values),
+            holds_dtypes=any(axis.holds_dtypes for axis in axes),
+            closed=True,
+        )
+        for name, axes in by_name.items()
+    }

@@ -17,14 +17,17 @@ from warpwatch.repository import git, lfs
 from warpwatch.repository.codebase import Codebase, of_source
 from warpwatch.specs.commands import with_absolute_directories
 from warpwatch.specs.documents import MAX_BYTES, parse_document, read_document
+from warpwatch.specs.entries import Entry, is_builtin, path_of
+from warpwatch.specs.file_styles import style_of
 from warpwatch.specs.provenance import Provenance, discover, home_of
-from warpwatch.specs.targets import Target, absolute, is_spec, resolve, resolve_all
+from warpwatch.specs.targets import Target, absolute, absolute_path, is_spec, resolve, resolve_all
 from warpwatch_orchestrator.settings import read_settings
 from warpwatch_orchestrator.spec.schema import Spec, validate
 from warpwatch_orchestrator.spec.submission import Submission, check_relative
 from warpwatch_orchestrator.spec.trials import Trial
 
 _STDIN = "-"
+END_OF_TARGETS = "--"
 _FLAG_FOR_KEY = {
     "select": "-k",
     "modes": "--mode",
@@ -63,7 +66,7 @@ class Request:
     spec: Spec
     targets: list[Target] = field(default_factory=list)
     """Empty until the job's code is on the machine that discovers its benchmarks."""
-    local_paths: tuple[list[str], list[str]] = ([], [])
+    local_paths: tuple[list[Entry], list[str]] = ([], [])
     """The spec's `benchmarks` and `include`, as absolute paths."""
     spec_file: Path | None = None
     axes_from_flags: frozenset[str] = frozenset()
@@ -76,8 +79,8 @@ class Request:
     def of(cls, submission: Submission, trial: Trial | None) -> "Request":
         """Returns the request for a trial's job on this machine. Local paths must be absolute."""
         spec = submission.spec
-        targets = [] if spec.source else resolve_all(spec.benchmarks, Path())
-        paths = (spec.benchmarks, spec.include)
+        targets = [] if spec.source else resolve_all(spec.entries, Path())
+        paths = (spec.entries, spec.include)
         return cls(spec, targets, paths, submission=submission, trial=trial)
 
     @property
@@ -106,7 +109,7 @@ class Request:
         if self.submission and self.submission.codebase:
             return self.submission.codebase.to_codebase()
         if spec.source:
-            targets = [*spec.benchmarks, *spec.commands]
+            targets = [*map(path_of, spec.entries), *spec.commands]
             return of_source(spec.source.git, provenance.codebase, targets)
         return self.draft().find_codebase(provenance.commit.sha if provenance.commit else None)
 
@@ -143,9 +146,14 @@ class Request:
 
 
 def assemble(arguments: Sequence[str], flags: Flags) -> Request:
-    """Builds a request from a command's TARGET arguments, of which one may be a spec file."""
-    files = [Path(text) for text in arguments if is_spec(text) or text == _STDIN]
-    direct = [text for text in arguments if not (is_spec(text) or text == _STDIN)]
+    """Builds a request from a command's TARGET arguments, of which one may be a spec file.
+
+    Arguments after `--` are given to the scripts and pytest files among the targets.
+    """
+    end = arguments.index(END_OF_TARGETS) if END_OF_TARGETS in arguments else len(arguments)
+    files = [Path(text) for text in arguments[:end] if is_spec(text) or text == _STDIN]
+    named = [text for text in arguments[:end] if not (is_spec(text) or text == _STDIN)]
+    direct = _with_arguments(named, arguments[end + 1 :])
     if len(files) > 1:
         raise BadInput(
             f"{files[1]}: a job has one spec, and {files[0]} came first. Run them one by one."
@@ -158,23 +166,43 @@ def assemble(arguments: Sequence[str], flags: Flags) -> Request:
         targets = [target for argument in direct for target in resolve(argument, Path())]
         paths = [absolute(argument, Path()) for argument in direct]
         if written:
-            targets = resolve_all(written.benchmarks, base, origin) + targets
-            paths = [absolute(text, base) for text in written.benchmarks] + paths
-            include = [absolute(text, base) for text in written.include]
+            targets = resolve_all(written.entries, base, origin) + targets
+            paths = [absolute(entry, base) for entry in written.entries] + paths
+            include = [absolute_path(text, base) for text in written.include]
             with error_prefix(origin):
                 commands = with_absolute_directories(written.model_dump()["commands"], base) or {}
             written = written.with_commands(commands)
     if written:
-        spec = written.model_copy(update={"benchmarks": [*written.benchmarks, *direct]})
+        added = validate({"benchmarks": direct}, "").benchmarks if direct else []
+        spec = written.model_copy(update={"benchmarks": [*written.benchmarks, *added]})
     else:
         spec = validate({"benchmarks": direct}, "")
-    include += [absolute(text, Path()) for text in flags.include or ()]
+    include += [absolute_path(text, Path()) for text in flags.include or ()]
     if spec.source:
         with error_prefix(origin):
             check_relative(spec)
     flag_axes = _axes(flags.axes or ())
     final = _with_flags(spec, flags).model_copy(update={"axes": spec.axes | flag_axes})
     return Request(final, targets, (paths, include), file, frozenset(flag_axes), spec)
+
+
+def _with_arguments(targets: list[str], arguments: Sequence[str]) -> list[Entry]:
+    """Returns an entry for each target, which gives `arguments` to its script or to pytest."""
+    if not arguments:
+        return list(targets)
+    if not targets or any(map(is_builtin, targets)):
+        raise BadInput(
+            "the arguments after `--` need a script or a pytest file before it. In a spec, write "
+            "`benchmarks: [{script: FILE, args: [...]}]`."
+        )
+    entries: list[Entry] = []
+    for target in targets:
+        path = Path(absolute_path(path_of(target), Path()))
+        style = "pytest" if path.is_dir() else style_of(path)
+        if style == "decorated":
+            raise BadInput(f"{target}: it uses @ww.benchmark, so it takes no arguments after `--`.")
+        entries.append({"pytest" if style == "pytest" else "script": target, "args": [*arguments]})
+    return entries
 
 
 def _read(file: Path) -> Json:

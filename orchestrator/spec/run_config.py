@@ -7,6 +7,7 @@ from functools import cached_property
 from warpwatch.model import builtin_suites
 from warpwatch.model.benchmark_info import Variant
 from warpwatch.model.cell import Cell
+from warpwatch.model.source_options import SourceOptions
 from warpwatch_orchestrator.model.job_benchmark import JobBenchmark
 from warpwatch_workers.workspaces.workspaces import Checkout, Code, Runtime, runtime_of
 
@@ -22,6 +23,12 @@ class CellConfig:
     source: str
     variant: Variant
     command: CommandSpec | None = None
+    options: SourceOptions | None = None
+
+    @property
+    def batch_key(self) -> tuple[str, str, str]:
+        """Cells with equal keys can run in one batch."""
+        return self.source, repr(self.options), self.cell.variant
 
 
 @dataclass(frozen=True)
@@ -57,7 +64,7 @@ class Arm:
         if own.source.startswith(builtin_suites.PREFIX):
             # A built-in suite is not in the job's code, so only a build can change what it runs.
             return self.code == other.code or not (self.has_build or other.has_build)
-        return (self.code, own.command) == (other.code, theirs.command)
+        return (self.code, own.command, own.options) == (other.code, theirs.command, theirs.options)
 
     def shares_runners_with(self, other: "Arm") -> bool:
         """True if a worker runs the cells of both arms in the same runner processes."""
@@ -83,7 +90,8 @@ class RunConfig:
     def cell_config(self, cell: Cell) -> CellConfig:
         benchmark = self.benchmarks[cell.benchmark]
         variant = self.spec.variants_for(benchmark.variants)[cell.variant]
-        return CellConfig(cell, benchmark.source, variant, self.spec.command_at(benchmark.source))
+        command = self.spec.command_at(benchmark.source)
+        return CellConfig(cell, benchmark.source, variant, command, benchmark.options)
 
     def arm(self, name: str, cells: Mapping[int, Cell]) -> Arm:
         """Returns an arm that runs `cells` as this job does."""

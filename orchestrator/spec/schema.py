@@ -27,6 +27,7 @@ from warpwatch.model.cell import CACHES, MODES, Cache, Mode
 from warpwatch.model.errors import BadInput, describe_unknown
 from warpwatch.model.json_values import Json, distinct_values
 from warpwatch.specs.commands import PREFIX
+from warpwatch.specs.entries import Entry
 from warpwatch.specs.uploads import Files
 from warpwatch_orchestrator.spec.commands import Commands, CommandSpec
 from warpwatch_orchestrator.spec.fields import (
@@ -42,6 +43,7 @@ from warpwatch_orchestrator.spec.fields import (
     not_a_bool,
     not_relative,
 )
+from warpwatch_orchestrator.spec.programs import UNION_TAGS, BenchmarkEntry
 from warpwatch_workers.workspaces.requirements import normalized
 from warpwatch_workers.workspaces.workspaces import (
     Checkout,
@@ -125,8 +127,8 @@ class Spec(Strict):
 
     project: Name = "default"
     commands: Commands = {}
-    benchmarks: Annotated[list[Text], BeforeValidator(listed), AfterValidator(distinct_values)] = (
-        Field(default=[], validate_default=True)
+    benchmarks: Annotated[list[BenchmarkEntry], BeforeValidator(listed)] = Field(
+        default=[], validate_default=True
     )
     source: SourceSpec | None = None
     include: Annotated[list[Text], BeforeValidator(listed)] = []
@@ -150,12 +152,22 @@ class Spec(Strict):
 
     @field_validator("benchmarks")
     @classmethod
-    def _something_to_run(cls, benchmarks: list[str], info: ValidationInfo) -> list[str]:
+    def _something_to_run(
+        cls, benchmarks: list[BenchmarkEntry], info: ValidationInfo
+    ) -> list[BenchmarkEntry]:
         if not benchmarks and info.data.get("commands") == {}:
             raise ValueError(
                 "there is nothing to run. Add, for example, `benchmarks: [builtin:smoke]`"
             )
-        return benchmarks
+        return list({repr(entry): entry for entry in benchmarks}.values())
+
+    @property
+    def entries(self) -> list[Entry]:
+        """The `benchmarks` as JSON."""
+        return [
+            entry if isinstance(entry, str) else entry.model_dump(exclude_defaults=True)
+            for entry in self.benchmarks
+        ]
 
     def command_at(self, source: str) -> CommandSpec | None:
         """Returns the command that a benchmark's `source` names, or None for a Python file."""
@@ -226,6 +238,7 @@ class Spec(Strict):
         """
         unused = {name for name in ("bisect", "commands") if not getattr(self, name)}
         data = self.model_dump(mode="json", exclude=unused)
+        data["benchmarks"] = self.entries
         for variant in (data["variants"] or {}).values():
             if not variant["pip"]:
                 del variant["pip"]
@@ -262,13 +275,16 @@ def _keys_at(model: type[BaseModel], path: tuple[int | str, ...]) -> list[str]:
     """Returns the keys that the mapping at `path` may have."""
     node = model.model_json_schema()
     definitions = node.get("$defs", {})
-    for step in (*path, None):
-        while "$ref" in node or "anyOf" in node:
+    for step in (*(step for step in path if step not in UNION_TAGS), None):
+        while "$ref" in node or "anyOf" in node or "oneOf" in node:
             if "$ref" in node:
                 node = definitions[node["$ref"].rpartition("/")[2]]
             else:
-                node = next(o for o in node["anyOf"] if o.get("type") not in ("null", "string"))
-        if step is not None:
+                options = node.get("anyOf") or node["oneOf"]
+                node = next(o for o in options if o.get("type") not in ("null", "string"))
+        if isinstance(step, int):
+            node = node["items"]
+        elif step is not None:
             node = node.get("properties", {}).get(step) or node.get("additionalProperties") or {}
     return list(node.get("properties", ()))
 
@@ -284,9 +300,8 @@ def _place(problem: ErrorDetails) -> str:
     path = problem["loc"]
     if problem["type"] in ("extra_forbidden", "missing"):
         path = path[:-1]  # The message itself names the last key.
-    steps = (
-        f"[{step}]" if isinstance(step, int) else f".{step}" for step in path if step != "[key]"
-    )
+    shown = (step for step in path if step not in ("[key]", *UNION_TAGS))
+    steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in shown)
     return f"{''.join(steps).removeprefix('.')}: " if path else ""
 
 

@@ -13,6 +13,7 @@ from warpwatch.model.errors import BadInput, error_prefix
 from warpwatch.model.json_values import Json, canonical_json
 from warpwatch.repository.git import MAX_ANCESTORS, Commit
 from warpwatch.specs import documents, targets, uploads
+from warpwatch.specs.entries import is_builtin, path_of
 from warpwatch.specs.provenance import USUAL_BRANCHES, Provenance, off_branch
 from warpwatch_orchestrator.spec.codebase import CodebaseSpec
 from warpwatch_orchestrator.spec.fields import GitName, GitUrl, Strict, Text
@@ -159,10 +160,10 @@ class Submission(Spec):
         folders = uploads.folders_of(self.files)
         if self.directory not in folders:
             raise BadInput(f'directory: no file was sent in "{self.directory}".')
-        for index, text in enumerate(self.benchmarks):
-            path = posixpath.normpath(text.partition("::")[0])
+        for index, entry in enumerate(self.entries):
+            path = posixpath.normpath(path_of(entry))
             was_sent = path in self.files or (self.files and path in folders)
-            if not was_sent and not text.startswith(builtin_suites.PREFIX):
+            if not was_sent and not is_builtin(entry):
                 raise BadInput(
                     f'benchmarks[{index}]: "{path}" is not among the job\'s `files`. Send it, name '
                     "a git `source`, or use `warpwatch submit`."
@@ -174,10 +175,10 @@ def check_relative(spec: Spec) -> None:
     for name, command in spec.commands.items():
         if (path := posixpath.normpath(command.directory)) != "." and not uploads.is_inside(path):
             raise BadInput(f'commands.{name}.directory: "{path}" is not inside the job\'s code.')
-    for index, text in enumerate(spec.benchmarks):
-        path = posixpath.normpath(text.partition("::")[0])
+    for index, entry in enumerate(spec.entries):
+        path = posixpath.normpath(text := path_of(entry))
         with error_prefix(f"benchmarks[{index}]: "):
-            if text.startswith(builtin_suites.PREFIX):
-                targets.resolve(text, Path())
+            if is_builtin(entry):
+                targets.resolve(entry, Path())
             elif path != "." and (text.startswith("~") or not uploads.is_inside(path)):
                 raise BadInput(f'"{text}" is not a relative path inside the job\'s code.')

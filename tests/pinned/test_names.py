@@ -13,7 +13,9 @@ def command_lines(command, name="warpwatch"):
     yield name
     arguments = [p for p in command.params if p.param_type_name == "argument"]
     for position, argument in enumerate(arguments):
-        yield f"{name} argument {position}" + "..." * (argument.nargs == -1)
+        yield f"{name} argument {position}"
+        if argument.nargs == -1:
+            yield f"{name} argument {position}..."
     for option in command.params:
         if option not in arguments and not option.hidden:
             for flag in (*option.opts, *option.secondary_opts):

@@ -48,7 +48,7 @@ class Benchmark:
     renamed_from: list[PreviousName] = field(default_factory=list)
     default_modes: list[Mode] | None = None
     variants: dict[str, Variant] = field(default_factory=dict)
-    shapes: list[list[Json]] | None = None
+    cells: list[dict[str, Json]] | None = None
 
     @cached_property
     def _values_by_json(self) -> dict[str, dict[str, Any]]:

@@ -16,8 +16,9 @@ from warpwatch.model.errors import BadInput, error_prefix
 from warpwatch.model.json_values import Json
 from warpwatch.repository import codebase, git, lfs
 from warpwatch.specs.commands import PREFIX, with_absolute_directories
+from warpwatch.specs.entries import Entry, style_in
 from warpwatch.specs.provenance import Provenance, discover, home_of, repository_of
-from warpwatch.specs.targets import absolute, is_spec, resolve_all
+from warpwatch.specs.targets import absolute, absolute_path, is_spec, resolve_all
 
 from .upload_packer import PackedFiles, fallback_file_names, pack
 
@@ -33,7 +34,7 @@ class Draft:
     """
 
     spec: dict[str, Json]
-    benchmarks: list[str] = field(default_factory=list)
+    benchmarks: Sequence[Entry] = field(default_factory=list)
     include: list[str] = field(default_factory=list)
     commands: dict[str, Json] = field(default_factory=dict)
     stays_on_this_machine: bool = False
@@ -89,7 +90,7 @@ class Draft:
         """Returns the spec with absolute paths, for workers that read the files where they are."""
         if not self.is_local:
             return self.spec
-        paths = {"benchmarks": self.benchmarks, "include": self.include}
+        paths = {"benchmarks": list(self.benchmarks), "include": self.include}
         return self.spec | paths | _commands_key(self.commands)
 
     def body(
@@ -140,7 +141,7 @@ def draft_of(spec_input: SpecInput, base: Path, overrides: Mapping[str, Json]) -
     spec = {**spec_input, **overrides}
     if "ref" in overrides and isinstance(spec.get("source"), Mapping):
         spec["source"] = {**spec["source"], "ref": spec.pop("ref")}
-    benchmarks, include = (_paths(spec.get(key) or []) for key in ("benchmarks", "include"))
+    benchmarks, include = _entries(spec.get("benchmarks") or []), _paths(spec.get("include") or [])
     if spec.get("source") or "files" in spec:
         return Draft(spec)
     commands = with_absolute_directories(spec.get("commands") or {}, base)
@@ -148,7 +149,7 @@ def draft_of(spec_input: SpecInput, base: Path, overrides: Mapping[str, Json]) -
         return Draft(spec)  # The spec is invalid, and the server reports why.
     resolve_all(benchmarks, base)  # Raises `BadInput` for a target that does not exist.
     benchmarks = [absolute(target, base) for target in benchmarks]
-    include = [absolute(path, base) for path in include]
+    include = [absolute_path(path, base) for path in include]
     return Draft(spec, benchmarks, include, commands).with_codebase()
 
 
@@ -192,6 +193,17 @@ def _commit_fields(commit: git.Commit) -> dict[str, Json]:
         "ordered_at": commit.ordered_at and commit.ordered_at.isoformat(),
         "ancestors": list(commit.ancestors),
     }
+
+
+def _entries(value: Json) -> list[Entry] | None:
+    """Returns a spec's `benchmarks` as a list. None if an entry has no usable path."""
+    entries: list[Entry] = []
+    for item in value if isinstance(value, list | tuple) else [value]:
+        style = style_in(item) if isinstance(item, Mapping) else None
+        if not isinstance(path := item[style] if style else item, str | os.PathLike):
+            return None
+        entries.append({**item, style: os.fspath(path)} if style else os.fspath(path))
+    return entries
 
 
 def _paths(value: Json) -> list[str] | None:

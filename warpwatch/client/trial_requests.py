@@ -11,11 +11,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from warpwatch.model import builtin_suites
 from warpwatch.model.errors import BadInput, did_you_mean
 from warpwatch.model.json_values import Json
 from warpwatch.repository import elf, git, lfs
 from warpwatch.specs import uploads
+from warpwatch.specs.entries import is_builtin, with_path
 from warpwatch.specs.provenance import repository_of
 
 from .submissions import Draft
@@ -100,7 +100,7 @@ class TrialRequestBuilder:
             raise BadInput(f'"{name}" is a variant and a ref. Write variant:{name} or ref:{name}.')
         if name not in variants and (is_ref or spec.get("source")):
             return "ref", name
-        has_suites = any(text.startswith(builtin_suites.PREFIX) for text in self.draft.benchmarks)
+        has_suites = any(map(is_builtin, self.draft.benchmarks))
         # A built-in suite may declare variants of its own, which only a worker can discover.
         if name in variants or (has_suites and not spec.get("variants")):
             return "variant", name
@@ -136,7 +136,10 @@ class TrialRequestBuilder:
             )
         return draft.spec | {
             "source": self._with_build({"git": repository["git"], "ref": ref}),
-            "benchmarks": [_path_in_checkout(text, top) for text in draft.benchmarks],
+            "benchmarks": [
+                with_path(entry, lambda path: _path_in_checkout(path, top))
+                for entry in draft.benchmarks
+            ],
             "include": [],
             "commands": {
                 name: command | {"directory": _path_in_checkout(command["directory"], top)}
@@ -200,15 +203,9 @@ def _suits_any_commit(name: str, entry: Json) -> bool:
     return not (is_compiled or lfs.is_pointer(contents))
 
 
-def _path_in_checkout(target: str, top: Path) -> str:
-    """Rewrites an absolute target as one that is relative to a checkout of the repository `top`."""
-    if target.startswith(builtin_suites.PREFIX):
-        return target
-    path, separator, name = target.partition("::")
-    relative = (
-        os.path.relpath(path, top) if Path(path).is_relative_to(top) else _EXTERNAL_FOLDER + path
-    )
-    return relative + separator + name
+def _path_in_checkout(path: str, top: Path) -> str:
+    """Rewrites an absolute path as one that is relative to a checkout of the repository `top`."""
+    return os.path.relpath(path, top) if Path(path).is_relative_to(top) else _EXTERNAL_FOLDER + path
 
 
 def _upload_entry(file: str) -> Json:

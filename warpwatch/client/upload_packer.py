@@ -10,17 +10,26 @@ import re
 import stat
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from itertools import chain
 from pathlib import Path
 
-from warpwatch.model import builtin_suites
 from warpwatch.model.errors import BadInput, error_prefix
 from warpwatch.model.json_values import Json
 from warpwatch.repository import elf, git
+from warpwatch.repository.project_root import (
+    PACKAGING_FILES,
+    PYTEST_FILES,
+    ROOT_MARKER,
+    folders_up_to,
+    import_roots,
+    project_root,
+)
 from warpwatch.specs import uploads
 from warpwatch.specs.commands import named_paths
-from warpwatch.specs.targets import files_under, resolve
+from warpwatch.specs.entries import Entry, is_builtin, path_of, with_path
+from warpwatch.specs.file_styles import style_of
+from warpwatch.specs.targets import Target, files_under, resolve
 
 from .ignored_files import IgnoredFiles
 
@@ -38,7 +47,7 @@ class PackedFiles:
     root: str
     """The local folder that the paths below are relative to."""
     files: dict[str, Json]
-    benchmarks: list[str]
+    benchmarks: list[Entry]
     directory: str
     commands: dict[str, Json]
     left_behind: list[Path] = field(default_factory=list)
@@ -56,7 +65,7 @@ class PackedFiles:
 
 
 def pack(
-    benchmarks: Sequence[str],
+    benchmarks: Sequence[Entry],
     include: Sequence[str],
     commands: Mapping[str, Json],
     *,
@@ -71,8 +80,9 @@ def pack(
     `include`, or a built library or program.
     """
     cwd = Path.cwd()
-    local_targets = [text for text in benchmarks if not text.startswith(builtin_suites.PREFIX)]
-    sources = [Path(target.source) for text in local_targets for target in resolve(text, cwd)]
+    local_entries = [entry for entry in benchmarks if not is_builtin(entry)]
+    targets = [target for entry in local_entries for target in resolve(entry, cwd)]
+    sources = [Path(target.source) for target in targets]
     command_paths = [_paths_in(command) for command in commands.values()]
     scripts = [paths[0] for paths in command_paths if paths and paths[0].suffix == ".py"]
     command_folders = [Path(command["directory"]) for command in commands.values()]
@@ -81,6 +91,7 @@ def pack(
     collector = _FileCollector([*sources, *scripts, *map(Path, include)], ignored)
     for source in sources:
         collector.add_with_dependencies(source)
+    program_roots = {top for target in targets if (top := _add_project_files(target, collector))}
     for path in chain.from_iterable(command_paths):
         for file in files_under(str(path)) if path.is_dir() else [path]:
             if file.suffix == ".py":
@@ -96,19 +107,20 @@ def pack(
         at_root = {name: command | {"directory": "."} for name, command in commands.items()}
         return PackedFiles(str(cwd), {}, list(benchmarks), ".", at_root, left_behind)
     is_cwd_used = any(path.is_relative_to(cwd) for path in collector.files)
-    targets = [Path(text.partition("::")[0]) for text in local_targets]
-    target_folders = [path if path.is_dir() else path.parent for path in targets]
+    named = [Path(path_of(entry)) for entry in local_entries]
+    target_folders = [path if path.is_dir() else path.parent for path in named]
     # The root must be above every Python package, because a package's name is that of its folder.
     package_tops = [_top_of_package(path.parent) for path in collector.files]
-    under_root = [*package_tops, *target_folders, *command_folders]
+    under_root = [*package_tops, *target_folders, *command_folders, *program_roots]
     if is_cwd_used:
         under_root.append(cwd)
     root = os.path.commonpath(under_root)
     files = {os.path.relpath(path, root): _upload_entry(path) for path in sorted(collector.files)}
+    files |= {os.path.relpath(top / ROOT_MARKER, root): "" for top in program_roots}
     with error_prefix("this job's "):
         uploads.check(files)
     relative_targets = [
-        _relative_target(text, root) if text in local_targets else text for text in benchmarks
+        with_path(entry, partial(os.path.relpath, start=root)) for entry in benchmarks
     ]
     directory = os.path.relpath(cwd, root) if is_cwd_used else "."
     relative_commands = {
@@ -116,6 +128,28 @@ def pack(
         for name, command in commands.items()
     }
     return PackedFiles(root, files, relative_targets, directory, relative_commands, left_behind)
+
+
+def _add_project_files(target: Target, collector: "_FileCollector") -> Path | None:
+    """For a script or a pytest file, adds its project's settings and returns the project's root.
+
+    Such a file's benchmarks are named by its path from that root.
+    """
+    file = Path(target.source)
+    style = target.options.style or style_of(file)
+    if style != "script" and style != "pytest":
+        return None
+    root = project_root(file, Path.cwd(), style)
+    names = (*PACKAGING_FILES, *PYTEST_FILES) if style == "pytest" else ("pyproject.toml",)
+    for path in (folder / name for folder in folders_up_to(file, root) for name in names):
+        if path.name == "conftest.py":
+            collector.add_with_dependencies(path)
+        elif path.suffix != ".py":
+            collector.add(path)
+    for argument in target.options.args:
+        for path in filter(os.path.isfile, _candidate_paths(argument.split("=")[-1], [Path.cwd()])):
+            collector.add(path)
+    return root
 
 
 def _paths_in(command: Json) -> list[Path]:
@@ -149,11 +183,6 @@ def fallback_file_names(package: PackedFiles, benchmarks: Sequence[str], top: Pa
         for name, path in paths.items()
         if path not in tracked or path.parent in folders or str(path) in benchmarks
     ]
-
-
-def _relative_target(text: str, root: str) -> str:
-    path, separator, name = text.partition("::")
-    return os.path.relpath(path, root) + separator + name
 
 
 def _upload_entry(path: Path) -> Json:
@@ -190,6 +219,7 @@ class _FileCollector:
         """Adds a Python file, and every local file that it imports or names, recursively."""
         folder = file.parent
         roots = [folder, _top_of_package(folder), Path.cwd(), self._repository_of(folder)]
+        roots += import_roots(file, project_root(file, Path.cwd()))
         search = tuple(dict.fromkeys(filter(None, roots)))
         self.add(file)
         if file in self.files:

@@ -4,7 +4,8 @@ A wrapper raises `MissingPrivateApi` if torch lacks the function, unless its doc
 fallback value.
 """
 
-from collections.abc import Callable, Iterator
+import statistics
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any
@@ -95,3 +96,15 @@ def pool_size(pool: Any) -> float:
     """Returns the bytes of device memory that the graphs of one memory pool hold."""
     segments = torch.cuda.memory_snapshot()
     return float(sum(s["total_size"] for s in segments if tuple(s["segment_pool_id"]) == pool))
+
+
+@private_api("torch")
+def measurement_of(timer: Any, seconds: Sequence[float], number: int | None) -> Any:
+    """Returns the `Measurement` that a `torch.utils.benchmark.Timer` would give for these samples.
+
+    `number` is the argument of `Timer.timeit`, which gives one total time for that many calls.
+    """
+    from torch.utils.benchmark import Measurement
+
+    totals = [statistics.median(seconds) * number] if number else list(seconds)
+    return Measurement(number_per_run=number or 1, raw_times=totals, task_spec=timer._task_spec)

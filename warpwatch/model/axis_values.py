@@ -77,6 +77,12 @@ def describe_axis(values: Sequence[object]) -> Axis:
     return Axis(encoded, holds_dtypes=bool(dtypes), closed=len(objects) > len(dtypes))
 
 
+def describe_listed_axis(values: list[Json]) -> Axis:
+    """Returns the `Axis` for values that were found in a script. It can take no others."""
+    texts = (leaf for value in values for leaf in _leaves(value) if isinstance(leaf, str))
+    return Axis(values, holds_dtypes=any(map(_DTYPE.fullmatch, texts)), closed=True)
+
+
 def from_json(encoded: Json, declared: Sequence[object]) -> Any:
     """The reverse of `to_json`: returns a declared value, or builds a new one of the same type."""
     wanted = canonical_json(encoded)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from .benchmark_info import Variant
 from .cell import Cell
+from .source_options import SourceOptions
 
 # The metric for how long a command ran.
 DURATION = "duration"
@@ -31,6 +32,18 @@ class ImportRedirect:
 
     root: str
     tree: str
+
+
+@dataclass(frozen=True)
+class SourceFile:
+    """A benchmark file or built-in suite, with all that a runner needs to load it."""
+
+    path: str
+    """An absolute path, or `builtin:NAME`."""
+    directory: str
+    """The working directory that its code sees."""
+    redirect: ImportRedirect | None = None
+    options: SourceOptions = field(default_factory=SourceOptions)
 
 
 @dataclass(frozen=True)
@@ -79,6 +92,11 @@ class Batch:
     """True for a round of a comparison, control or bisection. Its results include `CodeUsed`."""
     root: str | None = None
     """The folder of its checkout or upload. None for files that are measured in place."""
+    options: SourceOptions = field(default_factory=SourceOptions)
+
+    @property
+    def file(self) -> SourceFile:
+        return SourceFile(self.source, self.directory, self.redirect, self.options)
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from .cell import Mode
 from .json_values import Json
+from .source_options import SourceOptions
 
 
 @dataclass(frozen=True)
@@ -57,5 +58,8 @@ class BenchmarkInfo:
     variants: dict[str, Variant] = field(default_factory=dict)
     """The variants for a job that names none."""
     renamed_from: list[PreviousName] = field(default_factory=list)
-    shapes: list[list[Json]] | None = None
-    """The only valid combinations of its axes other than the provider. None means all."""
+    cells: list[dict[str, Json]] | None = None
+    """The only params that it can run with. None means every combination of its axes."""
+    options: SourceOptions = field(default_factory=SourceOptions)
+    problem: str | None = None
+    """Set for the benchmark that stands for a whole script: why some of its calls have no cell."""

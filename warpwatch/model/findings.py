@@ -87,6 +87,8 @@ class Findings:
     sizes: Sizes | None = None
     triton_kernels: list[TritonKernel] = field(default_factory=list)
     convolutions: list[Convolution] = field(default_factory=list)
+    extra_info: dict[str, str] = field(default_factory=dict)
+    """The `group` and `extra_info` that a pytest test gave to its `benchmark` fixture."""
     calibration: dict[str, float] = field(default_factory=dict)
     """The seconds that some fixed work took beside the cell, on the host and on the GPU.
 

@@ -1,72 +1,110 @@
 """Runs a batch in as many child processes as it needs, and gives every cell one result."""
 
 import socket
+import tempfile
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 from warpwatch.authoring.declarations import apply_known_failures
 from warpwatch.authoring.source_locations import format_location, location_in_dump
+from warpwatch.engine.result_fields import with_warnings
 from warpwatch.model.batch import Batch
 from warpwatch.model.json_encoding import decode
 from warpwatch.model.json_values import Json
 from warpwatch.model.result import KnownFailure, Result
+from warpwatch.sources.identity.call_identity import CallIdentity
+from warpwatch.sources.program import name_prefix
 
+from .batch_progress import BatchProgress
 from .child_process import ChildFailed, ChildProcess, SendMessage, WindDownRequested
 from .failures import with_location
-from .measurement_loop import BatchProgress, measure_cells
+from .measurement_loop import measure_cells
+from .program_discovery import check_script
+from .program_host import measure_program
+
+_MAX_SCRIPT_OUTPUT = 32 * 1024
+_UNSAFE_TO_REPEAT = ("crashed", "timeout", "out_of_memory")
 
 
 def run_batch(batch: Batch, channel: socket.socket) -> Iterator[Json]:
     """Yields the events for the worker. A new child takes over whenever one ends or fails."""
-    progress = BatchProgress(list(batch.cells))
-    while progress.waiting or progress.halfway:
-        work = partial(_measure_in_child, batch, progress.for_next_child(batch))
-        with ChildProcess(work, channel) as child:
+    prefix = name_prefix(batch.file) if batch.options.style == "script" else None
+    for_script = [position for position, cell in batch.cells.items() if cell.benchmark == prefix]
+    progress = BatchProgress([position for position in batch.cells if position not in for_script])
+    while progress.unfinished:
+        share = progress.for_next_child(batch)
+        with (
+            tempfile.TemporaryDirectory() as scratch,
+            ChildProcess(partial(_measure_in_child, batch, share, scratch), channel) as child,
+        ):
             try:
-                yield from _ChildSupervisor(batch, progress, child).events()
+                yield from _ChildSupervisor(batch, progress, share.unfinished, child).events()
             except WindDownRequested:
                 # Cells that are halfway still get their second pass, in the next child.
                 progress.waiting.clear()
+                for_script.clear()
+    with suppress(WindDownRequested):
+        for position in for_script:
+            yield {"event": "begin", "position": position}
+            result = check_script(batch.file, batch.compile_timeout, channel)
+            yield {"event": "result", "position": position, "result": result}
 
 
-def _measure_in_child(batch: Batch, progress: BatchProgress, send: SendMessage) -> None:
-    measure_cells(batch, progress, send)
+def _measure_in_child(
+    batch: Batch, progress: BatchProgress, scratch: str, send: SendMessage
+) -> None:
+    if batch.options.style:
+        measure_program(batch, progress, Path(scratch), send)
+    else:
+        measure_cells(batch, progress, send)
     send({"event": "finished"})
 
 
 class _ChildSupervisor:
     """Follows one child's messages, enforces the timeouts, and turns a crash into a result."""
 
-    def __init__(self, batch: Batch, progress: BatchProgress, child: ChildProcess) -> None:
+    def __init__(
+        self, batch: Batch, progress: BatchProgress, positions: list[int], child: ChildProcess
+    ) -> None:
+        """`positions` are the cells that the child was given."""
         self._batch, self._progress, self._child = batch, progress, child
+        self._left = set(positions)
         self._environment: dict[str, Json] = {}
         self._position: int | None = None
         """The position of the cell that is running, or None between cells."""
         self._has_begun = False
         self._known_failures: dict[int, list[KnownFailure]] = {}
+        self._last_call: str | None = None
+        """The key of the timed call that a script reached last."""
+        self._is_making_call = False
+        """True while a script makes that call without measuring it."""
+        self._script_output = ""
+        """What a script has printed between its cells."""
+        self._held: Json = None
+        """The event for a script's last result. It waits for the script's own report."""
 
     def events(self) -> Iterator[Json]:
         try:
             yield from self._follow()
         except ChildFailed as failure:
-            log = self._child.take_output()
-            location = format_location(location_in_dump(log), self._batch.directory)
-            reason = with_location(failure.reason, location)
-            if self._position is not None:
-                result = Result(failure.status, reason, log=log)
-                yield self._report(self._position, result, final=True)
-            elif not self._has_begun:
-                yield from self._fail_all(Result(failure.status, f"on start-up: {reason}", log=log))
+            yield from self._blame(failure)
+        except WindDownRequested:
+            yield from filter(None, [self._held])
+            raise
+        yield from filter(None, [self._held])
 
     def _follow(self) -> Iterator[Json]:
-        is_compiling, since = True, time.monotonic()
+        event, since = "compiling", time.monotonic()
         while True:
-            seconds, timeout_reason = self._time_limit(is_compiling)
+            seconds, timeout_reason = self._time_limit(event)
             message = self._child.receive(since + seconds, timeout_reason)
-            is_compiling, since = message["event"] == "compiling", time.monotonic()
-            match message["event"]:
+            event, since = message["event"], time.monotonic()
+            self._is_making_call = event == "calling"
+            match event:
                 case "environment":
                     self._environment = message["environment"]
                 case "cannot_start":
@@ -85,23 +123,64 @@ class _ChildSupervisor:
                     result = decode(Result, message["result"])
                     result = replace(result, log=self._child.take_output())
                     self._position = None
-                    yield self._report(message["position"], result, final=message["final"])
+                    report = self._report(message["position"], result, final=message["final"])
+                    if self._last_call and message["final"] and not self._left:
+                        self._held = report
+                    else:
+                        yield report
+                case "call":
+                    self._last_call = decode(CallIdentity, message["call"]).key
+                    self._read_script_output()
+                case "needs_calls":
+                    self._progress.calls.makes_all_calls = True
+                case "program_ended" if self._held:
+                    self._add_script_report(message["warning"])
                 case "finished":
                     return
 
-    def _time_limit(self, is_compiling: bool) -> tuple[float, str]:
+    def _time_limit(self, last_event: str) -> tuple[float, str]:
         """Returns the seconds allowed until the next message, and the reason if they run out."""
-        if is_compiling:
-            limit = self._batch.compile_timeout
+        limit = self._batch.compile_timeout
+        if last_event in ("compiling", "calling"):
             return limit, f"set-up and the first call took over {limit:g} s, the compile_timeout"
+        if self._batch.options.style and self._position is None:
+            return limit, f"it ran for over {limit:g} s, the compile_timeout, without timing a call"
         return self._batch.timeout, f"still running after {self._batch.timeout:g} s, the timeout"
 
+    def _blame(self, failure: ChildFailed) -> Iterator[Json]:
+        log = self._child.take_output()
+        location = format_location(location_in_dump(log), self._batch.directory)
+        reason = with_location(failure.reason, location)
+        if self._position is not None:
+            yield self._report(self._position, Result(failure.status, reason, log=log), final=True)
+        elif self._is_making_call and self._last_call:
+            self._progress.calls.avoided.add(self._last_call)
+        elif not self._has_begun:
+            when = "before this call" if self._batch.options.style == "script" else "on start-up"
+            yield from self._fail_all(Result(failure.status, f"{when}: {reason}", log=log))
+
     def _fail_all(self, result: Result) -> Iterator[Json]:
-        for position in [*self._progress.halfway, *self._progress.waiting]:
+        """A program's run in another mode or pass may still work, so those cells are left."""
+        unfinished = self._progress.unfinished
+        for position in [p for p in unfinished if p in self._left or not self._batch.options.style]:
             yield self._report(position, result, final=True)
+
+    def _read_script_output(self) -> None:
+        self._script_output = (self._script_output + self._child.take_output())[
+            -_MAX_SCRIPT_OUTPUT:
+        ]
+
+    def _add_script_report(self, warning: str | None) -> None:
+        self._read_script_output()
+        result = self._held["result"]
+        result = replace(result, log=result.log + self._script_output)
+        self._held["result"] = with_warnings(result, warning) if warning else result
 
     def _report(self, position: int, result: Result, *, final: bool) -> Json:
         """Records a pass's result in the progress, and returns the event for the worker."""
+        self._left.discard(position)
+        if self._last_call and result.status in _UNSAFE_TO_REPEAT:
+            self._progress.calls.avoided.add(self._last_call)
         first = self._progress.halfway.get(position)
         if first and first.status != "ok" and not result.capture_failure:
             result = first  # The second pass did not find a more precise cause.

@@ -1,22 +1,27 @@
 """Turns the exception that a cell raised into a result with a status and a reason."""
 
 import re
+from dataclasses import replace
 
 import torch
 
 from warpwatch.authoring.case import Skip
 from warpwatch.authoring.source_locations import Location, format_location, location_of_error
 from warpwatch.checks.tolerance import WrongResult
+from warpwatch.devices.cuda import has_gpu
 from warpwatch.graphs.capture import CaptureFailed, capture_problem_of
 from warpwatch.graphs.capture_failures import REMEDIES, TITLES, CaptureProblem
+from warpwatch.model.batch import SourceFile
 from warpwatch.model.errors import BadInput, Unsupported
 from warpwatch.model.findings import CaptureFailure
 from warpwatch.model.result import Result, Status
+from warpwatch.sources.loader import describe_load_error
 
 NO_CODE = "the build has no code for this GPU"
 
 _MAX_REASON_LENGTH = 600
 _SUMMARY = re.compile(r"(?:.*:\n)*.*")  # The first line, and the next while one ends in a colon.
+_EXITED = re.compile(r"it exits with status \d+\.$")
 _NO_MEMORY = re.compile(r"out of memory|can't allocate memory|_ALLOC_FAILED|bad_alloc")
 _NO_KERNEL_IMAGE = re.compile("no kernel image is available|PTX JIT compilation was disabled")
 _NO_CUDA = re.compile(
@@ -78,6 +83,28 @@ def diagnose(
         # Triton's message opens with an excerpt of the kernel, and ends with the cause.
         reason = f"CompilationError: {str(error).strip().splitlines()[-1]}"
     return Result(status, with_location(reason[:_MAX_REASON_LENGTH], location))
+
+
+def diagnose_program(error: BaseException, file: SourceFile) -> Result:
+    """Returns the result for an exception that ended a script or pytest, outside any cell."""
+    location = location_of_error(error) or (file.path, 1)
+    place = format_location(location, file.directory)
+    if isinstance(error, SyntaxError | ImportError):
+        return Result("error", describe_load_error(error, file))
+    if isinstance(error, SystemExit):
+        if not isinstance(error.code, int):
+            return Result("error", f"{place}: it exits with the message: {error.code}")
+        return Result("error", f"{place}: it exits with status {error.code}.")
+    result = diagnose(error, file.directory, on_gpu=has_gpu(), context_error=None)
+    reason = str(result.reason).removesuffix(f" (at {place})")
+    return replace(result, reason=f"{place}: {reason}")
+
+
+def with_last_words(reason: str, output: str) -> str:
+    """Adds a program's own error message, such as argparse's, to the news that it has exited."""
+    lines = output.strip().splitlines() or [""]
+    last = next((line for line in reversed(lines) if "error" in line.lower()), lines[-1])
+    return f"{reason} {last[:_MAX_REASON_LENGTH]}".strip() if _EXITED.search(reason) else reason
 
 
 def leaves_capture_open(error: BaseException) -> bool:

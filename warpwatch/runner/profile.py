@@ -1,14 +1,19 @@
 """`warpwatch profile`: makes one cell's calls in this process, for a profiler or a debugger."""
 
 import os
-from collections.abc import Callable, Mapping
+import shutil
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
+from pathlib import Path
+from typing import TypeVar
 
 import torch
 
 from warpwatch.authoring.case import Case
 from warpwatch.authoring.declarations import unmet_requirement
+from warpwatch.authoring.source_locations import Location
 from warpwatch.compat.garbage_collection import gc_paused_during_captures
 from warpwatch.devices.cpu import CpuDevice
 from warpwatch.devices.cuda import CudaDevice, has_gpu
@@ -19,53 +24,128 @@ from warpwatch.engine.prepared_case import PreparedCase, check_mode
 from warpwatch.environment.flags import write_flags
 from warpwatch.environment.machine import current_machine
 from warpwatch.environment.unusable_gpu import why_gpu_is_unusable
+from warpwatch.model.batch import SourceFile
+from warpwatch.model.benchmark_info import BenchmarkInfo
 from warpwatch.model.cell import Cell
-from warpwatch.model.errors import NoVerdict
-from warpwatch.model.json_values import Json
+from warpwatch.model.errors import BadInput, NoVerdict
+from warpwatch.model.json_values import Json, canonical_json
 from warpwatch.model.result import FAILURES, Result
-from warpwatch.sources.loader import load_benchmarks
+from warpwatch.sources.loader import load_benchmarks, open_program
+from warpwatch.sources.program import Measure, ProgramHost, StopProgram
 from warpwatch.sources.source import InterceptedBenchmark
 
+from .batch_progress import cell_name
 from .failures import diagnose
+
+T = TypeVar("T")
 
 
 @gc_paused_during_captures()
 def profile(
-    source: str, cell: Cell, flags: Mapping[str, Json], calls: int, trace: str | None
+    info: BenchmarkInfo, cell: Cell, flags: Mapping[str, Json], calls: int, trace: str | None
 ) -> Result | None:
     """Makes `calls` calls, and writes a Chrome trace to the path `trace` if it is given.
 
     Returns None, or a result that says why the cell is skipped or unsupported here. A failure is
     raised, so that a debugger can stop at it.
     """
+    file = SourceFile(info.source, os.getcwd(), options=info.options)
     write_flags(flags)
-    benchmarks = {benchmark.name: benchmark for benchmark in load_benchmarks(source, os.getcwd())}
-    write_flags(flags)  # The variant overrides what the file set on import.
-    if reason := why_gpu_is_unusable():
-        raise NoVerdict(f"{reason}. To profile on the CPU, set CUDA_VISIBLE_DEVICES=''.")
-    benchmark = benchmarks[cell.benchmark]
-    machine = current_machine()
-    values = benchmark.cell_values(cell, machine["gpu"])
-    if problem := unmet_requirement(benchmark.requires, values, machine):
-        return Result("unsupported", problem)
     try:
-        device = CudaDevice() if has_gpu() else CpuDevice()
-        make_calls = partial(_make_calls, device, cell, calls, trace)
-        seed_all(SEED)
-        if not isinstance(benchmark, InterceptedBenchmark):
-            make_calls(partial(benchmark.set_up, cell.params, device.torch_device))
-            return None
-        result = benchmark.run(
-            cell.params, lambda case: make_calls(lambda: case), allow_own_time=True
-        )
-        if result.timer:  # `_make_calls` sets no timer, so the function has timed itself.
-            return Result("unsupported", "it does not call do_bench, so there is no call to make")
+        if file.options.style:
+            return _ProfilingHost(cell, flags, calls, trace).run(file)
+        return _profile_declared(file, cell, flags, calls, trace)
+    except (BadInput, NoVerdict):
+        raise
     except Exception as error:
         result = diagnose(error, os.getcwd(), on_gpu=has_gpu(), context_error=None)
         if result.status in FAILURES:
             raise
         return result
+
+
+def _profile_declared(
+    file: SourceFile, cell: Cell, flags: Mapping[str, Json], calls: int, trace: str | None
+) -> Result | None:
+    benchmark = {benchmark.name: benchmark for benchmark in load_benchmarks(file)}[cell.benchmark]
+    _prepare(flags)
+    machine = current_machine()
+    values = benchmark.cell_values(cell, machine["gpu"])
+    if problem := unmet_requirement(benchmark.requires, values, machine):
+        return Result("unsupported", problem)
+    device = CudaDevice() if has_gpu() else CpuDevice()
+    make_calls = partial(_make_calls, device, cell, calls, trace)
+    seed_all(SEED)
+    if not isinstance(benchmark, InterceptedBenchmark):
+        make_calls(partial(benchmark.set_up, cell.params, device.torch_device))
+        return None
+    with device.use_stream_for(cell.mode or "eager"):
+        result = benchmark.run(
+            cell.params, lambda case: make_calls(lambda: case), allow_own_time=True
+        )
+    if result.timer:  # `_make_calls` sets no timer, so the function has timed itself.
+        return Result("unsupported", "it does not call do_bench, so there is no call to make")
     return None
+
+
+class _ProfilingHost(ProgramHost):
+    """Runs a script or a pytest file up to one cell, makes its calls, and stops the program."""
+
+    measures = True
+
+    def __init__(
+        self, cell: Cell, flags: Mapping[str, Json], calls: int, trace: str | None
+    ) -> None:
+        self._cell, self._flags, self._calls, self._trace = cell, flags, calls, trace
+        self.mode, self._stack = cell.mode or "eager", ExitStack()
+        self._device: Device | None = None
+
+    def run(self, file: SourceFile) -> Result | None:
+        with tempfile.TemporaryDirectory() as scratch, self._stack:
+            # The trace is written to the scratch folder first, where no write is redirected.
+            wanted_trace = self._trace
+            self._trace = wanted_trace and os.path.join(scratch, os.path.basename(wanted_trace))
+            try:
+                open_program(file, Path(scratch)).run(self)
+            except StopProgram:
+                if wanted_trace and self._trace:
+                    shutil.move(self._trace, wanted_trace)
+                return None
+        return Result("error", "the file did not make this timed call when it ran again")
+
+    def imports_done(self) -> None:
+        if not self._device:
+            _prepare(self._flags)
+            self._device = CudaDevice() if has_gpu() else CpuDevice()
+            self._stack.enter_context(self._device.use_stream_for(self.mode))
+
+    def wants(self, name: str, params: Mapping[str, Json]) -> bool:
+        return canonical_json([name, params]) == cell_name(self._cell)
+
+    def run_cell(
+        self,
+        names: Sequence[str],
+        params: Mapping[str, Json],
+        location: Location | None,
+        body: Callable[[Measure], Result],
+    ) -> Result | None:
+        if not any(self.wants(name, params) for name in names):
+            return None
+        self.imports_done()
+        assert self._device
+        write_flags(self._flags)
+        body(partial(_make_calls, self._device, self._cell, self._calls, self._trace))
+        raise StopProgram
+
+    def make_call(self, call: Callable[[], T]) -> T | None:
+        return call()
+
+
+def _prepare(flags: Mapping[str, Json]) -> None:
+    """Call it after the file's imports."""
+    write_flags(flags)  # The variant overrides what the file set on import.
+    if reason := why_gpu_is_unusable():
+        raise NoVerdict(f"{reason}. To profile on the CPU, set CUDA_VISIBLE_DEVICES=''.")
 
 
 def _make_calls(

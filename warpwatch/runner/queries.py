@@ -2,9 +2,12 @@
 
 import os
 import socket
+import tempfile
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import torch
 
@@ -17,35 +20,65 @@ from warpwatch.environment.flags import read_flags
 from warpwatch.environment.machine import gpu_count, gpu_facts, host_facts
 from warpwatch.environment.unusable_gpu import why_gpu_is_unusable
 from warpwatch.environment.variables import recorded_variables
-from warpwatch.model.batch import ImportRedirect
+from warpwatch.model import builtin_suites
+from warpwatch.model.batch import SourceFile
 from warpwatch.model.errors import BadInput
 from warpwatch.model.json_values import Json
+from warpwatch.model.source_options import ProgramStyle
 from warpwatch.sources.loader import describe_benchmarks
+from warpwatch.specs.file_styles import style_of
 from warpwatch.timers.cupti_timer import CuptiTimer
 
 from .child_process import ChildFailed, ChildProcess, SendMessage
+from .failures import with_last_words
+from .program_discovery import DeclaresBenchmarks, discover_script, list_tests
 
 _QUERY_TIMEOUT_SECONDS = 120
 _CHECK_SIZE = 128
 
 
-def discover_benchmarks(
-    source: str,
-    directory: str,
-    redirect: ImportRedirect | None,
-    timeout: float,
-    channel: socket.socket,
+def discover_benchmarks(file: SourceFile, timeout: float, channel: socket.socket) -> Json:
+    """Answers with a `BenchmarkInfo` for each benchmark of a file."""
+    is_builtin, given = file.path.startswith(builtin_suites.PREFIX), file.options.style
+
+    def in_style(style: ProgramStyle | None) -> SourceFile:
+        return replace(file, options=replace(file.options, style=style))
+
+    def import_file() -> Json:
+        return _list_in_child(partial(describe_benchmarks, in_style(None)), file, timeout, channel)
+
+    try:
+        style = "decorated" if is_builtin else style_of(Path(file.path))
+        if (given or style) == "pytest":
+            with tempfile.TemporaryDirectory() as scratch:
+                question = partial(list_tests, in_style("pytest"), Path(scratch))
+                return _list_in_child(question, file, timeout, channel)
+        if style == "decorated" and not given:
+            return import_file()
+        # A script may mention `perf_report` without using it.
+        if style == "perf_report" and (answer := import_file()).get("answer") != []:
+            return answer
+        return {"event": "answer", "answer": discover_script(in_style("script"), timeout, channel)}
+    except DeclaresBenchmarks:
+        return import_file()
+    except BadInput as error:
+        return {"event": "refused", "reason": str(error)}
+
+
+def _list_in_child(
+    question: Callable[[], Json], file: SourceFile, timeout: float, channel: socket.socket
 ) -> Json:
-    """Imports a benchmark file, and answers with a `BenchmarkInfo` for each of its benchmarks."""
-    question = partial(describe_benchmarks, source, directory, redirect)
     with ChildProcess(partial(_answer, question), channel) as child:
         try:
-            return child.receive(time.monotonic() + timeout, f"it took over {timeout:g} s")
+            answer = child.receive(time.monotonic() + timeout, f"it took over {timeout:g} s")
         except ChildFailed as failure:
-            location = format_location(location_in_dump(child.take_output()), directory) or source
+            location = format_location(location_in_dump(child.take_output()), file.directory)
             advice = "Move that work into a benchmark's set-up."
-            reason = f"{location}: importing it failed: {failure.reason}. {advice}"
+            reason = f"{location or file.path}: importing it failed: {failure.reason}. {advice}"
             return {"event": "refused", "reason": reason}
+        if answer["event"] == "refused":
+            answer["reason"] = with_last_words(answer["reason"], child.take_output())
+        return answer
 
 
 def describe_machine(probe: bool, channel: socket.socket) -> Json:

@@ -19,7 +19,7 @@ from contextlib import suppress
 from typing import NoReturn
 
 from warpwatch.compat.triton_kernels import precompute_cache_key
-from warpwatch.model.batch import Batch, ImportRedirect
+from warpwatch.model.batch import Batch, SourceFile
 from warpwatch.model.json_encoding import decode, encode
 from warpwatch.model.json_values import Json
 
@@ -53,7 +53,7 @@ def _import_once() -> None:
     gc.disable()  # Garbage collection would add a quarter to the time of these imports.
     import torch
 
-    importlib.import_module("warpwatch.runner.measurement_loop")
+    importlib.import_module("warpwatch.runner.batches")
     for optional in ("pynvml", "triton", "triton.language"):
         with suppress(ImportError):
             importlib.import_module(optional)
@@ -71,9 +71,8 @@ def _answer(request: dict[str, Json], channel: socket.socket) -> Iterator[Json]:
             yield {"event": "accepted"}  # From here on, a `wind_down` takes effect at once.
             run = commands.run_command if batch["command"] else batches.run_batch
             yield from run(decode(Batch, batch), channel)
-        case {"request": "list", "source": source, "directory": directory, "timeout": timeout}:
-            redirect = request["redirect"] and decode(ImportRedirect, request["redirect"])
-            yield queries.discover_benchmarks(source, directory, redirect, timeout, channel)
+        case {"request": "list", "file": file, "timeout": timeout}:
+            yield queries.discover_benchmarks(decode(SourceFile, file), timeout, channel)
         case {"request": "describe", "probe": probe}:
             yield queries.describe_machine(probe, channel)
         case {"request": "ceilings"}:

@@ -1,4 +1,4 @@
-"""Loads the benchmarks of a file or a built-in suite, with the `Source` that matches it."""
+"""Loads a file or a built-in suite: with the `Source` that matches it, or as a `Program`."""
 
 import hashlib
 import importlib
@@ -9,11 +9,15 @@ from pathlib import Path
 
 from warpwatch.authoring.definition import Benchmark
 from warpwatch.authoring.source_locations import format_location, is_user_file, location_of_error
-from warpwatch.model.batch import ImportRedirect
+from warpwatch.model import builtin_suites
+from warpwatch.model.batch import SourceFile
 from warpwatch.model.benchmark_info import BenchmarkInfo
 from warpwatch.model.errors import BadInput
 
 from .import_redirect import redirect_imports
+from .program import Program, root_of
+from .project_imports import allow_project_imports
+from .script_program import ScriptProgram
 from .source import Source
 
 SOURCE_NAMES = ("builtin", "perf_report", "decorated")
@@ -24,40 +28,48 @@ _SOURCES: list[Source] = [
 ]
 
 
-def load_benchmarks(
-    path: str, directory: str, redirect: ImportRedirect | None = None
-) -> Sequence[Benchmark]:
-    """Changes to `directory` and imports the file. Raises `BadInput` if the import fails."""
-    os.makedirs(directory, exist_ok=True)  # An older commit may not have this folder.
-    os.chdir(directory)
-    redirect_imports(redirect)
+def enter_project(file: SourceFile) -> None:
+    """Prepares this process to run the file: its working directory, arguments and imports."""
+    os.makedirs(file.directory, exist_ok=True)  # An older commit may not have this folder.
+    os.chdir(file.directory)
+    redirect_imports(file.redirect)
     # A .pyc file can hide an edit made within the same second, and would clutter the user's tree.
     sys.dont_write_bytecode = True
+    if not file.path.startswith(builtin_suites.PREFIX):
+        sys.argv = [file.path, *file.options.args]
+        allow_project_imports(Path(file.path), root_of(file))
+
+
+def load_benchmarks(file: SourceFile) -> Sequence[Benchmark]:
+    """Imports a file that declares its benchmarks. Raises `BadInput` if the import fails."""
+    enter_project(file)
     try:
-        return next(source for source in _SOURCES if source.matches(path)).load(path, directory)
-    except SyntaxError as error:
-        location = format_location((error.filename or path, error.lineno or 1), directory)
-        raise BadInput(f"{location}: syntax error: {error.msg}. Fix that line.") from None
+        source = next(source for source in _SOURCES if source.matches(file.path))
+        return source.load(file.path, file.directory)
     except (Exception, SystemExit) as error:
-        location = format_location(location_of_error(error) or (path, 1), directory)
-        raise BadInput(f"{location}: {_describe_import_error(error)}") from error
+        raise BadInput(describe_load_error(error, file)) from error
 
 
-def describe_benchmarks(
-    path: str, directory: str, redirect: ImportRedirect | None = None
-) -> list[BenchmarkInfo]:
+def open_program(file: SourceFile, scratch: Path) -> Program:
+    """Returns a script or a pytest file, ready to run. `scratch` is as in `Program`."""
+    enter_project(file)
+    if file.options.style == "script":
+        return ScriptProgram(file, scratch)
+    from .pytest_program import PytestProgram  # pytest may not be installed.
+
+    return PytestProgram(file, scratch)
+
+
+def describe_benchmarks(file: SourceFile) -> list[BenchmarkInfo]:
     """Loads the file, and returns its benchmarks in a form that other processes can use."""
-    already_imported = set(sys.modules)
-    benchmarks = load_benchmarks(path, directory, redirect)
-    files = {*filter(is_user_file, module_files(already_imported)), *(b.file for b in benchmarks)}
-    source_hash = hash_contents(
-        Path(file).read_bytes() for file in files if file.endswith(".py") and os.path.isfile(file)
-    )
+    already_imported = module_names()
+    benchmarks = load_benchmarks(file)
+    source_hash = hash_imported_files(already_imported, [b.file for b in benchmarks])
     return [
         BenchmarkInfo(
             benchmark.name,
-            path,
-            str(format_location((benchmark.file, benchmark.line), directory)),
+            file.path,
+            str(format_location((benchmark.file, benchmark.line), file.directory)),
             source_hash,
             benchmark.describe_axes(),
             benchmark.modes,
@@ -65,10 +77,23 @@ def describe_benchmarks(
             benchmark.default_modes,
             benchmark.variants,
             benchmark.renamed_from,
-            benchmark.shapes,
+            benchmark.cells,
+            file.options,
         )
         for benchmark in benchmarks
     ]
+
+
+def module_names() -> set[str]:
+    return set(sys.modules)
+
+
+def hash_imported_files(already_imported: Collection[str], own_files: Iterable[str]) -> str:
+    """Hashes `own_files`, and the user's modules other than those in `already_imported`."""
+    files = {*filter(is_user_file, module_files(already_imported)), *own_files}
+    return hash_contents(
+        Path(file).read_bytes() for file in files if file.endswith(".py") and os.path.isfile(file)
+    )
 
 
 def module_files(excluded: Collection[str] = ()) -> list[str]:
@@ -85,6 +110,15 @@ def hash_contents(contents: Iterable[bytes]) -> str:
     return hashlib.sha256(b"".join(digests)).hexdigest()[:16]
 
 
+def describe_load_error(error: BaseException, file: SourceFile) -> str:
+    """Returns the message for an exception that importing the file raised, with its line."""
+    if isinstance(error, SyntaxError):
+        location = format_location((error.filename or file.path, error.lineno or 1), file.directory)
+        return f"{location}: syntax error: {error.msg}. Fix that line."
+    location = format_location(location_of_error(error) or (file.path, 1), file.directory)
+    return f"{location}: {_describe_import_error(error)}"
+
+
 def _describe_import_error(error: BaseException) -> str:
     if isinstance(error, BadInput):
         return str(error)
@@ -92,4 +126,6 @@ def _describe_import_error(error: BaseException) -> str:
         return f"{error}. Install it for {sys.executable}, or put it beside the benchmark."
     if isinstance(error, SystemExit):
         return 'the file exits when imported. Put that under `if __name__ == "__main__":`.'
+    if isinstance(error, ImportError):
+        return f"importing it with {sys.executable} raised {type(error).__name__}: {error}"
     return f"importing it raised {type(error).__name__}: {error}"

@@ -21,8 +21,9 @@ from warpwatch.model.cell import PROVIDER
 from warpwatch.model.errors import BadInput, error_prefix
 from warpwatch.model.json_values import Json, canonical_json
 
+from .adapters.registry import replace_known_timers
 from .decorated_source import declared_in, import_file
-from .perf_report_benchmark import PerfReportBenchmark, intercept_do_bench
+from .perf_report_benchmark import PerfReportBenchmark
 from .source import Source
 
 # The options of `Mark.run` itself. It passes any other keyword on to the plot's function.
@@ -111,7 +112,7 @@ def _record_plots(path: str) -> Iterator[Callable[[], list[PerfReportBenchmark]]
             declared = declarations()
         return _as_benchmarks([plot for plot in declared if plot.is_callable] or declared, path)
 
-    intercept_do_bench()
+    replace_known_timers()
     Mark.__init__, Mark.run = recording_init, recording_run
     try:
         yield plots
@@ -131,13 +132,13 @@ def _line_in(path: str) -> int | None:
 
 
 def _run_as_a_script(path: str) -> None:
-    sys.argv = [path]
     code = compile(Path(path).read_bytes(), path, "exec")
     try:
         exec(code, {"__name__": "__main__", "__file__": path})
     except SystemExit as ending:
         if ending.code:
-            raise BadInput(f"as a script with no arguments, it exits with {ending.code}.") from None
+            given = "those arguments" if sys.argv[1:] else "no arguments"
+            raise BadInput(f"as a script with {given}, it exits with {ending.code}.") from None
 
 
 def _as_benchmarks(declared: Sequence[_PlotDeclaration], path: str) -> list[PerfReportBenchmark]:
@@ -173,6 +174,11 @@ def _as_benchmark(plot: _PlotDeclaration, name: str, path: str) -> PerfReportBen
     if not lines or len(lines) != len(config.line_vals):
         raise BadInput("each of its line_vals needs a name of its own in line_names.")
     shapes = {canonical_json(to_json(row)): to_json(row) for row in rows}
+    cells = [
+        dict(zip(axes, shape, strict=True)) | {PROVIDER: line}
+        for shape in shapes.values()
+        for line in lines
+    ]
     values = {}
     for axis, column in zip(axes, zip(*rows, strict=True), strict=True):
         distinct = {canonical_json(to_json(value)): value for value in column}
@@ -190,7 +196,7 @@ def _as_benchmark(plot: _PlotDeclaration, name: str, path: str) -> PerfReportBen
         plot.line,
         versus=next(iter(lines)),
         default_modes=["eager"],
-        shapes=list(shapes.values()) if len(names) > 1 else None,
+        cells=cells if len(names) > 1 else None,
         label=str(config.ylabel or ""),
     )
 

@@ -1,18 +1,21 @@
 """Resolves targets to the files to import. A target is a file, a folder or a built-in suite."""
 
 import os
-import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 
 from warpwatch.model import builtin_suites
 from warpwatch.model.errors import BadInput, did_you_mean, error_prefix
+from warpwatch.model.source_options import SourceOptions
+
+from .entries import Entry, options_of, target_of, with_path
+from .file_styles import is_pytest_file, uses_warpwatch
 
 SPEC_SUFFIXES = (".yaml", ".yml", ".json")
 MAX_FILES = 1000
 _NOT_SEARCHED = {"__pycache__", "site-packages", "node_modules", "build"}
-_IMPORT = re.compile(rb"\bimport\b[^\n#]*\bwarpwatch\b|\bfrom\s+warpwatch\b|@\w+\.benchmark\b")
 
 
 @dataclass(frozen=True)
@@ -25,31 +28,39 @@ class Target:
     """The NAME of `FILE::NAME`. None means all benchmarks of the source."""
     folder: str | None = None
     """If the file was found by searching a folder, that folder as the user wrote it."""
+    options: SourceOptions = field(default_factory=SourceOptions)
+
+    @property
+    def key(self) -> str:
+        """Targets with equal keys have the same benchmarks to choose from."""
+        return repr((self.source, self.options))
 
 
 def is_spec(text: str) -> bool:
     return text.lower().endswith(SPEC_SUFFIXES) and "::" not in text and not os.path.isdir(text)
 
 
-def absolute(text: str, base: Path) -> str:
-    """Returns the target with an absolute path."""
-    written, separator, name = text.partition("::")
-    if written.startswith(builtin_suites.PREFIX):
-        return text
-    return os.path.abspath(base / os.path.expanduser(written)) + separator + name
+def absolute_path(text: str, base: Path) -> str:
+    return os.path.abspath(base / os.path.expanduser(text))
 
 
-def resolve_all(texts: Sequence[str], base: Path, origin: str = "") -> list[Target]:
+def absolute(entry: Entry, base: Path) -> Entry:
+    """Returns the entry with an absolute path."""
+    return with_path(entry, lambda path: absolute_path(path, base))
+
+
+def resolve_all(entries: Sequence[Entry], base: Path, origin: str = "") -> list[Target]:
     """Resolves a spec's `benchmarks`. `origin` is the prefix of an error message."""
     targets = []
-    for index, text in enumerate(texts):
+    for index, entry in enumerate(entries):
         with error_prefix(f"{origin}benchmarks[{index}]: "):
-            targets += resolve(text, base)
+            targets += resolve(entry, base)
     return targets
 
 
-def resolve(text: str, base: Path) -> list[Target]:
-    """Resolves one target. A relative path is relative to `base`."""
+def resolve(entry: Entry, base: Path) -> list[Target]:
+    """Resolves one entry. A relative path is relative to `base`."""
+    text, options = target_of(entry), options_of(entry)
     written, separator, name = text.partition("::")
     if separator and not name:
         raise BadInput(f"{text}: a benchmark's name must follow `::`.")
@@ -58,7 +69,7 @@ def resolve(text: str, base: Path) -> list[Target]:
         if name and len(sources) > 1:
             raise BadInput(f"{text}: `::NAME` needs one suite. To pick from all, use -k {name}.")
         return [Target(source, name or None) for source in sources]
-    path = absolute(written, base)
+    path = absolute_path(written, base)
     if not written or not os.path.exists(path):
         raise BadInput(
             f"{written or repr(written)}: no such file or folder. {_suggestion(written, path)}"
@@ -66,12 +77,14 @@ def resolve(text: str, base: Path) -> list[Target]:
     if os.path.isdir(path):
         if name:
             raise BadInput(f"{text}: `::NAME` needs a file. To pick from a folder, use -k {name}.")
-        return [Target(file, folder=written) for file in _search(path, written)]
+        if options.style == "script":
+            raise BadInput(f"{written}: `script` needs a file, and this is a folder.")
+        return [Target(file, None, written, options) for file in _search(path, written, options)]
     if not path.endswith(".py") or not os.path.isfile(path):
         raise BadInput(
             f"{written}: not a Python file. Specs end in .yaml or .json, and do not nest."
         )
-    return [Target(path, name or None)]
+    return [Target(path, name or None, options=options)]
 
 
 def _suggestion(written: str, path: str) -> str:
@@ -95,25 +108,19 @@ def files_under(top: str) -> Iterator[Path]:
         yield from (Path(folder, name) for name in sorted(names) if not name.startswith("."))
 
 
-def _search(top: str, written: str) -> list[str]:
-    """Returns only files that import warpwatch, so that a folder's other scripts never run."""
-    files = []
-    for path in files_under(top):
-        if path.suffix == ".py" and _uses_warpwatch(path):
-            files.append(str(path))
-        if len(files) > MAX_FILES:
+def _search(top: str, written: str, options: SourceOptions) -> list[str]:
+    """Returns the files that import warpwatch, or else the pytest files. Scripts never run."""
+    for is_wanted in (is_pytest_file,) if options.style else (uses_warpwatch, is_pytest_file):
+        found = (str(path) for path in files_under(top) if path.suffix == ".py" and is_wanted(path))
+        if len(files := list(islice(found, MAX_FILES + 1))) > MAX_FILES:
             raise BadInput(
                 f"{written}: more than {MAX_FILES:,} benchmark files. Name a smaller folder."
             )
-    if not files:
-        raise BadInput(
-            f"{written}: no Python file here imports warpwatch, so there is nothing to run."
-        )
-    return files
-
-
-def _uses_warpwatch(path: Path) -> bool:
-    try:
-        return path.is_file() and _IMPORT.search(path.read_bytes()) is not None
-    except OSError as error:
-        raise BadInput(f"{path}: cannot read it: {error.strerror}.") from None
+        if files:
+            return files
+    if options.style:
+        raise BadInput(f"{written}: no Python file here has pytest tests.")
+    raise BadInput(
+        f"{written}: no Python file here imports warpwatch or has pytest tests, so there is "
+        "nothing to run. To run a script, name its file."
+    )

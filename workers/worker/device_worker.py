@@ -18,6 +18,7 @@ from warpwatch.model.errors import BadInput, NoVerdict
 from warpwatch.model.json_encoding import decode
 from warpwatch.model.json_values import Json, canonical_json
 from warpwatch.model.result import Result, has_failed
+from warpwatch.specs.entries import Entry
 from warpwatch.specs.targets import resolve_all
 from warpwatch_workers.workspaces.build_products import BuildProducts
 from warpwatch_workers.workspaces.folder_cache import hold_all
@@ -131,7 +132,7 @@ class Worker:
         return device, environment
 
     def discover(
-        self, benchmarks: Sequence[str], workspace: Workspace, directory: str, timeout: float
+        self, benchmarks: Sequence[Entry], workspace: Workspace, directory: str, timeout: float
     ) -> DiscoveredBenchmarks:
         """Finds the files that a spec's `benchmarks` name, and returns what each declares."""
         runner = self._runner({}, workspace.python)

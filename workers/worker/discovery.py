@@ -11,7 +11,7 @@ from warpwatch_workers.workspaces.workspaces import Workspace
 from .runner_process import RunnerProcess
 
 DiscoveredBenchmarks = tuple[list[Target], dict[str, list[BenchmarkInfo]]]
-"""The targets that could be imported, and the benchmarks of each source file."""
+"""The targets that could be imported, and their benchmarks by `Target.key`."""
 
 
 def discover_benchmarks(
@@ -26,9 +26,10 @@ def discover_benchmarks(
     A file that was added to a commit which lacks it is skipped instead, as it may need newer code.
     """
     listings, errors, folder = {}, [], workspace.path_of(directory)
-    for source in dict.fromkeys(target.source for target in targets):
+    for key, target in {target.key: target for target in targets}.items():
+        source, redirect = target.source, workspace.redirect
         try:
-            listings[source] = runner.listings(source, folder, timeout, workspace.redirect)
+            listings[key] = runner.listings(source, folder, timeout, redirect, target.options)
         except BadInput as error:
             if reason := BuildProducts(workspace).explain(str(error), folder):
                 raise NoVerdict(reason) from None
@@ -37,4 +38,4 @@ def discover_benchmarks(
             errors.append(error)
     if errors and not any(listings.values()):
         raise errors[0]
-    return [target for target in targets if target.source in listings], listings
+    return [target for target in targets if target.key in listings], listings

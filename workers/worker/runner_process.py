@@ -12,11 +12,12 @@ from contextlib import suppress
 from pathlib import Path
 
 import warpwatch
-from warpwatch.model.batch import ImportRedirect
+from warpwatch.model.batch import ImportRedirect, SourceFile
 from warpwatch.model.benchmark_info import BenchmarkInfo
 from warpwatch.model.errors import BadInput, NoVerdict
 from warpwatch.model.json_encoding import JsonLineReader, decode, encode
 from warpwatch.model.json_values import Json
+from warpwatch.model.source_options import SourceOptions
 from warpwatch_workers.workspaces.subprocesses import kill_session
 from warpwatch_workers.workspaces.user_environment import without_service_settings
 
@@ -91,11 +92,17 @@ class RunnerProcess:
         raise RunnerDied(f"the runner ended with status {status}: {last_line}".removesuffix(": "))
 
     def listings(
-        self, source: str, directory: str, timeout: float, redirect: ImportRedirect | None = None
+        self,
+        source: str,
+        directory: str,
+        timeout: float,
+        redirect: ImportRedirect | None = None,
+        options: SourceOptions | None = None,
     ) -> list[BenchmarkInfo]:
-        """Imports one file, and returns the benchmarks that it declares."""
-        request = {"request": "list", "source": source, "directory": directory, "timeout": timeout}
-        return decode(list[BenchmarkInfo], self._ask(request | {"redirect": redirect}))
+        """Imports or runs one file, and returns its benchmarks."""
+        file = SourceFile(source, directory, redirect, options or SourceOptions())
+        request = {"request": "list", "file": file, "timeout": timeout}
+        return decode(list[BenchmarkInfo], self._ask(request))
 
     def describe(self, *, probe: bool = False) -> Json:
         """Returns the runner's description of the machine.

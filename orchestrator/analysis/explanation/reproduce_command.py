@@ -2,26 +2,33 @@
 
 import json
 import shlex
+from dataclasses import replace
 
 from warpwatch.environment.variables import HIDDEN
 from warpwatch.model import axis_values
 from warpwatch.model.cell_key import CellKey
 from warpwatch.model.errors import BadInput
 from warpwatch.model.json_values import Json
+from warpwatch.model.source_options import SourceOptions
 from warpwatch.specs.commands import PREFIX
+from warpwatch.specs.entries import entry_for, target_for
 from warpwatch_orchestrator.model.job import JobRecord
 
 
 def command_for(cell: CellKey, job: JobRecord) -> str:
     """Returns `warpwatch run` with flags or, if flags cannot describe the cell, with a spec."""
     source, spec = job.benchmarks[cell.benchmark]["source"], job.spec
-    target = f"{'./' if source.startswith('-') else ''}{source}::{cell.benchmark}"
+    target = target_for(f"./{source}" if source.startswith("-") else source, cell.benchmark)
+    options = job.options_of(cell.benchmark)
     if source.startswith(PREFIX):
         name = source.removeprefix(PREFIX)
         return _with_a_spec(cell, job, {"commands": {name: _without_empty(spec["commands"][name])}})
-    if spec["source"] or _variant(cell, job) or not all(map(_fits_a_flag, cell.params.values())):
+    has_options = replace(options, style=None, args=[]) != SourceOptions()
+    needs_a_spec = spec["source"] or _variant(cell, job) or has_options
+    if needs_a_spec or not all(map(_fits_a_flag, cell.params.values())):
         axes = {name: [value] for name, value in cell.params.items()}
-        chosen = {"benchmarks": [target], "modes": [cell.mode], "cache": [cell.cache], "axes": axes}
+        entry = entry_for(target, options)
+        chosen = {"benchmarks": [entry], "modes": [cell.mode], "cache": [cell.cache], "axes": axes}
         limits = {name: spec[name] for name in ("timeout", "compile_timeout")}
         return _with_a_spec(cell, job, chosen | limits)
     assert cell.mode and cell.cache
@@ -34,7 +41,7 @@ def command_for(cell: CellKey, job: JobRecord) -> str:
     # A built-in suite may have variants of its own, and would otherwise run them all.
     if cell.variant != "default" or source.startswith("builtin:"):
         words += ["--variant", cell.variant]
-    return shlex.join(words)
+    return shlex.join([*words, "--", *options.args] if options.args else words)
 
 
 def device_named(model: str) -> str:

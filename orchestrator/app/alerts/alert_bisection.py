@@ -11,6 +11,7 @@ from warpwatch.model.cell import Cell
 from warpwatch.model.errors import BadInput, Conflict, QueueFull, error_prefix
 from warpwatch.model.json_values import Json, distinct_values
 from warpwatch.specs.commands import PREFIX
+from warpwatch.specs.entries import entry_for, target_for
 from warpwatch.specs.uploads import Files
 from warpwatch_orchestrator import logs
 from warpwatch_orchestrator.analysis.explanation.reproduce_command import device_named
@@ -137,10 +138,9 @@ def _has_commits(commits: CommitRange | None) -> bool:
 
 def _matrix(cells: list[Json]) -> dict[str, Json]:
     """Returns the smallest axes, modes and cache states of a spec that include those cells."""
+    shared = [name for name in cells[0]["params"] if all(name in c["params"] for c in cells)]
     return {
-        "axes": {
-            name: distinct_values(c["params"][name] for c in cells) for name in cells[0]["params"]
-        },
+        "axes": {name: distinct_values(c["params"][name] for c in cells) for name in shared},
         "modes": distinct_values(cell["mode"] for cell in cells),
         "cache": distinct_values(cell["cache"] for cell in cells),
     }
@@ -167,4 +167,5 @@ def _spec_from_git(job: JobRecord, spec: Spec, files: Files, benchmark: str) -> 
         kept |= {"source": {"git": repository.git}, "directory": repository.directory}
         sources = {declared["source"] for declared in job.benchmarks.values()}
         kept |= {"files": run_configs.fill_in_files(repository, files, sources)}
-    return kept | {"benchmarks": [f"{path}::{benchmark}"], "commands": {}}
+    entry = entry_for(target_for(str(path), benchmark), job.options_of(benchmark))
+    return kept | {"benchmarks": [entry], "commands": {}}

@@ -78,7 +78,7 @@ def build_plan(
     request, workspace = replace(request, targets=targets), first_built(workspaces)
     cells = request.trial.question.get("cells") if request.trial else None
     try:
-        matrix = Matrix(request, collect_benchmarks(request, listings.__getitem__), cells)
+        matrix = Matrix(request, collect_benchmarks(request, listings), cells)
     except BadInput as error:
         raise BadInput(workspace.without_root(str(error))) from None
     return Plan(request, matrix, code, directory, workspace.root, workspaces)
@@ -96,7 +96,7 @@ def plan_locally(request: Request, runner: RunnerProcess, provenance: Provenance
     workspace, targets = first_built(workspaces), request.targets
     try:
         if workspace.root:
-            targets = resolve_all(spec.benchmarks, Path(workspace.root), request.origin)
+            targets = resolve_all(spec.entries, Path(workspace.root), request.origin)
         with ExitStack() as stack:
             if workspace.python:
                 runner = stack.enter_context(RunnerProcess(os.environ, python=workspace.python))

@@ -9,6 +9,7 @@ from sqlalchemy import Connection, Engine, delete, select, update
 from warpwatch.authoring.renames import previous_cells
 from warpwatch.model.api.job import ACTIVE
 from warpwatch.model.json_values import Json
+from warpwatch.model.source_options import SourceOptions
 from warpwatch.specs.provenance import Provenance
 from warpwatch_orchestrator.model.job_benchmark import JobBenchmark
 from warpwatch_orchestrator.spec.matrix import Matrix, MatrixCell
@@ -128,6 +129,7 @@ def enqueue(
             list(benchmark.axes),
             benchmark.versus,
             benchmark.variants,
+            None if benchmark.options == SourceOptions() else benchmark.options,
         )
         for benchmark in (entry.info for entry in matrix.entries)
     }

@@ -58,9 +58,9 @@ def test_the_source_hash_follows_the_kernel_next_door_and_not_the_folder(cpu, wr
         ("x = 1\ndef broken(:\n", "bench.py:2: syntax error"),
         ("import broken_sibling", "broken_sibling.py:1: syntax error"),
         ("\nimport no_such_module", None),
-        ("x = 1\nx / 0", "bench.py:2: importing it raised ZeroDivisionError"),
-        ("import sys; sys.exit()", "bench.py:1: the file exits when imported"),
-        ("import os; os.abort()", "bench.py:1: importing it failed: killed by SIGABRT"),
+        ("import warpwatch\n1 / 0", "bench.py:2: importing it raised ZeroDivisionError"),
+        ("import sys, warpwatch; sys.exit()", "bench.py:1: the file exits when imported"),
+        ("import os, warpwatch; os.abort()", "bench.py:1: importing it failed: killed by SIGABRT"),
         (
             "@ww.benchmark(axes={'cache': [1]})\ndef f(cache): ...",
             'bench.py:3: benchmark "f": no axis',

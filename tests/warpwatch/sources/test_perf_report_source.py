@@ -86,10 +86,8 @@ if __name__ == "__main__":
 """)
     first, second = cpu.listings(file)
     assert (first.name, second.name) == ("plot dtype=float16", "plot dtype=float32")
-    assert (list(first.axes), first.shapes) == (
-        ["m", "mode_", "provider"],
-        [[1, 2], [3, 4], [5, 5]],
-    )
+    assert list(first.axes) == ["m", "mode_", "provider"]
+    assert [(cell["m"], cell["mode_"]) for cell in first.cells] == [(1, 2), (3, 4), (5, 5)]
     assert cpu.run(file)["plot dtype=float32 3 4 A"].metrics["time"].value == 0.012
 
 

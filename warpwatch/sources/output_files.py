@@ -1,0 +1,232 @@
+"""Keeps the files that a script writes away from the user's own.
+
+A script runs several times, and most of those runs give it made-up times for the calls that they
+leave out. So its reports go to a scratch folder, where the script itself can read them back. This
+covers files that Python opens, but not those that native code or another process writes.
+"""
+
+import builtins
+import io
+import os
+import re
+import shutil
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial, wraps
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from warpwatch.repository import git
+
+_REPORT_SUFFIXES = {".csv", ".tsv", ".json", ".jsonl", ".txt", ".md", ".html", ".xlsx", ".parquet"}
+_REPORT_SUFFIXES |= {".png", ".jpg", ".svg", ".pdf", ".pkl", ".npy", ".npz", ".yaml"}
+# A compiler in another process has to find these where they were written.
+_BUILD_SUFFIXES = {
+    ".py",
+    ".c",
+    ".cc",
+    ".cpp",
+    ".cu",
+    ".cuh",
+    ".h",
+    ".hpp",
+    ".ninja",
+    ".so",
+    ".lock",
+}
+_BUILD_FOLDERS = {"build", "site-packages", "__pycache__"}
+_CACHE_WRITERS = re.compile(
+    r"torch\.(_inductor|_dynamo(?!\.eval_frame)|_functorch|utils\.cpp_extension)"
+    r"|triton\.(runtime|compiler|backends)|tempfile|filelock|_pytest\.pathlib"
+)
+_WRITES = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
+
+
+class OutputFiles:
+    """Redirects writes to the project's folders, and writes of reports anywhere else."""
+
+    def __init__(self, root: Path, directory: Path, scratch: Path) -> None:
+        self._root, self._scratch = root.resolve(), scratch
+        self._project_folders = [self._root, directory.resolve()]
+        self._copies: dict[Path, Path] = {}
+        """For each redirected file, its place in `scratch`. Nothing is there if it was deleted."""
+        self._created_folders: list[Path] = []
+        self._private_folders = {scratch.resolve()}
+        """Temporary folders and caches that this run has created."""
+        self._deleted_folders: set[Path] = set()
+        self._originals: list[tuple[Any, str, Any]] = []
+        self._is_busy = False
+
+    def __enter__(self) -> "OutputFiles":
+        for owner in (builtins, io):
+            self._replace(owner, "open", self._open)
+        self._replace(os, "open", self._open_descriptor)
+        for name in ("stat", "lstat", "access", "chmod", "utime"):
+            self._replace(os, name, self._read)
+        self._replace(os, "listdir", self._list)
+        for name in ("remove", "unlink"):
+            self._replace(os, name, self._change)
+        for name in ("rename", "replace"):
+            self._replace(os, name, self._move)
+        self._replace(os, "mkdir", self._make_folder)
+        self._replace(shutil, "rmtree", self._delete_folder)
+        # These two write in native code.
+        self._replace(torch, "save", self._save)
+        self._replace(torch.profiler.profile, "export_chrome_trace", self._save)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for owner, name, original in self._originals:
+            setattr(owner, name, original)
+        for folder in reversed(self._created_folders):
+            with suppress(OSError):  # It is not empty.
+                os.rmdir(folder)
+
+    def keep(self, *, in_project: bool) -> list[Path]:
+        """Moves the files to their real places, except those that git would show as a change.
+
+        Call it after the `with` block. Without `in_project`, no file in the project is kept.
+        Returns the files that were not kept.
+        """
+        left_out = []
+        for path, copy in self._copies.items():
+            if not copy.is_file():
+                continue
+            folder = next(parent for parent in path.parents if parent.is_dir())
+            is_ignored = git.query(folder, "check-ignore", "--", str(path))
+            would_show = git.top_of(folder) is not None and not is_ignored
+            if would_show or (path.is_relative_to(self._root) and not in_project):
+                left_out.append(path)
+            else:
+                path.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(copy, path)
+        return left_out
+
+    def _replace(self, owner: Any, name: str, replacement: Callable[..., Any]) -> None:
+        real = getattr(owner, name)
+
+        @wraps(real)
+        def redirected(*args: Any, **kwargs: Any) -> Any:
+            is_relative = any(key.endswith("dir_fd") and kwargs[key] is not None for key in kwargs)
+            if self._is_busy or is_relative or not args:
+                return real(*args, **kwargs)
+            return replacement(real, *args, **kwargs)
+
+        self._originals.append((owner, name, real))
+        # A class that stores a built-in function does not bind it, and must not bind this either.
+        is_built_in = type(real) is type(len)
+        setattr(owner, name, wraps(real)(partial(redirected)) if is_built_in else redirected)
+        for supported in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
+            supported.update([getattr(owner, name)] if real in supported else [])
+
+    def _open(self, real: Any, file: Any, mode: str = "r", *args: Any, **kwargs: Any) -> Any:
+        if isinstance(file, int) or kwargs.get("opener"):
+            return real(file, mode, *args, **kwargs)
+        kwargs["opener"] = lambda path, flags: os.open(path, flags, 0o666)
+        return real(file, mode, *args, **kwargs)
+
+    def _open_descriptor(self, real: Any, path: Any, flags: int, *args: Any, **kwargs: Any) -> Any:
+        place = self._place_of(path, is_written=bool(flags & _WRITES))
+        return real(place, flags, *args, **kwargs)
+
+    def _read(self, real: Any, path: Any, *args: Any, **kwargs: Any) -> Any:
+        return real(self._place_of(path, is_written=False), *args, **kwargs)
+
+    def _change(self, real: Any, path: Any, **kwargs: Any) -> Any:
+        return real(self._place_of(path, is_written=True), **kwargs)
+
+    def _save(self, real: Any, saved: Any, *args: Any, **kwargs: Any) -> Any:
+        places = [self._place_of(path, is_written=True) for path in args[:1]]
+        return real(saved, *places, *args[1:], **kwargs)
+
+    def _move(self, real: Any, source: Any, target: Any, **kwargs: Any) -> Any:
+        if os.path.isdir(source):
+            return real(source, target, **kwargs)
+        places = [self._place_of(path, is_written=True) for path in (source, target)]
+        if places == [source, target]:
+            return real(source, target, **kwargs)
+        shutil.copyfile(*places)  # The scratch folder may be on another file system.
+        return os.remove(places[0])
+
+    def _list(self, real: Any, folder: Any) -> Any:
+        if not (self._copies and isinstance(folder, str | os.PathLike)):
+            return real(folder)
+        resolved = Path(os.path.realpath(folder))
+        exists = {p.name: c.exists() for p, c in self._copies.items() if p.parent == resolved}
+        return [name for name in dict.fromkeys([*real(folder), *exists]) if exists.get(name, True)]
+
+    def _make_folder(self, real: Any, folder: Any, *args: Any, **kwargs: Any) -> None:
+        """The folder is really created, because an empty one is no change to git."""
+        path = Path(os.path.realpath(os.fsdecode(folder)))
+        if path in self._deleted_folders:
+            return self._deleted_folders.remove(path)
+        real(folder, *args, **kwargs)
+        if _is_called_for_a_cache():
+            self._private_folders.add(path)
+        elif self._is_in_project(path):
+            self._created_folders.append(path)
+        return None
+
+    def _delete_folder(self, real: Any, folder: Any, *args: Any, **kwargs: Any) -> None:
+        path = Path(os.path.realpath(os.fsdecode(folder)))
+        for copy in (copy for file, copy in self._copies.items() if file.is_relative_to(path)):
+            copy.unlink(missing_ok=True)
+        is_private = not self._private_folders.isdisjoint([path, *path.parents])
+        if is_private or not (path.is_dir() and self._is_in_project(path / "file")):
+            return real(folder, *args, **kwargs)  # type: ignore[no-any-return]
+        for parent, _, names in os.walk(path):
+            self._deleted_folders.add(Path(parent))
+            for file in (Path(parent, name) for name in names):
+                self._copies.setdefault(file, self._new_place(file))
+        return None
+
+    def _place_of(self, given: Any, *, is_written: bool) -> Any:
+        """Returns where a file really is. The first write to an output copies it to `scratch`."""
+        if not (isinstance(given, str | bytes | os.PathLike) and (is_written or self._copies)):
+            return given
+        self._is_busy = True
+        try:
+            path = Path(os.path.realpath(os.fsdecode(given)))
+            if path not in self._copies and is_written and self._is_output(path):
+                self._copies[path] = self._new_place(path)
+                if path.exists():
+                    shutil.copyfile(path, self._copies[path])
+            return str(self._copies[path]) if path in self._copies else given
+        finally:
+            self._is_busy = False
+
+    def _new_place(self, path: Path) -> Path:
+        return self._scratch / f"{os.getpid()}-{len(self._copies)}{''.join(path.suffixes[-2:])}"
+
+    def _is_output(self, path: Path) -> bool:
+        if not self._private_folders.isdisjoint(path.parents):
+            return False
+        is_a_file = path.parent.is_dir() and (path.is_file() or not path.exists())
+        if not is_a_file or _is_called_for_a_cache():
+            return False
+        if self._is_in_project(path):
+            return path.suffix not in _BUILD_SUFFIXES
+        return path.suffix.lower() in _REPORT_SUFFIXES and not _is_a_cache(path)
+
+    def _is_in_project(self, path: Path) -> bool:
+        inside = (
+            path.relative_to(top) for top in self._project_folders if path.is_relative_to(top)
+        )
+        return any(not _is_a_cache(relative) for relative in inside)
+
+
+def _is_a_cache(path: Path) -> bool:
+    return any(name.startswith(".") or name in _BUILD_FOLDERS for name in path.parent.parts)
+
+
+def _is_called_for_a_cache() -> bool:
+    """True if a library is writing to its own cache or temporary files."""
+    frame = sys._getframe(1)
+    while frame.f_back:
+        if _CACHE_WRITERS.match(str(frame.f_globals.get("__name__"))):
+            return True
+        frame = frame.f_back
+    return False
