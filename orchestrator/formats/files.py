@@ -17,6 +17,7 @@ from warpwatch.model.json_values import Json
 from warpwatch.specs.text_encoding import detect_encoding
 
 from .json_records import parse_json
+from .nccl.log import NCCL_TESTS_OUTPUT
 from .sheets import Sheet
 from .size_limits import MAX_BYTES, TOO_LARGE, SizeLimits
 
@@ -27,7 +28,7 @@ _HEAD_LENGTH, _CHUNK_BYTES, _ENCODING_SAMPLE_BYTES = 2**18, 2**20, 2**21
 _GZIP_MAGIC, _ZIP_MAGIC, _PARQUET_MAGIC = b"\x1f\x8b", b"PK\x03\x04", b"PAR1"
 _ZIP_ENCRYPTED_FLAG = 1
 _MAX_NOTES = 20
-_NOT_RESULTS = re.compile(r"-bin/|\.(png|html|svg|bin|md|log)$|(^|/)(\.|__MACOSX)")
+_NOT_RESULTS = re.compile(r"-bin/|\.(png|html|svg|bin|md)$|(^|/)(\.|__MACOSX)")
 # Some C++ reporters print `nan` and `inf`. Python's parser accepts only `NaN` and `Infinity`.
 _BARE_NUMBER = re.compile(r'(?<=": )(-?)(nan|inf)(?=,?\s*$)', re.MULTILINE)
 
@@ -196,7 +197,7 @@ def open_files(path: Path, name: str) -> list[File]:
 def files_among(members: Mapping[str, tuple[int, Opener]]) -> list[File]:
     """The result files among `members`, which maps each path to a size and an opener.
 
-    Pictures, logs and nvbench's sample files are left out.
+    Pictures, nvbench's sample files, and logs other than those of nccl-tests are left out.
     """
 
     def read_sibling(folder: str, path: str) -> bytes | None:
@@ -210,8 +211,16 @@ def files_among(members: Mapping[str, tuple[int, Opener]]) -> list[File]:
     return [
         File(name, opener, partial(read_sibling, posixpath.dirname(name)), limits)
         for name, (_, opener) in members.items()
-        if not _NOT_RESULTS.search(name)
+        if not _NOT_RESULTS.search(name) and (not name.endswith(".log") or _is_nccl_log(opener))
     ]
+
+
+def _is_nccl_log(opener: Opener) -> bool:
+    with _explain_read_errors(), opener() as stream:
+        chunks = iter(partial(stream.read, _CHUNK_BYTES), b"")
+        # Without its zero bytes, ASCII text in UTF-16 is found too.
+        texts = (chunk.replace(b"\0", b"").decode(errors="replace") for chunk in chunks)
+        return any(map(NCCL_TESTS_OUTPUT.search, texts))
 
 
 @contextmanager

@@ -35,3 +35,8 @@ class Reader:
     """
     is_sheet: bool = False
     """True for CSV. People edit its headers, so an import matches them in any letter case."""
+    needs_device: bool = True
+    """False to import rows that name no device as "unknown GPU", instead of requiring --device."""
+    keeps_old_runs: bool = False
+    """True if the tool adds to a file that has other machines' runs. A spec's command then reports
+    only the file's latest run."""

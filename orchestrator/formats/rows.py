@@ -20,9 +20,9 @@ TEST, OCCURRENCE = "test", "occurrence"
 """The params that separate different benchmarks of the same name."""
 MAX_REPEAT_RATIO = 2
 """Values of one name that differ by this factor are not taken as repeats of one benchmark."""
+ANSI_COLOR = re.compile(r"\x1b\[[\d;]*m")
 
 _MAX_NAME_LENGTH = 1000
-_ANSI_COLOR = re.compile(r"\x1b\[[\d;]*m")
 _PLAIN_TYPES = frozenset((int, str, bool))
 
 
@@ -78,6 +78,9 @@ class ImportedRow:
     """The name of the tool that measured the row."""
     measured_at: datetime | None = None
     """Only for a file that gives each row its own time. The date of a whole run is `run.at`."""
+    measurement_key: str | None = None
+    """Text that separates this measurement from others of its cell, and stays the same when the
+    file grows. It replaces the time, or an undated file's digest, in the row's fingerprints."""
     samples: Mapping[str, Sequence[float]] = field(default_factory=dict)
     environment: Mapping[str, Json] = field(default_factory=dict)
     warnings: Sequence[str] = ()
@@ -95,7 +98,7 @@ class ImportedRow:
 def one_line(text: str) -> str:
     """The text as one printable line of limited length, for use as a name."""
     if not text.isprintable():
-        printable = (c if c.isprintable() else " " for c in _ANSI_COLOR.sub("", text))
+        printable = (c if c.isprintable() else " " for c in ANSI_COLOR.sub("", text))
         text = " ".join("".join(printable).split())
     return text.strip()[:_MAX_NAME_LENGTH]
 

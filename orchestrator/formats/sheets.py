@@ -18,6 +18,9 @@ _SAMPLE_ROWS, _MAX_TITLE_ROWS = 1000, 20
 _MAX_ROW_LENGTH = 2**20
 _MIN_SHARE_OF_NAMED_COLUMNS = 0.7
 
+SUMMARY_ROWS = ("average", "geomean", "mean", "total")
+"""The labels, in lower case, of rows that summarize the others."""
+
 NumberedRow = tuple[int, list[str]]
 """A line number, and the cells of the row that ends on that line."""
 
@@ -67,6 +70,18 @@ class Sheet:
         """Yields the data rows, each with as many cells as the header."""
         return islice(self._all_rows(), 1, None) if self.units_row else self._all_rows()
 
+    def named_rows(self) -> Iterator[tuple[int, dict[str, str]]]:
+        """Like `rows`, but each row's cells are keyed by `names`."""
+        return ((line, dict(zip(self.names, cells, strict=True))) for line, cells in self.rows())
+
+    def sample_column(self, name: str) -> list[str]:
+        """The cells of `sample_rows` in the column that has this name."""
+        return [cells[name] for cells in self._named_sample]
+
+    @cached_property
+    def _named_sample(self) -> list[dict[str, str]]:
+        return [cells for _, cells in islice(self.named_rows(), _SAMPLE_ROWS)]
+
     def sample_rows(self) -> list[list[str]]:
         """The first data rows, from which a reader infers what each column holds."""
         return [cells for _, cells in islice(self.rows(), _SAMPLE_ROWS)]
@@ -75,6 +90,11 @@ class Sheet:
         """The indexes of the columns that have one of these names, in any letter case."""
         wanted = {name.lower() for name in names}
         return {index for index, name in enumerate(self.names) if name in wanted}
+
+    def check_has_columns(self, names: list[str]) -> None:
+        for name in names:
+            if name not in self.names:
+                raise BadInput(f'line {self._header_line}: there is no column called "{name}".')
 
     def check_names_are_unique(self) -> None:
         for name, count in Counter(filter(None, self.names)).items():

@@ -13,7 +13,10 @@ Format = Literal[
     "triton",
     "tritonbench",
     "github-action-benchmark",
+    "liger",
+    "flashinfer",
     "table",
+    "nccl-tests",
     "warpwatch",
 ]
 """Each name except `warpwatch` (an export) is a module in formats/readers/, with `_` for `-`."""

@@ -5,9 +5,9 @@ import io
 import re
 import zlib
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import cast
 
@@ -17,8 +17,8 @@ from warpwatch.model.errors import BadInput, error_prefix
 from warpwatch.model.json_values import canonical_json
 from warpwatch.model.result import Result
 from warpwatch.specs.commands import PREFIX
-from warpwatch_orchestrator.formats.files import files_among
-from warpwatch_orchestrator.formats.registry import detect_format, read_rows
+from warpwatch_orchestrator.formats.files import File, files_among
+from warpwatch_orchestrator.formats.registry import detect_format, read_rows, reader_for
 from warpwatch_orchestrator.formats.rows import ImportedRow, Run, main_value, merge_rows
 from warpwatch_orchestrator.spec.hints import Hints
 from warpwatch_orchestrator.store.imports.known_cells import KnownCells
@@ -27,6 +27,8 @@ from .matching.cell_matcher import CellMatcher
 from .repeats import RepeatCounter
 
 _MAX_CELLS = 20_000
+# Such a file's times are local, and a long run begins hours before it ends.
+_MAX_AGE_OF_NEW_RUN = timedelta(days=2)
 _NO_OUTPUT = "it wrote no results to {out}, into {dir} or, if it names neither, to standard output."
 _FLAG = re.compile(r"--(unit|better|x|ignore|decimal|date-format)\b")
 
@@ -102,7 +104,7 @@ def _read(
     for file in files:
         place, file_hints = ("its output", out_hints) if file.name == OUT else (file.name, hints)
         with error_prefix(f"{place}: "):
-            for row in read_rows(file, detect_format(file, file_hints), file_hints):
+            for row in _rows_of(file, file_hints):
                 matcher.match_params(row, device, row.run if row.run.at else now)
                 rows_by_cell[_key_of(row)].append(row)
                 if len(rows_by_cell) > _MAX_CELLS:
@@ -119,6 +121,20 @@ def _read(
         matcher.device_matcher(benchmark).note_if_new(device)
     notes += matcher.notes() + repeats.notes(only_if_values_differ=True)
     return {key: merge_rows(rows) for key, rows in latest.items()}, notes
+
+
+def _rows_of(file: File, hints: Hints) -> Iterator[ImportedRow]:
+    """The file's rows. If its format keeps old runs, only those of its latest run."""
+    format = detect_format(file, hints)
+    if not reader_for(format).keeps_old_runs:
+        return read_rows(file, format, hints)
+    latest = max(row.run.at for row in read_rows(file, format, hints) if row.run.at)
+    if latest < datetime.now(UTC) - _MAX_AGE_OF_NEW_RUN:
+        raise BadInput(
+            f"the latest run in the file is from {latest:%F}, so the command added no rows. "
+            "Make it overwrite the old rows, or write a new file."
+        )
+    return (row for row in read_rows(file, format, hints) if row.run.at == latest)
 
 
 def _of_latest_run(rows: list[ImportedRow]) -> list[ImportedRow]:

@@ -24,6 +24,7 @@ from .new_jobs import why_untracked
 from .spool import RunSource
 
 _MAX_UNWATCHED_NAMES = 20
+_UNKNOWN_GPU = "unknown GPU"
 
 
 class ImportOptions(Hints):
@@ -59,23 +60,25 @@ def read_file_rows(
     file: File, format: Format, options: ImportOptions, default_time: datetime, matcher: CellMatcher
 ) -> Iterator[tuple[ImportedRow, RunSource]]:
     """Yields each row, matched to its cell, with its run. An undated run gets `default_time`."""
-    name, is_sheet = one_line(posixpath.basename(file.name)) or "file", reader_for(format).is_sheet
+    name, reader = one_line(posixpath.basename(file.name)) or "file", reader_for(format)
+    default_device = _cpu_as_device if reader.needs_device else _unknown_gpu
     digest = cache(lambda: file_digest(read_rows(file, format, options, for_digest=True)))
 
     @lru_cache(maxsize=4096)
     def source_of(run: Run) -> RunSource:
         undated_key = None if run.at else f"{digest()}{options.date}"
+        given_date = "" if run.at else options.date or ""
         run = _apply_options(run, options, default_time, file)
-        return RunSource(run, format, name, undated_key)
+        return RunSource(run, format, name, undated_key, given_date)
 
     unwatched, changed_case = dict[str, None](), dict[str, str]()
     run, source = None, None
     for row in read_rows(file, format, options):
-        if is_sheet:
+        if reader.is_sheet:
             matcher.header_case(row.benchmark).restore(row, changed_case)
         if row.device and options.device and row.device != options.device:
             file.note(f'the file names "{row.device}", which --device does not replace.')
-        device = row.device or options.device or _cpu_as_device(row, file)
+        device = row.device or options.device or default_device(row, file)
         if source is None or row.run is not run:
             run, source = row.run, source_of(row.run)
         device = matcher.device_matcher(row.benchmark).match(row, device, source.run)
@@ -102,6 +105,14 @@ def _cpu_as_device(row: ImportedRow, file: File) -> str:
         )
     file.note(f"the file names no GPU, so its device is CPU ({row.host_cpu}). See --device.")
     return f"CPU ({row.host_cpu})"
+
+
+def _unknown_gpu(row: ImportedRow, file: File) -> str:
+    file.note(
+        f'the file names no GPU, so its device is "{_UNKNOWN_GPU}". Give --device to keep results '
+        "from different GPUs apart."
+    )
+    return _UNKNOWN_GPU
 
 
 def _apply_options(run: Run, options: ImportOptions, default_time: datetime, file: File) -> Run:

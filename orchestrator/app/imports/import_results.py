@@ -8,6 +8,7 @@ import json
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
+from itertools import chain
 
 from sqlalchemy import Connection, Engine
 
@@ -161,14 +162,22 @@ def _batches(spool: Spool) -> Iterator[_SpooledJobs]:
 def _register_new_rows(
     connection: Connection, batch: _SpooledJobs, imported: Imported
 ) -> _SpooledJobs:
-    """Stores the rows' fingerprints, and returns the rows that are new. Counts the others."""
-    fingerprints = [value for _, rows in batch for row in rows for value in row.fingerprints]
-    if not (stored := add_fingerprints(connection, fingerprints)):
-        return batch
-    new = [(run, [r for r in rows if stored.isdisjoint(r.fingerprints)]) for run, rows in batch]
-    row_count = sum(len(rows) for _, rows in batch)
-    imported.already_there += row_count - sum(len(rows) for _, rows in new)
-    return [(source, rows) for source, rows in new if rows]
+    """Stores the rows' fingerprints, and returns the rows that are new. Counts the others.
+
+    A row that an earlier job of the batch has is not new. Two versions of a file share such rows.
+    """
+    by_job = [[value for row in rows for value in row.fingerprints] for _, rows in batch]
+    seen = add_fingerprints(connection, list(chain.from_iterable(by_job)))
+    new_jobs = []
+    for (source, rows), fingerprints in zip(batch, by_job, strict=True):
+        new_rows = rows
+        if not seen.isdisjoint(fingerprints):
+            new_rows = [row for row in rows if seen.isdisjoint(row.fingerprints)]
+        seen.update(fingerprints)
+        imported.already_there += len(rows) - len(new_rows)
+        if new_rows:
+            new_jobs.append((source, new_rows))
+    return new_jobs
 
 
 def _count_job(imported: Imported, job_id: int | None, results: int) -> None:

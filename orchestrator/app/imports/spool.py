@@ -36,6 +36,8 @@ class RunSource(NamedTuple):
     file: str
     undated_key: str | None
     """If the file gives the run no date: the text that replaces the time in its fingerprints."""
+    given_date: str = ""
+    """If the file gives the run no date: the text of `--date`."""
 
 
 class SpooledRow(NamedTuple):
@@ -139,7 +141,8 @@ class Spool:
             cell, axes, text = self._cell(
                 row.benchmark, marshal.dumps(row.params, 2), settings, row.device
             )
-            fingerprints: tuple[int, ...] = (fingerprint(text, commit, undated or at, row),)
+            when = row.measurement_key + source.given_date if row.measurement_key else undated or at
+            fingerprints: tuple[int, ...] = (fingerprint(text, commit, when, row),)
             if row.written_params is not None or row.written_device:
                 params = row.params if row.written_params is None else row.written_params
                 device = row.written_device or row.device
@@ -147,7 +150,7 @@ class Spool:
                 _, _, written = self._cell(row.benchmark, params_key, settings, device)
                 if written != text or row.merged_row:
                     written_row = row.merged_row or row
-                    fingerprints += (fingerprint(written, commit, undated or at, written_row),)
+                    fingerprints += (fingerprint(written, commit, when, written_row),)
             values = []
             for name, m in row.metrics.items():
                 method = (row.timer or "") if name == "gpu_time" else ""

@@ -18,6 +18,7 @@ from ..interface import Reader
 from ..metric_units import unit_of
 from ..rows import ImportedRow, one_line, unwatch_rates
 from ..sheet_numbers import NumberParser, ParamColumn, is_no_value, parse_param
+from ..sheets import SUMMARY_ROWS
 
 _UNITS: dict[str, Unit] = {
     **dict.fromkeys(("latency", "walltime", "compile_time", "cuda_time"), any_unit("ms")),
@@ -25,7 +26,6 @@ _UNITS: dict[str, Unit] = {
     **dict.fromkeys(("gpu_peak_mem", "cpu_peak_mem"), Unit("GB", 1, "lower", "memory")),
     "accuracy": NO_UNIT,
 }
-_SUMMARY_ROWS = ("average", "hashes", "geomean", "mean", "total")
 _OUT_OF_MEMORY = re.compile(r"\bOOM\b|out of memory", re.IGNORECASE)
 # A spreadsheet's error, or a number that someone has edited. It is not a provider's error message.
 _DAMAGED_NUMBER = re.compile(
@@ -63,7 +63,7 @@ def read(file: File, hints: Hints) -> Iterator[ImportedRow]:
     for line, cells in sheet.rows():
         if (is_no_value(cells[0]) and cells[0] != "None") or cells[0].startswith("#"):
             raise BadInput(f"line {line}: it has no input in its first column.")
-        if cells[0].lower() in _SUMMARY_ROWS:
+        if cells[0].lower() in (*SUMMARY_ROWS, "hashes"):
             continue
         written = params = _parse_input(sheet.header[0], cells[0])
         if isinstance(number := inputs.parse(cells[0]), int | float):

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
+from warpwatch.model.cell import PROVIDER
 from warpwatch.model.json_values import canonical_json
 from warpwatch_orchestrator.formats.rows import OCCURRENCE, TEST, Run
 
@@ -47,7 +48,7 @@ def _params_that_never_repeat(cells: list[HistoryCell]) -> list[str]:
     if has_repeats or len({cell.latest_run for cell in cells}) < 2:
         return []
     names = []
-    for name in sorted(cells[0].params.keys() - _DISAMBIGUATING_PARAMS):
+    for name in sorted(cells[0].params.keys() - _DISAMBIGUATING_PARAMS - {PROVIDER}):
         uses = {(canonical_json(cell.params[name]), cell.latest_run) for cell in cells}
         if max(Counter(value for value, _ in uses).values()) == 1:
             names.append(name)

@@ -1,0 +1,1 @@
+"""Parses the output of NVIDIA's nccl-tests, for `readers/nccl_tests.py`."""
