@@ -32,7 +32,7 @@ _UNIT = option("--unit [METRIC=]UNIT", "The unit of values that have none: ms, G
 _DEVICE = option("--device MODEL", "The device that was measured, if the file does not name it.")
 _BETTER = option("--better [METRIC=]WAY", "lower or higher, if the unit does not imply it.")
 _TRACKED = option("--tracked", "Add runs of other branches or of modified files to the baseline.")
-_BENCHMARK = option("--benchmark NAME", "For a Triton or tritonbench CSV. Default: its file name.")
+_BENCHMARK = option("--benchmark NAME", "For a file that names no benchmark, such as a Triton CSV.")
 _DATE_FORMAT = option("--date-format PATTERN", "How dates are written, such as %d/%m/%Y.")
 _OUTPUT = option("--output -o FILE", "The file to write. Default: standard output.")
 

@@ -50,11 +50,8 @@ def read(file: File, hints: Hints) -> Iterator[ImportedRow]:
         if first_tags.setdefault(cell := hash(benchmark_and_params(row)), tag) != tag:
             shared_cells.add(cell)
     for row, tag in _tagged_rows(file, hints):
-        if tag:
-            # With this spelling, the row is still recognized after it has come to need its tag.
-            row.written_params = row.params | {_TAG: tag}
-            if hash(benchmark_and_params(row)) in shared_cells:
-                row.params, row.written_params = row.written_params, None
+        if tag and hash(benchmark_and_params(row)) in shared_cells:
+            row.params[_TAG] = tag
         yield row
 
 

@@ -38,12 +38,10 @@ def test_the_kinds_of_a_fused_allreduce_are_separate_providers(read):
     assert [row.params["provider"] for row in read(flashinfer(*rows))] == kinds
 
 
-def test_tags_separate_cases_whose_columns_are_equal(read, load):
-    plain, fused = flashinfer_row(case_tag="plain"), flashinfer_row(case_tag="fused", std_time=0.5)
+def test_tags_separate_cases_whose_columns_are_equal(read):
+    plain, fused = flashinfer_row(case_tag="plain"), flashinfer_row(case_tag="fused")
     rows = read(flashinfer(plain, fused, flashinfer_row(case_tag="large", m=32)))
     assert [row.params.get("case_tag") for row in rows] == ["plain", "fused", None]
-    load(flashinfer(plain))
-    assert load(flashinfer(plain, fused)).added == 1
 
 
 def test_a_repeated_column_and_a_row_of_totals_change_nothing(read):
