@@ -26,7 +26,13 @@ _FAILURE_COLUMNS: list[Column[StoredResult]] = [
     Column("Status", lambda result: badges.state(result.status)),
     Column("Reason", lambda result: first_line(result.reason, 300), "long"),
 ]
-_TRIALS = {"a": "compare: A", "b": "compare: B", "bisect": "bisect"}
+_TRIALS = {
+    "a": "compare: A",
+    "b": "compare: B",
+    "bisect": "bisect",
+    "backfill": "backfill",
+    "search": "backfill: search",
+}
 
 
 def show_job(job_id: int) -> None:

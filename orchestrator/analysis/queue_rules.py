@@ -24,6 +24,6 @@ def cells_to_blame(unfinished: Sequence[int], last_reported: int | None = None) 
 
 def is_complete(cells: int, cells_done: int, trial: str | None, judged: bool) -> bool:
     """True if a job that ends now has done all its work, and so gets the status `done`."""
-    # The real work of a comparison's B and of a bisection is the rounds that follow their cells.
-    has_rounds_left = trial in ("b", "bisect") and not judged
+    # The real work of a comparison's B, a bisection or a search is the rounds that follow.
+    has_rounds_left = trial in ("b", "bisect", "search") and not judged
     return 0 < cells == cells_done and not has_rounds_left

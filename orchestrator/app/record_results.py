@@ -9,15 +9,18 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from warpwatch.model.batch import CODE_USED
 from warpwatch.model.result import Result
 from warpwatch.specs.commands import PREFIX
 from warpwatch_orchestrator.analysis.trials.rounds import RoundResult, Rounds
+from warpwatch_orchestrator.analysis.trials.shared_code import code_from_elsewhere
 from warpwatch_orchestrator.app.imports.command_results import (
     as_error,
     read_command_outputs,
     reported_cells,
     rerun_result,
 )
+from warpwatch_orchestrator.model.backfill import WRONG_CODE
 from warpwatch_orchestrator.model.claims import CellClaim, Delivery
 from warpwatch_orchestrator.model.progress import Progress
 from warpwatch_orchestrator.spec.run_config import Arm, CellConfig
@@ -90,6 +93,8 @@ class ResultRecorder:
                 self._round_results.append(new)
                 self.rounds.add(new)
         elif delivery.results:
+            if self._queue.trial == "backfill":
+                delivery = self._of_the_commit(delivery)
             self._deliveries.append(delivery)
             if not self.is_rerunning:
                 self._progress.finished(delivery.results)
@@ -104,6 +109,19 @@ class ResultRecorder:
         if self._round_results:
             new, self._round_results, self._stored_at = self._round_results, [], time.monotonic()
             self._queue.accept_round_results(new)
+
+    def _of_the_commit(self, delivery: Delivery) -> Delivery:
+        """Fails the job if a result ran other code than its commit's, so that it is not stored.
+
+        Returns the delivery without the record of that code, which is not part of an environment.
+        """
+        if reason := next(filter(None, map(code_from_elsewhere, delivery.results.values())), None):
+            self._queue.finish("failed", f"{WRONG_CODE}: {reason}.")
+        return replace(
+            delivery,
+            results={p: _without_code_used(result) for p, result in delivery.results.items()},
+            command_cells=[(cell, _without_code_used(r)) for cell, r in delivery.command_cells],
+        )
 
     def _read_command_output(self, batch: ClaimedBatch, delivery: Delivery) -> Delivery:
         config, (command_result,) = batch.config, delivery.results.values()
@@ -127,6 +145,11 @@ class ResultRecorder:
         return replace(
             delivery, results=results, command_cells=reported_cells(outputs, config.cell.variant)
         )
+
+
+def _without_code_used(result: Result) -> Result:
+    facts = {name: fact for name, fact in result.environment.items() if name != CODE_USED}
+    return replace(result, environment=facts)
 
 
 def _trimmed(result: Result, *, is_first: bool) -> Result:

@@ -72,7 +72,8 @@ def rerun(
         earlier = read_job_record(connection, job_id)
         if earlier.trial:
             raise Conflict(
-                f"job {job_id} is a part of a comparison or a bisection. Submit that again instead."
+                f"job {job_id} is a part of a comparison, bisection or backfill. Submit that again "
+                "instead."
             )
         stored = submissions.read_submission(connection, job_id)
         request = stored.submission.without_files() | {"priority": priority or earlier.priority}

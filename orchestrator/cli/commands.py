@@ -14,6 +14,7 @@ import warpwatch
 from . import (
     alerts,
     analyze,
+    backfill,
     bisect,
     compare,
     db,
@@ -51,6 +52,7 @@ app.command("list")(list_cells.list_benchmarks)
 app.command("results")(jobs.results)
 app.command("compare")(compare.compare)
 app.command("bisect")(bisect.bisect)
+app.command("backfill")(backfill.backfill)
 app.command("import")(import_export.import_results)
 app.command("export")(import_export.export_results)
 app.command("analyze")(analyze.analyze)

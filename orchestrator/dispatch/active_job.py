@@ -150,6 +150,7 @@ class ActiveJob:
             uncached=sorted(options.uncached.intersection(cells)),
             redirect=workspace.redirect,
             is_round=arm is not None,
+            traces_code=arm is not None or self.queue.trial == "backfill",
             root=workspace.root,
             options=config.options or SourceOptions(),
         )

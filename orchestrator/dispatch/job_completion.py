@@ -3,6 +3,7 @@
 - An ordinary job is screened, its suspects are re-run and compared with controls, and it is judged.
 - A comparison's B is measured in rounds against its A.
 - A bisection searches its commits or package versions in rounds.
+- A backfill's job is fitted into history without alerts. Its search looks for a step in rounds.
 """
 
 import math
@@ -12,11 +13,13 @@ from collections.abc import Generator, Sequence
 from warpwatch.model.errors import BadInput, NoVerdict
 from warpwatch.model.json_encoding import decode
 from warpwatch.repository.git import RangeCommit
+from warpwatch_orchestrator.app.alerts.finish_backfill import end_sample
 from warpwatch_orchestrator.app.alerts.finish_trial import end_side
 from warpwatch_orchestrator.app.alerts.measured.confirmation import Confirmation
 from warpwatch_orchestrator.app.alerts.measured.finish_job import finish_job
 from warpwatch_orchestrator.app.alerts.measured.screen_job import screen
 from warpwatch_orchestrator.app.rounds import bisection
+from warpwatch_orchestrator.app.rounds.backfill_search import search_rounds
 from warpwatch_orchestrator.app.rounds.comparison import comparison_rounds
 from warpwatch_orchestrator.app.rounds.controls import control_rounds
 from warpwatch_orchestrator.app.rounds.round_plan import MeasuredJob
@@ -57,9 +60,13 @@ def completion_steps(scheduler: RerunScheduler, destinations: Sequence[Destinati
             end_side(database, job.id, None)
         case "b":
             yield from _compare(scheduler)
-        case _:
+        case "backfill":
+            end_sample(database, job.id, job.provisioner.added_files)
+        case kind:
             try:
-                yield from _bisect(scheduler, destinations)
+                yield from (
+                    _bisect(scheduler, destinations) if kind == "bisect" else _search(scheduler)
+                )
             except (BadInput, NoVerdict) as error:
                 is_bad_input = isinstance(error, BadInput)
                 endings.finish(database, job.id, "failed", str(error), bad_input=is_bad_input)
@@ -95,6 +102,14 @@ def _bisect(scheduler: RerunScheduler, destinations: Sequence[Destination]) -> S
         job.progress.warn(f"resuming the search of job {earlier}")
     rounds = bisection.bisection_rounds(_measured_job(scheduler), cells, commits, destinations)
     yield from RoundRunner(scheduler).run(rounds)
+
+
+def _search(scheduler: RerunScheduler) -> Steps:
+    """Raises `NoVerdict` if the search is not possible."""
+    scheduler.seconds_left = math.inf
+    if earlier := bisection.resume_interrupted(scheduler.job.queue):
+        scheduler.job.progress.warn(f"resuming the search of job {earlier}")
+    yield from RoundRunner(scheduler).run(search_rounds(_measured_job(scheduler)))
 
 
 def _list_commits(

@@ -5,10 +5,12 @@ from collections import Counter
 from collections.abc import Sequence
 
 from warpwatch.model.errors import BadInput, NoVerdict
+from warpwatch.specs.uploads import Files
 from warpwatch_workers.cluster.fleet import Call, Fleet, Lost, WorkerSlot
 from warpwatch_workers.workspaces.packages import LIMIT_VARIABLE
 from warpwatch_workers.workspaces.workspace_builder import prepare
 from warpwatch_workers.workspaces.workspaces import (
+    Checkout,
     Code,
     Runtime,
     Unbuilt,
@@ -55,6 +57,13 @@ class WorkspaceProvisioner:
             runtimes = [runtime for runtime in self.runtimes if runtime not in self._unbuilt]
             self._calls[node] = self.fleet.on_node(node, prepare, self.code, runtimes)
         return workspaces
+
+    @property
+    def added_files(self) -> Files:
+        """The files that were added to the checkout because its commit lacks them."""
+        fill_ins = self.code.fill_ins if isinstance(self.code, Checkout) else {}
+        built = map(first_built, self._ready.values())
+        return {name: fill_ins[name] for workspace in built for name in workspace.added_files}
 
     def invalidate(self, slot: WorkerSlot) -> None:
         """Forgets the workspaces of a node that has removed one of them from its disk."""

@@ -14,6 +14,7 @@ from warpwatch.model.api.worker import StoredWorker
 
 from .terminal import console, plain
 
+_TRIALS = {"a": "compare: A", "b": "compare: B", "search": "backfill: search"}
 _STYLES = {"done": "green", "idle": "green", "running": "cyan", "busy": "cyan"}
 _STYLES |= dict.fromkeys(("failed", "failing", "set_aside"), "red")
 _STYLES |= dict.fromkeys(("cancelled", "drained", "draining", "offline"), "yellow")
@@ -120,7 +121,7 @@ def _origin(job: StoredJob) -> str:
     if job.imported:
         return f"import: {job.imported}"
     if job.trial:
-        return "bisect" if job.trial == "bisect" else f"compare: {job.trial.upper()}"
+        return _TRIALS.get(job.trial, job.trial)
     return f"schedule {job.schedule}" if job.schedule else job.submitted_by or "run"
 
 

@@ -60,6 +60,12 @@ class ProgressBar(Progress):
     def warn(self, text: str) -> None:
         self._console.print(printable(f"warpwatch: {text}"), soft_wrap=True)
 
+    def log(self, text: str) -> None:
+        """Prints a line that stays above the bar, and clears the bar for another job."""
+        self._console.print(printable(text), style="dim", soft_wrap=True)
+        self._cells, self._halfway = 0, set()
+        self._bar.update(self._task, completed=0, description="", count="")
+
     def begin(self, cells: int) -> None:
         self._cells, self._done, self._failed = cells, 0, 0
         self._bar.update(self._task, total=cells, description="")

@@ -2,7 +2,7 @@
 
 import fnmatch
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from itertools import chain
 
 from warpwatch.model import builtin_suites
@@ -27,9 +27,14 @@ def collect_benchmarks(
     folders_in_use = {target.folder for target in request.targets if declared[target.key]}
     chosen: dict[str, BenchmarkInfo] = {}
     for target in request.targets:
-        if target.folder and target.folder not in folders_in_use:
-            raise BadInput(f"{target.folder}: no file here declares a benchmark. {_HOW_TO_DECLARE}")
-        for benchmark in _named_by(target, declared[target.key]):
+        try:
+            named = _named_by(target, declared[target.key], folders_in_use)
+        except BadInput:
+            is_last_chance = not chosen and target is request.targets[-1]
+            if is_last_chance or not request.is_lenient:
+                raise
+            continue
+        for benchmark in named:
             if (other := chosen.setdefault(benchmark.name, benchmark)) is not benchmark:
                 remedy = "a `name` in a spec" if benchmark.options.style else "name="
                 raise BadInput(
@@ -65,8 +70,12 @@ def _check_renames(benchmarks: list[BenchmarkInfo]) -> None:
                 )
 
 
-def _named_by(target: Target, benchmarks: list[BenchmarkInfo]) -> list[BenchmarkInfo]:
+def _named_by(
+    target: Target, benchmarks: list[BenchmarkInfo], folders_in_use: Collection[str | None]
+) -> list[BenchmarkInfo]:
     """Returns all of a file's benchmarks, or only the one that follows `::` in the target."""
+    if target.folder and target.folder not in folders_in_use:
+        raise BadInput(f"{target.folder}: no file here declares a benchmark. {_HOW_TO_DECLARE}")
     if not benchmarks and not target.folder:
         raise BadInput(f"{target.source}: it declares no benchmark. {_HOW_TO_DECLARE}")
     if target.name is None:

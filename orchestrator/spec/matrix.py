@@ -84,7 +84,8 @@ class Matrix:
         """If `only` lists cells, as JSON, the matrix has no other cells."""
         self._request, self._spec = request, request.spec
         self._only = set(map(canonical_json, only or ()))
-        self._check_names(benchmarks)
+        if not request.is_lenient:
+            self._check_names(benchmarks)
         chosen = [
             benchmark for benchmark in benchmarks if is_selected(benchmark.name, self._spec.select)
         ]
@@ -194,7 +195,7 @@ class Matrix:
         for name in narrowed:
             with error_prefix(f'{self._request.origin_of_axis(name)}: for "{benchmark.name}", '):
                 axis = (self._program_axes if benchmark.options.style else benchmark.axes)[name]
-                values = distinct_values(interpret_value(v, axis) for v in self._spec.axes[name])
+                values = distinct_values(self._interpreted(self._spec.axes[name], axis))
             is_listed = bool(benchmark.options.style)
             axes[name] = [v for v in values if v in axes[name]] if is_listed else values
         rules = exclusions_for(benchmark, self._spec.exclude)
@@ -210,6 +211,14 @@ class Matrix:
         if self._spec.command_at(benchmark.source):
             return MatrixEntry(benchmark, axes, [None], [None], variants, rules)
         return MatrixEntry(benchmark, axes, modes, self._spec.cache, variants, rules, narrowed)
+
+    def _interpreted(self, values: Iterable[Json], axis: Axis) -> Iterator[Json]:
+        for value in values:
+            try:
+                yield interpret_value(value, axis)
+            except BadInput:
+                if not self._request.is_lenient:
+                    raise
 
 
 def _merged_axes(benchmarks: Iterable[BenchmarkInfo]) -> dict[str, Axis]:

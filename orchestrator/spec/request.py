@@ -84,6 +84,11 @@ class Request:
         return cls(spec, targets, paths, submission=submission, trial=trial)
 
     @property
+    def is_lenient(self) -> bool:
+        """True at a backfill's old commit, which may lack names and values that the spec has."""
+        return bool(self.trial and self.trial.question.get("is_lenient"))
+
+    @property
     def home(self) -> Path:
         """The folder whose git repository describes the job's local files."""
         folders = [command.directory for command in self.spec.commands.values()]

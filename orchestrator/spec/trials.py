@@ -21,7 +21,7 @@ _MAX_VERSIONS = 1000
 
 @dataclass(frozen=True)
 class Trial:
-    """A job's role in a comparison or a bisection."""
+    """A job's role in a comparison, a bisection or a backfill."""
 
     kind: TrialKind
     question: dict[str, Json] = field(default_factory=dict)

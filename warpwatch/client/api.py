@@ -321,6 +321,14 @@ class Client:
         """Returns a bisection's `culprit` and the evidence, or its progress so far."""
         return self._http.get(f"bisections/{_id(job_id)}")
 
+    def advance_backfill(self, request: Mapping[str, Json]) -> Record:
+        """Queues a backfill's next job, and returns the `steps` so far.
+
+        `request` is the body of `POST /backfills`. While the `status` is `running`, wait for the
+        last of the `jobs`, put their ids in the request's `jobs`, and call this again.
+        """
+        return self._queue_job("backfills", request)
+
     def import_files(self, files: Paths | str | os.PathLike[str], /, **options: Json) -> Record:
         """Imports other tools' results, or an export. `options` are `warpwatch import`'s flags.
 

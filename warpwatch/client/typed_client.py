@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import ParamSpec, TypeVar
 
 from warpwatch.model.api.alert import Alert, AlertChanges, Bisection
+from warpwatch.model.api.backfill import Backfill
 from warpwatch.model.api.builds import Builds
 from warpwatch.model.api.comparison import Comparison
 from warpwatch.model.api.graph_summary import Graphs
@@ -77,6 +78,7 @@ class TypedClient:
         self.bisect = _returning(JobWithSpec, raw.bisect)
         self.bisect_alert = _returning(JobWithSpec, raw.bisect_alert)
         self.bisection = _returning(Bisection, raw.bisection)
+        self.advance_backfill = _returning(Backfill, raw.advance_backfill)
 
         self.workers = _yielding(StoredWorker, raw.workers)
         self.drain = _returning(list[StoredWorker], raw.drain)

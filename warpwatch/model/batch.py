@@ -16,7 +16,7 @@ DURATION = "duration"
 # removed before the environment is stored.
 FILES_HASH = "files_hash"
 
-# A key in the environment of a round of a comparison, control or bisection: a `CodeUsed`.
+# A key in the environment of a result whose batch has `traces_code`: a `CodeUsed`.
 CODE_USED = "code_used"
 
 # The start of the reason for a cell that failed because its checkout lacks a build product.
@@ -89,7 +89,9 @@ class Batch:
     command: str | None = None
     """A shell command to run instead of `source`. The batch then has one cell."""
     is_round: bool = False
-    """True for a round of a comparison, control or bisection. Its results include `CodeUsed`."""
+    """True for a round of a comparison, control or bisection."""
+    traces_code: bool = False
+    """True if its results include `CodeUsed`: in a round, and in a backfill."""
     root: str | None = None
     """The folder of its checkout or upload. None for files that are measured in place."""
     options: SourceOptions = field(default_factory=SourceOptions)

@@ -69,7 +69,7 @@ class CellRunner:
             isolate_compile_caches(batch, first_position)
         if batch.extensions:
             os.environ["TORCH_EXTENSIONS_DIR"] = batch.extensions
-        self._trace = CellTrace(batch) if batch.is_round else None
+        self._trace = CellTrace(batch) if batch.traces_code else None
         self._is_first_cell = True
         write_flags(batch.variant.flags)
 

@@ -1,6 +1,6 @@
 """Records which modules, libraries and programs a cell or a command loaded, as its `CodeUsed`.
 
-Only the rounds of a comparison, control or bisection need this. `code_origins.py` says why.
+Only backfills and A/B rounds need this. `code_origins.py` says why.
 """
 
 import os
@@ -31,23 +31,23 @@ _QUOTED_PATH = re.compile(r"""["'](/[\w./+-]+)["' ]""")
 class CommandTrace:
     """Sets a shell command's environment so that its processes can be traced.
 
-    Its Python processes import from the checkout, as a benchmark file does. In a round, they also
+    Its Python processes import from the checkout, as a benchmark file does. If traced, they also
     list their modules, and the dynamic loader lists every program and library. The lists are
     written to `folder`, which must be temporary.
     """
 
     def __init__(self, batch: Batch, environ: Mapping[str, str], folder: Path) -> None:
         self._batch, self._folder = batch, folder
-        self._origins = CodeOrigins(batch) if batch.is_round else None
+        self._origins = CodeOrigins(batch) if batch.traces_code else None
         self.environ = dict(environ)
         """The variables to run the command with."""
-        if batch.redirect or batch.is_round:
+        if batch.redirect or batch.traces_code:
             start_up = Path(__file__).with_name("command_start_up.py")
             (folder / "sitecustomize.py").symlink_to(start_up)
             (folder / "redirect.json").write_bytes(encode(batch.redirect))
             paths = filter(None, [str(folder), environ.get("PYTHONPATH")])
             self.environ["PYTHONPATH"] = os.pathsep.join(paths)
-        if batch.is_round:
+        if batch.traces_code:
             self.environ |= {"LD_DEBUG": "files", "LD_DEBUG_OUTPUT": str(folder / "loader")}
 
     def facts(self) -> dict[str, Json]:

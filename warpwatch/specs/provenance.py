@@ -60,7 +60,7 @@ def discover(
         return Provenance(Commit(commit) if commit else None, branch, None, reason)
     measured = (read_commit(folder, commit) or Commit(commit)) if commit else head
     branch = branch or git.query(folder, "symbolic-ref", "--quiet", "--short", "HEAD")
-    names = [tracked] if tracked else _default_branches(folder)
+    names = [tracked] if tracked else default_branches(folder)
     is_clean = git.query(folder, "status", "--porcelain", "--untracked-files=no") == ""
     provenance = _of_clean_commit(folder, measured, branch, names)
     if is_clean:
@@ -121,7 +121,8 @@ def off_branch(branch: str | None, tracked: Sequence[str]) -> str | None:
     return f"it is not on {tracked[0]}"
 
 
-def _default_branches(folder: Path) -> list[str]:
+def default_branches(folder: Path) -> list[str]:
+    """Returns the repository's default branch, or the usual names if it is not known."""
     if remote := git.query(
         folder, "symbolic-ref", "--quiet", "--short", "refs/remotes/origin/HEAD"
     ):

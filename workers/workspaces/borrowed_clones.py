@@ -42,13 +42,14 @@ class BorrowedClone:
             checked_branch = branch if branch in branches_of(folder) else None
             return of_commit(folder, commit, checked_branch, [tracked or self._default])
 
-    def first_parents(self, good: str, bad: str) -> list[git.RangeCommit]:
-        """Returns the first-parent commits from `good` to `bad`, with both ends, oldest first."""
+    @contextmanager
+    def history(self, good: str, bad: str) -> Iterator[tuple[Path, str, str]]:
+        """Yields a repository that has the commits between two refs, and the hashes of both."""
         with self._temporary() as folder:
             first, last = (self._find(folder, name).sha for name in (good, bad))
             if git.is_shallow(folder) and not _is_unbroken(folder, first, last):
                 self._fetch_history(folder, f"the commits from {first[:10]} to {last[:10]}")
-            return git.first_parents(folder, first, last)
+            yield folder, first, last
 
     def clone(self, sha: str, folder: Path) -> None:
         """Makes a repository in `folder` that has the commit, without checking out files."""

@@ -2,8 +2,8 @@
 
 import re
 import shlex
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from warpwatch.client.state_folder import state_folder
@@ -29,7 +29,10 @@ class Mirror:
         self._url, self._git = git.checked_url(url), Git(url, environ)
         self._folder = state_folder(environ) / "sources" / "git" / json_digest(url, 24)
         self._remote = ["--", url]
+        self._refspecs = list(_EVERYTHING)
         if local:
+            # A clone may have the tracked branch, or its latest commits, only as origin's.
+            self._refspecs.append("+refs/remotes/origin/*:refs/remotes/origin/*")
             # git has accepted the owner of the working tree. A fetch would ask for a second
             # safe.directory entry, for its .git folder.
             paths = (local.git_folder, Path(url.removeprefix("file://"), ".git"))
@@ -39,7 +42,7 @@ class Mirror:
     def resolve(self, ref: str | None, tracked: str | None) -> Provenance:
         """Fetches, and returns the commit that `ref` or else the default branch points to."""
         with locked(self._folder):
-            self._fetch("--prune", *self._remote, *_EVERYTHING)
+            self._fetch("--prune", *self._remote, *self._refspecs)
             default = self._default_branch()
             # Set HEAD, so that a ref such as `HEAD~3` works.
             self._git.run(self._folder, "symbolic-ref", "HEAD", f"refs/heads/{default}")
@@ -57,17 +60,18 @@ class Mirror:
         on_branch = branch if branch in branches else None
         return of_commit(self._folder, commit, on_branch, [tracked or default])
 
-    def first_parents(self, good: str, bad: str) -> list[git.RangeCommit]:
-        """Returns the first-parent commits from `good` to `bad`, with both ends, oldest first."""
+    @contextmanager
+    def history(self, good: str, bad: str) -> Iterator[tuple[Path, str, str]]:
+        """Yields a repository that has the commits between two refs, and the hashes of both."""
         first, last = (self.resolve(ref, None).commit for ref in (good, bad))
         assert first is not None and last is not None
-        return git.first_parents(self._folder, first.sha, last.sha)
+        yield self._folder, first.sha, last.sha
 
     def clone(self, sha: str, folder: Path) -> None:
         """Makes a repository in `folder` that has the commit, without checking out files."""
         with locked(self._folder):
             if not self._has(sha):
-                self._fetch("--prune", *self._remote, *_EVERYTHING)
+                self._fetch("--prune", *self._remote, *self._refspecs)
             if not (self._has(sha) or self._fetch_by_name(sha)):
                 raise NoVerdict(
                     f"{self._url} has no commit {sha[:12]}. Was it pushed, or rebased away?"

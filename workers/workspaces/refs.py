@@ -4,6 +4,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from warpwatch.model.errors import NoVerdict
+from warpwatch.repository import commit_range, git
+from warpwatch.repository.commit_range import TaggedCommit
 from warpwatch.repository.git import RangeCommit
 from warpwatch.specs.provenance import Provenance
 
@@ -21,8 +23,16 @@ def resolve(
 
 def between(url: str, good: str, bad: str, environ: Mapping[str, str] | None) -> list[RangeCommit]:
     """Returns the first-parent commits from the commit `good` to the ref `bad`, oldest first."""
-    with _source(url, environ) as source:
-        return source.first_parents(good, bad)
+    with _source(url, environ) as source, source.history(good, bad) as history:
+        return git.first_parents(*history)
+
+
+def list_range(
+    url: str, first: str, last: str, environ: Mapping[str, str] | None
+) -> list[TaggedCommit]:
+    """Returns the commits of the range from the ref `first` to the ref `last`, oldest first."""
+    with _source(url, environ) as source, source.history(first, last) as history:
+        return commit_range.list_range(*history)
 
 
 @contextmanager

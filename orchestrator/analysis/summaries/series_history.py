@@ -2,7 +2,7 @@
 
 import math
 from array import array
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import datetime
 from itertools import pairwise
 from statistics import median
@@ -102,15 +102,24 @@ def baselines_along(
     return [baseline_of[entry.job, entry.method] for entry in entries]
 
 
-def find_steps(values: Mapping[int, float], metric: str) -> dict[int, tuple[float, float]]:
+def find_steps(
+    values: Mapping[int, float], metric: str, confirmed: Collection[int] = ()
+) -> dict[int, tuple[float, float]]:
     """The levels before and after each step, keyed by the first result of the new level.
 
-    `values` maps results to their values, oldest first.
+    `values` maps results to their values, oldest first. The results in `confirmed` are known to
+    start a level, however few values it has.
     """
     offset = RULES[metric].offset if metric in RULES else 0
     results = [result for result, value in values.items() if value + offset > 0]
     kept = [values[result] for result in results]
-    if not (starts := change_points([value + offset for value in kept])):
+    known = [index for index, result in enumerate(results) if index and result in confirmed]
+    detected = (
+        first + cut
+        for first, end in pairwise([0, *known, len(kept)])
+        for cut in change_points([value + offset for value in kept[first:end]])
+    )
+    if not (starts := sorted([*known, *detected])):
         return {}
     levels = [median(kept[start:end]) for start, end in pairwise([0, *starts, len(kept)])]
     return {results[start]: pair for start, pair in zip(starts, pairwise(levels), strict=True)}

@@ -1,18 +1,21 @@
-"""Routes for comparisons and bisections. Those that measure do so by queueing a job."""
+"""Routes for comparisons, bisections and backfills. Those that measure do so by queueing a job."""
 
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Response
 
 from warpwatch.model.api.alert import Bisection
+from warpwatch.model.api.backfill import Backfill
 from warpwatch.model.api.comparison import Comparison, RowOutcome
 from warpwatch_orchestrator.api.access import Database, JobSender
 from warpwatch_orchestrator.api.bodies import body
 from warpwatch_orchestrator.api.parameters import AlertId, Benchmark, Id, JobId, RowCount, Text
 from warpwatch_orchestrator.api.routing import RecordRoute
 from warpwatch_orchestrator.app.alerts import alert_bisection
+from warpwatch_orchestrator.app.backfills.next_job import advance_on_server
 from warpwatch_orchestrator.app.comparisons.compare import ComparisonQuery, compare
 from warpwatch_orchestrator.app.submit import submit
+from warpwatch_orchestrator.spec.backfill import BackfillRequest
 from warpwatch_orchestrator.spec.codebase import parse_codebase
 from warpwatch_orchestrator.spec.submission import Priority
 from warpwatch_orchestrator.spec.trials import BisectionRequest, ComparisonRequest
@@ -103,3 +106,17 @@ def bisect_alert(
 def get_bisection(id: JobId, database: Database) -> Bisection:
     """Get what a bisection has found so far."""
     return read_bisection(database, id)
+
+
+@router.post("/backfills")
+def advance_backfill(
+    sender: JobSender,
+    request: Annotated[BackfillRequest, body(BackfillRequest, spec_depth=1)],
+    database: Database,
+) -> Backfill:
+    """Queue a backfill's next job, and get what it has found so far. Needs the role `submit`.
+
+    While the `status` is `running`, wait for the last of the `jobs`, and send the request again
+    with their ids. No job is queued while another of the same backfill is active.
+    """
+    return advance_on_server(database, request, sender)

@@ -22,6 +22,7 @@ from warpwatch_orchestrator.store.jobs.job_queries import read_job_record
 from warpwatch_orchestrator.store.sql.database import judge_transaction
 
 from .alert_builder import AlertBuilder, as_findings, worst_first
+from .finish_backfill import end_sample
 from .state_changes import end_if_recovered
 
 
@@ -69,10 +70,12 @@ def end_bisection(
 def finish_stopped_trial(
     database: Engine, job: JobRecord, destinations: Sequence[Destination]
 ) -> None:
-    """Finishes a comparison or a bisection that was cancelled or has failed."""
+    """Finishes the job of a comparison, bisection or backfill that was cancelled or has failed."""
     if job.trial == "bisect":
         bisection = stopped(decode(Bisection, job.answer), job.status, job.reason)
         end_bisection(database, bisection, destinations)
+    elif job.trial == "backfill":
+        end_sample(database, job.id, {})
     else:
         end_side(database, job.id, "no verdict" if job.trial == "b" else None)
 

@@ -15,6 +15,7 @@ from warpwatch_orchestrator.app.alerts.baselines import read_baselines
 from warpwatch_orchestrator.model.history import History, Place, Value
 from warpwatch_orchestrator.model.metric_rules import is_watched, rule_for
 from warpwatch_orchestrator.model.result_views import TimelineEntry
+from warpwatch_orchestrator.store.jobs import backfills
 from warpwatch_orchestrator.store.projects.cell_filter import CellFilter
 from warpwatch_orchestrator.store.projects.environments import environments_by_id
 from warpwatch_orchestrator.store.projects.thresholds import read_thresholds
@@ -100,7 +101,8 @@ def _with_baselines(connection: Connection, all_series: Sequence[Series]) -> lis
 
 def _steps(connection: Connection, series: Series) -> list[Step]:
     values = series_queries.tracked_values(connection, series.id, MAX_VALUES)
-    levels = series_history.find_steps(values, series.metric)
+    confirmed = backfills.read_step_results(connection, series)
+    levels = series_history.find_steps(values, series.metric, confirmed)
     return series_queries.describe_steps(connection, series.id, levels)
 
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import signal
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import islice
 from typing import TYPE_CHECKING
 
 from warpwatch import Client, ClientError
 from warpwatch.client.submissions import Draft
+from warpwatch.client.transport import is_local_server
 from warpwatch.client.typed_client import TypedClient
 from warpwatch.model.api.alert import Alert, Bisection
 from warpwatch.model.api.comparison import Comparison
@@ -22,10 +23,13 @@ from warpwatch.model.json_values import Json
 from warpwatch_orchestrator.model.job import JobReport
 
 if TYPE_CHECKING:
+    from warpwatch.model.api.backfill import Backfill
+    from warpwatch_orchestrator.app.backfills.requests import BackfillOptions
     from warpwatch_orchestrator.app.comparisons.compare import ComparisonQuery
     from warpwatch_orchestrator.model.file_formats import ExportFormat
     from warpwatch_orchestrator.render.progress_bar import ProgressBar
     from warpwatch_orchestrator.spec.alert_requests import ThresholdRequest, TriageRequest
+    from warpwatch_orchestrator.spec.request import Request
     from warpwatch_orchestrator.store.imports.export_rows import ExportScope
 
 _COMPARISON_PARAMETERS = ("a", "b", "project", "job", "across_devices", "threshold", "benchmark")
@@ -99,6 +103,26 @@ class HttpBackend(TypedClient):
         assert queued.id
         job, _ = self.wait_with_progress(queued, progress)
         return job, self.bisection(queued.id)
+
+    def run_backfill(
+        self,
+        request: Request,
+        options: BackfillOptions,
+        progress: ProgressBar,
+        on_change: Callable[[Backfill], None],
+    ) -> Backfill:
+        from warpwatch_orchestrator.app.backfills.requests import request_body
+
+        body = request_body(request, options, "local" if is_local_server() else "remote")
+        while True:
+            on_change(backfill := self.advance_backfill(body))
+            if backfill.status != "running":
+                return backfill
+            body["jobs"] = [job.id for job in backfill.jobs]
+            job, interrupted = self.wait_with_progress(backfill.jobs[-1], progress)
+            if interrupted:
+                on_change(self.advance_backfill(body) if job.status == "cancelled" else backfill)
+                raise KeyboardInterrupt
 
     def wait_with_progress(
         self, job: StoredJob, progress: ProgressBar, *, cancel_on_interrupt: bool = True

@@ -1,10 +1,11 @@
 """`Backend`: the operations that work both on the local database and on a server."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Protocol
 
 from warpwatch.client.submissions import Draft
 from warpwatch.model.api.alert import Alert, Bisection
+from warpwatch.model.api.backfill import Backfill
 from warpwatch.model.api.comparison import Comparison
 from warpwatch.model.api.imports import ImportReport
 from warpwatch.model.api.job import StoredJob
@@ -12,11 +13,13 @@ from warpwatch.model.api.series import Series, Steps
 from warpwatch.model.api.threshold import Pinned, Threshold
 from warpwatch.model.api.token import Token
 from warpwatch.model.json_values import Json
+from warpwatch_orchestrator.app.backfills.requests import BackfillOptions
 from warpwatch_orchestrator.app.comparisons.compare import ComparisonQuery
 from warpwatch_orchestrator.model.file_formats import ExportFormat
 from warpwatch_orchestrator.model.job import JobReport
 from warpwatch_orchestrator.render.progress_bar import ProgressBar
 from warpwatch_orchestrator.spec.alert_requests import ThresholdRequest, TriageRequest
+from warpwatch_orchestrator.spec.request import Request
 from warpwatch_orchestrator.store.imports.export_rows import ExportScope
 
 
@@ -83,6 +86,18 @@ class Backend(Protocol):
         """Bisects a spec, or the alert with this id, and waits for the result.
 
         For a spec, `search` has: good, bad, package, versions, metric.
+        """
+
+    def run_backfill(
+        self,
+        request: Request,
+        options: BackfillOptions,
+        progress: ProgressBar,
+        on_change: Callable[[Backfill], None],
+    ) -> Backfill:
+        """Runs a backfill's jobs until none is left. Calls `on_change` between them.
+
+        Ctrl-C cancels the current job, and raises `KeyboardInterrupt`.
         """
 
     def import_files(

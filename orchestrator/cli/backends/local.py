@@ -9,7 +9,7 @@ from __future__ import annotations
 import getpass
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -38,13 +38,16 @@ from warpwatch_orchestrator.store.sql.database import open_database
 from warpwatch_orchestrator.store.sql.pages import PageRequest
 
 if TYPE_CHECKING:
+    from warpwatch.model.api.backfill import Backfill
     from warpwatch.model.api.comparison import Comparison
     from warpwatch.model.api.imports import ImportReport
     from warpwatch.model.api.series import Series, Steps
+    from warpwatch_orchestrator.app.backfills.requests import BackfillOptions
     from warpwatch_orchestrator.app.comparisons.compare import ComparisonQuery
     from warpwatch_orchestrator.model.file_formats import ExportFormat
     from warpwatch_orchestrator.render.progress_bar import ProgressBar
     from warpwatch_orchestrator.spec.alert_requests import ThresholdRequest, TriageRequest
+    from warpwatch_orchestrator.spec.request import Request
     from warpwatch_orchestrator.store.imports.export_rows import ExportScope
 
 
@@ -163,6 +166,22 @@ class LocalBackend:
         request = validate_as(BisectionRequest, body, "")
         request.check()
         return run_bisection(request, RunOptions(self._gpus), progress)
+
+    def run_backfill(
+        self,
+        request: Request,
+        options: BackfillOptions,
+        progress: ProgressBar,
+        on_change: Callable[[Backfill], None],
+    ) -> Backfill:
+        from warpwatch_orchestrator.app.backfills.requests import request_body
+        from warpwatch_orchestrator.runtime.local_backfill import run_backfill
+        from warpwatch_orchestrator.runtime.local_session import RunOptions
+        from warpwatch_orchestrator.spec.backfill import BackfillRequest
+        from warpwatch_orchestrator.spec.schema import validate_as
+
+        backfill = validate_as(BackfillRequest, request_body(request, options, "in-process"), "")
+        return run_backfill(backfill, RunOptions(self._gpus), progress, on_change)
 
     def import_files(
         self, paths: list[str], /, *, limit: int, details: bool, **options: Json

@@ -56,9 +56,9 @@ def split_by_a_server(connection: Connection, alert_id: int) -> bool:
 
 
 def find_interrupted(connection: Connection, job_id: int) -> int | None:
-    """Returns the id of the last identical bisection, if it was cancelled or has failed."""
+    """Returns the last identical bisection or search, if it was cancelled or has failed."""
     job = read_job_record(connection, job_id)
-    query = select(jobs).where(jobs.c.trial == "bisect", jobs.c.id < job_id)
+    query = select(jobs).where(jobs.c.trial == job.trial, jobs.c.id < job_id)
     query = query.where(jobs.c.project_id == job.project_id).order_by(jobs.c.id.desc())
     compared = ("spec", "question", "commit_id", "benchmarks", "models", "packages")
     for earlier in connection.execute(query.limit(_EARLIER_BISECTIONS_SEARCHED)).all():

@@ -19,6 +19,7 @@ _PURPOSE_BY_TRIAL: dict[str | None, tuple[Purpose, str | None]] = {
     "a": ("ad hoc", "it is the A of a comparison"),
     "b": ("ad hoc", "it is the B of a comparison"),
     "bisect": ("bisect", "it is a bisection"),
+    "search": ("bisect", "it is a backfill's search for a step"),
 }
 
 
@@ -30,7 +31,7 @@ class LockedJob(NamedTuple):
     project_id: int
     purpose: str
     trial: str | None
-    """`a` or `b` for a side of a comparison, `bisect` for a bisection, and otherwise None."""
+    """A `TrialKind`, or None for an ordinary job."""
     against: int | None
     """For side B of a comparison, the id of side A's job."""
 

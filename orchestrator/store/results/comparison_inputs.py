@@ -98,7 +98,7 @@ def previous_job_of_spec(connection: Connection, job: JobRecord) -> int | None:
     """The latest finished tracked job before `job` with the same spec, apart from the git ref."""
     query = (
         select(jobs.c.id, jobs.c.spec)
-        .filter_by(project_id=job.project_id, purpose="tracked", status="done")
+        .filter_by(project_id=job.project_id, purpose="tracked", status="done", trial=None)
         .where(jobs.c.id < job.id)
         .order_by(jobs.c.id.desc())
     )

@@ -5,13 +5,16 @@ import pytest
 
 from warpwatch.model.axis_values import show_params
 from warpwatch.model.batch import DeviceInfo
-from warpwatch.model.benchmark_info import BenchmarkInfo, Variant
+from warpwatch.model.benchmark_info import Axis, BenchmarkInfo, Variant
 from warpwatch.model.cell import MODES
 from warpwatch.model.errors import BadInput, NoVerdict
+from warpwatch.specs.targets import Target
 from warpwatch_orchestrator.app.jobs.device_selection import choose_devices, parse_gpus
+from warpwatch_orchestrator.spec.catalog import collect_benchmarks
 from warpwatch_orchestrator.spec.matrix import Matrix
-from warpwatch_orchestrator.spec.request import Flags, assemble
+from warpwatch_orchestrator.spec.request import Flags, Request, assemble
 from warpwatch_orchestrator.spec.schema import validate
+from warpwatch_orchestrator.spec.trials import Trial
 
 
 def cells(matrix, model=None):
@@ -139,3 +142,17 @@ def test_variant_picks_among_the_specs_and_refuses_others(matrix_of):
         matrix_of(variants=["other"])
     with pytest.raises(BadInput, match='only_variants: unknown variant "z"'):
         matrix_of("only_variants: z")
+
+
+def test_a_backfills_old_commit_may_lack_a_name_an_axis_or_a_value():
+    axes = {"layout": Axis(["rows", "columns"], closed=True)}
+    keys = {"axes": {"layout": ["rows", "tiles"], "n": [8]}, "exclude": [{"benchmark": "conv"}]}
+    targets = [Target("/b.py", "conv"), Target("/b.py", "mm")]
+    request = Request(validate({"benchmarks": "b.py", **keys}, ""), targets)
+    declared = {targets[0].key: [BenchmarkInfo("mm", "/b.py", "b.py:1", "aa", axes, ["eager"])]}
+    with pytest.raises(BadInput, match='unknown benchmark "conv"'):
+        collect_benchmarks(request, declared)
+    request = replace(request, trial=Trial("backfill", {"is_lenient": True}))
+    matrix = Matrix(request, collect_benchmarks(request, declared))
+    (entry,) = matrix.entries
+    assert [placed.cell.params for placed in matrix.cells(entry, None)] == [{"layout": "rows"}]

@@ -7,7 +7,8 @@ from warpwatch.model.json_values import Json
 
 from .alert import Verdict
 
-TrialKind = Literal["a", "b", "bisect"]
+TrialKind = Literal["a", "b", "bisect", "backfill", "search"]
+"""A side of a comparison, a bisection, or a backfill's job for one commit or for one search."""
 ACTIVE = ("queued", "running")
 """The statuses of a job that is not over."""
 

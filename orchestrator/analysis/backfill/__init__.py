@@ -1,0 +1,1 @@
+"""Pure decisions of a backfill: which commits to sample, which gaps to search, and the search."""
