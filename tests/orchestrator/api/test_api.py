@@ -28,7 +28,7 @@ from warpwatch_orchestrator.store.sql import tables
 SMOKE = {"benchmarks": ["builtin:smoke"]}
 NEEDS = {"jobs": "submit", "schedules": "submit", "workers": "admin", "tokens": "admin"}
 NEEDS |= dict.fromkeys(["alerts", "imports", "thresholds", "jobs/1/pin"], "report")
-NEEDS |= dict.fromkeys(["bisections", "comparisons", "alerts/1/bisect"], "submit")
+NEEDS |= dict.fromkeys(["backfills", "bisections", "comparisons", "alerts/1/bisect"], "submit")
 
 
 def test_every_route_needs_a_token_with_its_role(api):
