@@ -109,6 +109,8 @@ def _show_kernels(result: StoredResult) -> None:
 
 
 def _show_log(result: StoredResult) -> None:
+    for name, text in result.extra_info.items():
+        show(tag("code", name), f" {text}")
     log = (result.log or "").replace("\r\n", "\n")
     show(tag("pre", log) if log else quiet("The cell printed nothing, or its log has been pruned."))
 

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from rich.console import Console
 from rich.text import Text
@@ -34,8 +35,9 @@ def print_job(console: Console, report: JobReport, *, details: bool = False) -> 
     for result in report.results:
         by_benchmark[result.benchmark].append(result)
     blocks = [list(_heading(report))]
-    for name, results in by_benchmark.items():
-        blocks.append(list(benchmark_table(results, report.versus.get(name), console.width)))
+    for name, results in _tables(by_benchmark).items():
+        rows = results if name in by_benchmark else list(map(_as_row_of_its_file, results))
+        blocks.append(list(benchmark_table(rows, report.versus.get(name), console.width)))
         if details:
             blocks.append([line for result in results for line in detail_lines(result)])
     blocks += [
@@ -45,6 +47,21 @@ def print_job(console: Console, report: JobReport, *, details: bool = False) -> 
     blocks += [list(alerts.lines_under_job(alert)) for alert in report.alerts]
     blocks += [list(map(alerts.ended_line, report.ended_alerts)), list(_verdict(report))]
     print_lines(join_blocks(blocks, Text()), console)
+
+
+def _tables(by_benchmark: dict[str, list[StoredResult]]) -> dict[str, list[StoredResult]]:
+    """Returns each table's results. A file's tests or timed calls with no params share a table."""
+    tables: dict[str, list[StoredResult]] = defaultdict(list)
+    for name, results in by_benchmark.items():
+        file, separator, _ = name.partition("::")
+        is_shared = separator and results[0].mode and not any(result.params for result in results)
+        tables[file + separator if is_shared else name] += results
+    return tables
+
+
+def _as_row_of_its_file(result: StoredResult) -> StoredResult:
+    file, _, name = result.benchmark.partition("::")
+    return replace(result, benchmark=file, params={"benchmark": name})
 
 
 def _heading(report: JobReport) -> Iterator[Text]:
