@@ -9,7 +9,7 @@ import re
 import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import pairwise
 from pathlib import Path
 
@@ -40,7 +40,14 @@ class BorrowedClone:
         with self._temporary() as folder:
             commit, branch = self._find(folder, name), name.removeprefix("refs/heads/")
             checked_branch = branch if branch in branches_of(folder) else None
-            return of_commit(folder, commit, checked_branch, [tracked or self._default])
+            provenance = of_commit(folder, commit, checked_branch, [tracked or self._default])
+            is_cut_off = provenance.untracked_because and not provenance.merge_base
+            if tracked and is_cut_off and not checked_branch and git.is_shallow(folder):
+                # Only the missing history can show that an old commit is on the tracked branch.
+                with suppress(NoVerdict):
+                    self._fetch_history(folder, f"the history of {tracked}")
+                    return of_commit(folder, self._find(folder, commit.sha), None, [tracked])
+            return provenance
 
     @contextmanager
     def history(self, good: str, bad: str) -> Iterator[tuple[Path, str, str]]:

@@ -62,17 +62,18 @@ def times_of(entries: Sequence[TimelineEntry]) -> dict[int, datetime]:
     A result is placed at the time of its measurement, since commit times would pile up all the
     nights that measured one commit. The exception is a late run of an old commit, which would
     appear after newer commits. It is placed at its commit's time, together with its job's re-runs.
+    So is the result with which a bisection or a backfill's search begins.
     """
     moved: dict[int, datetime] = {}
     following = None
     for entry in reversed(entries):
-        if entry.purpose != "tracked":
+        if entry.purpose not in ("tracked", "bisect"):
             continue
-        if following is not None and entry.measured_at > following:
-            following = min(entry.ordered_at, following)
-            moved[entry.job] = following
-        else:
-            following = entry.measured_at
+        at = entry.measured_at
+        if following is not None and at > following:
+            at = moved[entry.job] = min(entry.ordered_at, following)
+        if entry.purpose == "tracked":
+            following = at
     return {entry.result: moved.get(entry.job, entry.measured_at) for entry in entries}
 
 

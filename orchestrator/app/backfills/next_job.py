@@ -105,7 +105,7 @@ class BackfillState:
         if not self._request.jobs:
             return None
         job = read_job_record(self._connection, self._request.jobs[-1])
-        if not self._measured and (job.reason or "").startswith(WRONG_CODE):
+        if not self.work.has_ever_worked and (job.reason or "").startswith(WRONG_CODE):
             return job.reason
         if was_cut_short(job) or (job.trial == "search" and job.status == "failed"):
             ending = "was cancelled" if job.status == "cancelled" else "failed"

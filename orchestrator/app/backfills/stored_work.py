@@ -63,6 +63,8 @@ class StoredWork:
         for job in jobs:
             if job.trial == "backfill" and job.status not in ACTIVE:
                 self._jobs_at[self.indices[job.spec["source"]["ref"]]].append(job)
+        self.has_ever_worked = any(job.status == "done" and job.cells_ok for job in jobs)
+        """False until a checkout has been measured. A failure before that may be the setup's."""
 
     def add_ordinary_jobs(self, indices: Iterable[int]) -> None:
         """Also counts the tracked jobs of `run` and `submit` at these commits."""
@@ -78,11 +80,9 @@ class StoredWork:
             index: [job for job in jobs if _is_whole(job)] for index, jobs in self._jobs_at.items()
         }
         measured = {i: [j for j in jobs if j.cells and self.runs(i)] for i, jobs in whole.items()}
-        # If nothing has ever run, the cause was probably the machine, and may have been repaired.
-        retry = self._request.retry or not any(measured.values())
         tried = {}
         for index, jobs in whole.items():
-            failures = [job for job in jobs if self._still_fails(job, retry)]
+            failures = [job for job in jobs if self._still_fails(job)]
             if candidates := measured[index] or failures:
                 done = (job for job in measured[index] if job.status == "done")
                 tried[index] = min(done, key=lambda job: job.id, default=candidates[-1])
@@ -111,8 +111,9 @@ class StoredWork:
                 unfinished = {_key(as_cell(cell)) for cell, is_done in cells if not is_done}
                 tried |= {_key(as_cell(cell)) for cell, _ in cells} - unfinished
             elif not _is_whole(job):
-                tried |= set(map(canonical_json, job.question["cells"]))
-            elif job.cells_ok:
+                if job.status == "done" or self._still_fails(job):
+                    tried |= set(map(canonical_json, job.question["cells"]))
+            elif job.status == "done" and job.cells_ok:
                 return []
         return list({_key(cell): cell for cell in wanted if _key(cell) not in tried}.values())
 
@@ -137,12 +138,13 @@ class StoredWork:
             commit.sha, commit.subject, commit.tags, job.id, *counts, reason, job.untracked_because
         )
 
-    def _still_fails(self, job: JobRecord, retry: bool) -> bool:
+    def _still_fails(self, job: JobRecord) -> bool:
         """True if a job without values shows that there is no use in trying its commit again."""
         if was_cut_short(job) or job.trial is None:
             return False
         has_same_build = job.spec["source"]["build"] == self._spec["source"]["build"]
         is_unchanged = has_same_build and self._had_the_same_files(job)
+        retry = self._request.retry or not self.has_ever_worked
         return job.id in self._request.jobs or (is_unchanged and not retry)
 
     def _had_the_same_files(self, job: JobRecord) -> bool:

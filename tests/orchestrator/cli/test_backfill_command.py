@@ -71,7 +71,6 @@ def test_a_server_backfills_a_source_at_low_priority_and_refuses_an_installed_co
     shas += [repository.commit(naps(0.008) | {"broken": ""})]
     repository.git("rm", "-q", "broken")
     shas += [repository.commit(naps(0.002))]
-    # Only `naps` comes from this folder, and only if the checkout does not have it at its top.
     installed = tmp_path / "site-packages"
     (installed / "naps").mkdir(parents=True)
     (installed / "naps/__init__.py").write_text("SECONDS = 0.001\n")
@@ -95,9 +94,10 @@ def test_a_server_backfills_a_source_at_low_priority_and_refuses_an_installed_co
         assert {job["priority"] for job in found["jobs"]} == {"low"}
         assert (list(client.alerts()), hook.bodies) == ([], [])
 
+        ordinary = client.wait(client.submit(other.folder / "bench.py")["id"])
         line = ("backfill", other.folder / "bench.py", "--range", "HEAD~1..HEAD")
         assert "imported the installed copy" in server.command(*line, status=3, **url).stderr
-        assert list(client.results(project="other")) == []
+        assert [result["job"] for result in client.results(project="other")] == [ordinary["id"]]
 
 
 @pytest.mark.parametrize(

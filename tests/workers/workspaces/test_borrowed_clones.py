@@ -225,3 +225,11 @@ def test_a_hooks_variables_reach_neither_git_nor_a_build(node, tmp_path):
     assert [(root / name).read_text() for name in ("k.py", "built")] == ["old", f"{old}\n"]
     assert not names & set(re.findall(r"^\w+", (root / "variables").read_text(), re.MULTILINE))
     assert contents_of(repository.folder) == before
+
+
+def test_an_old_commit_of_the_tracked_branch_is_tracked_from_a_shallow_clone(
+    node, origin, tmp_path
+):
+    shas = [origin.commit({"news": str(number)}) for number in range(4)]
+    clone = clone_of(origin, tmp_path / "ci", "--depth=1")
+    assert resolve(clone.url, shas[0], "main", node).purpose == "tracked"

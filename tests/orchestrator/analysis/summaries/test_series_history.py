@@ -29,3 +29,7 @@ def test_a_late_run_of_an_old_commit_stands_at_that_commit_with_its_reruns():
 
 def test_a_commit_dated_in_the_future_does_not_turn_time_back():
     assert days_of((28, 9, 2, "tracked"), (29, 5, 1, "tracked")) == [5, 5]
+
+
+def test_the_start_of_a_search_stands_at_its_commit_and_moves_no_other_run():
+    assert days_of((1, 4, 1, "tracked"), (3, 20, 9, "bisect"), (5, 6, 2, "tracked")) == [4, 3, 6]
