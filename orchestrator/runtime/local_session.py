@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, redirect_stdout
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from functools import cached_property, partial
 from pathlib import Path
 
 from warpwatch.client.submissions import Draft
@@ -18,6 +19,7 @@ from warpwatch.client.trial_requests import fallback_files
 from warpwatch.model.api.alert import Bisection
 from warpwatch.model.api.comparison import Comparison
 from warpwatch.model.api.job import StoredJob
+from warpwatch.model.batch import DeviceInfo
 from warpwatch.model.errors import BadInput, NoVerdict, error_prefix
 from warpwatch.specs.entries import path_of
 from warpwatch.specs.provenance import Provenance
@@ -26,7 +28,7 @@ from warpwatch_orchestrator.app.alerts.alert_bisection import request_for
 from warpwatch_orchestrator.app.alerts.periodic_checks import run_periodic_checks
 from warpwatch_orchestrator.app.comparisons.compare import ComparisonQuery, compare
 from warpwatch_orchestrator.app.jobs.abandoned_jobs import close_abandoned_jobs
-from warpwatch_orchestrator.app.jobs.device_selection import parse_gpus
+from warpwatch_orchestrator.app.jobs.device_selection import choose_devices, parse_gpus
 from warpwatch_orchestrator.app.jobs.plan import Plan, plan_locally
 from warpwatch_orchestrator.dispatch.ray_connection import cluster_address, local_devices
 from warpwatch_orchestrator.model.job import JobReport
@@ -137,7 +139,9 @@ class LocalSession:
             self._progress.say(activity)
         if self._runner is None:
             self._runner = self._stack.enter_context(RunnerProcess(os.environ))
-        plan = plan_locally(request, self._runner, provenance or request.provenance(None, None))
+        provenance = provenance or request.provenance(None, None)
+        choose_device = None if self._cluster else partial(self._first_device, request.spec)
+        plan = plan_locally(request, self._runner, provenance, choose_device)
         return plan.packed() if self._cluster else plan
 
     def plan_jobs(self, request: ComparisonRequest | BisectionRequest) -> list[Plan]:
@@ -167,7 +171,7 @@ class LocalSession:
         """Starts workers for the plan's devices. Sends pending notifications after they stop."""
         assert self._runner is not None
         database, settings, interrupted = self.database, self._settings, self.interrupted
-        devices = [] if self._cluster else local_devices(self._runner, settings)
+        devices = [] if self._cluster else self._local_devices
         self._runner.close()
         self._runner = None
         wanted = plan.request.spec.devices
@@ -180,6 +184,15 @@ class LocalSession:
         run_periodic_checks(database, self._destinations, datetime.now(UTC))
         for problem in OutboxSender(database, self._destinations).deliver(datetime.now(UTC)):
             self._progress.warn(problem)
+
+    @cached_property
+    def _local_devices(self) -> list[DeviceInfo]:
+        assert self._runner is not None
+        return local_devices(self._runner, self._settings)
+
+    def _first_device(self, spec: Spec) -> DeviceInfo:
+        """Returns the first of the devices that the job will run on."""
+        return self._local_devices[choose_devices(self._local_devices, spec.devices, self._gpus)[0]]
 
     def bisect_alerts(
         self, workers: LocalWorkers, alert_ids: Sequence[int], current_spec: Spec | None

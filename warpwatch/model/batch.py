@@ -44,6 +44,8 @@ class SourceFile:
     """The working directory that its code sees."""
     redirect: ImportRedirect | None = None
     options: SourceOptions = field(default_factory=SourceOptions)
+    visible_gpu: str | None = None
+    """A value for CUDA_VISIBLE_DEVICES, in a runner that is not limited to one device already."""
 
 
 @dataclass(frozen=True)

@@ -31,7 +31,7 @@ from warpwatch.sources.program import listed_benchmark, name_prefix
 
 from .batch_progress import CallPolicy
 from .child_process import ChildFailed, ChildProcess, SendMessage
-from .failures import diagnose_program, with_last_words, with_location
+from .failures import diagnose_program, with_last_words
 from .program_host import ReportingHost
 
 _MAX_CALLS = 100_000
@@ -173,9 +173,8 @@ def _follow(
             policy.avoided.add(run.calls[-1].key)
         log = child.take_output()
         location = format_location(location_in_dump(log) or (file.path, 1), file.directory)
-        return replace(
-            run, failure=Result(failure.status, with_location(failure.reason, location), log=log)
-        )
+        reason = f"{location}: {failure.reason}"
+        return replace(run, failure=Result(failure.status, reason, log=log))
     raise BadInput(f"{file.path}: it makes more than {_MAX_CALLS:,} timed calls.")
 
 

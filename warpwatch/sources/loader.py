@@ -33,6 +33,8 @@ def enter_project(file: SourceFile) -> None:
     os.makedirs(file.directory, exist_ok=True)  # An older commit may not have this folder.
     os.chdir(file.directory)
     redirect_imports(file.redirect)
+    if file.visible_gpu is not None:
+        os.environ["CUDA_VISIBLE_DEVICES"] = file.visible_gpu
     # A .pyc file can hide an edit made within the same second, and would clutter the user's tree.
     sys.dont_write_bytecode = True
     if not file.path.startswith(builtin_suites.PREFIX):

@@ -1,5 +1,6 @@
 """Tells from a Python file's text, without running it, in which style it is written."""
 
+import codecs
 import re
 from pathlib import Path
 from typing import Literal
@@ -9,7 +10,9 @@ from warpwatch.model.source_options import ProgramStyle
 
 FileStyle = ProgramStyle | Literal["decorated", "perf_report"]
 
-_IMPORT = re.compile(rb"\bimport\b[^\n#]*\bwarpwatch\b|\bfrom\s+warpwatch\b")
+_IMPORT = re.compile(
+    rb"(?:^|[;:])[ \t]*(?:import\s[^\n#]*\bwarpwatch\b|from\s+warpwatch\b)", re.MULTILINE
+)
 _DECORATOR = re.compile(rb"@(?!mark\.)\w+\.benchmark\b")
 _TEST = re.compile(rb"^[ \t]*def test\w*\(", re.MULTILINE)
 _TAKES_THE_FIXTURE = re.compile(rb"\bdef \w+\((?:[^()]{0,2000}[,\s])?benchmark\s*[,:)]")
@@ -47,6 +50,6 @@ def _has_tests(path: Path, text: bytes) -> bool:
 
 def _read(path: Path) -> bytes:
     try:
-        return path.read_bytes() if path.is_file() else b""
+        return path.read_bytes().removeprefix(codecs.BOM_UTF8) if path.is_file() else b""
     except OSError as error:
         raise BadInput(f"{path}: cannot read it: {error.strerror}.") from None

@@ -10,6 +10,7 @@ import time
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 from warpwatch.environment.redaction import redacted
@@ -138,7 +139,8 @@ class Worker:
         runner = self._runner({}, workspace.python)
         try:
             targets = resolve_all(benchmarks, Path(workspace.path_of(".")))
-            return discover_benchmarks(targets, runner, workspace, directory, timeout)
+            device = partial(device_of, self._environment, self._slot, self._node)
+            return discover_benchmarks(targets, runner, workspace, directory, timeout, device)
         except BadInput as error:
             raise BadInput(workspace.without_root(str(error))) from None
 

@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import warpwatch
-from warpwatch.model.batch import ImportRedirect, SourceFile
+from warpwatch.model.batch import DeviceInfo, ImportRedirect, SourceFile
 from warpwatch.model.benchmark_info import BenchmarkInfo
 from warpwatch.model.errors import BadInput, NoVerdict
 from warpwatch.model.json_encoding import JsonLineReader, decode, encode
@@ -98,9 +98,11 @@ class RunnerProcess:
         timeout: float,
         redirect: ImportRedirect | None = None,
         options: SourceOptions | None = None,
+        device: DeviceInfo | None = None,
     ) -> list[BenchmarkInfo]:
-        """Imports or runs one file, and returns its benchmarks."""
-        file = SourceFile(source, directory, redirect, options or SourceOptions())
+        """Imports or runs one file, and returns its benchmarks. It sees only `device`, if given."""
+        visible_gpu = None if device is None else device.id if device.is_gpu else ""
+        file = SourceFile(source, directory, redirect, options or SourceOptions(), visible_gpu)
         request = {"request": "list", "file": file, "timeout": timeout}
         return decode(list[BenchmarkInfo], self._ask(request))
 

@@ -6,12 +6,14 @@ before Ray starts. For a server, `dispatch/planner.py` has a worker's node do th
 """
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
+from functools import cache, partial
 from pathlib import Path
 
 from warpwatch.model.api.job import Packages
+from warpwatch.model.batch import DeviceInfo
 from warpwatch.model.errors import BadInput
 from warpwatch.repository.codebase import Codebase
 from warpwatch.specs.provenance import Provenance
@@ -21,6 +23,7 @@ from warpwatch_orchestrator.spec.catalog import collect_benchmarks
 from warpwatch_orchestrator.spec.matrix import Matrix
 from warpwatch_orchestrator.spec.request import Request
 from warpwatch_orchestrator.spec.run_config import RunConfig
+from warpwatch_workers.worker.device_worker import device_of
 from warpwatch_workers.worker.discovery import DiscoveredBenchmarks, discover_benchmarks
 from warpwatch_workers.worker.runner_process import RunnerProcess
 from warpwatch_workers.workspaces import refs
@@ -84,8 +87,17 @@ def build_plan(
     return Plan(request, matrix, code, directory, workspace.root, workspaces)
 
 
-def plan_locally(request: Request, runner: RunnerProcess, provenance: Provenance) -> Plan:
-    """Plans a job on this machine. `provenance` is replaced if the spec has a git source."""
+def plan_locally(
+    request: Request,
+    runner: RunnerProcess,
+    provenance: Provenance,
+    choose_device: Callable[[], DeviceInfo] | None = None,
+) -> Plan:
+    """Plans a job on this machine. `provenance` is replaced if the spec has a git source.
+
+    A script is discovered on the device that `choose_device` returns, or else on the first one.
+    """
+    choose_device = choose_device or cache(partial(_first_device, runner))
     spec, submission, code, directory = request.spec, request.submission, None, os.getcwd()
     if source := spec.source:
         provenance = refs.resolve(source.git, source.ref, spec.tracked_branch, os.environ)
@@ -101,12 +113,16 @@ def plan_locally(request: Request, runner: RunnerProcess, provenance: Provenance
             if workspace.python:
                 runner = stack.enter_context(RunnerProcess(os.environ, python=workspace.python))
             discovered = discover_benchmarks(
-                targets, runner, workspace, directory, spec.compile_seconds
+                targets, runner, workspace, directory, spec.compile_seconds, choose_device
             )
     except BadInput as error:
         raise BadInput(workspace.without_root(str(error))) from None
     plan = build_plan(request, code, directory, workspaces, discovered)
     return replace(plan, provenance=provenance, codebase=request.codebase(provenance))
+
+
+def _first_device(runner: RunnerProcess) -> DeviceInfo:
+    return device_of(runner.describe()["environments"][0])
 
 
 def list_cells(request: Request) -> Matrix:

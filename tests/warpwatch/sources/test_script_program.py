@@ -215,7 +215,7 @@ def test_a_script_that_stops_halfway_keeps_its_cells_and_fails(cpu, script):
         ("def (", "bench.py:6: syntax error"),
         ("torch.ones(1, device='cuda')", "bench.py:6: it needs a GPU"),
         ("sys.exit('no data')", "exits with the message: no data"),
-        ("os.abort()", r"killed by SIGABRT.*bench.py:6"),
+        ("os.abort()", "bench.py:6: killed by SIGABRT"),
         (
             "import argparse\np = argparse.ArgumentParser()\np.add_argument('n')\np.parse_args()",
             "exits with status 2.*arguments are required: n",
