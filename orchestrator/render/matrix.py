@@ -29,6 +29,7 @@ class ListedBenchmark:
     cells: int
     problem: str | None
     """Why some of a script's timed calls have no cell."""
+    note: str | None
 
 
 @dataclass(frozen=True)
@@ -44,10 +45,9 @@ def matrix_document(matrix: Matrix) -> MatrixDocument:
     for entry in (entry for entry in matrix.entries if entry.variants):
         info, modes = entry.info, [str(mode) for mode in entry.modes if mode]
         variants, cells = list(entry.variants), matrix.count(entry)
+        remarks = (info.problem, info.note)
         benchmarks.append(
-            ListedBenchmark(
-                info.name, info.source, entry.axes, modes, variants, cells, info.problem
-            )
+            ListedBenchmark(info.name, info.source, entry.axes, modes, variants, cells, *remarks)
         )
     return MatrixDocument(benchmarks, sum(benchmark.cells for benchmark in benchmarks))
 
@@ -71,6 +71,8 @@ def _lines(benchmark: ListedBenchmark) -> Iterator[Text]:
     yield Text.assemble(plain(f"  {benchmark.name}", "bold"), count)
     if benchmark.problem:
         yield plain(f"    {benchmark.problem}", "red")
+    if benchmark.note:
+        yield plain(f"    Note: {benchmark.note}.", "yellow")
     variants = {} if benchmark.variants == ["default"] else {"variant": benchmark.variants}
     for name, values in (benchmark.axes | variants).items():
         more = f" and {len(values) - _VALUES_SHOWN:,} more" if len(values) > _VALUES_SHOWN else ""

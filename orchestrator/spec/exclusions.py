@@ -34,6 +34,8 @@ class Exclusion:
         if self.devices and not is_named_device:
             return False
         for key, excluded in self.values.items():
+            if key not in (*RESERVED_AXES, *cell.params):  # A script's cells may differ in params.
+                return False
             value = getattr(cell, key) if key in RESERVED_AXES else cell.params[key]
             if canonical_json(value) not in excluded:
                 return False

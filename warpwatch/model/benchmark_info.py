@@ -63,3 +63,5 @@ class BenchmarkInfo:
     options: SourceOptions = field(default_factory=SourceOptions)
     problem: str | None = None
     """Set for the benchmark that stands for a whole script: why some of its calls have no cell."""
+    note: str | None = None
+    """Something that `warpwatch list` should say about how its cells were derived."""

@@ -1,10 +1,11 @@
 """`warpwatch profile`: makes one cell's calls in this process, for a profiler or a debugger."""
 
+import io
 import os
 import shutil
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, redirect_stdout
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
@@ -99,6 +100,7 @@ class _ProfilingHost(ProgramHost):
         self._cell, self._flags, self._calls, self._trace = cell, flags, calls, trace
         self.mode, self._stack = cell.mode or "eager", ExitStack()
         self._device: Device | None = None
+        self._silence = self._stack.enter_context(ExitStack())
 
     def run(self, file: SourceFile) -> Result | None:
         with tempfile.TemporaryDirectory() as scratch, self._stack:
@@ -129,7 +131,10 @@ class _ProfilingHost(ProgramHost):
         location: Location | None,
         body: Callable[[Measure], Result],
     ) -> Result | None:
+        self._silence.close()
         if not any(self.wants(name, params) for name in names):
+            # The script is about to print a time that was made up.
+            self._silence.enter_context(redirect_stdout(io.StringIO()))
             return None
         self.imports_done()
         assert self._device

@@ -19,7 +19,12 @@ from warpwatch.model.result import Result
 from warpwatch.model.units import show_count
 from warpwatch.sources.adapters.registry import SUPPORTED_TIMERS
 from warpwatch.sources.identity.call_identity import CallIdentity
-from warpwatch.sources.identity.script_listing import ScriptListing, check_option_names, list_calls
+from warpwatch.sources.identity.script_listing import (
+    REPEATED,
+    ScriptListing,
+    check_option_names,
+    list_calls,
+)
 from warpwatch.sources.loader import (
     enter_project,
     hash_contents,
@@ -71,7 +76,8 @@ def discover_script(
         place = format_location((calls[0].file or file.path, calls[0].line), file.directory)
         mode: Mode = "cudagraph" if run.on_gpu and all(c.uses_graphs for c in calls) else "eager"
         cells = [call.params for call in calls]
-        benchmarks.append(listed_benchmark(file, name, str(place), run.source_hash, cells, mode))
+        benchmark = listed_benchmark(file, name, str(place), run.source_hash, cells, mode)
+        benchmarks.append(replace(benchmark, note=REPEATED if name in listing.repeated else None))
     if problem:
         script = listed_benchmark(file, name_prefix(file), whole_file, run.source_hash, [{}])
         benchmarks.append(replace(script, problem=problem.reason))

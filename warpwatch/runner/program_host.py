@@ -161,7 +161,7 @@ class _MeasuringHost(ReportingHost):
             for path in end.keep_files(self._batch.root is None):
                 shown = os.path.relpath(path, self._batch.directory)
                 print(f"warpwatch did not keep {shown}, so that the project's files are unchanged.")
-            self._send({"event": "program_ended", "warning": None})
+            self._send({"event": "program_ended", "warning": end.warning})
 
     def report_failure(self, error: BaseException) -> None:
         if self._is_stopped:

@@ -55,7 +55,7 @@ def discover_benchmarks(file: SourceFile, timeout: float, channel: socket.socket
                 return _list_in_child(question, file, timeout, channel)
         if style == "decorated" and not given:
             return import_file()
-        # A script may mention `perf_report` without using it.
+        # A script may call `perf_report` only with some arguments, or in a comment.
         if style == "perf_report" and (answer := import_file()).get("answer") != []:
             return answer
         return {"event": "answer", "answer": discover_script(in_style("script"), timeout, channel)}

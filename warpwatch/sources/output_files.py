@@ -11,6 +11,7 @@ import os
 import re
 import shutil
 import sys
+import threading
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial, wraps
@@ -58,7 +59,8 @@ class OutputFiles:
         """Temporary folders and caches that this run has created."""
         self._deleted_folders: set[Path] = set()
         self._originals: list[tuple[Any, str, Any]] = []
-        self._is_busy = False
+        self._busy_threads: set[int] = set()
+        """The threads that are running this class's own file operations."""
 
     def __enter__(self) -> "OutputFiles":
         for owner in (builtins, io):
@@ -85,7 +87,7 @@ class OutputFiles:
             with suppress(OSError):  # It is not empty.
                 os.rmdir(folder)
 
-    def keep(self, *, in_project: bool) -> list[Path]:
+    def keep(self, in_project: bool) -> list[Path]:
         """Moves the files to their real places, except those that git would show as a change.
 
         Call it after the `with` block. Without `in_project`, no file in the project is kept.
@@ -111,7 +113,7 @@ class OutputFiles:
         @wraps(real)
         def redirected(*args: Any, **kwargs: Any) -> Any:
             is_relative = any(key.endswith("dir_fd") and kwargs[key] is not None for key in kwargs)
-            if self._is_busy or is_relative or not args:
+            if threading.get_ident() in self._busy_threads or is_relative or not args:
                 return real(*args, **kwargs)
             return replacement(real, *args, **kwargs)
 
@@ -187,7 +189,7 @@ class OutputFiles:
         """Returns where a file really is. The first write to an output copies it to `scratch`."""
         if not (isinstance(given, str | bytes | os.PathLike) and (is_written or self._copies)):
             return given
-        self._is_busy = True
+        self._busy_threads.add(threading.get_ident())
         try:
             path = Path(os.path.realpath(os.fsdecode(given)))
             if path not in self._copies and is_written and self._is_output(path):
@@ -196,7 +198,7 @@ class OutputFiles:
                     shutil.copyfile(path, self._copies[path])
             return str(self._copies[path]) if path in self._copies else given
         finally:
-            self._is_busy = False
+            self._busy_threads.discard(threading.get_ident())
 
     def _new_place(self, path: Path) -> Path:
         return self._scratch / f"{os.getpid()}-{len(self._copies)}{''.join(path.suffixes[-2:])}"

@@ -80,6 +80,7 @@ class ProgramEnd:
     """True if every timer that it called returned a measured time."""
     keep_files: Callable[[bool], list[Path]] | None = None
     """See `OutputFiles.keep`."""
+    warning: str | None = None
 
 
 class Program(ABC):

@@ -17,6 +17,7 @@ from typing import Any
 
 import torch
 
+from warpwatch.authoring.source_locations import format_location
 from warpwatch.checks.snapshot import wait_for_gpu
 from warpwatch.devices.launch import eager_launch, rng_state_preserved, seed_all
 from warpwatch.engine.passes import SEED
@@ -28,6 +29,7 @@ from .adapters.registry import replace_known_timers
 from .adapters.timed_call import CallOutcome, TimedCall
 from .identity.call_identity import added_variables, identify
 from .identity.call_params import record_command_line_options
+from .identity.script_listing import REPEATED
 from .output_files import OutputFiles
 from .program import Measure, Program, ProgramEnd, ProgramHost, name_prefix, root_of
 
@@ -41,6 +43,7 @@ class ScriptProgram(Program):
         self._outcomes: dict[str, CallOutcome] = {}
         """For the calls that were measured, so that a repetition gets the same times."""
         self._has_true_times, self._uses_compile = True, False
+        self._warning: str | None = None
         path = Path(self.file.path)
         tree = ast.parse(path.read_bytes(), path)
         main = self._main_module(tree)
@@ -63,9 +66,7 @@ class ScriptProgram(Program):
             except SystemExit as ending:
                 if ending.code not in (0, None):
                     raise
-        return ProgramEnd(
-            self._has_true_times, lambda in_project: outputs.keep(in_project=in_project)
-        )
+        return ProgramEnd(self._has_true_times, outputs.keep, self._warning)
 
     def _main_module(self, tree: ast.Module) -> ModuleType:
         """Sets the process up as `python FILE ARGS` does."""
@@ -99,7 +100,8 @@ class ScriptProgram(Program):
         location = (identity.file, identity.line) if identity.file else None
         # The script draws the same random numbers, whichever of its calls are measured.
         with rng_state_preserved(), call.context():
-            outcome = self._outcomes.get(key)
+            if outcome := self._outcomes.get(key):
+                self._warning = f"{format_location(location, self.file.directory)}: {REPEATED}"
             body = partial(_measure, call)
             result = (
                 None if outcome else host.run_cell(identity.names, identity.params, location, body)

@@ -14,6 +14,7 @@ _IMPORT = re.compile(
     rb"(?:^|[;:])[ \t]*(?:import\s[^\n#]*\bwarpwatch\b|from\s+warpwatch\b)", re.MULTILINE
 )
 _DECORATOR = re.compile(rb"@(?!mark\.)\w+\.benchmark\b")
+_PERF_REPORT = re.compile(rb"\bperf_report(\s*\(|\s+as\b)")
 _TEST = re.compile(rb"^[ \t]*def test\w*\(", re.MULTILINE)
 _TAKES_THE_FIXTURE = re.compile(rb"\bdef \w+\((?:[^()]{0,2000}[,\s])?benchmark\s*[,:)]")
 _MAIN_GUARD = re.compile(rb"^if __name__\s*==", re.MULTILINE)
@@ -21,7 +22,7 @@ _MAIN_GUARD = re.compile(rb"^if __name__\s*==", re.MULTILINE)
 
 def style_of(path: Path) -> FileStyle:
     text = _read(path)
-    if b"perf_report" in text:
+    if _PERF_REPORT.search(text):
         return "perf_report"
     if _DECORATOR.search(text):
         return "decorated"

@@ -292,3 +292,12 @@ def test_calls_that_cannot_be_told_apart_get_no_cell_and_a_way_out(cpu, write, c
         ("bench.py", "error"),
     ]
     assert '"o" has no stable name' in results["bench.py"].reason
+
+
+def test_repetitions_share_a_cell_unless_a_number_that_the_call_uses_differs(cpu, write):
+    text = HEADER + "ks = [{}, 1]\nfor _ in range(2):\n    k = ks.pop()\n    do_bench(lambda: k)"
+    file = write("bench.py", text.format(1))
+    (listing,), (result,) = cpu.listings(file), cpu.run(file).values()
+    assert result.warnings == [f"bench.py:7: {listing.note}"] and "share one cell" in listing.note
+    with pytest.raises(BadInput, match="2 timed calls cannot be told apart"):
+        cpu.listings(write("bench.py", text.format(2)))

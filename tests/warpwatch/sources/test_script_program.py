@@ -1,14 +1,22 @@
 """Running a script: its timers, its failures and its files."""
 
 import json
+import os
 import subprocess
 import sys
 import textwrap
+import threading
 
 import pytest
 
+from warpwatch.model.batch import DeviceInfo
 from warpwatch.model.errors import BadInput
 from warpwatch.model.source_options import OwnTimer, SourceOptions
+from warpwatch.specs.targets import Target
+from warpwatch_workers.worker.device_lock import DeviceLock
+from warpwatch_workers.worker.discovery import discover_benchmarks
+from warpwatch_workers.worker.runner_process import RunnerProcess
+from warpwatch_workers.workspaces.workspaces import Workspace
 
 HEADER = """\
 import json, os, sys, time
@@ -230,6 +238,24 @@ def test_a_script_that_times_nothing_is_refused_with_the_cause(cpu, script, text
 def test_a_file_that_declares_benchmarks_through_a_helper_is_not_a_script(cpu, write):
     write("factory.py", "import warpwatch as w\ndef make(): w.benchmark(name='made')(lambda: list)")
     assert statuses(cpu.run(write("bench.py", "import factory\nfactory.make()"))) == {"made": "ok"}
+
+
+def test_a_script_that_only_mentions_other_styles_is_still_a_script(cpu, script):
+    file = script("'Has no perf_report, and no import of warpwatch.'\ndo_bench(list)")
+    assert statuses(cpu.run(file)) == {"list": "ok"}
+
+
+def test_a_script_is_discovered_only_while_no_job_measures_on_its_gpu(script, tmp_path):
+    file = script("for gpu in [os.environ['CUDA_VISIBLE_DEVICES']]: do_bench(list)")
+    device = DeviceInfo("H100", f"GPU-{tmp_path.name}-{os.getpid()}", is_gpu=True)
+    lock, released = DeviceLock(device.id), []
+    assert lock.try_acquire()
+    with RunnerProcess(os.environ) as runner:
+        runner.describe()
+        threading.Timer(1, lambda: (released.append(True), lock.release())).start()
+        where = (Workspace(None, None), str(tmp_path), 60)
+        _, found = discover_benchmarks([Target(str(file))], runner, *where, lambda: device)
+    assert released and next(iter(found.values()))[0].cells == [{"gpu": device.id}]
 
 
 def test_a_project_imports_from_src_and_knows_its_version(cpu, script, write):

@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+import re
 import sys
 import textwrap
 from collections.abc import Iterator
@@ -55,9 +56,10 @@ def adapt(module: ModuleType) -> None:
 
 def _describe(arguments: dict[str, Any]) -> CallDescription:
     labels = {name: arguments[name] for name in ("sub_label", "description", "env")}
+    words = set(re.findall(r"\w+", f"{arguments['setup']} {arguments['stmt']}"))
     return CallDescription(
         "stmt",
-        arguments["globals"],
+        {name: value for name, value in arguments["globals"].items() if name in words},
         statement=textwrap.dedent(arguments["stmt"]).strip(),
         label=arguments["label"],
         params={name: text for name, text in labels.items() if text},

@@ -112,9 +112,9 @@ def identify(
     stack = description.stack or describe_stack(caller, description)
     labels = {name: object_value(text) for name, text in description.params.items()}
     derived = with_free_names(stack.params.values | labels)
-    tensors = discover_state(Case(print, (description.subject,))).tensors
+    state = discover_state(Case(print, (description.subject,)))
     # Gradients exist only once a call has been made, and a run may leave calls out.
-    shapes = [object_value(tensor) for path, tensor in tensors.items() if ".grad" not in path]
+    shapes = [object_value(tensor) for path, tensor in state.tensors.items() if ".grad" not in path]
     shown = ("x".join(map(str, shape)) for shape in shapes[:_SHAPES_IN_A_NAME])
     details = [*stack.details, ",".join(shown), json_digest(stack.details, 6)]
     names = [stack.name, *(f"{stack.name}::{detail}" for detail in details if detail)]
@@ -124,7 +124,7 @@ def identify(
         apply_options(derived, options),
         list(derived),
         stack.site,
-        json_digest([derived, shapes], 12),
+        json_digest([derived, shapes, repr(state.numbers)], 12),
         stack.params.opaque,
         description.uses_graphs,
         file,

@@ -47,10 +47,11 @@ class CallSite:
 
     @cached_property
     def parameters(self) -> list[str]:
+        """The function's parameters, without `*args`, whose values have no names."""
         if isinstance(self.scope, ast.Module):
             return []
         given = self.scope.args
-        every = (*given.posonlyargs, *given.args, given.vararg, *given.kwonlyargs, given.kwarg)
+        every = (*given.posonlyargs, *given.args, *given.kwonlyargs, given.kwarg)
         return [parameter.arg for parameter in every if parameter]
 
     @cached_property

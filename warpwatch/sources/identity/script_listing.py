@@ -16,6 +16,10 @@ _HOW_TO_NAME = (
     "To name them, loop over pairs of a name and a value, or assign their times to different "
     "variables. Or, in a spec, list a variable in which they differ under `add`"
 )
+REPEATED = (
+    "equal timed calls cannot be told apart, so they share one cell. If they do differ, list a "
+    "variable in which they differ under `add` in a spec"
+)
 
 
 @dataclass
@@ -24,6 +28,8 @@ class ScriptListing:
     """For each benchmark, the first call of each of its cells."""
     ambiguous: list[list[CallIdentity]] = field(default_factory=list)
     """Groups of calls that cannot be told apart. They have no cells."""
+    repeated: set[str] = field(default_factory=set)
+    """The benchmarks with a cell that stands for several equal calls."""
 
     def describe_ambiguity(self, directory: str) -> str | None:
         if not self.ambiguous:
@@ -62,6 +68,7 @@ def list_calls(calls: Sequence[CallIdentity]) -> ScriptListing:
         is_repeat = len({call.workload for call in group}) == 1 and not group[0].opaque
         if len(sites_by_cell[name, params]) == 1 and (len(group) == 1 or is_repeat):
             listing.calls.setdefault(name, []).append(group[0])
+            listing.repeated.update([name] if len(group) > 1 else [])
         else:
             listing.ambiguous.append(group)
     return listing
