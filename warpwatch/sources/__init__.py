@@ -1,1 +1,1 @@
-"""Where benchmarks come from: one `Source` for each style of file. See `source.py`."""
+"""Where benchmarks come from: a `Source` or a `Program` for each style of file."""

@@ -6,6 +6,7 @@ To add a source called `my_style`:
    `SOURCE = MyStyleSource()`. `decorated_source.py` is the shortest example.
 2. Add `"my_style"` to `SOURCE_NAMES` in `loader.py`.
 
+Scripts and pytest files cannot be loaded without running them, so they are a `Program` instead.
 Shell commands are not a source, because there is no Python call to time. `runner/commands.py` runs
 them.
 """
