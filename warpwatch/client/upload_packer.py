@@ -219,7 +219,7 @@ class _FileCollector:
         """Adds a Python file, and every local file that it imports or names, recursively."""
         folder = file.parent
         roots = [folder, _top_of_package(folder), Path.cwd(), self._repository_of(folder)]
-        roots += import_roots(file, project_root(file, Path.cwd()))
+        roots += import_roots(file, project_root(file, Path.cwd()), Path.cwd())
         search = tuple(dict.fromkeys(filter(None, roots)))
         self.add(file)
         if file in self.files:

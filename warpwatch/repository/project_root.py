@@ -27,10 +27,11 @@ def folders_up_to(file: Path, root: Path) -> list[Path]:
     return [folder for folder in file.parents if folder.is_relative_to(root)]
 
 
-def import_roots(file: Path, root: Path) -> list[Path]:
+def import_roots(file: Path, root: Path, directory: Path) -> list[Path]:
     """Returns the folders from which the project's packages import if it is not installed."""
     nested = [folder for folder in folders_up_to(file, root) if _has_any(folder, PACKAGING_FILES)]
-    candidates = (path for top in dict.fromkeys([*nested, root]) for path in (top, top / "src"))
+    tops = [*nested, root, *([directory] if file.is_relative_to(directory) else [])]
+    candidates = (path for top in dict.fromkeys(tops) for path in (top, top / "src"))
     return [path for path in candidates if path.is_dir()]
 
 

@@ -40,6 +40,10 @@ from .failures import diagnose_program, with_last_words
 from .program_host import ReportingHost
 
 _MAX_CALLS = 100_000
+_POSITIONAL_IDS = (
+    "only pytest's ids tell some of these cases apart. If pytest numbers them, reordering them "
+    "mixes their histories: give them `ids` in `parametrize`"
+)
 
 
 class DeclaresBenchmarks(Exception):
@@ -104,9 +108,9 @@ def list_tests(file: SourceFile, scratch: Path) -> list[BenchmarkInfo]:
     source_hash, benchmarks = hash_imported_files(already_imported, [file.path]), []
     for name, cells in tests.items():
         place = str(format_location(cells[0].location, file.directory))
-        benchmarks.append(
-            listed_benchmark(file, name, place, source_hash, [c.params for c in cells])
-        )
+        benchmark = listed_benchmark(file, name, place, source_hash, [c.params for c in cells])
+        is_fragile = any(test.has_positional_id for test in cells)
+        benchmarks.append(replace(benchmark, note=_POSITIONAL_IDS if is_fragile else None))
     if tests:
         check_option_names(file.options, (n for c in tests.values() for t in c for n in t.derived))
     return benchmarks

@@ -13,6 +13,7 @@ Besides the events of `cell_runner.py`, it sends these to `batches.py`:
 import gc
 import os
 import traceback
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -26,6 +27,7 @@ from warpwatch.authoring.source_locations import Location
 from warpwatch.compat import dynamo
 from warpwatch.compat.garbage_collection import gc_paused_during_captures
 from warpwatch.environment.flags import write_flags
+from warpwatch.model.axis_values import show_params
 from warpwatch.model.batch import Batch
 from warpwatch.model.json_values import Json, canonical_json
 from warpwatch.model.result import FAILURES, KnownFailure, Result
@@ -97,6 +99,8 @@ class _MeasuringHost(ReportingHost):
         self._wanted = {cell_name(batch.cells[p]): p for p in progress.unfinished}
         self.mode = batch.cells[progress.unfinished[0]].mode or "eager"
         self._is_started = self._is_stopped = self._has_left_out_calls = False
+        self._left_out: dict[str, list[Mapping[str, Json]]] = defaultdict(list)
+        """The params of the calls that were not wanted, by benchmark."""
         self._stream = ExitStack()
 
     def imports_done(self) -> None:
@@ -129,6 +133,7 @@ class _MeasuringHost(ReportingHost):
             self._stop()
         if not (name := next((name for name in names if self.wants(name, params)), None)):
             self._has_left_out_calls = True
+            self._left_out[names[0]].append(params)
             return None
         self.imports_done()  # A module that the script imports may time a call.
         position, runner = self._wanted.pop(canonical_json([name, params])), self._runner
@@ -156,7 +161,7 @@ class _MeasuringHost(ReportingHost):
         style = self._batch.options.style
         assert style
         if self._wanted and not self._is_stopped:
-            self._report_unreached(Result("error", _NOT_REACHED[style]))
+            self._report_unreached(Result("error", _NOT_REACHED[style] + self._changed_params()))
         elif end.has_true_times and end.keep_files and not self._is_stopped:
             for path in end.keep_files(self._batch.root is None):
                 shown = os.path.relpath(path, self._batch.directory)
@@ -180,6 +185,24 @@ class _MeasuringHost(ReportingHost):
             self._send({"event": "needs_calls"})
         else:
             self._send({"event": "cannot_start", "result": result})
+
+    def _changed_params(self) -> str:
+        """Returns a sentence about the call that was most like a missing one, if there was any."""
+        cell = self._batch.cells[next(iter(self._wanted.values()))]
+        differences = (
+            {
+                name: params.get(name)
+                for name, value in cell.params.items()
+                if params.get(name) != value
+            }
+            for params in self._left_out[cell.benchmark]
+        )
+        if not (nearest := min(differences, key=len, default=None)):
+            return ""
+        return (
+            f". The most similar call had {show_params(nearest)}. If a param changes from run to "
+            "run, list it under `drop` in a spec"
+        )
 
     def _should_run_to_end(self) -> bool:
         """True if the script can now print a true report, and no earlier run of it has."""

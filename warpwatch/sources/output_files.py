@@ -8,55 +8,38 @@ covers files that Python opens, but not those that native code or another proces
 import builtins
 import io
 import os
-import re
 import shutil
-import sys
+import subprocess
 import threading
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial, wraps
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
+from weakref import WeakSet
 
 import torch
 
 from warpwatch.repository import git
 
-_REPORT_SUFFIXES = {".csv", ".tsv", ".json", ".jsonl", ".txt", ".md", ".html", ".xlsx", ".parquet"}
-_REPORT_SUFFIXES |= {".png", ".jpg", ".svg", ".pdf", ".pkl", ".npy", ".npz", ".yaml"}
-# A compiler in another process has to find these where they were written.
-_BUILD_SUFFIXES = {
-    ".py",
-    ".c",
-    ".cc",
-    ".cpp",
-    ".cu",
-    ".cuh",
-    ".h",
-    ".hpp",
-    ".ninja",
-    ".so",
-    ".lock",
-}
-_BUILD_FOLDERS = {"build", "site-packages", "__pycache__"}
-_CACHE_WRITERS = re.compile(
-    r"torch\.(_inductor|_dynamo(?!\.eval_frame)|_functorch|utils\.cpp_extension)"
-    r"|triton\.(runtime|compiler|backends)|tempfile|filelock|_pytest\.pathlib"
-)
+from .output_rule import OutputRule, is_called_for_a_cache
+
 _WRITES = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 
 
 class OutputFiles:
-    """Redirects writes to the project's folders, and writes of reports anywhere else."""
+    """While it is entered, writes to outputs go to `scratch`. `OutputRule` says what is one."""
 
-    def __init__(self, root: Path, directory: Path, scratch: Path) -> None:
+    def __init__(
+        self, root: Path, directory: Path, scratch: Path, is_timing: Callable[[], bool] | None
+    ) -> None:
         self._root, self._scratch = root.resolve(), scratch
-        self._project_folders = [self._root, directory.resolve()]
+        self._rule = OutputRule([self._root, directory.resolve()], scratch.resolve(), is_timing)
+        self._open_files: WeakSet[IO[Any]] = WeakSet()
+        self._created_links: list[Path] = []
         self._copies: dict[Path, Path] = {}
         """For each redirected file, its place in `scratch`. Nothing is there if it was deleted."""
         self._created_folders: list[Path] = []
-        self._private_folders = {scratch.resolve()}
-        """Temporary folders and caches that this run has created."""
         self._deleted_folders: set[Path] = set()
         self._originals: list[tuple[Any, str, Any]] = []
         self._busy_threads: set[int] = set()
@@ -66,14 +49,16 @@ class OutputFiles:
         for owner in (builtins, io):
             self._replace(owner, "open", self._open)
         self._replace(os, "open", self._open_descriptor)
-        for name in ("stat", "lstat", "access", "chmod", "utime"):
+        for name in ("stat", "lstat", "access"):
             self._replace(os, name, self._read)
         self._replace(os, "listdir", self._list)
-        for name in ("remove", "unlink"):
+        for name in ("remove", "unlink", "truncate", "chmod", "utime"):
             self._replace(os, name, self._change)
         for name in ("rename", "replace"):
             self._replace(os, name, self._move)
         self._replace(os, "mkdir", self._make_folder)
+        self._replace(os, "symlink", self._link)
+        self._replace(subprocess.Popen, "__init__", self._start_process)
         self._replace(shutil, "rmtree", self._delete_folder)
         # These two write in native code.
         self._replace(torch, "save", self._save)
@@ -83,6 +68,11 @@ class OutputFiles:
     def __exit__(self, *_: object) -> None:
         for owner, name, original in self._originals:
             setattr(owner, name, original)
+        for file in self._open_files:  # Python would do this when the script exits.
+            with suppress(OSError, ValueError):
+                file.flush()
+        for link in filter(Path.is_symlink, self._created_links):
+            link.unlink()
         for folder in reversed(self._created_folders):
             with suppress(OSError):  # It is not empty.
                 os.rmdir(folder)
@@ -128,7 +118,10 @@ class OutputFiles:
         if isinstance(file, int) or kwargs.get("opener"):
             return real(file, mode, *args, **kwargs)
         kwargs["opener"] = lambda path, flags: os.open(path, flags, 0o666)
-        return real(file, mode, *args, **kwargs)
+        opened = real(file, mode, *args, **kwargs)
+        if opened.writable():
+            self._open_files.add(opened)
+        return opened
 
     def _open_descriptor(self, real: Any, path: Any, flags: int, *args: Any, **kwargs: Any) -> Any:
         place = self._place_of(path, is_written=bool(flags & _WRITES))
@@ -137,8 +130,20 @@ class OutputFiles:
     def _read(self, real: Any, path: Any, *args: Any, **kwargs: Any) -> Any:
         return real(self._place_of(path, is_written=False), *args, **kwargs)
 
-    def _change(self, real: Any, path: Any, **kwargs: Any) -> Any:
-        return real(self._place_of(path, is_written=True), **kwargs)
+    def _change(self, real: Any, path: Any, *args: Any, **kwargs: Any) -> Any:
+        return real(self._place_of(path, is_written=True), *args, **kwargs)
+
+    def _link(self, real: Any, target: Any, link: Any, *args: Any, **kwargs: Any) -> None:
+        real(target, link, *args, **kwargs)
+        path = Path(os.path.realpath(os.path.dirname(link) or "."), os.path.basename(link))
+        if self._rule.is_in_project(path) and not is_called_for_a_cache():
+            self._created_links.append(path)
+
+    def _start_process(self, real: Any, process: Any, *args: Any, **kwargs: Any) -> None:
+        """Lets another program read a file that the script wrote, if its arguments name it."""
+        if args and isinstance(args[0], list | tuple) and not kwargs.get("cwd"):
+            args = ([self._place_of(word, is_written=False) for word in args[0]], *args[1:])
+        real(process, *args, **kwargs)
 
     def _save(self, real: Any, saved: Any, *args: Any, **kwargs: Any) -> Any:
         places = [self._place_of(path, is_written=True) for path in args[:1]]
@@ -166,9 +171,9 @@ class OutputFiles:
         if path in self._deleted_folders:
             return self._deleted_folders.remove(path)
         real(folder, *args, **kwargs)
-        if _is_called_for_a_cache():
-            self._private_folders.add(path)
-        elif self._is_in_project(path):
+        if is_called_for_a_cache():
+            self._rule.private_folders.add(path)
+        elif self._rule.is_in_project(path):
             self._created_folders.append(path)
         return None
 
@@ -176,8 +181,8 @@ class OutputFiles:
         path = Path(os.path.realpath(os.fsdecode(folder)))
         for copy in (copy for file, copy in self._copies.items() if file.is_relative_to(path)):
             copy.unlink(missing_ok=True)
-        is_private = not self._private_folders.isdisjoint([path, *path.parents])
-        if is_private or not (path.is_dir() and self._is_in_project(path / "file")):
+        is_private = not self._rule.private_folders.isdisjoint([path, *path.parents])
+        if is_private or not (path.is_dir() and self._rule.is_in_project(path / "file")):
             return real(folder, *args, **kwargs)  # type: ignore[no-any-return]
         for parent, _, names in os.walk(path):
             self._deleted_folders.add(Path(parent))
@@ -192,7 +197,7 @@ class OutputFiles:
         self._busy_threads.add(threading.get_ident())
         try:
             path = Path(os.path.realpath(os.fsdecode(given)))
-            if path not in self._copies and is_written and self._is_output(path):
+            if path not in self._copies and is_written and self._rule.is_output(path):
                 self._copies[path] = self._new_place(path)
                 if path.exists():
                     shutil.copyfile(path, self._copies[path])
@@ -202,33 +207,3 @@ class OutputFiles:
 
     def _new_place(self, path: Path) -> Path:
         return self._scratch / f"{os.getpid()}-{len(self._copies)}{''.join(path.suffixes[-2:])}"
-
-    def _is_output(self, path: Path) -> bool:
-        if not self._private_folders.isdisjoint(path.parents):
-            return False
-        is_a_file = path.parent.is_dir() and (path.is_file() or not path.exists())
-        if not is_a_file or _is_called_for_a_cache():
-            return False
-        if self._is_in_project(path):
-            return path.suffix not in _BUILD_SUFFIXES
-        return path.suffix.lower() in _REPORT_SUFFIXES and not _is_a_cache(path)
-
-    def _is_in_project(self, path: Path) -> bool:
-        inside = (
-            path.relative_to(top) for top in self._project_folders if path.is_relative_to(top)
-        )
-        return any(not _is_a_cache(relative) for relative in inside)
-
-
-def _is_a_cache(path: Path) -> bool:
-    return any(name.startswith(".") or name in _BUILD_FOLDERS for name in path.parent.parts)
-
-
-def _is_called_for_a_cache() -> bool:
-    """True if a library is writing to its own cache or temporary files."""
-    frame = sys._getframe(1)
-    while frame.f_back:
-        if _CACHE_WRITERS.match(str(frame.f_globals.get("__name__"))):
-            return True
-        frame = frame.f_back
-    return False

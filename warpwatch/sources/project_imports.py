@@ -14,7 +14,7 @@ from warpwatch.repository.project_root import import_roots
 
 def allow_project_imports(file: Path, root: Path) -> None:
     """The project comes last in each search, so a copy that is installed is still preferred."""
-    folders = import_roots(file, root)
+    folders = import_roots(file, root, Path.cwd())
     sys.path += [str(folder) for folder in folders if str(folder) not in sys.path]
     for folder in folders:
         # pip would refuse a file that cannot be read, but the project may import without it.

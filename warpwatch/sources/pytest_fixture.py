@@ -9,7 +9,7 @@ import pytest
 
 from warpwatch.authoring.case import Case
 from warpwatch.devices.launch import eager_launch
-from warpwatch.model.errors import Unsupported
+from warpwatch.model.errors import BadInput, Unsupported
 from warpwatch.model.result import Result
 
 from .adapters.timed_call import case_of
@@ -58,7 +58,7 @@ class BenchmarkFixture:
     ) -> Any:
         """`setup` and `teardown` run around every call. warpwatch chooses the number of calls."""
         if not (setup or teardown):
-            return self._run(case_of(target, args, kwargs))
+            return self._run_without_setup(case_of(target, args, kwargs))
         current: list[Any] = [args, kwargs or {}]
         is_set_up = False
 
@@ -83,6 +83,20 @@ class BenchmarkFixture:
         raise Unsupported("warpwatch does not support `benchmark.weave`")
 
     patch = weave
+
+    def _run_without_setup(self, case: Case) -> Any:
+        """Explains the failure of a call that works only once, as `rounds=1` allows."""
+        try:
+            eager_launch(case).once()
+            return self._run(case)
+        except (LookupError, StopIteration, ValueError, OSError) as error:
+            if error is not self.error:
+                raise
+            self.error = BadInput(
+                f"it worked once, and then raised {type(error).__name__}: {error}. warpwatch makes "
+                "the call many times, so give `pedantic` a `setup` that restores its inputs"
+            )
+            raise self.error from error
 
     def _run(self, case: Case) -> Any:
         """Measures the case, and returns the output of one more call for the test to check."""

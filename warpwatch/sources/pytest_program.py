@@ -1,8 +1,7 @@
 """Runs a pytest file. Each test that uses the `benchmark` fixture is a cell."""
 
-from collections import Counter
-from collections.abc import Generator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Generator
+from dataclasses import replace
 from fnmatch import fnmatch
 from functools import partial
 from pathlib import Path
@@ -12,33 +11,21 @@ import pytest
 
 from warpwatch.authoring.case import Skip
 from warpwatch.authoring.definition import MAX_NAME
-from warpwatch.authoring.source_locations import Location, format_location, location_of_error
+from warpwatch.authoring.source_locations import format_location, location_of_error
 from warpwatch.checks.tolerance import WrongResult
 from warpwatch.devices.launch import seed_all
 from warpwatch.engine.passes import SEED
 from warpwatch.model.batch import SourceFile
 from warpwatch.model.errors import BadInput
-from warpwatch.model.json_values import Json, canonical_json
 from warpwatch.model.result import Result
 
-from .identity.call_identity import apply_options, with_free_names
-from .identity.data_flow import MISSING
-from .identity.param_values import fields_of, is_record, object_value, shortened, simple_value
+from .identity.param_values import shortened
 from .output_files import OutputFiles
-from .program import Measure, Program, ProgramEnd, ProgramHost, StopProgram, name_prefix, root_of
+from .program import Measure, Program, ProgramEnd, ProgramHost, StopProgram, root_of
 from .pytest_fixture import BenchmarkFixture, PytestBenchmarkSettings
+from .pytest_identity import CollectedTest, identify_tests
 
 _MAX_EXTRA_INFO = 20
-
-
-@dataclass(frozen=True)
-class CollectedTest:
-    item: pytest.Item
-    name: str
-    derived: dict[str, Json]
-    """Its params before the spec renames or drops any."""
-    params: dict[str, Json]
-    location: Location
 
 
 class PytestProgram(Program):
@@ -57,7 +44,7 @@ class PytestProgram(Program):
         plugin = _Plugin(self.file, host)
         # pytest's capture would hide a test's output from its cell's log.
         settings = ["-p", "no:benchmark", "-s", "-qq", "--tb=no", f"-ocache_dir={self.scratch}"]
-        with OutputFiles(root_of(self.file), Path(self.file.directory), self.scratch):
+        with OutputFiles(root_of(self.file), Path(self.file.directory), self.scratch, None):
             arguments = [self.file.path, *self.file.options.args, *settings]
             status = pytest.main(arguments, [PytestBenchmarkSettings(), plugin])
         if plugin.error:
@@ -122,7 +109,7 @@ class _Plugin:
         if self.error:
             return True
         try:
-            self.tests = _identify(session.items, self._file)
+            self.tests = identify_tests(session.items, self._file)
             self._host.imports_done()
             wanted = [test for test in self.tests if self._host.wants(test.name, test.params)]
             for index, test in enumerate(wanted):
@@ -197,43 +184,3 @@ def _extra_info(fixture: BenchmarkFixture) -> dict[str, str]:
     entries = ({"group": fixture.group} if fixture.group else {}) | fixture.extra_info
     kept = list(entries.items())[:_MAX_EXTRA_INFO]
     return {shortened(str(name)): shortened(str(value), MAX_NAME) for name, value in kept}
-
-
-def _identify(items: Sequence[pytest.Item], file: SourceFile) -> list[CollectedTest]:
-    """Returns the tests of this file that use the fixture, each with its name and params."""
-    prefix, tests = name_prefix(file), []
-    for item in items:
-        if "benchmark" in getattr(item, "fixturenames", ()) and item.path.samefile(file.path):
-            classes = [node.name for node in item.listchain() if isinstance(node, pytest.Class)]
-            parts = [prefix, *classes, getattr(item, "originalname", item.name)]
-            derived, location = _params_of(item), (file.path, (item.location[1] or 0) + 1)
-            name, params = (
-                shortened("::".join(parts), MAX_NAME),
-                apply_options(derived, file.options),
-            )
-            tests.append(CollectedTest(item, name, derived, params, location))
-    return _with_ids_where_needed(tests)
-
-
-def _params_of(item: pytest.Item) -> dict[str, Json]:
-    params = {}
-    for name, value in getattr(getattr(item, "callspec", None), "params", {}).items():
-        if is_record(value):
-            fields = {path: simple_value(field) for path, field in fields_of(value).items()}
-            params[name] = {path: json for path, json in fields.items() if json is not MISSING}
-        elif (json := object_value(value)) is not MISSING:
-            params[name] = json
-    return with_free_names(params)
-
-
-def _with_ids_where_needed(tests: list[CollectedTest]) -> list[CollectedTest]:
-    """Adds pytest's id as a param to the tests that have a value with no stable description."""
-    counts = Counter(canonical_json([test.name, test.params]) for test in tests)
-    named = []
-    for test in tests:
-        callspec = getattr(test.item, "callspec", None)
-        is_repeated = counts[canonical_json([test.name, test.params])] > 1
-        if callspec and (is_repeated or len(test.derived) < len(callspec.params)):
-            test = replace(test, params=test.params | {"id": shortened(callspec.id)})
-        named.append(test)
-    return named

@@ -3,11 +3,13 @@
 import __future__
 
 import ast
+import atexit
 import importlib
 import itertools
 import os
 import sys
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial, wraps
@@ -17,13 +19,13 @@ from typing import Any
 
 import torch
 
-from warpwatch.authoring.source_locations import format_location
+from warpwatch.authoring.source_locations import format_location, is_user_file
 from warpwatch.checks.snapshot import wait_for_gpu
 from warpwatch.devices.launch import eager_launch, rng_state_preserved, seed_all
 from warpwatch.engine.passes import SEED
 from warpwatch.model.result import Result
 
-from .adapters.interception import listening
+from .adapters.interception import is_in_timed_call, listening
 from .adapters.own_timers import replace_own_timers
 from .adapters.registry import replace_known_timers
 from .adapters.timed_call import CallOutcome, TimedCall
@@ -52,11 +54,14 @@ class ScriptProgram(Program):
         record_command_line_options()
         added_variables[:] = self.file.options.add
         self._watch_for_compile()
+        exit_handlers = _collect_exit_handlers()
         imports = list(itertools.takewhile(_is_import_or_setting, tree.body))
         first = compile(ast.Module(imports, []), path, "exec")
         flags = first.co_flags & __future__.annotations.compiler_flag
         rest = compile(ast.Module(tree.body[len(imports) :], []), path, "exec", flags)
-        outputs = OutputFiles(root_of(self.file), Path(self.file.directory), self.scratch)
+        outputs = OutputFiles(
+            root_of(self.file), Path(self.file.directory), self.scratch, is_in_timed_call
+        )
         with outputs, listening(self._on_timed_call):
             try:
                 exec(first, vars(main))
@@ -66,6 +71,8 @@ class ScriptProgram(Program):
             except SystemExit as ending:
                 if ending.code not in (0, None):
                     raise
+            for handler in reversed(exit_handlers):
+                handler()
         return ProgramEnd(self._has_true_times, outputs.keep, self._warning)
 
     def _main_module(self, tree: ast.Module) -> ModuleType:
@@ -140,6 +147,21 @@ def _make_call(call: TimedCall, *, twice: bool) -> CallOutcome:
     output = launch.once()
     wait_for_gpu()
     return CallOutcome([time.perf_counter() - started], is_measured=False, output=output)
+
+
+def _collect_exit_handlers() -> list[Callable[[], Any]]:
+    """Returns a list that receives the user's `atexit` functions, which may write a report."""
+    handlers: list[Callable[[], Any]] = []
+    register = atexit.register
+
+    def collect(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if not is_user_file(sys._getframe(1).f_code.co_filename):
+            return register(function, *args, **kwargs)
+        handlers.append(partial(function, *args, **kwargs))
+        return function
+
+    atexit.register = collect
+    return handlers
 
 
 def _is_import_or_setting(statement: ast.stmt) -> bool:

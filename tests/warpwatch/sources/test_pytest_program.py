@@ -40,7 +40,7 @@ def test_tests_are_named_by_their_node_ids_and_parametrize_gives_the_axes(cpu, w
     added, other = cpu.listings(file)
     assert (added.name, added.place) == ("a/ops_test.py::TestOps::test_add", "ops_test.py:3")
     assert added.cells[1] == {"mode_": "b", "shape": [3, 4], "dtype": "float16"}
-    assert other.cells == [{"id": "one"}]
+    assert other.cells == [{"make": "1", "id": "one"}]
     assert cpu.listings(twin)[0].name == "b/ops_test.py::TestOps::test_add"
 
     results = list(cpu.run(file, options=SourceOptions(args=["--scale=3", "-k", "add"])).values())
@@ -49,6 +49,22 @@ def test_tests_are_named_by_their_node_ids_and_parametrize_gives_the_axes(cpu, w
         ("ok", ""),
     ]
     assert [path.name for path in file.parent.parent.iterdir() if path.name[0] in "._"] == []
+
+
+def test_a_cases_params_do_not_depend_on_the_other_cases(cpu, write):
+    text = """
+        import pytest, torch
+        CASES = [pytest.param(torch.ones(2), id="ones"), torch.ones(3), {}]
+        @pytest.mark.parametrize("x", CASES[::-1])
+        def test_sum(request, x):
+            request.getfixturevalue("benchmark")(x.sum)
+    """
+    (before,) = cpu.listings(write("test_x.py", text.format("")))
+    assert before.cells == [{"x": [3, "float32"]}, {"x": [2, "float32"], "id": "ones"}]
+    more = "pytest.param(torch.zeros(2), id='zeros'), object(), object()"
+    (after,) = cpu.listings(write("test_x.py", text.format(more)))
+    assert after.cells[-2:] == before.cells and after.cells[:2] == [{"id": "x0"}, {"id": "x1"}]
+    assert before.note is None and "give them `ids`" in after.note
 
 
 def test_each_outcome_of_a_test_gives_a_status(cpu, write):
@@ -77,6 +93,8 @@ def test_each_outcome_of_a_test_gives_a_status(cpu, write):
         def test_swallowed(benchmark):
             with pytest.raises(ZeroDivisionError):
                 benchmark(lambda: 1 / 0)
+        def test_once(benchmark):
+            benchmark.pedantic([1].pop, rounds=1)
         def test_unused(benchmark):
             pass
         """,
@@ -90,10 +108,12 @@ def test_each_outcome_of_a_test_gives_a_status(cpu, write):
         "xfail": ("error", "known"),
         "xpass": ("ok", None),
         "swallowed": ("error", None),
+        "once": ("error", None),
         "unused": ("skipped", None),
     }
     assert results["wrong"].reason == "assert 1 == 2 (at test_outcomes.py:6)"
     assert (results["wrong"].metrics, results["skip"].reason) == ({}, "too old")
+    assert "give `pedantic` a `setup`" in results["once"].reason
     assert "known" in results["xpass"].warnings[0]
 
 

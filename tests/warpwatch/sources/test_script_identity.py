@@ -178,6 +178,72 @@ CASES = {
             "torch.add::torch.add(a, a)",
         ],
     ),
+    "items of lists": (
+        """
+        shapes, sizes = [(2, 3)], [7, 9]
+        for i in range(len(shapes)):
+            m, n = shapes[i]
+            do_bench(lambda: torch.ones(m, n))
+        for j in range(1):
+            do_bench(lambda: torch.zeros(sizes[j]))
+        """,
+        ["torch.ones shape=(2,3)", "torch.zeros size=7"],
+    ),
+    "a shape or a tensor as the only argument": (
+        """
+        def run(shape):
+            x = torch.ones(shape)
+            do_bench(x.sin)
+        def time_sum(x):
+            do_bench(x.sum)
+        run([2, 3]), time_sum(torch.ones(2, 4).T)
+        """,
+        ["run::x.sin shape=(2,3)", "time_sum::x.sum x=(4,2,float32,(1,4))"],
+    ),
+    "numbers that only shape the set-up": (
+        """
+        for depth in range(1, 2):
+            layers = []
+            for _ in range(depth):
+                layers.append(torch.nn.ReLU())
+            do_bench(lambda: torch.nn.Sequential(*layers))
+        n = 1
+        for _ in range(1):
+            n *= 2
+            do_bench(lambda: torch.ones(n))
+        for k in torch.tensor([4]):
+            do_bench(lambda: torch.zeros(k))
+        """,
+        ["torch.nn.Sequential depth=1", "torch.ones n=2", "torch.zeros k=4"],
+    ),
+    "closures from a generator, and nested modules": (
+        """
+        def cases(n):
+            x = torch.ones(n)
+            yield lambda: x + 1
+        for case in cases(3):
+            do_bench(case)
+        for model in [torch.nn.Sequential(torch.nn.ReLU(), torch.nn.Tanh())]:
+            do_bench(model.eval)
+        """,
+        ["case case=x + 1 x=(3,float32)", "model.eval model=Sequential(ReLU Tanh)"],
+    ),
+    "labels and arguments that differ between runs": (
+        """
+        import os, tempfile, uuid
+        from torch.utils.benchmark import Timer
+        def run(name, folder, provider):
+            do_bench(lambda: (name, folder, provider))
+        for i, case in enumerate([{"n": 1, "id": uuid.uuid4().hex, "p": "ours"}]):
+            with tempfile.TemporaryDirectory() as folder:
+                run(f"run-{os.getpid()}", folder, case["p"])
+            Timer("pass", label=str(run), sub_label=f"case {i}").timeit(1)
+        """,
+        [
+            "run::(name, folder, provider) n=1 id= provider=ours",
+            "<function run> n=1 id= p=ours",
+        ],
+    ),
     "branches": (
         """
         class Suite:
@@ -244,15 +310,17 @@ def test_options_that_were_given_are_params_unless_they_list_shapes(cells):
         parser.add_argument("--dtype", default="float32")
         parser.add_argument("--largest", type=int, default=2)
         parser.add_argument("--output")
+        parser.add_argument("--shape", type=int, nargs="+", default=[1])
         args = parser.parse_args()
         def make(n):
             return torch.ones(n, dtype=getattr(torch, args.dtype))
         for n in range(1, args.largest):
-            do_bench(make(n).sum)
+            do_bench(make(n).expand(args.shape).sum)
     """
-    assert cells(text) == ["make.sum n=1"]
-    given = ["--dtype", "float16", "--largest", "3", "--output", "out.csv"]
-    assert cells(text, args=given) == ["make.sum n=1 dtype=float16", "make.sum n=2 dtype=float16"]
+    assert cells(text) == ["make.expand.sum n=1"]
+    given = ["--dtype", "float16", "--largest", "3", "--output", "out.csv", "--shape", "4", "2"]
+    expected = [f"make.expand.sum n={n} dtype=float16 shape=(4,2)" for n in (1, 2)]
+    assert cells(text, args=given) == expected
 
 
 def test_a_spec_renames_drops_and_adds_params(cells):
@@ -279,7 +347,9 @@ def test_calls_that_cannot_be_told_apart_get_no_cell_and_a_way_out(cpu, write, c
             x = torch.ones(n)
             do_bench(x.sum)
     """
-    with pytest.raises(BadInput, match=r"bench.py:9: 2 timed calls cannot be told apart.*`add`"):
+    with pytest.raises(
+        BadInput, match=r"bench.py:9: 2 timed calls cannot be told apart(?s:.*)add: "
+    ):
         cells(text)
     assert cells(text, add=["n"]) == ["x.sum n=2", "x.sum n=4"]
 

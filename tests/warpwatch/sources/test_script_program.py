@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import textwrap
@@ -184,18 +185,40 @@ def test_a_crash_a_hang_and_an_error_each_cost_one_cell(cpu, script):
 def test_one_cell_runs_without_the_other_calls_or_the_rest_of_the_script(cpu, script, tmp_path):
     log = tmp_path.parent / f"{tmp_path.name}.log"
     file = script(f"""
-        def note(text):
-            with open({str(log)!r}, "a") as log:
-                print(text, file=log)
         for n in (1, 2, 3):
-            note(f"set-up {{n}}")
-            do_bench(lambda: note(f"call {{n}}"))
+            os.system(f"echo set-up {{n}} >> {log}")
+            do_bench(lambda: print("call", n, file=open({str(log)!r}, "a")))
     """)
-    batch = cpu.batch(file)
-    assert log.read_text().split("\n") == ["set-up 1", "set-up 2", "set-up 3", ""]
-    assert len(batch.cells) == 3
+    assert len(cpu.batch(file).cells) == 3
+    assert log.read_text().splitlines() == ["set-up 1", "set-up 2", "set-up 3"]
     cpu.run(file, only=lambda cell: cell.params == {"n": 2})
     assert set(log.read_text().splitlines()[6:]) == {"set-up 1", "set-up 2", "call 2"}
+
+
+def test_a_param_that_changes_between_runs_is_named(cpu, script):
+    (result,) = cpu.run(script("for pid in [str(os.getpid())]: do_bench(list)")).values()
+    assert result.status == "error" and re.search(r"had pid=\d+.*`drop`", result.reason)
+
+
+def test_reports_are_whole_if_the_script_leaves_them_open_or_writes_them_at_exit(
+    cpu, script, tmp_path
+):
+    file = script(
+        """
+        import atexit, subprocess
+        report, rows = open("../times.out", "a"), []
+        atexit.register(lambda: print(rows, file=open("../last", "a")))
+        for n in (1, 2):
+            rows.append(do_bench(wait) > 3)
+            print(n, rows[-1], file=report)
+        open("../input.dat", "w").write("for another program")
+        assert subprocess.check_output(["cat", "../input.dat"]) == b"for another program"
+        """,
+        "project/bench.py",
+    )
+    assert set(statuses(cpu.run(file)).values()) == {"ok"}
+    assert (tmp_path / "times.out").read_text() == "1 True\n2 True\n"
+    assert (tmp_path / "last").read_text() == "[True, True]\n"
 
 
 def test_a_script_that_needs_the_effects_of_its_calls_gets_them(cpu, script):
@@ -273,10 +296,18 @@ def test_a_project_imports_from_src_and_knows_its_version(cpu, script, write):
     assert printed(cpu.run(file)) == "1.2"
 
 
+def test_a_project_with_no_project_file_imports_from_the_working_directory(
+    cpu, script, write, tmp_path
+):
+    write("src/kernels.py", "def run(): pass")
+    file = script("import kernels\ndo_bench(kernels.run)", "benchmarks/bench.py")
+    assert [found.name for found in cpu.listings(file, tmp_path)] == ["bench.py::kernels.run"]
+
+
 def test_the_files_that_a_script_writes_leave_the_checkout_clean(cpu, script, write, tmp_path):
     outside = tmp_path / "outside.csv"
     tracked, old_plot = write("repo/data.csv", "old\n"), write("repo/plots/old.png", "old")
-    write("repo/.gitignore", "*.txt")
+    write("repo/.gitignore", "*.txt"), write("repo/build/r.csv", "old")
     file = script(
         f"""
         import pathlib, shutil
@@ -284,6 +315,8 @@ def test_the_files_that_a_script_writes_leave_the_checkout_clean(cpu, script, wr
         shutil.rmtree("plots")
         os.mkdir("plots")
         os.makedirs("results/today")
+        os.symlink("results/today", "latest")
+        os.truncate("build/r.csv", 0), os.chmod("data.csv", 0o755)
         for n in (1, 2):
             ms = do_bench(wait)
             for name in ("data.csv", "ignored.txt", {str(outside)!r}):

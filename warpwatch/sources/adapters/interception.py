@@ -84,6 +84,10 @@ def intercepting(real: Callable[..., Any], translate: Translator) -> Callable[..
     return timer
 
 
+def is_in_timed_call() -> bool:
+    return any(registration.is_busy for registration in _registrations)
+
+
 def is_listening(caller: FrameType) -> bool:
     """True if a timer that `caller` calls now would be intercepted."""
     return _registration_for(caller) is not None

@@ -17,7 +17,8 @@ from .call_names import distinguishing_texts, name_of, timed_expression, wrapped
 from .call_params import DerivedParams, params_of
 from .call_sites import Frame, frames_of
 from .data_flow import MISSING, value_at
-from .param_values import object_value, shortened
+from .param_values import object_value, shortened, simple_value
+from .variable_roles import roles_in
 
 _SHAPES_IN_A_NAME = 3
 
@@ -89,7 +90,13 @@ def describe_stack(caller: FrameType, description: CallDescription) -> CallStack
         return CallStack(description.label or "call", [], DerivedParams(), "", None)
     given = _given_callable(frames[-1], description)
     index, expression = timed_expression(frames, given)
-    params = params_of(frames, _timed_parameters(frames, given, index))
+    roles = roles_in(frames)
+    params = params_of(frames, roles, _timed_parameters(frames, given, index))
+    call = frames[-1].site.call
+    unstable = {w.arg for w in call.keywords if roles[-1].is_unstable(w.value)} if call else set()
+    labels = {k: simple_value(str(v)) for k, v in description.params.items() if k not in unstable}
+    params.values |= labels
+    label = None if unstable & {"label", "name"} else description.label
     for path in added_variables:
         values = (object_value(value_at(path, frame.variables)) for frame in reversed(frames))
         if found := [value for value in values if value is not MISSING]:
@@ -97,7 +104,7 @@ def describe_stack(caller: FrameType, description: CallDescription) -> CallStack
     sites = [frame.site for frame in frames]
     function = sites[index].function_name
     parts = [None if function == "main" else function, name_of(expression) if expression else None]
-    name = description.label or "::".join(filter(None, parts)) or "call"
+    name = (label and simple_value(str(label))) or "::".join(filter(None, parts)) or "call"
     details = [*distinguishing_texts(sites, expression, index), description.statement or ""]
     positions = [(site.line, getattr(site.path[-1], "end_col_offset", 0)) for site in sites]
     own = [frame.site for frame in frames[: index + 1] if frame.is_users]
@@ -110,12 +117,13 @@ def identify(
 ) -> CallIdentity:
     """`prefix` starts every name. It is the script's path in its project, or the spec's `name`."""
     stack = description.stack or describe_stack(caller, description)
-    labels = {name: object_value(text) for name, text in description.params.items()}
-    derived = with_free_names(stack.params.values | labels)
+    derived = with_free_names(stack.params.values)
     state = discover_state(Case(print, (description.subject,)))
     # Gradients exist only once a call has been made, and a run may leave calls out.
-    shapes = [object_value(tensor) for path, tensor in state.tensors.items() if ".grad" not in path]
-    shown = ("x".join(map(str, shape)) for shape in shapes[:_SHAPES_IN_A_NAME])
+    shapes = [(*t.shape, t.dtype) for path, t in state.tensors.items() if ".grad" not in path]
+    shown = (
+        "x".join(map(str, shape)).replace("torch.", "") for shape in shapes[:_SHAPES_IN_A_NAME]
+    )
     details = [*stack.details, ",".join(shown), json_digest(stack.details, 6)]
     names = [stack.name, *(f"{stack.name}::{detail}" for detail in details if detail)]
     file, line = stack.location or (None, 1)
@@ -124,7 +132,7 @@ def identify(
         apply_options(derived, options),
         list(derived),
         stack.site,
-        json_digest([derived, shapes, repr(state.numbers)], 12),
+        json_digest([derived, repr((shapes, state.numbers))], 12),
         stack.params.opaque,
         description.uses_graphs,
         file,

@@ -3,53 +3,38 @@
 Every loop variable is a param, unless it only counts. A function's argument is a param if the timed
 call depends on it, unless it says how to measure or report, decides which shapes a loop visits, or
 comes from a counter, a clock or an earlier timing.
+
+These rules decide which series a result joins. A change to them ends users' histories.
 """
 
 import argparse
-import ast
 import re
 import sys
-import types
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cache
 from typing import Any
 
+import torch
+
+from warpwatch.model.cell import PROVIDER
 from warpwatch.model.json_values import Json
 
-from .call_names import text_of
-from .call_sites import CallSite, Frame, Scope, tree_of_function
-from .data_flow import (
-    MISSING,
-    Paths,
-    assignments_in,
-    called_name,
-    derived_from,
-    mentions,
-    overlaps,
-    path_of,
-    reads,
-    sources_of,
-    value_at,
-    written_by,
-)
-from .loops import Loop, counters_in, indexed_items, loops_around
+from .call_sites import Frame
+from .data_flow import MISSING, overlaps, path_of, value_at
+from .loop_values import describe_iteration
+from .loops import loops_around
 from .param_values import fields_of, is_record, object_value, simple_value
+from .variable_roles import Roles, read_from_argv
 
 _HARNESS_SETTING = re.compile(
     r"(.*_)?(warm_?ups?|reps?|repeats?|iters?|iterations|runs|trials|quantiles|return_mode|run_time"
     r"|verbose|debug|quiet|overwrite|profile|trace|dir|path|file|filename|csv|seed|device)(_.*)?"
-    r"|(print|save|show|plot|log|export|check|skip)(_.*)?|output|out|number"
+    r"|(print|save|show|plot|log|export|check|skip|flush)(_.*)?|output|out|number"
 )
 _LABEL = re.compile(r"name|label|title|tag|desc|description|provider|impl|backend|variant")
-_UNSTABLE_FUNCTIONS = {"time", "perf_counter", "monotonic", "now", "strftime", "uuid4", "getpid"}
-_UNSTABLE_FUNCTIONS |= {"id", "data_ptr", "mkdtemp", "elapsed_time"}
 # A float with more digits was computed, perhaps from a time. People type shorter ones.
 _MAX_TYPED_DIGITS = 6
 
-_holds_times: dict[Scope, set[str]] = defaultdict(set)
-"""For each function, the variables that have received the result of a timed call."""
 _changed_options: dict[str, Any] = {}
 """The script's command-line options that differ from their defaults."""
 
@@ -67,31 +52,27 @@ def record_command_line_options() -> None:
 
     def parse_and_record(parser: argparse.ArgumentParser, *args: Any, **kwargs: Any) -> Any:
         namespace, unknown = parse(parser, *args, **kwargs)
-        if len(sys.argv) > 1:
-            given = vars(namespace).items()
-            _changed_options.update(
-                (k, v) for k, v in given if str(v) != str(parser.get_default(k))
-            )
+        for name, value in vars(namespace).items() if len(sys.argv) > 1 else ():
+            if str(value) != str(parser.get_default(name)):
+                _changed_options[name] = value
         return namespace, unknown
 
     argparse.ArgumentParser.parse_known_args = parse_and_record  # type: ignore[assignment]
 
 
-def params_of(frames: Sequence[Frame], timed: Sequence[str | None]) -> DerivedParams:
+def params_of(
+    frames: Sequence[Frame], roles: Sequence[Roles], timed: Sequence[str | None]
+) -> DerivedParams:
     """`timed` has, for each frame, the parameter through which the timed callable passes."""
-    collector, unstable = _Collector(), frozenset[str]()
-    bounds = _loop_bounds(frames)
-    for frame, in_bounds, callable_name in zip(frames, bounds, timed, strict=True):
-        scope = frame.site.scope
-        _holds_times[scope].update(*map(written_by, frame.site.targets))
-        received = (name for name, passed in frame.passed.items() if mentions(passed, unstable))
-        seeds = _unstable_in(frame.site).union(_holds_times[scope], received)
-        unstable = derived_from(scope, seeds)
+    collector = _Collector()
+    for frame, own_roles, callable_name in zip(frames, roles, timed, strict=True):
         if frame.is_users:
-            collector.add_frame(frame, in_bounds, unstable, callable_name)
-    bound_names = {path.rpartition(".")[2] for paths in bounds for path in paths}
+            collector.add_frame(frame, own_roles, callable_name)
+    inputs = {_name_for(path) for own_roles in roles for path in own_roles.inputs}
+    bounds = {_name_for(path) for own_roles in roles for path in own_roles.bounds}
     for name, value in _changed_options.items():
-        if name not in bound_names:
+        # A function that is not on the stack may have made the shapes from a list.
+        if name not in bounds and (name in inputs or not isinstance(value, list)):
             collector.add_argument(name, value)
     return collector.params
 
@@ -105,53 +86,36 @@ class _Collector:
         self._used: set[str] = set()
         """The variables of the previous frame that are params, or whose fields are."""
 
-    def add_frame(self, frame: Frame, bounds: Paths, unstable: Paths, timed: str | None) -> None:
+    def add_frame(self, frame: Frame, roles: Roles, timed: str | None) -> None:
         site, used_by_caller, self._used = frame.site, self._used, set()
-        inputs = _inputs_of(site)
         called = {timed, site.call and path_of(site.call.func)}
-        for name in [*site.parameters, *_read_from_argv(site.scope)]:
+        # Where there are params already, a tensor's shape only repeats them.
+        with_tensors = not self.params.values
+        for name in [*site.parameters, *read_from_argv(site.scope)]:
             passed = path_of(frame.passed[name]) if name in frame.passed else None
             if passed and any(f"{passed}.".startswith(f"{used}.") for used in used_by_caller):
                 self._used.add(name)  # It is a param already, under the caller's name for it.
+                if name == PROVIDER and (outer := _name_for(passed)) in self.params.values:
+                    self.params.values[name] = self.params.values.pop(outer)
             elif name not in called:
-                for path, value in _parts_of(name, frame, inputs).items():
-                    is_wanted = overlaps(path, inputs) or _is_label(path, value)
-                    is_unstable = any(f"{path}.".startswith(f"{other}.") for other in unstable)
-                    if is_wanted and not (is_unstable or overlaps(path, bounds)):
-                        self.add_argument(path, value)
+                for path, value in _stable_parts_of(name, frame, roles).items():
+                    is_described = with_tensors and isinstance(value, torch.Tensor)
+                    self.add_argument(path, object_value(value) if is_described else value)
         for loop in loops_around(site):
-            self._add_loop(loop, frame, bounds, unstable)
+            for name, params in describe_iteration(loop, frame, roles).items():
+                if params is None:
+                    self.params.opaque.append(name)
+                    continue
+                self._used.add(name)
+                for path, json in params.items():
+                    self._add_loop_value(path, json)
 
     def add_argument(self, path: str, value: Any) -> None:
         name, json = _name_for(path), simple_value(value)
-        is_computed = isinstance(json, float) and float(f"{json:.{_MAX_TYPED_DIGITS}g}") != json
         is_setting = _HARNESS_SETTING.fullmatch(name.lower())
-        if not (json is MISSING or isinstance(value, list) or is_computed or is_setting):
+        if not (json is MISSING or json == [] or _is_computed(json) or is_setting):
             self.params.values.setdefault(name, json)
             self._used.add(path)
-
-    def _add_loop(self, loop: Loop, frame: Frame, bounds: Paths, unstable: Paths) -> None:
-        inputs = _inputs_of(frame.site)
-        values = {name: value_at(name, frame.variables) for name in loop.variables}
-        if loop.is_range:  # A number that the call does not use only counts repetitions.
-            values = {name: value for name, value in values.items() if overlaps(name, inputs)}
-        for name, items, index in indexed_items(loop):
-            sequence, position = (value_at(path, frame.variables) for path in (items, index))
-            is_stable = isinstance(sequence, list | tuple) and not overlaps(items, unstable)
-            if is_stable and isinstance(position, int) and position < len(sequence):
-                values[name] = sequence[position]
-        has_label = any(isinstance(value, str) for value in values.values())
-        for name, value in values.items():
-            if value is MISSING or (has_label and callable(value)):
-                continue
-            described = _describe_item(name, value, loop, frame)
-            if not described and not (has_label or overlaps(name, bounds)):
-                self.params.opaque.append(name)
-            for path, json in described.items():
-                is_a_time = isinstance(json, float) and overlaps(path, unstable)
-                if not (is_a_time or (isinstance(json, list) and overlaps(path, bounds))):
-                    self._add_loop_value(path, json)
-            self._used.update([name] if described else [])
 
     def _add_loop_value(self, path: str, json: Json) -> None:
         """It replaces an argument of the same name, but not the variable of an outer loop."""
@@ -164,96 +128,30 @@ class _Collector:
         self.params.values[name] = json
 
 
-def _describe_item(name: str, value: Any, loop: Loop, frame: Frame) -> dict[str, Json]:
-    """Returns the params for the value of one loop variable, by path."""
-    if callable(value):  # The variable that holds it has the best name: `eager`, or `compiled`.
-        held_by = (p for p in sorted(reads(loop.source)) if value_at(p, frame.variables) is value)
-        if holder := next(held_by, None):
-            return {name: holder}
-    described = {} if is_record(value) else {name: object_value(value)}
-    if isinstance(value, types.FunctionType):
-        if described[name] is MISSING and (tree := tree_of_function(value.__code__)):
-            described[name] = text_of(tree)
-        fields = dict(_bound_values(value))
-    elif is_record(value) or described[name] is MISSING or hasattr(value, "keywords"):
-        fields = fields_of(value)
-    else:
-        fields = {}
-    described |= {f"{name}.{path}": simple_value(item) for path, item in fields.items()}
-    return {path: json for path, json in described.items() if json is not MISSING}
-
-
-def _bound_values(function: types.FunctionType) -> Iterator[tuple[str, Any]]:
-    """Yields the numbers in a closure or in defaults, as in `lambda n=n: ...`."""
-    code, defaults = function.__code__, function.__defaults__ or ()
-    names = code.co_varnames[code.co_argcount - len(defaults) : code.co_argcount]
-    yield from zip(names, defaults, strict=False)
-    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
-        if cell != types.CellType() and type(cell.cell_contents) in (int, bool, str):
-            yield name, cell.cell_contents
-
-
-def _parts_of(name: str, frame: Frame, inputs: Paths) -> dict[str, Any]:
-    """Returns an argument by path: itself, its fields, or the attributes that the call reads."""
+def _stable_parts_of(name: str, frame: Frame, roles: Roles) -> dict[str, Any]:
+    """Returns by path the parts of an argument that matter: itself, its fields or attributes."""
     value = value_at(name, frame.variables)
     if isinstance(value, argparse.Namespace):
         return {}  # Only the options that were given count, so that a new option changes no cell.
     if is_record(value):
-        return {f"{name}.{path}": item for path, item in fields_of(value).items()}
-    attributes = sorted(path for path in inputs if path.startswith(f"{name}."))
-    return {name: value} | {path: value_at(path, frame.variables) for path in attributes}
+        parts = {f"{name}.{path}": item for path, item in fields_of(value).items()}
+    else:
+        attributes = sorted(path for path in roles.inputs if path.startswith(f"{name}."))
+        parts = {name: value} | {path: value_at(path, frame.variables) for path in attributes}
+    return {
+        path: part
+        for path, part in parts.items()
+        if (overlaps(path, roles.inputs) or (isinstance(part, str) and _LABEL.fullmatch(path)))
+        and not any(f"{path}.".startswith(f"{other}.") for other in roles.unstable)
+        and not overlaps(path, roles.bounds)
+    }
 
 
-def _is_label(path: str, value: Any) -> bool:
-    return isinstance(value, str) and bool(_LABEL.fullmatch(path))
+def _is_computed(json: Json) -> bool:
+    if isinstance(json, list):
+        return any(map(_is_computed, json))
+    return isinstance(json, float) and float(f"{json:.{_MAX_TYPED_DIGITS}g}") != json
 
 
 def _name_for(path: str) -> str:
     return re.sub(r"\W", "_", path.rpartition(".")[2])
-
-
-@cache
-def _inputs_of(site: CallSite) -> Paths:
-    """Returns the variables that can affect what the call does."""
-    paths = reads(site.path[-1]) | {"torch", "os.environ"}  # Those two hold global settings.
-    for node in site.path:
-        if isinstance(node, ast.If | ast.IfExp):
-            paths |= reads(node.test)
-        elif isinstance(node, ast.Match):
-            paths |= reads(node.subject)
-        elif isinstance(node, ast.With):
-            paths = paths.union(*(reads(item.context_expr) for item in node.items))
-    return sources_of(site.scope, paths)
-
-
-def _loop_bounds(frames: Sequence[Frame]) -> list[Paths]:
-    """Returns, for each frame, the variables that decide which values the loops below it visit."""
-    bounds: list[Paths] = []
-    for_callee: list[ast.expr] = []
-    for frame in reversed(frames):
-        loops = loops_around(frame.site) if frame.is_users else []
-        expressions = [*(loop.source for loop in loops), *for_callee]
-        paths = frozenset[str]().union(*(reads(e, sizes_only=True) for e in expressions))
-        bounds.insert(0, sources_of(frame.site.scope, paths, sizes_only=True))
-        for_callee = [value for name, value in frame.passed.items() if overlaps(name, bounds[0])]
-    return bounds
-
-
-@cache
-def _unstable_in(site: CallSite) -> Paths:
-    """Returns the variables that hold a counter, a clock's reading or an address."""
-    readings = (
-        assignment.targets
-        for assignment in assignments_in(site.scope)
-        if not isinstance(assignment.value, ast.stmt)
-        and any(called_name(node) in _UNSTABLE_FUNCTIONS for node in ast.walk(assignment.value))
-    )
-    return counters_in(site.scope).union(
-        *readings, *(loop.positions for loop in loops_around(site))
-    )
-
-
-@cache
-def _read_from_argv(scope: Scope) -> list[str]:
-    assignments = (a for a in assignments_in(scope) if not isinstance(a.value, ast.stmt))
-    return sorted(name for a in assignments if "sys.argv" in reads(a.value) for name in a.targets)

@@ -176,7 +176,8 @@ def _covers(node: Any, span: tuple[Any, ...]) -> bool:
     if getattr(node, "end_lineno", None) is None:  # Such as `arguments`, or a `with` item.
         return any(_covers(child, span) for child in ast.iter_child_nodes(node))
     first_line, last_line, first_column, last_column = span
-    starts_before = (node.lineno, node.col_offset) <= (first_line, first_column)
+    first = (*getattr(node, "decorator_list", ()), node)[0]
+    starts_before = (first.lineno, first.col_offset) <= (first_line, first_column)
     return bool(
         starts_before and (last_line, last_column) <= (node.end_lineno, node.end_col_offset)
     )

@@ -28,9 +28,7 @@ class Assignment:
     targets: Paths
     value: ast.AST
     conditions: Paths
-    """The variables that decide whether the statement runs."""
-    is_update: bool = False
-    """True for `x += ...`."""
+    """The variables that decide whether the statement runs, and how often."""
 
 
 def path_of(node: ast.AST) -> str | None:
@@ -161,7 +159,7 @@ def _walk(node: ast.AST, conditions: Paths) -> Iterator[Assignment]:
         case ast.Assign(targets=targets, value=value):
             yield Assignment(frozenset().union(*map(written_by, targets)), value, conditions)
         case ast.AugAssign(target=target, value=value):
-            yield Assignment(written_by(target), value, conditions, is_update=True)
+            yield Assignment(written_by(target), value, conditions)
         case (
             ast.AnnAssign(target=target, value=ast.expr() as value)
             | ast.NamedExpr(target=target, value=value)
@@ -174,5 +172,7 @@ def _walk(node: ast.AST, conditions: Paths) -> Iterator[Assignment]:
             yield Assignment(written_by(owner), call, conditions)  # Such as `rows.append(row)`.
         case ast.If(test=test) | ast.Match(subject=test):
             conditions |= reads(test)
+    if isinstance(node, ast.For | ast.While):
+        conditions |= reads(node.iter if isinstance(node, ast.For) else node.test)
     for child in ast.iter_child_nodes(node):
         yield from _walk(child, conditions)

@@ -1,6 +1,7 @@
 """Finds the loops around a call site, and which of their variables only count iterations."""
 
 import ast
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -48,11 +49,20 @@ def indexed_items(loop: Loop) -> Iterator[tuple[str, str, str]]:
         for node in ast.walk(loop.body)
         if isinstance(node, ast.Assign) and isinstance(target := node.targets[0], ast.Name)
     }
+    indices = loop.positions.union(loop.variables if loop.is_range else ())
     for node in ast.walk(loop.body):
         match node:
-            case ast.Subscript(slice=ast.Name(id=index), ctx=ast.Load()) if index in loop.positions:
+            case ast.Subscript(slice=ast.Name(id=index), ctx=ast.Load()) if index in indices:
                 if items := path_of(node.value):
-                    yield names.get(node, items.rpartition(".")[2]), items, index
+                    plural = items.rpartition(".")[2]
+                    singular = plural[:-1] if re.search(r"[^as]s$", plural) else f"{plural}_item"
+                    yield names.get(node, singular), items, index
+
+
+def updated_in(loop: Loop) -> list[str]:
+    """Returns the variables that the loop changes in place, as in `n *= 2`."""
+    updates = (node.target for node in ast.walk(loop.body) if isinstance(node, ast.AugAssign))
+    return [target.id for target in updates if isinstance(target, ast.Name)]
 
 
 def counters_in(scope: ast.AST) -> Paths:

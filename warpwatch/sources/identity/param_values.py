@@ -23,7 +23,10 @@ _MAX_ITEMS = 16
 _MAX_FIELDS = 32
 _MAX_DEPTH = 2
 _SMALLEST_ADDRESS = 2**44
-_ADDRESS = re.compile(r"( at)? ?0x[0-9a-f]{8,}")
+# An address, a UUID, or the name of a temporary file.
+_UNIQUE_TEXT = re.compile(
+    r"( at)? ?0x[0-9a-f]{8,}|\b[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}\b|\btmp[a-z0-9_]{8}\b"
+)
 _RECORDS = (Mapping, argparse.Namespace, types.SimpleNamespace)
 
 
@@ -39,9 +42,11 @@ def simple_value(value: Any) -> Json:
     Any other value gives `MISSING`.
     """
     if isinstance(value, os.PathLike) or (type(value) is str and os.path.isabs(value)):
-        return shortened(os.path.basename(value))  # The folder differs between checkouts.
+        return simple_value(
+            os.path.basename(os.fsdecode(value))
+        )  # The folder differs between checkouts.
     if type(value) is str:
-        return shortened(_ADDRESS.sub("", value))
+        return shortened(_UNIQUE_TEXT.sub("", value))
     if isinstance(value, torch.device):
         return value.type
     if isinstance(value, tuple | list):
@@ -86,12 +91,14 @@ def fields_of(value: Any, depth: int = _MAX_DEPTH) -> dict[str, Any]:
 def object_value(value: Any) -> Json:
     """Describes a tensor by its shape and a module by its settings. Otherwise as `simple_value`."""
     if isinstance(value, torch.Tensor) and not value.is_nested:
-        return [*value.shape, to_json(value.dtype)]
+        is_plain = value.layout == torch.strided and not value.is_meta
+        if is_plain and value.ndim == 0 and not (value.is_floating_point() or value.is_complex()):
+            return value.item()
+        strides = [list(value.stride())] if is_plain and not value.is_contiguous() else []
+        return [*value.shape, to_json(value.dtype), *strides]
     if isinstance(value, torch.nn.Module):
-        settings = value.extra_repr()
-        return shortened(
-            f"{type(value).__name__}({settings})" if settings else type(value).__name__
-        )
+        text = re.sub(r"\s*\(\d+\): ", " ", repr(value)).replace("()", "")
+        return shortened(re.sub(r"(?<=\() |\s+(?=\))", "", text))
     if isinstance(value, functools.partial):
         return simple_value(value.func)
     if isinstance(value, tuple | list) and len(value) <= _MAX_ITEMS:

@@ -14,7 +14,8 @@ from .call_identity import CallIdentity
 
 _HOW_TO_NAME = (
     "To name them, loop over pairs of a name and a value, or assign their times to different "
-    "variables. Or, in a spec, list a variable in which they differ under `add`"
+    "variables. Or name a variable in which they differ, in a spec: "
+    "`benchmarks: [{script: FILE, add: [VARIABLE]}]`"
 )
 REPEATED = (
     "equal timed calls cannot be told apart, so they share one cell. If they do differ, list a "
@@ -32,17 +33,16 @@ class ScriptListing:
     """The benchmarks with a cell that stands for several equal calls."""
 
     def describe_ambiguity(self, directory: str) -> str | None:
-        if not self.ambiguous:
-            return None
-        group = self.ambiguous[0]
-        locations = (format_location((c.file, c.line), directory) for c in group if c.file)
-        places = " and ".join(dict.fromkeys(map(str, locations)))
-        params = f"all have {show_params(group[0].params)}" if group[0].params else "have no params"
-        opaque = f', and "{group[0].opaque[0]}" has no stable name' if group[0].opaque else ""
-        return (
-            f"{places}: {len(group)} timed calls cannot be told apart: they {params}{opaque}. "
-            f"{_HOW_TO_NAME}."
-        )
+        """Says which calls have no cell, with one example for each place."""
+        problems: dict[str, str] = {}
+        for group in self.ambiguous:
+            locations = (format_location((c.file, c.line), directory) for c in group if c.file)
+            places, first = " and ".join(dict.fromkeys(map(str, locations))), group[0]
+            params = f"all have {show_params(first.params)}" if first.params else "have no params"
+            opaque = f', and "{first.opaque[0]}" has no stable name' if first.opaque else ""
+            problem = f"{len(group)} timed calls cannot be told apart: they {params}{opaque}."
+            problems.setdefault(places, f"{places}: {problem}")
+        return "\n".join([*problems.values(), f"{_HOW_TO_NAME}."]) if problems else None
 
 
 def list_calls(calls: Sequence[CallIdentity]) -> ScriptListing:
