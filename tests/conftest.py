@@ -29,6 +29,7 @@ LONGEST_FILES = {
     *("test_fleet", "test_models", "test_packaging", "test_processes", "test_serve", "test_suites"),
     *("test_pages", "test_visits", "test_trials", "test_bisect_command", "test_api"),
     *("test_backfill_command", "test_commands_of_a_spec", "test_tutorial"),
+    *("test_blame", "test_built_code"),
 }
 
 

@@ -11,6 +11,7 @@ from warpwatch_dashboard.markup import copyable, link, show, tag, title
 from warpwatch_dashboard.session import browser, url
 from warpwatch_dashboard.session.visitor import api
 from warpwatch_dashboard.viewmodels.labels import clock_time, short_commit
+from warpwatch_dashboard.viewmodels.short_names import benchmark_in_a_menu
 
 _JOBS_IN_MENU = 60
 _LAST_PROJECT = "last project"
@@ -41,6 +42,29 @@ def select_project(default: str | None, resets: Sequence[str] = url.ALL_LATER) -
         default = next((job.project for job in latest_jobs(1, status="done")), None)
     project = url.select("Project", "project", projects, default, resets=resets, width=160)
     return remember_project(project or None)
+
+
+def select_benchmark(
+    names: Sequence[str],
+    default: str | None = None,
+    *,
+    resets: Sequence[str] = (),
+    with_all: bool = False,
+) -> str | None:
+    """Shows the benchmark menu. `with_all` adds the choice "All", for which it returns None."""
+    options = {"": "All"} if with_all else {}
+    options |= {name: benchmark_in_a_menu(name) for name in names}
+    width = 420 if any("::" in name for name in names) else 220
+    chosen = url.select(
+        "Benchmark",
+        "benchmark",
+        options,
+        default,
+        resets=resets,
+        width=width,
+        show_single=not with_all,
+    )
+    return chosen or None
 
 
 def filter_by_project() -> str | None:

@@ -23,10 +23,18 @@ def short_names(cells: Sequence[CellKey], always: Sequence[str] = ()) -> list[st
     return [f"{name} ({i})" if names.count(name) > 1 else name for i, name in enumerate(names, 1)]
 
 
+def benchmark_in_a_menu(name: str) -> str:
+    """Puts the file last, because a menu cuts off long names, and many start with the same file."""
+    file, separator, rest = name.partition("::")
+    return f"{rest} · {file}" if separator else name
+
+
 def _parts(cell: CellKey) -> dict[str, str | None]:
     """Returns the words of a full name. Only some records have a project and a metric."""
+    *file, benchmark = cell.benchmark.split("::", 1)
     return (
-        {name: getattr(cell, name, None) for name in ("project", "metric", "benchmark")}
+        {name: getattr(cell, name, None) for name in ("project", "metric")}
+        | {"file": "".join(file), "benchmark": benchmark}
         | {f"axis {axis}": f"{axis}={show_value(value)}" for axis, value in cell.params.items()}
         | {"mode": cell.mode, "cache": cell.cache, "variant": cell.variant}
         | {"device": cell.device.removeprefix("NVIDIA ")}

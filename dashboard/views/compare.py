@@ -56,8 +56,7 @@ def page() -> None:
         show(quiet(f"This project does not have two {_KINDS[kind].lower()} to compare."))
         return
     with first_row:
-        options = {"": "All"} | {name: name for name in api().facets(sides.project).benchmarks}
-        benchmark = url.select("Benchmark", "benchmark", options) or None
+        benchmark = pickers.select_benchmark(api().facets(sides.project).benchmarks, with_all=True)
         outcome = url.select("Outcome", "outcome", _OUTCOMES, width=150) or None
         can_differ_in_device = kind in ("jobs", "commits") and bool(sides.b)
         across = url.toggle(_ACROSS_DEVICES, "across") if can_differ_in_device else False

@@ -56,8 +56,7 @@ def _select_benchmark(job_id: int) -> BenchmarkValues:
     """Shows the benchmark menu, and fetches the values of the selected benchmark."""
     names = list(api().job(job_id).versus)
     resets = [name for name in st.query_params if name not in ("project", "job", "view")]
-    name = url.select("Benchmark", "benchmark", names, resets=resets, width=240, show_single=True)
-    return api().values(job_id, benchmark=name or None)
+    return api().values(job_id, benchmark=pickers.select_benchmark(names, resets=resets))
 
 
 def _show_heat_map(values: BenchmarkValues) -> None:

@@ -98,9 +98,7 @@ def _filter_series(linked: Series | None) -> list[Series]:
     with pickers.controls():
         project = pickers.select_project(linked.project if linked else None, resets=resets_all)
         names, default = api().facets(project).benchmarks, linked.benchmark if linked else None
-        benchmark = url.select(
-            "Benchmark", "benchmark", names, default, resets=resets_all, width=220, show_single=True
-        )
+        benchmark = pickers.select_benchmark(names, default, resets=resets_all)
         if not benchmark:
             return []
         facets = api().facets(project, benchmark)
