@@ -25,7 +25,7 @@ lint: $(INSTALLED)
 	MYPYPATH=benchmarks/service $(BIN)/mypy benchmarks/dashboard
 	$(BIN)/mypy benchmarks/detection
 	$(BIN)/mypy benchmarks/importing
-	$(BIN)/mypy docs/generate.py
+	$(BIN)/mypy docs/generate.py benchmarks/real_projects.py
 	$(BIN)/lint-imports
 
 docs: $(INSTALLED)

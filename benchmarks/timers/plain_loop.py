@@ -12,13 +12,15 @@ from warpwatch.checks.unwritten_memory import poisoned_allocations
 from warpwatch.devices.cuda import CudaDevice
 from warpwatch.devices.launch import seed_all
 from warpwatch.engine.prepared_case import PreparedCase
+from warpwatch.model.batch import SourceFile
 from warpwatch.model.cell import Cell
 from warpwatch.sources.loader import load_benchmarks
 
 
 def run(source: str, directory: str, cells: list[Cell]) -> float:
     """Returns the loop's seconds, without the time to import the file and start CUDA."""
-    benchmarks = {benchmark.name: benchmark for benchmark in load_benchmarks(source, directory)}
+    file = SourceFile(source, directory)
+    benchmarks = {benchmark.name: benchmark for benchmark in load_benchmarks(file)}
     gpu = CudaDevice()
     started = time.perf_counter()
     for cell in cells:
