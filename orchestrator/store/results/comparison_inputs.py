@@ -52,11 +52,22 @@ class JobPart:
 
 
 def jobs_named(connection: Connection, name: str, project: str | None) -> list[NamedJob]:
-    """The latest job of each branch called `name`, and of each commit that starts with it."""
+    """The latest job of each branch called `name`, and of each commit that starts with it.
+
+    A commit that only a backfill has measured gets that backfill's job with the most cells.
+    """
     sha = commits.c.sha
     # Compare a substring, because LIKE ignores case in SQLite.
     prefix = func.substr(sha, 1, len(name)) if len(name) >= _MIN_PREFIX_LENGTH else sha
-    matches = []
+    backfilled = (
+        select(sha, projects.c.name, jobs.c.id)
+        .select_from(_JOBS)
+        .where(prefix == name, jobs.c.status == "done", jobs.c.trial == "backfill")
+        .where(*equal_where_given((projects.c.name, project)))
+        .order_by(jobs.c.cells, jobs.c.id)
+    )
+    # For each key, a later entry replaces an earlier one.
+    chosen = {("commit", row.sha, row.name): row.id for row in connection.execute(backfilled)}
     for kind, column, compared in (
         ("branch", jobs.c.branch, jobs.c.branch),
         ("commit", sha, prefix),
@@ -67,8 +78,8 @@ def jobs_named(connection: Connection, name: str, project: str | None) -> list[N
             .where(compared == name, *_whole_runs_in(project))
             .group_by(column, projects.c.name)
         )
-        matches += [NamedJob(kind, *row) for row in connection.execute(query)]
-    return sorted(matches, key=lambda named: named.job)
+        chosen |= {(kind, row[0], row[1]): row[2] for row in connection.execute(query)}
+    return sorted((NamedJob(*key, job) for key, job in chosen.items()), key=lambda named: named.job)
 
 
 def branch_names(connection: Connection, project: str | None) -> list[str]:

@@ -6,8 +6,9 @@ import pytest
 from judged_jobs import ENVIRONMENT, Nights, sha, took
 from simulated_backfill import SimulatedBackfill
 
-from warpwatch.model.errors import BadInput
+from warpwatch.model.errors import BadInput, NotFound
 from warpwatch.model.result import Metric, Result
+from warpwatch_orchestrator.app.comparisons.compare import ComparisonQuery, compare
 from warpwatch_orchestrator.app.summaries.series import read_series_with_steps
 from warpwatch_orchestrator.store.sql.database import open_database
 
@@ -175,3 +176,21 @@ def test_one_metric_can_be_searched(store):
     assert [s.commit for s in backfill.run(samples=2).steps] == [sha(3), sha(7)]
     with pytest.raises(BadInput, match='Did you mean "gpu_time"'):
         backfill.run(samples=2, metric="gpu_tim")
+
+
+def test_backfilled_commits_can_be_compared_but_are_not_the_latest_job_of_their_branch(database):
+    def outcomes(a, b):
+        rows = compare(database, ComparisonQuery(a, b)).rows
+        return {row.benchmark: row.outcome for row in rows if row.metric in ("gpu_time", None)}
+
+    def cells_at(number):
+        return slower_from(7)(number) | {"conv": 50}
+
+    SimulatedBackfill(database, 12, cells_at).run(samples=2)
+    assert outcomes(sha(1), sha(12)) == {"mm": "worse", "conv": "same"}
+    assert outcomes(sha(6), sha(7)) == {"mm": "worse"}
+    with pytest.raises(NotFound, match='"main" is not a branch or commit with a finished job'):
+        outcomes(sha(1), "main")
+
+    Nights(database).run({"mm": 100, "conv": 50}, commit=12)
+    assert outcomes(sha(1), sha(12)) == {"mm": "same", "conv": "same"}
