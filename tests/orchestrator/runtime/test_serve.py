@@ -156,7 +156,7 @@ def test_slow_builds_and_a_less_urgent_import_hold_no_job_up(client, tmp_path):
 
 def test_an_import_error_that_is_no_valid_text_is_still_told(client):
     job = client.submit({"benchmarks": ["a.py"], "files": {"a.py": r"raise OSError('a\udc80')"}})
-    assert client.wait(job["id"], timeout=60)["reason"].endswith(r"raised OSError: a\udc80")
+    assert client.wait(job["id"], timeout=60)["reason"] == r"a.py:1: OSError: a\udc80"
 
 
 def test_local_commands_keep_their_server_when_a_second_one_comes_and_goes(server, client):

@@ -25,7 +25,7 @@ def test_real_results_come_back_whole(database_url, nightly, store_nightly):
         facts = nightly["environments"][given["environment"]]
         assert document["environments"][found["environment"]] == facts
         of_the_store = dict.fromkeys(["measured_at", "purpose", "id", "job", "calibration"])
-        assert found | of_the_store == given | of_the_store
+        assert found | of_the_store == {"extra_info": {}} | given | of_the_store
     assert not any(map(has_failed, report.results))
     (sizes,) = [w for w in document["warnings"] if "distinct sizes" in w["message"]]
     assert (sizes["count"], sizes["benchmarks"]) == (2, ["dynamic-shapes.mlp"])
