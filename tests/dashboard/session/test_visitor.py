@@ -86,9 +86,11 @@ def test_a_sign_out_while_the_network_is_cut_holds_in_every_tab(api, daemon, bro
         other_tab.goto(f"{network.url}/result")
         expect(other_tab.get_by_text("Signed in as")).to_be_visible()
         network.cut()
-        other_tab.get_by_role("button", name="Sign out").click(no_wait_after=True)
-        other_tab.wait_for_timeout(500)
+        with visitor.page.expect_request(lambda request: request.is_navigation_request()):
+            other_tab.get_by_role("button", name="Sign out").click(no_wait_after=True)
         other_tab.close()
+        # Abandon the first tab's reload. Chromium would retry it during the next navigation.
+        visitor.page.goto("about:blank")
         network.restore()
         assert_is_signed_out(api, visitor.load(job_page))
 
