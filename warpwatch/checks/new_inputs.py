@@ -1,7 +1,7 @@
 """Gives a case's tensors new values in place, so that an old answer is no longer right."""
 
 import bisect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 import torch
 
@@ -51,13 +51,26 @@ def rescale(tensors: Iterable[torch.Tensor], factor: float | None = None) -> Non
     Multiplying by a factor in (0.25, 1) keeps signs, ranges and indices valid. Unless `factor` is
     given, each element gets its own, because with a common one a stale ratio would still be right.
     """
+    for values in _floating_storages(tensors):
+        wide = values.float() if values.element_size() == 1 else values
+        values.copy_(wide.mul_(factor or torch.empty_like(wide).uniform_(0.25, 1)))
+
+
+def change_by_rounding(tensors: Iterable[torch.Tensor]) -> None:
+    """Moves a random half of the floating-point elements to the next value towards zero."""
+    for values in _floating_storages(tensors):
+        if values.element_size() > 1:  # In FP8, the next value is too far away.
+            factors = torch.empty_like(values).bernoulli_(0.5)
+            values.mul_(factors.mul_(-torch.finfo(values.dtype).eps / 2).add_(1))
+
+
+def _floating_storages(tensors: Iterable[torch.Tensor]) -> Iterator[torch.Tensor]:
+    """Yields each storage behind the floating-point tensors once, as a tensor of their dtype."""
     storages = {storage_address(t): t for t in tensors if t.is_floating_point() and t.numel()}
     for tensor in storages.values():
         storage = storage_bytes(tensor)
         if storage.numel() % tensor.element_size() == 0 and "float4" not in str(tensor.dtype):
-            values = storage.view(tensor.dtype)
-            wide = values.float() if tensor.element_size() == 1 else values
-            values.copy_(wide.mul_(factor or torch.empty_like(wide).uniform_(0.25, 1)))
+            yield storage.view(tensor.dtype)
 
 
 def _generator_states() -> list[bytes]:

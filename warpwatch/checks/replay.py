@@ -13,7 +13,8 @@ from warpwatch.devices.launch import eager_launch
 from warpwatch.graphs.capture import GraphedCall
 
 from .call_outputs import CallOutputs, Tensors, run_and_collect, tolerance_for
-from .new_inputs import load_fresh, rescale
+from .magnified_rounding import is_rounding
+from .new_inputs import change_by_rounding, load_fresh, rescale
 from .snapshot import POISON, Snapshot, storage_bytes
 from .tensor_discovery import CaseState, discover_state, flatten_outputs, is_plain
 from .tolerance import Difference, Tolerance, WrongResult, find_difference
@@ -22,9 +23,8 @@ from .tolerance import Difference, Tolerance, WrongResult, find_difference
 # This check only looks for stale outputs, which are far off.
 _COMPILED_RTOL = 0.1
 _COMPILED_OUTLIERS = 0.25
-# Atomics reorder sums, and a library may choose another kernel under capture. An optimizer then
-# turns that rounding into a whole step for a few elements. So a replay may differ in this many
-# times the elements in which two eager calls differ, or in this share of those that it writes.
+# Atomics reorder sums, and rounding can break a tie. So a replay may differ in this many times the
+# elements in which two eager calls differ, or in this share of those that it writes.
 _TIMES_NOISE = 4
 _ROUNDING_SHARE = 0.001
 # If two eager calls differ in more than this share, a replay cannot be judged.
@@ -70,21 +70,41 @@ def check_replay(
         repeated = run_and_collect(launch, start, lambda: discover_state(case).tensors)
         start.restore()
         between_eager_calls = _differences(repeated, expected, tensors, tolerance)
-        unrepeatable = None
+        unrepeatable, too_many = None, []
         for path, difference in differences.items():
             noise = between_eager_calls[path].count if path in between_eager_calls else 0
             written = _count_written(path, expected, tensors)
             if noise > _UNREPEATABLE_SHARE * written:
                 unrepeatable = unrepeatable or path
             elif difference.count > max(_TIMES_NOISE * noise, _ROUNDING_SHARE * written):
-                raise WrongReplay(
-                    f"on fresh inputs the graph's {path} {difference.text}. Some of the call's "
-                    "work, or a value that it computes on the host, is missing from the capture"
-                )
+                too_many.append(path)
+        del repeated
+        if too_many and (wrong := _beyond_rounding(too_many, case, start, expected, actual)):
+            raise WrongReplay(
+                f"on fresh inputs the graph's {wrong} {differences[wrong].text}. Some of the call's "
+                "work, or a value that it computes on the host, is missing from the capture"
+            )
     finally:
         original.restore()
     if unrepeatable:
         return f"replay was not checked: {unrepeatable} differs between two eager calls"
+    return None
+
+
+def _beyond_rounding(
+    paths: list[str], case: Case, start: Snapshot, expected: CallOutputs, actual: CallOutputs
+) -> str | None:
+    """Returns the first tensor that differs by more than rounding the inputs would change it."""
+    state = discover_state(case)
+    tensors = {path: tensor for path, tensor in state.tensors.items() if start.holds(tensor)}
+    change_by_rounding(tensors.values())
+    nearby_start = Snapshot(tensors.values(), state.generators)
+    nearby = run_and_collect(eager_launch(case), nearby_start, lambda: discover_state(case).tensors)
+    start.restore()
+    after = [tensors | call.written | call.returned for call in (expected, actual, nearby)]
+    for path in paths:
+        if not is_rounding(tensors.get(path), *(call.get(path) for call in after)):
+            return path
     return None
 
 

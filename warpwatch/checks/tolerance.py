@@ -83,7 +83,7 @@ def find_difference(
         rtol = max(own_rtol, coarsest_rtol([expected.dtype]), tolerance.floor) if inexact else 0.0
     both_integer = not (inexact or expected.is_floating_point() or expected.is_complex())
     exact = both_integer and not rtol and not tolerance.atol
-    wide = torch.int64 if exact else _wide_dtype(actual, expected)
+    wide = torch.int64 if exact else wide_dtype(actual, expected)
     got, want = actual.detach().reshape(-1), expected.detach().to(actual.device).reshape(-1)
     if not want.numel():
         return None
@@ -92,7 +92,7 @@ def find_difference(
         # An element near zero may be a sum of large terms, so its rounding error is that of a
         # typical element.
         underflow = torch.finfo(actual.dtype).smallest_normal if inexact else 0.0
-        atol = rtol * max(_typical_magnitude(want, wide), underflow) if rtol else 0.0
+        atol = rtol * max(typical_magnitude(want, wide), underflow) if rtol else 0.0
     wrong_count, first_wrong = 0, None
     for start in range(0, want.numel(), _CHUNK):
         a, e = got[start : start + _CHUNK].to(wide), want[start : start + _CHUNK].to(wide)
@@ -126,14 +126,14 @@ def _is_fp8(tensor: torch.Tensor) -> bool:
     return tensor.element_size() == 1 and tensor.is_floating_point()
 
 
-def _wide_dtype(*tensors: torch.Tensor) -> torch.dtype:
+def wide_dtype(*tensors: torch.Tensor) -> torch.dtype:
     single = all(t.is_floating_point() and t.element_size() <= 4 for t in tensors)
     if any(tensor.is_complex() for tensor in tensors):
         return torch.complex128
     return torch.float32 if single else torch.float64
 
 
-def _typical_magnitude(values: torch.Tensor, wide: torch.dtype) -> float:
+def typical_magnitude(values: torch.Tensor, wide: torch.dtype) -> float:
     """Returns the root mean square of a sample, ignoring mask values and long tails."""
     count = values.numel()
     indices = torch.arange(min(count, _SAMPLE_SIZE), device=values.device) * _PRIME % count
@@ -145,7 +145,7 @@ def _typical_magnitude(values: torch.Tensor, wide: torch.dtype) -> float:
             return 0.0
         # The sample missed the few nonzero elements of a sparse tensor, so sample only those.
         nonzero = values[values.isfinite() & (values != 0)]
-        return _typical_magnitude(nonzero, wide) if 0 < nonzero.numel() < count else 0.0
+        return typical_magnitude(nonzero, wide) if 0 < nonzero.numel() < count else 0.0
     below_max = magnitudes[magnitudes < magnitudes.max()]
     if below_max.numel() and below_max.max() * _MASK_FACTOR < magnitudes.max():
         magnitudes = below_max
