@@ -22,7 +22,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from warpwatch.model.batch import Batch
+from warpwatch.model.batch import Batch, SourceFile
 from warpwatch.model.benchmark_info import BenchmarkInfo, Variant
 from warpwatch.model.cell import Cell
 from warpwatch.model.errors import BadInput
@@ -55,7 +55,7 @@ def try_file(line: str, seconds: float) -> Outcome:
     root, options = project_root(file, Path.cwd()), SourceOptions(args=args)
     with RunnerProcess(os.environ) as runner:
         try:
-            found = runner.listings(str(file), str(root), seconds, options=options)
+            found = runner.listings(SourceFile(str(file), str(root), None, options), seconds)
         except BadInput as error:
             found, outcome.problems = [], [str(error)]
         if found:
@@ -124,7 +124,7 @@ def compare_edited_copies(
             copy.write_text(text)
             options, directory = found[0].options, str(Path(folder, "copy"))
             try:
-                again = runner.listings(str(copy), directory, seconds, options=options)
+                again = runner.listings(SourceFile(str(copy), directory, None, options), seconds)
             except BadInput:
                 return set()
             return (

@@ -11,9 +11,10 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from warpwatch.model.batch import Batch
+from warpwatch.model.batch import Batch, SourceFile
 from warpwatch.model.benchmark_info import Variant
 from warpwatch.model.cell import Cell
+from warpwatch.model.source_options import SourceOptions
 from warpwatch_orchestrator import garbage_collection
 from warpwatch_workers.worker.device_worker import Worker
 
@@ -83,9 +84,9 @@ class Bench:
         self.device, _ = self.worker.describe()
 
     def listings(self, source, directory=None, env=None, options=None):
-        return self.worker._runner(env or {}).listings(
-            str(source), str(directory or folder_of(source)), 60, None, options
-        )
+        folder = str(directory or folder_of(source))
+        file = SourceFile(str(source), folder, None, options or SourceOptions())
+        return self.worker._runners.get(env).listings(file, 60)
 
     def batch(
         self,

@@ -5,6 +5,7 @@ import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -23,7 +24,8 @@ from warpwatch_orchestrator.settings import Settings, sqlite_url
 from warpwatch_orchestrator.spec.request import Flags, assemble
 from warpwatch_orchestrator.store.results.result_queries import read_job_report
 from warpwatch_orchestrator.store.sql.database import open_database
-from warpwatch_workers.worker.runner_process import RunnerProcess
+from warpwatch_workers.worker.file_lister import FileLister
+from warpwatch_workers.worker.runner_pool import RunnerPool
 
 _HERE = Path(__file__).parent
 _RANGES = {  # Of `gpu_time`, in seconds.
@@ -39,15 +41,15 @@ Run = Callable[[str, bool, Progress], tuple[JobReport, float]]
 
 def main(parts: list[str]) -> None:
     settings, job_seconds = Settings(ray=None), None
-    with RunnerProcess(os.environ) as runner, tempfile.TemporaryDirectory() as folder:
+    with closing(RunnerPool(os.environ)) as runners, tempfile.TemporaryDirectory() as folder:
 
         def plan(file: str) -> Plan:
             # The memory test uses a warm cache, because it is quicker and times do not matter.
             cache = ["warm" if file == "ten_thousand.py" else "cold"]
             request = assemble([str(_HERE / file)], Flags(cache=cache))
-            return plan_locally(request, lambda: runner, Provenance())
+            return plan_locally(request, lambda: FileLister(runners), Provenance())
 
-        devices = local_devices(runner, settings)
+        devices = local_devices(runners.get(), settings)
         with (
             open_database(sqlite_url(Path(folder, "timers.db"))) as database,
             connect_to_ray(settings, lambda: False) as fleet,

@@ -9,7 +9,7 @@ import tempfile
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, redirect_stdout
+from contextlib import ExitStack, closing, contextmanager, redirect_stdout
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import cached_property, partial
@@ -51,8 +51,9 @@ from warpwatch_orchestrator.store.jobs import bisections
 from warpwatch_orchestrator.store.jobs.job_queries import read_job_with_spec
 from warpwatch_orchestrator.store.results.result_queries import read_job_report
 from warpwatch_orchestrator.store.sql.database import open_database, write_transaction
+from warpwatch_workers.worker.file_lister import FileLister
 from warpwatch_workers.worker.fork_server import fork_server
-from warpwatch_workers.worker.runner_process import RunnerProcess
+from warpwatch_workers.worker.runner_pool import RunnerPool
 
 from .interrupts import Interrupts
 from .local_workers import LocalWorkers, start_workers
@@ -147,7 +148,7 @@ class LocalSession:
             self._progress.say(activity)
         provenance = provenance or request.provenance(None, None)
         choose_device = None if self._cluster else partial(self._first_device, request.spec)
-        plan = plan_locally(request, lambda: self._runner_and_devices[0], provenance, choose_device)
+        plan = plan_locally(request, lambda: self._lister_and_devices[0], provenance, choose_device)
         return plan.packed() if self._cluster else plan
 
     def plan_jobs(self, request: ComparisonRequest | BisectionRequest) -> list[Plan]:
@@ -176,7 +177,7 @@ class LocalSession:
     def workers(self, plan: Plan) -> Iterator[LocalWorkers]:
         """Starts workers for the plan's devices. Sends pending notifications after they stop."""
         database, settings, interrupted = self.database, self._settings, self.interrupted
-        _, devices = self._runner_and_devices
+        _, devices = self._lister_and_devices
         self._progress.say("starting workers")
         fleet, wanted = self._connect(), plan.request.spec.devices
         interrupted.listen()
@@ -202,26 +203,21 @@ class LocalSession:
         return self._fleet
 
     @cached_property
-    def _runner_and_devices(self) -> tuple[RunnerProcess, list[DeviceInfo]]:
-        """The runner that discovers benchmarks, and the local devices unless there is a cluster."""
-        environ = dict(os.environ)  # Starting Ray changes the variables.
-
-        def start_runner() -> tuple[RunnerProcess, list[DeviceInfo]]:
-            runner = runners.enter_context(RunnerProcess(environ, fork_server=self._fork_server))
-            return runner, [] if self._cluster else local_devices(runner, self._settings)
-
-        runners = self._stack.enter_context(ExitStack())
+    def _lister_and_devices(self) -> tuple[FileLister, list[DeviceInfo]]:
+        """What discovers benchmarks, and the local devices unless there is a cluster."""
+        runners = RunnerPool(os.environ, fork_server=self._fork_server)
+        lister = FileLister(self._stack.enter_context(closing(runners)))
         if self._cluster:
-            return start_runner()
+            return lister, []
         # Ray must start in the main thread, and spends most of that time waiting.
         with ThreadPoolExecutor() as pool:
-            started = pool.submit(start_runner)
+            devices = pool.submit(lambda: local_devices(runners.get(), self._settings))
             self._connect()
-            return started.result()
+            return lister, devices.result()
 
     def _first_device(self, spec: Spec) -> DeviceInfo:
         """Returns the first of the devices that the job will run on."""
-        _, devices = self._runner_and_devices
+        _, devices = self._lister_and_devices
         return devices[choose_devices(devices, spec.devices, self._gpus)[0]]
 
     def bisect_alerts(

@@ -46,6 +46,8 @@ class SourceFile:
     options: SourceOptions = field(default_factory=SourceOptions)
     visible_gpu: str | None = None
     """A value for CUDA_VISIBLE_DEVICES, in a runner that is not limited to one device already."""
+    preloaded: list[str] = field(default_factory=list)
+    """The `slow_imports` of an earlier listing, which the runner makes before it lists the file."""
 
 
 @dataclass(frozen=True)

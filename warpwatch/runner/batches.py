@@ -23,29 +23,20 @@ from .batch_progress import BatchProgress
 from .child_process import ChildFailed, ChildProcess, SendMessage, WindDownRequested
 from .failures import with_location
 from .measurement_loop import measure_cells
-from .preloading import CannotPreload, PreloadedPackages
+from .preloading import CannotPreload, PreloadedPackages, preload
 from .program_discovery import check_script
 from .program_host import measure_program
 
 _MAX_SCRIPT_OUTPUT = 32 * 1024
 _UNSAFE_TO_REPEAT = ("crashed", "timeout", "out_of_memory")
-_PRELOADED: dict[tuple[str, ...], PreloadedPackages] = {}
 
 
 def run_batch(batch: Batch, channel: socket.socket) -> Iterator[Json]:
     """Yields the events for the worker. A new child takes over whenever one ends or fails."""
     try:
-        if preloaded := _preloaded(tuple(batch.slow_imports), batch.compile_timeout):
-            preloaded.check_unchanged()
-        yield from _run_children(batch, preloaded, channel)
+        yield from _run_children(batch, preload(batch.slow_imports, batch.compile_timeout), channel)
     except CannotPreload as error:
         yield {"event": "cannot_preload", "usable": error.usable}
-
-
-def _preloaded(imports: tuple[str, ...], timeout: float) -> PreloadedPackages | None:
-    if imports and imports not in _PRELOADED:
-        _PRELOADED[imports] = PreloadedPackages(imports, timeout)
-    return _PRELOADED.get(imports)
 
 
 def _run_children(

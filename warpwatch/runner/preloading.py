@@ -11,14 +11,18 @@ import sys
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
-from importlib.machinery import PathFinder
 from pathlib import Path
 
 from warpwatch.authoring.source_locations import is_user_file
 from warpwatch.devices import cuda_driver
 from warpwatch.sources.adapters.registry import replace_known_timers
 from warpwatch.sources.compile_usage import compile_usage
-from warpwatch.sources.slow_imports import file_of, is_installed, variables_for_imports
+from warpwatch.sources.slow_imports import (
+    file_of,
+    is_installed,
+    is_shadowed,
+    variables_for_imports,
+)
 
 # With this variable, `torch.cuda.is_available()` does not start CUDA.
 _ASK_NVML = "PYTORCH_NVML_BASED_CUDA_CHECK"
@@ -53,10 +57,10 @@ class PreloadedPackages:
         if not had_variable:
             os.environ.pop(_ASK_NVML, None)
         modules = {name: sys.modules[name] for name in set(sys.modules) - before}
-        self._packages = {n for n, m in modules.items() if "." not in n and is_installed(m)}
+        packages = (n for n, m in modules.items() if "." not in n and is_installed(m))
+        self._packages = [name for name in packages if not is_shadowed(name)]
         self._files = sorted(filter(None, map(file_of, modules.values())))
         self._versions, self._variables = self._read_versions(), variables_for_imports()
-        self._path = list(sys.path)
         gc.freeze()
 
     def check_unchanged(self) -> None:
@@ -69,10 +73,8 @@ class PreloadedPackages:
 
         False if the file has set variables, or has its own module of the same name as a package.
         """
-        added = sys.path[: sys.path.index(self._path[0])] if self._path[0] in sys.path else sys.path
-        specs = (PathFinder.find_spec(name, added) for name in self._packages)
-        is_shadowed = any(spec and spec.origin for spec in specs)
-        return not is_shadowed and variables_for_imports() == self._variables
+        has_same_variables = variables_for_imports() == self._variables
+        return has_same_variables and not any(map(is_shadowed, self._packages))
 
     def _read_versions(self) -> list[tuple[str, int, int]]:
         versions = []
@@ -81,6 +83,19 @@ class PreloadedPackages:
                 status = os.stat(file)
                 versions.append((file, status.st_mtime_ns, status.st_size))
         return versions
+
+
+_PRELOADED: dict[tuple[str, ...], PreloadedPackages] = {}
+
+
+def preload(imports: Sequence[str], timeout: float) -> PreloadedPackages | None:
+    """Makes the imports, unless this runner has made them before. Raises `CannotPreload`."""
+    if not (key := tuple(imports)):
+        return None
+    if key not in _PRELOADED:
+        _PRELOADED[key] = PreloadedPackages(imports, timeout)
+    _PRELOADED[key].check_unchanged()
+    return _PRELOADED[key]
 
 
 def _import_safely(statement: str) -> bool:

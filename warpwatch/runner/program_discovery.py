@@ -63,9 +63,9 @@ class _ScriptRun:
 
 
 class _DiscoveringHost(ReportingHost):
-    def __init__(self, policy: CallPolicy, send: SendMessage) -> None:
+    def __init__(self, file: SourceFile, policy: CallPolicy, send: SendMessage) -> None:
         super().__init__(policy, send)
-        self._recorder = ImportRecorder()
+        self._recorder = ImportRecorder(file.preloaded)
 
     def imports_done(self) -> None:
         self._send({"event": "imported", "slow_imports": self._recorder.stop()})
@@ -206,7 +206,7 @@ def _follow(
 def _run_in_child(file: SourceFile, scratch: Path, policy: CallPolicy, send: SendMessage) -> None:
     already_imported, failure = module_names(), None
     try:
-        open_program(file, scratch).run(_DiscoveringHost(policy, send))
+        open_program(file, scratch).run(_DiscoveringHost(file, policy, send))
     except BaseException as error:
         failure = diagnose_program(error, file)
     if any(benchmark.file == file.path for benchmark in registered_benchmarks):

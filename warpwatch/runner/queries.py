@@ -31,6 +31,7 @@ from warpwatch.timers.cupti_timer import CuptiTimer
 
 from .child_process import ChildFailed, ChildProcess, SendMessage
 from .failures import with_last_words
+from .preloading import CannotPreload, preload
 from .program_discovery import DeclaresBenchmarks, discover_script, list_tests
 
 _QUERY_TIMEOUT_SECONDS = 120
@@ -48,6 +49,7 @@ def discover_benchmarks(file: SourceFile, timeout: float, channel: socket.socket
         return _list_in_child(partial(describe_benchmarks, in_style(None)), file, timeout, channel)
 
     try:
+        preload(file.preloaded, timeout)
         style = "decorated" if is_builtin else style_of(Path(file.path))
         if (given or style) == "pytest":
             with tempfile.TemporaryDirectory() as scratch:
@@ -63,6 +65,8 @@ def discover_benchmarks(file: SourceFile, timeout: float, channel: socket.socket
         return import_file()
     except BadInput as error:
         return {"event": "refused", "reason": str(error)}
+    except CannotPreload:
+        return {"event": "failed", "reason": "its packages cannot be imported in advance"}
 
 
 def _list_in_child(

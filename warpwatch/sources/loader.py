@@ -66,7 +66,7 @@ def open_program(file: SourceFile, scratch: Path) -> Program:
 def describe_benchmarks(file: SourceFile) -> list[BenchmarkInfo]:
     """Loads the file, and returns its benchmarks in a form that other processes can use."""
     already_imported = module_names()
-    recorder = ImportRecorder()
+    recorder = ImportRecorder(file.preloaded)
     benchmarks = load_benchmarks(file)
     slow_imports = recorder.stop()
     source_hash = hash_imported_files(already_imported, [b.file for b in benchmarks])

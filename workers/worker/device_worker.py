@@ -18,7 +18,7 @@ from warpwatch.environment.redaction import redacted
 from warpwatch.model.batch import Batch, DeviceInfo
 from warpwatch.model.errors import BadInput, NoVerdict
 from warpwatch.model.json_encoding import decode
-from warpwatch.model.json_values import Json, canonical_json
+from warpwatch.model.json_values import Json
 from warpwatch.model.result import Result, has_failed
 from warpwatch.specs.entries import Entry
 from warpwatch.specs.targets import resolve_all
@@ -31,12 +31,12 @@ from warpwatch_workers.workspaces.workspaces import Workspace
 from .ceiling_cache import CeilingCache
 from .device_lock import DeviceLock
 from .discovery import DiscoveredBenchmarks, discover_benchmarks
+from .file_lister import FileLister
+from .runner_pool import RunnerPool
 from .runner_process import RunnerDied, RunnerProcess
 from .silence_timer import SilenceTimer
 from .usable_imports import UsableImports
 
-# torch reads its variables once, so each set of variables needs a runner. Each has a copy of torch.
-_MAX_RUNNERS = 4
 # Between polls a runner's events wait in its socket. The runner blocks only if they fill it.
 _POLL_SECONDS = 0.2
 _WIND_DOWN_SECONDS = 10
@@ -104,17 +104,17 @@ class Worker:
         Benchmarks get `environ` and the limit `open_files` in place of this process's own.
         `fork_server` is the address of one that was started with those.
         """
-        self._slot, self._gpu, self._node, self._open_files = slot, gpu, node, open_files
+        self._slot, self._gpu, self._node = slot, gpu, node
         self._environ = node_environ(environ)
         if not gpu:
             self._environ["CUDA_VISIBLE_DEVICES"] = ""
         elif environ is None and "CUDA_VISIBLE_DEVICES" in os.environ:  # Ray chose this GPU.
             self._environ["CUDA_VISIBLE_DEVICES"] = os.environ["CUDA_VISIBLE_DEVICES"]
-        self._cores = cores_for(slot, slots, sorted(os.sched_getaffinity(0)))
+        cores = cores_for(slot, slots, sorted(os.sched_getaffinity(0)))
         # Libraries size their thread pools when they are imported. A CPU's times depend on that.
-        self._fork_server = fork_server if gpu or not self._cores else None
-        self._runners: dict[str, RunnerProcess] = {}
-        """The least recently used comes first."""
+        fork_server = fork_server if gpu or not cores else None
+        self._runners = RunnerPool(self._environ, cores, open_files, fork_server)
+        self._lister = FileLister(self._runners)
         self._usable_imports = UsableImports()
         self._running: RunningBatch | None = None
         self._lock: DeviceLock | None = None
@@ -128,7 +128,7 @@ class Worker:
 
     def describe(self) -> tuple[DeviceInfo, dict[str, Json]]:
         """Returns the device and its environment. Call it before `start`."""
-        machine = self._runner({}).describe()
+        machine = self._runners.get().describe()
         environment = self._environment = machine["environments"][0]
         if machine["unusable_gpu"]:
             raise NoVerdict(machine["unusable_gpu"])
@@ -144,11 +144,10 @@ class Worker:
         self, benchmarks: Sequence[Entry], workspace: Workspace, directory: str, timeout: float
     ) -> DiscoveredBenchmarks:
         """Finds the files that a spec's `benchmarks` name, and returns what each declares."""
-        runner = self._runner({}, workspace.python)
         try:
             targets = resolve_all(benchmarks, Path(workspace.path_of(".")))
             device = partial(device_of, self._environment, self._slot, self._node)
-            return discover_benchmarks(targets, runner, workspace, directory, timeout, device)
+            return discover_benchmarks(targets, self._lister, workspace, directory, timeout, device)
         except BadInput as error:
             raise BadInput(workspace.without_root(str(error))) from None
 
@@ -159,8 +158,8 @@ class Worker:
         self._running = RunningBatch(batch, set(batch.cells), BuildProducts(workspace), is_stale)
         if batch.restart_token not in (None, self._restart_token):
             # All forks of one server have the same memory layout, which a restart is to change.
-            self._restart_token, self._fork_server = batch.restart_token, None
-            self._close_runners()
+            self._restart_token, self._runners.fork_server = batch.restart_token, None
+            self._runners.close()
 
     def poll(self, wind_down: bool = False) -> Report:
         """Reports on the batch. `wind_down` drops the running cell, and starts no other."""
@@ -177,7 +176,7 @@ class Worker:
                 imports = self._usable_imports.of(running.batch)
                 ceilings = self._ceilings_for(running.batch)
                 batch = replace(running.batch, ceilings=ceilings, slow_imports=imports)
-                running.runner = self._runner(batch.variant.env, batch.variant.python, imports)
+                running.runner = self._runners.get(batch.variant.env, batch.variant.python, imports)
                 running.runner.send({"request": "measure", "batch": batch})
             keeps_failing = len(running.held_failures) >= self._failure_limit
             if wind_down or (keeps_failing and running.unfinished):
@@ -200,7 +199,7 @@ class Worker:
                     self._wind_down(running)
                 report = self._read_events(running, _WIND_DOWN_SECONDS if is_halfway else 0)
                 report.results |= running.held_failures
-            self._close_runners()
+            self._runners.close()
             self._end_batch()
             return report
 
@@ -214,7 +213,7 @@ class Worker:
         """Frees the device when polls stop. The next dispatcher's worker may be waiting for it."""
         if (running := self._running) and running.runner and self._lock:
             running.runner, running.is_abandoned = None, True
-            self._close_runners()
+            self._runners.close()
             self._lock.release()
 
     def _wind_down(self, running: RunningBatch) -> None:
@@ -231,7 +230,7 @@ class Worker:
         if not running.held_failures:
             return
         try:
-            self._runner({}).check(self._gpu)
+            self._runners.get().check(self._gpu)
         except NoVerdict as error:
             report.fault = str(error)
         else:
@@ -242,7 +241,7 @@ class Worker:
         """Returns the GPU's peak rates, which all variants share. Only a `Case` can have rates."""
         if self._ceilings and not (batch.options.style or batch.command):
             with suppress(NoVerdict):  # The cells' results will say what is wrong with the GPU.
-                return self._ceilings.get(lambda: self._runner({}).ceilings())
+                return self._ceilings.get(lambda: self._runners.get().ceilings())
         return {}
 
     def _read_events(self, running: RunningBatch, seconds: float) -> Report:
@@ -274,8 +273,7 @@ class Worker:
             case "cannot_preload":
                 assert running.runner is not None
                 self._usable_imports.limit(running.batch, event["usable"])
-                self._runners = {k: r for k, r in self._runners.items() if r is not running.runner}
-                running.runner.close()
+                self._runners.discard(running.runner)
                 report.done = True
             case "begin":
                 running.current = event["position"]
@@ -299,27 +297,6 @@ class Worker:
         """Reports the held failures. The device has just worked, so it did not cause them."""
         report.results |= running.held_failures
         running.held_failures, self._failure_limit = {}, _FIRST_FAILURE_LIMIT
-
-    def _runner(
-        self, variables: dict[str, str], python: str | None = None, imports: Sequence[str] = ()
-    ) -> RunnerProcess:
-        """Returns a live runner for those settings, starting one if needed."""
-        key = canonical_json([variables, python, list(imports)])
-        runner = self._runners.pop(key, None)
-        if runner is None or not runner.is_alive:
-            if runner:
-                runner.close()
-            environ = self._environ | variables
-            fork_server = None if variables or python else self._fork_server
-            runner = RunnerProcess(environ, self._cores, python, self._open_files, fork_server)
-        self._runners[key] = runner
-        if len(self._runners) > _MAX_RUNNERS:
-            self._runners.pop(next(iter(self._runners))).close()
-        return runner
-
-    def _close_runners(self) -> None:
-        while self._runners:
-            self._runners.popitem()[1].close()
 
 
 def cores_for(slot: int, slots: int, available: list[int]) -> list[int]:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from warpwatch.model import builtin_suites
-from warpwatch.model.batch import DeviceInfo
+from warpwatch.model.batch import DeviceInfo, SourceFile
 from warpwatch.model.benchmark_info import BenchmarkInfo
 from warpwatch.model.errors import BadInput, NoVerdict
 from warpwatch.model.source_options import PROGRAM_STYLES
@@ -17,7 +17,7 @@ from warpwatch_workers.workspaces.build_products import BuildProducts
 from warpwatch_workers.workspaces.workspaces import Workspace
 
 from .device_lock import DeviceLock
-from .runner_process import RunnerProcess
+from .file_lister import FileLister
 
 _POLL_SECONDS = 0.2
 
@@ -27,7 +27,7 @@ DiscoveredBenchmarks = tuple[list[Target], dict[str, list[BenchmarkInfo]]]
 
 def discover_benchmarks(
     targets: Sequence[Target],
-    runner: RunnerProcess,
+    lister: FileLister,
     workspace: Workspace,
     directory: str,
     timeout: float,
@@ -43,9 +43,9 @@ def discover_benchmarks(
         source, redirect = target.source, workspace.redirect
         try:
             with _device_for(target, choose_device) as device:
-                listings[key] = runner.listings(
-                    source, folder, timeout, redirect, target.options, device
-                )
+                visible_gpu = None if device is None else device.id if device.is_gpu else ""
+                file = SourceFile(source, folder, redirect, target.options, visible_gpu)
+                listings[key] = lister.listings(file, timeout, workspace.python)
         except BadInput as error:
             if reason := BuildProducts(workspace).explain(str(error), folder):
                 raise NoVerdict(reason) from None

@@ -10,12 +10,11 @@ import tempfile
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 
-from warpwatch.model.batch import DeviceInfo, ImportRedirect, SourceFile
+from warpwatch.model.batch import SourceFile
 from warpwatch.model.benchmark_info import BenchmarkInfo
 from warpwatch.model.errors import BadInput, NoVerdict
 from warpwatch.model.json_encoding import JsonLineReader, decode, encode
 from warpwatch.model.json_values import Json
-from warpwatch.model.source_options import SourceOptions
 from warpwatch_workers.workspaces.subprocesses import kill_session
 from warpwatch_workers.workspaces.user_environment import without_service_settings
 
@@ -102,18 +101,8 @@ class RunnerProcess:
             raise RunnerDied(f"the runner was killed by signal {-status}")
         raise RunnerDied(f"the runner ended with status {status}: {last_line}".removesuffix(": "))
 
-    def listings(
-        self,
-        source: str,
-        directory: str,
-        timeout: float,
-        redirect: ImportRedirect | None = None,
-        options: SourceOptions | None = None,
-        device: DeviceInfo | None = None,
-    ) -> list[BenchmarkInfo]:
-        """Imports or runs one file, and returns its benchmarks. It sees only `device`, if given."""
-        visible_gpu = None if device is None else device.id if device.is_gpu else ""
-        file = SourceFile(source, directory, redirect, options or SourceOptions(), visible_gpu)
+    def listings(self, file: SourceFile, timeout: float) -> list[BenchmarkInfo]:
+        """Imports or runs one file, and returns its benchmarks."""
         request = {"request": "list", "file": file, "timeout": timeout}
         return decode(list[BenchmarkInfo], self._ask(request))
 

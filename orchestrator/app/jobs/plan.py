@@ -7,7 +7,7 @@ Planning has four steps: resolve the git ref, prepare the workspaces, discover t
 
 import os
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
@@ -25,7 +25,8 @@ from warpwatch_orchestrator.spec.request import Request
 from warpwatch_orchestrator.spec.run_config import RunConfig
 from warpwatch_workers.worker.device_worker import device_of
 from warpwatch_workers.worker.discovery import DiscoveredBenchmarks, discover_benchmarks
-from warpwatch_workers.worker.runner_process import RunnerProcess
+from warpwatch_workers.worker.file_lister import FileLister
+from warpwatch_workers.worker.runner_pool import RunnerPool
 from warpwatch_workers.workspaces import refs
 from warpwatch_workers.workspaces.workspace_builder import prepare
 from warpwatch_workers.workspaces.workspaces import Code, Upload, Workspaces, first_built
@@ -89,7 +90,7 @@ def build_plan(
 
 def plan_locally(
     request: Request,
-    get_runner: Callable[[], RunnerProcess],
+    get_lister: Callable[[], FileLister],
     provenance: Provenance,
     choose_device: Callable[[], DeviceInfo] | None = None,
 ) -> Plan:
@@ -97,7 +98,7 @@ def plan_locally(
 
     A script is discovered on the device that `choose_device` returns, or else on the first one.
     """
-    choose_device = choose_device or cache(lambda: _first_device(get_runner()))
+    choose_device = choose_device or cache(lambda: _first_device(get_lister().runners))
     spec, submission, code, directory = request.spec, request.submission, None, os.getcwd()
     if source := spec.source:
         provenance = refs.resolve(source.git, source.ref, spec.tracked_branch, os.environ)
@@ -109,25 +110,20 @@ def plan_locally(
     try:
         if workspace.root:
             targets = resolve_all(spec.entries, Path(workspace.root), request.origin)
-        with ExitStack() as stack:
-            if workspace.python:
-                runner = stack.enter_context(RunnerProcess(os.environ, python=workspace.python))
-            else:
-                runner = get_runner()
-            discovered = discover_benchmarks(
-                targets, runner, workspace, directory, spec.compile_seconds, choose_device
-            )
+        discovered = discover_benchmarks(
+            targets, get_lister(), workspace, directory, spec.compile_seconds, choose_device
+        )
     except BadInput as error:
         raise BadInput(workspace.without_root(str(error))) from None
     plan = build_plan(request, code, directory, workspaces, discovered)
     return replace(plan, provenance=provenance, codebase=request.codebase(provenance))
 
 
-def _first_device(runner: RunnerProcess) -> DeviceInfo:
-    return device_of(runner.describe()["environments"][0])
+def _first_device(runners: RunnerPool) -> DeviceInfo:
+    return device_of(runners.get().describe()["environments"][0])
 
 
 def list_cells(request: Request) -> Matrix:
     """Returns the cells that a request would run, without measuring or storing anything."""
-    with RunnerProcess(os.environ) as runner:
-        return plan_locally(request, lambda: runner, Provenance()).matrix
+    with closing(RunnerPool(os.environ)) as runners:
+        return plan_locally(request, lambda: FileLister(runners), Provenance()).matrix

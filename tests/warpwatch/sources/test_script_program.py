@@ -7,6 +7,7 @@ import subprocess
 import sys
 import textwrap
 import threading
+from contextlib import closing
 
 import pytest
 
@@ -16,7 +17,8 @@ from warpwatch.model.source_options import OwnTimer, SourceOptions
 from warpwatch.specs.targets import Target
 from warpwatch_workers.worker.device_lock import DeviceLock
 from warpwatch_workers.worker.discovery import discover_benchmarks
-from warpwatch_workers.worker.runner_process import RunnerProcess
+from warpwatch_workers.worker.file_lister import FileLister
+from warpwatch_workers.worker.runner_pool import RunnerPool
 from warpwatch_workers.workspaces.workspaces import Workspace
 
 HEADER = """\
@@ -273,11 +275,12 @@ def test_a_script_is_discovered_only_while_no_job_measures_on_its_gpu(script, tm
     device = DeviceInfo("H100", f"GPU-{tmp_path.name}-{os.getpid()}", is_gpu=True)
     lock, released = DeviceLock(device.id), []
     assert lock.try_acquire()
-    with RunnerProcess(os.environ) as runner:
-        runner.describe()
+    with closing(RunnerPool(os.environ)) as runners:
+        runners.get().describe()
+        lister = FileLister(runners)
         threading.Timer(1, lambda: (released.append(True), lock.release())).start()
         where = (Workspace(None, None), str(tmp_path), 60)
-        _, found = discover_benchmarks([Target(str(file))], runner, *where, lambda: device)
+        _, found = discover_benchmarks([Target(str(file))], lister, *where, lambda: device)
     assert released and next(iter(found.values()))[0].cells == [{"gpu": device.id}]
 
 

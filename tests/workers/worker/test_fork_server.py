@@ -7,6 +7,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from warpwatch.model.batch import SourceFile
 from warpwatch_workers.worker.fork_server import fork_server
 from warpwatch_workers.worker.runner_process import RunnerDied, RunnerProcess
 
@@ -35,7 +36,7 @@ def process_of(write):
     file = write("bench.py", SHOWS_ITS_PROCESS)
 
     def process_of(runner):
-        (listing,) = runner.listings(str(file), str(file.parent), 60)
+        (listing,) = runner.listings(SourceFile(str(file), str(file.parent)), 60)
         return {name: axis.values[0] for name, axis in listing.axes.items()}
 
     return process_of

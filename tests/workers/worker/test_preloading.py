@@ -1,5 +1,6 @@
 """A slow installed package is imported once for many children, unless that could change a cell."""
 
+import itertools
 import os
 from dataclasses import replace
 
@@ -7,6 +8,8 @@ import pytest
 from processes import Command, Repository
 
 from tests.conftest import Bench
+from warpwatch.model.batch import SourceFile
+from warpwatch_workers.worker.file_lister import FileLister
 
 HEAVY = """
 import os, time
@@ -112,3 +115,39 @@ def test_a_package_that_is_unfit_for_a_fork_is_left_to_the_child(bench, write, p
         file.write(text + "\nSETTING = os.getpid()\n")
     source = BENCH.replace("heavy.SETTING", "heavy.SETTING == os.getpid()")
     assert measure(bench, discovered(bench, write("project/bench.py", source))) == "True"
+
+
+@pytest.fixture
+def listed(bench, write):
+    """Lists the next commit of bench.py, and returns its benchmark's name and slow imports."""
+    lister, commits = FileLister(bench.worker._runners), itertools.count()
+
+    def listed(text, **other_files):
+        file = write(f"{next(commits)}/bench.py", text)
+        for name, contents in other_files.items():
+            file.with_name(f"{name}.py").write_text(contents)
+        (found,) = lister.listings(SourceFile(str(file), str(file.parent)), 60, None)
+        return found.name, found.slow_imports
+
+    return listed
+
+
+def test_listing_many_commits_imports_it_twice(listed, write, packages):
+    write("env/site-packages/light.py", "")
+    texts = [BENCH, BENCH, BENCH + "import light", BENCH]
+    assert [listed(text) for text in texts] == [("show", ["heavy"])] * 4
+    assert count_imports(packages) == 2
+
+
+def test_a_commit_is_listed_as_it_would_be_by_itself(listed):
+    named = "import sys\n{}\nww.benchmark(name={})(lambda: int)"
+    usual = named.format("import heavy", "heavy.SETTING")
+    without = named.format("", "str('heavy' in sys.modules)")
+    sets_variable = 'os.environ["HEAVY_SETTING"] = "fast"\n' + usual
+    for text, files, name in [
+        (without, {}, "False"),
+        (sets_variable, {}, "fast"),
+        (usual, {"heavy": "SETTING = 'own'"}, "own"),
+    ]:
+        assert listed(usual) == ("usual", ["heavy"])
+        assert listed(text, **files) == (name, [])

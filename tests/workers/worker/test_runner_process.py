@@ -4,6 +4,7 @@ import os
 
 from processes import Repository
 
+from warpwatch.model.batch import SourceFile
 from warpwatch_workers.worker.runner_process import RunnerProcess
 from warpwatch_workers.workspaces.workspace_builder import prepare
 from warpwatch_workers.workspaces.workspaces import Checkout, Runtime
@@ -32,5 +33,5 @@ def test_a_commit_borrows_from_the_working_tree_only_what_git_does_not_have(tmp_
     workspace = prepare(Checkout(repository.url, old), [Runtime()], environ)[Runtime()]
     with RunnerProcess(environ) as runner:
         where = map(workspace.path_of, ("bench.py", "a/later/folder"))
-        (listing,) = runner.listings(*where, 60, workspace.redirect)
+        (listing,) = runner.listings(SourceFile(*where, workspace.redirect), 60)
     assert listing.axes["has"].values == [[False, True]]
