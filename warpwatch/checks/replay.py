@@ -81,8 +81,8 @@ def check_replay(
         del repeated
         if too_many and (wrong := _beyond_rounding(too_many, case, start, expected, actual)):
             raise WrongReplay(
-                f"on fresh inputs the graph's {wrong} {differences[wrong].text}. Some of the call's "
-                "work, or a value that it computes on the host, is missing from the capture"
+                f"on fresh inputs the graph's {wrong} {differences[wrong].text}. Some of the "
+                "call's work, or a value that it computes on the host, is missing from the capture"
             )
     finally:
         original.restore()

@@ -15,7 +15,7 @@ SMALLEST = 1e-12
 """Replaces a time of zero, which has no logarithm."""
 
 # An interval wider than this on either side could hide a slowdown of any typical size.
-_MAX_MARGIN = 0.3
+MAX_MARGIN = 0.3
 # A change of more than this fraction is never called `same`.
 _LARGE = 0.45
 # Converts a median absolute deviation to the standard deviation of Gaussian noise.
@@ -91,7 +91,7 @@ def outcome_of(estimate: Estimate, metric: str, sigmas: float) -> tuple[RowOutco
             "unclear",
             f"the true change may be below the threshold of {estimate.rule.floor * 100:.3g}%",
         )
-    if estimate.is_large or (metric in TIMES and margin > max(math.log1p(_MAX_MARGIN), floor)):
+    if estimate.is_large or (metric in TIMES and margin > max(math.log1p(MAX_MARGIN), floor)):
         return "unclear", "too noisy to tell"
     return "same", None
 

@@ -9,8 +9,9 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import fmean
 
-from .intervals import CONFIDENCE
+from .intervals import CONFIDENCE, MAX_MARGIN, Estimate
 
 # The share of a metric's values that are outliers in one direction. Measured: up to 2 in 1,000.
 _OUTLIER_RATE = 0.003
@@ -18,6 +19,10 @@ _OUTLIER_RATE = 0.003
 # is mostly a few microseconds of launch overhead, which a busy host can nearly double.
 _MAX_CHANGE = {"gpu_time": 0.25, "wall_time": 0.9, "compile_time": 2.0, "capture_time": 4.0}
 _MAX_CHANGE_ON_CPU = _MAX_CHANGE | {"wall_time": 0.4}
+# By chance, the slower values may outnumber the faster ones by one, and by this share of all,
+_MAX_EXCESS_SHARE = 0.05
+# but not by more than this many standard deviations of that difference.
+_MAX_EXCESS_SIGMAS = 2.5
 
 
 @dataclass(frozen=True)
@@ -48,6 +53,19 @@ def find_outliers(moves: Sequence[MovedValue], compared: Counter[str]) -> set[in
         if len(indices) <= max_outliers(compared[metric])
         for index in indices
     }
+
+
+def looks_like_noise(estimates: Sequence[Estimate], sigmas: float) -> bool:
+    """True if one metric's changes do not lean to the slower side. Noise goes both ways."""
+    steps = [
+        estimate.step
+        for estimate in estimates
+        if abs(estimate.step) > max(math.log1p(estimate.rule.floor), sigmas * estimate.noise)
+    ]
+    excess = sum(1 if step > 0 else -1 for step in steps)
+    by_chance = min(_MAX_EXCESS_SHARE * len(estimates), _MAX_EXCESS_SIGMAS * math.sqrt(len(steps)))
+    mean_step = fmean(estimate.step for estimate in estimates)
+    return excess <= 1 + by_chance and mean_step <= math.log1p(MAX_MARGIN)
 
 
 def max_outliers(rows: int) -> int:

@@ -1,39 +1,27 @@
 """Compares two sets of stored results that were measured independently of each other."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cache
-from typing import NamedTuple
 
-from warpwatch.model.api.comparison import ComparisonRow
+from warpwatch.model.api.comparison import ComparisonRow, RowOutcome
 from warpwatch.model.api.threshold import Threshold
 from warpwatch.model.json_values import canonical_json
 from warpwatch_orchestrator.model.metric_rules import Rule, rule_for
 
-from .intervals import Estimate, noise_of, outcome_of, sigmas_for
+from .conditions import Conditions, host_unsteadiness
+from .intervals import SMALLEST, Estimate, noise_of, outcome_of, sigmas_for
 from .measured_cells import CellPair, Reading
-from .outliers import MovedValue, find_outliers
+from .outliers import MovedValue, find_outliers, looks_like_noise
 from .rows import compared_row, metrics_of, uncompared_row
 
+ReadConditions = Callable[[Sequence[CellPair]], Sequence[Conditions]]
 
-class _Match(NamedTuple):
-    """A metric that both cells of a pair measured by the same method."""
-
-    pair: CellPair
-    metric: str
-    a: Reading
-    b: Reading
-    estimate: Estimate
-
-    @property
-    def slower(self) -> Reading:
-        return self.b if self.estimate.step > 0 else self.a
-
-
-HostCheck = Callable[[CellPair, Estimate], bool]
-"""Whether a busy host can explain a value that is worse in B."""
-
+_MAX_CELLS_FOR_THE_HOST = 100
+# On a shared host, a few launch times are much farther off than Gaussian noise would put them.
+_HOST_TAIL_FACTOR = 1.5
 # By the mark that the slower side's own job put on its value.
 _NOTES_BY_MARK = {
     "stray": "the slower value was an outlier: its re-runs did not repeat it",
@@ -41,10 +29,34 @@ _NOTES_BY_MARK = {
 }
 
 
+@dataclass
+class _Match:
+    """A metric that both cells of a pair measured by the same method, and its outcome so far."""
+
+    pair: CellPair
+    metric: str
+    a: Reading
+    b: Reading
+    estimate: Estimate
+    outcome: RowOutcome = "same"
+    note: str | None = None
+    conditions: Conditions = field(default_factory=Conditions)
+    """They are read only if the outcome is not `same`."""
+
+    @property
+    def slower(self) -> Reading:
+        return self.b if self.estimate.step > 0 else self.a
+
+    def judge(self, min_noise: float, sigmas: float) -> None:
+        if min_noise > self.estimate.noise:
+            self.estimate = replace(self.estimate, noise=min_noise)
+        self.outcome, self.note = outcome_of(self.estimate, self.metric, sigmas)
+
+
 def judge_pairs(
     pairs: Sequence[CellPair],
     thresholds: Sequence[Threshold],
-    host_explains: HostCheck | None = None,
+    read_conditions: ReadConditions | None = None,
 ) -> list[ComparisonRow]:
     """The rows of the comparison: one for each metric of each pair."""
 
@@ -62,41 +74,71 @@ def judge_pairs(
                 matches.append(_Match(pair, metric, a, b, estimate))
             else:
                 rows.append(uncompared_row(pair, metric, a, b))
-    return rows + _compared_rows(matches, host_explains)
-
-
-def _compared_rows(
-    matches: Sequence[_Match], host_explains: HostCheck | None
-) -> list[ComparisonRow]:
-    """Gives each match an outcome, and then makes the doubtful changes `unclear`."""
     sigmas = sigmas_for([match.estimate for match in matches])
-    outcomes = [outcome_of(match.estimate, match.metric, sigmas) for match in matches]
-    moved = [index for index, (outcome, _) in enumerate(outcomes) if outcome in ("worse", "better")]
+    for match in matches:
+        match.judge(match.estimate.noise, sigmas)
+    if read_conditions and any(match.outcome != "same" for match in matches):
+        _widen_intervals(matches, sigmas, read_conditions)
+    _make_doubtful_changes_unclear(matches)
+    return rows + _compared_rows(matches, sigmas)
+
+
+def _widen_intervals(
+    matches: Sequence[_Match], sigmas: float, read_conditions: ReadConditions
+) -> None:
+    """Judges the changed values again, with the noise that these two runs themselves show."""
+    # The sample does not depend on the outcomes, so that it is typical of the two runs.
+    pairs = list({id(match.pair): match.pair for match in matches}.values())
+    sample = pairs[:: math.ceil(len(pairs) / _MAX_CELLS_FOR_THE_HOST)]
+    unsteadiness = host_unsteadiness(read_conditions(sample))
+    changed = [match for match in matches if match.outcome != "same"]
+    for match, conditions in zip(changed, read_conditions([m.pair for m in changed]), strict=True):
+        match.conditions = conditions
+        match.judge(conditions.sampling_noise.get(match.metric, 0), sigmas)
+        gpu_time = match.pair.cell.readings.get("gpu_time")
+        has_changed = match.outcome != "same"
+        if match.metric == "wall_time" and has_changed and gpu_time:
+            share_on_host = 1 - gpu_time.value / max(match.slower.value, SMALLEST)
+            match.judge(_HOST_TAIL_FACTOR * unsteadiness * share_on_host, sigmas)
+            if match.outcome == "same":
+                match.outcome, match.note = "unclear", "the host's speed varied too much to tell"
+
+
+def _make_doubtful_changes_unclear(matches: Sequence[_Match]) -> None:
+    moved = [match for match in matches if match.outcome in ("worse", "better")]
     with_worse_gpu_time = {
-        id(match.pair)
-        for match, (outcome, _) in zip(matches, outcomes, strict=True)
-        if match.metric == "gpu_time" and outcome == "worse"
+        id(match.pair) for match in moved if (match.metric, match.outcome) == ("gpu_time", "worse")
     }
-    compared = Counter(match.metric for match in matches)
-    for outlier in find_outliers([_move(matches[index]) for index in moved], compared):
-        outcomes[moved[outlier]] = "unclear", "may be an outlier: no other value supports it"
-    for index in moved:
-        match = matches[index]
-        outcome, _ = outcomes[index]
+    outliers = find_outliers(list(map(_move, moved)), Counter(match.metric for match in matches))
+    for index, match in enumerate(moved):
         may_be_the_host = (
-            outcome == "worse"
-            and "host" in match.estimate.rule.calibrations
+            match.outcome == "worse"
             and not match.b.was_rerun
             and id(match.pair) not in with_worse_gpu_time
         )
         if note := _NOTES_BY_MARK.get(match.slower.mark or ""):
-            outcomes[index] = "unclear", note
-        elif may_be_the_host and host_explains and host_explains(match.pair, match.estimate):
-            outcomes[index] = "unclear", "the code is the same, and the host was busy"
-    return [
-        compared_row(match.pair.cell, match.metric, match.estimate, sigmas, *outcome)
-        for match, outcome in zip(matches, outcomes, strict=True)
-    ]
+            match.outcome, match.note = "unclear", note
+        elif index in outliers:
+            match.outcome, match.note = "unclear", "may be an outlier: no other value supports it"
+        elif may_be_the_host and match.conditions.busy_host_explains(match.estimate):
+            match.outcome, match.note = "unclear", "the code is the same, and the host was busy"
+
+
+def _compared_rows(matches: Sequence[_Match], sigmas: float) -> list[ComparisonRow]:
+    """An unclear row passes if its code is the same, and its metric as a whole looks like noise."""
+    estimates = defaultdict(list)
+    for match in matches:
+        estimates[match.metric].append(match.estimate)
+    is_noise = cache(lambda metric: looks_like_noise(estimates[metric], sigmas))
+    rows = []
+    for match in matches:
+        row = compared_row(
+            match.pair.cell, match.metric, match.estimate, sigmas, match.outcome, match.note
+        )
+        if row.verdict == "no verdict" and match.conditions.is_unchanged and is_noise(match.metric):
+            row = replace(row, verdict="pass")
+        rows.append(row)
+    return rows
 
 
 def _move(match: _Match) -> MovedValue:

@@ -18,8 +18,6 @@ from warpwatch.model.errors import BadInput, NotFound, describe_unknown
 from warpwatch.repository.codebase import Codebase
 from warpwatch_orchestrator.analysis.comparison import interleaved
 from warpwatch_orchestrator.analysis.comparison.against_baseline import ScreeningResult, judge_job
-from warpwatch_orchestrator.analysis.comparison.busy_host import busy_host_explains
-from warpwatch_orchestrator.analysis.comparison.intervals import Estimate
 from warpwatch_orchestrator.analysis.comparison.measured_cells import (
     CellPair,
     MeasuredCell,
@@ -37,10 +35,9 @@ from warpwatch_orchestrator.store.jobs.job_queries import read_job_record
 from warpwatch_orchestrator.store.jobs.round_results import read_rounds
 from warpwatch_orchestrator.store.projects.thresholds import read_thresholds
 from warpwatch_orchestrator.store.results.comparison_inputs import JobPart
-from warpwatch_orchestrator.store.results.result_queries import results_by_id
 
 from . import side_names
-from .inputs import expected_cells, read_measured
+from .inputs import expected_cells, read_conditions, read_measured
 
 _MAX_NAME_LENGTH = 1000
 _MAX_THRESHOLD = 10_000
@@ -133,15 +130,8 @@ def _two_sides(
     if across_devices:
         ignoring.append("device")
     thresholds = _thresholds(connection, after.project, query.threshold)
-    rows = judge_pairs(pair_cells(a, b, ignoring), thresholds, partial(_host_explains, connection))
+    rows = judge_pairs(pair_cells(a, b, ignoring), thresholds, partial(read_conditions, connection))
     return build_comparison(before, after, rows)
-
-
-def _host_explains(connection: Connection, pair: CellPair, estimate: Estimate) -> bool:
-    ids = [cell.result for cell in pair if cell and cell.result]
-    page = results_by_id(connection, ids)
-    a, b = (next(result for result in page.results if result.id == wanted) for wanted in ids)
-    return busy_host_explains(a, b, page.environments, estimate)
 
 
 @dataclass(frozen=True)

@@ -2,11 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cache
 
 from sqlalchemy import Connection
 
 from warpwatch.model.api.threshold import Threshold
-from warpwatch_orchestrator.analysis.comparison.measured_cells import MeasuredCell, Reading
+from warpwatch_orchestrator.analysis.comparison.conditions import Conditions, is_unchanged
+from warpwatch_orchestrator.analysis.comparison.measured_cells import (
+    CellPair,
+    MeasuredCell,
+    Reading,
+)
 from warpwatch_orchestrator.analysis.detection.baseline import Baseline
 from warpwatch_orchestrator.app.alerts.baselines import read_baselines_of_job
 from warpwatch_orchestrator.model.history import place_of
@@ -15,6 +21,7 @@ from warpwatch_orchestrator.store.alerts import arrivals
 from warpwatch_orchestrator.store.jobs.job_queries import read_job_record
 from warpwatch_orchestrator.store.results import comparison_inputs
 from warpwatch_orchestrator.store.results.comparison_inputs import JobPart
+from warpwatch_orchestrator.store.results.result_queries import results_by_id
 from warpwatch_orchestrator.store.series.baselines import read_values
 
 
@@ -47,6 +54,22 @@ def read_measured(
                 own.series, own.unit, own.method, taken, baselines.get(key), own.better, mark
             )
     return sides
+
+
+def read_conditions(connection: Connection, pairs: Sequence[CellPair]) -> list[Conditions]:
+    """The conditions of each pair. Both of its cells must have a result."""
+    ids = [[cell.result for cell in pair if cell and cell.result] for pair in pairs]
+    page = results_by_id(connection, {result_id for pair in ids for result_id in pair})
+    results = {result.id: result for result in page.results}
+
+    @cache
+    def are_alike(before: str, after: str) -> bool:
+        return is_unchanged(page.environments[before], page.environments[after])
+
+    return [
+        Conditions.of(a, b, are_alike(a.environment, b.environment) and a.variant == b.variant)
+        for a, b in (map(results.__getitem__, pair) for pair in ids)
+    ]
 
 
 def expected_cells(

@@ -140,7 +140,7 @@ def test_listing_many_commits_imports_it_twice(listed, write, packages):
 
 
 def test_a_commit_is_listed_as_it_would_be_by_itself(listed):
-    named = "import sys\n{}\nww.benchmark(name={})(lambda: int)"
+    named = "import sys\n{}\n@ww.benchmark(name={})\ndef show(): return int"
     usual = named.format("import heavy", "heavy.SETTING")
     without = named.format("", "str('heavy' in sys.modules)")
     sets_variable = 'os.environ["HEAVY_SETTING"] = "fast"\n' + usual

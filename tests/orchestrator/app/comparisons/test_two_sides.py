@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from warpwatch.model.api.comparison import Side
+from warpwatch_orchestrator.analysis.comparison.conditions import Conditions
 from warpwatch_orchestrator.analysis.comparison.measured_cells import (
     MeasuredCell,
     Reading,
@@ -26,8 +27,11 @@ def cell(n=0, status="ok", method="", xfail=None, **metrics):
     return MeasuredCell(*identity, n, status, "why", xfail, readings)
 
 
-def judge(a, b):
-    return build_comparison(SIDE, SIDE, judge_pairs(pair_cells(a, b, ()), []))
+def judge(a, b, **conditions):
+    def read(pairs):
+        return [Conditions(**conditions)] * len(pairs)
+
+    return build_comparison(SIDE, SIDE, judge_pairs(pair_cells(a, b, ()), [], read))
 
 
 def thousand(seed):
@@ -92,6 +96,49 @@ def test_a_thousand_unchanged_cells_pass():
 )
 def test_a_far_value_in_a_large_job_fails_only_if_something_bears_it_out(changed, verdict):
     assert judge(thousand(1), changed + thousand(2)[len(changed) :]).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("gpu_times", "verdict"),
+    [
+        ([1.13], "pass"),
+        ([1.03] * 12 + [0.97] * 8, "pass"),
+        ([1.03] * 12, "no verdict"),
+        ([1.06] * 20, "fail"),
+        ([1.5], "fail"),
+    ],
+    ids=["an outlier", "noise both ways", "all slower", "too many", "too far"],
+)
+def test_with_the_same_code_doubtful_values_pass_unless_they_lean_one_way(gpu_times, verdict):
+    before = [cell(n, gpu_time=1) for n in range(1000)]
+    after = [cell(n, gpu_time=time) for n, time in enumerate(gpu_times)] + before[len(gpu_times) :]
+    assert judge(before, after, is_unchanged=True).verdict == verdict
+    assert judge(before, after).verdict != "pass"
+
+
+def test_a_change_within_the_results_own_margins_is_none():
+    a, b = [cell(gpu_time=1)], [cell(gpu_time=1.03)]
+    assert judge(a, b).verdict == "fail"
+    assert judge(a, b, sampling_noise={"gpu_time": 0.02}).verdict == "pass"
+
+
+@pytest.mark.parametrize(
+    ("gpu_time", "wall_times", "is_unchanged", "verdict"),
+    [
+        (0.1, [1.8, 0.6], True, "pass"),
+        (0.1, [1.8, 0.6], False, "no verdict"),
+        (0.1, [1.8, 1.8], True, "no verdict"),
+        (0.1, [9, 0.6], True, "fail"),
+        (1, [1.4, 1], False, "fail"),
+    ],
+    ids=["same code", "other code", "all slower", "too far", "mostly on the GPU"],
+)
+def test_an_unsteady_host_widens_launch_times(gpu_time, wall_times, is_unchanged, verdict):
+    before = [cell(n, gpu_time=gpu_time, wall_time=1) for n in range(2)]
+    after = [cell(n, gpu_time=gpu_time, wall_time=time) for n, time in enumerate(wall_times)]
+    assert judge(before, after).verdict == "fail"
+    host = {"host": 0.25 if gpu_time < 1 else 0.1}
+    assert judge(before, after, shifts=host, is_unchanged=is_unchanged).verdict == verdict
 
 
 def test_half_as_much_again_on_a_cpu_fails_however_large_the_job():
