@@ -1,6 +1,7 @@
 """`warpwatch run` and `warpwatch submit`: run a job on this machine, or on a server."""
 
 import sys
+from contextlib import ExitStack, redirect_stdout
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Exit
@@ -15,6 +16,8 @@ from .job_output import print_queued, print_report, wait_and_exit
 from .options import Text, option
 
 if TYPE_CHECKING:
+    from warpwatch_orchestrator.model.job import JobReport
+    from warpwatch_orchestrator.model.run_options import RunOptions
     from warpwatch_orchestrator.spec.request import Request
 
 _KEY = option("--idempotency-key KEY", "A job that is sent twice with this key is queued once.")
@@ -51,8 +54,7 @@ def run(
     A flag replaces the value in the spec. To give several values, repeat the flag. The exit status
     is 1 if a cell failed or a regression was confirmed, 2 for bad input, and 3 for no verdict.
     """
-    from warpwatch_orchestrator.render.progress_bar import ProgressBar
-    from warpwatch_orchestrator.runtime.local_session import RunOptions, run_job
+    from warpwatch_orchestrator.model.run_options import RunOptions
     from warpwatch_orchestrator.spec.request import Flags, assemble
 
     cell_flags = (select, mode, no_cudagraph, cache, variant, axis, device)
@@ -63,10 +65,26 @@ def run(
 
         print_on_each_save(lambda: assemble(targets, flags), run_options, as_json=as_json)
         return
-    with ProgressBar() as progress:
-        report = run_job(assemble(targets, flags), run_options, progress)
-    print_report(report, details=details, as_json=as_json)
+    stdout = sys.stdout
+    with ExitStack() as stack:
+        report = _run_here(stack, assemble(targets, flags), run_options)
+        with redirect_stdout(stdout):  # The report need not wait for Ray to stop.
+            print_report(report, details=details, as_json=as_json)
+            stdout.flush()
     raise Exit(exit_status.of_job(report.job, interrupted=report.job.reason == "interrupted"))
+
+
+def _run_here(stack: ExitStack, request: "Request", run_options: "RunOptions") -> "JobReport":
+    from warpwatch_orchestrator.render.progress_bar import ProgressBar
+    from warpwatch_orchestrator.runtime.local_processes import LocalProcesses
+
+    provenance = request.provenance(run_options.commit, run_options.branch)
+    with ProgressBar() as progress:
+        processes = LocalProcesses(stack)
+        processes.discovery()  # It makes the next import while it waits for Ray.
+        from warpwatch_orchestrator.runtime.local_session import run_job
+
+        return run_job(processes, request, provenance, run_options, progress)
 
 
 def submit(

@@ -6,10 +6,10 @@ from contextlib import closing, redirect_stdout, suppress
 
 from warpwatch.model.api.result import StoredResult
 from warpwatch.model.cell_key import CellIdentity
+from warpwatch_orchestrator.model.run_options import RunOptions
 from warpwatch_orchestrator.render.progress_bar import ProgressBar
 from warpwatch_orchestrator.render.terminal import print_lines
 from warpwatch_orchestrator.render.watch import change_lines
-from warpwatch_orchestrator.runtime.local_session import RunOptions
 from warpwatch_orchestrator.runtime.local_watch import watch_job
 from warpwatch_orchestrator.spec.request import Request
 

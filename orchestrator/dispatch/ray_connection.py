@@ -58,10 +58,12 @@ def connect_to_ray(
     stopped: Callable[[], bool],
     service: str | None = None,
     fork_server: str | None = None,
+    meanwhile: Callable[[], object] | None = None,
 ) -> Iterator["Fleet"]:
     """Joins the cluster, or else starts a private Ray on this machine.
 
     `service` names the Ray namespace of the actors, so that the next dispatcher can find them.
+    `meanwhile` is as in `embedded_ray`.
     """
     namespace = service and f"warpwatch-{service}"
     # Importing `Fleet` imports Ray, so it must come after Ray's variables have been set.
@@ -73,7 +75,7 @@ def connect_to_ray(
     else:
         environ = local_environ()
         open_files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
-        with embedded_ray(settings.cpu_workers):
+        with embedded_ray(settings.cpu_workers, meanwhile):
             from warpwatch_workers.cluster.fleet import Fleet, LocalMachine
 
             local = LocalMachine(settings.node_name, environ, open_files, fork_server)

@@ -11,6 +11,7 @@ from warpwatch.specs.provenance import Provenance
 from warpwatch_orchestrator.app.backfills.next_job import BackfillState, NextJob
 from warpwatch_orchestrator.app.jobs.plan import Plan
 from warpwatch_orchestrator.model.progress import Progress
+from warpwatch_orchestrator.model.run_options import RunOptions
 from warpwatch_orchestrator.spec.backfill import BackfillRequest
 from warpwatch_orchestrator.spec.matrix import Matrix
 from warpwatch_orchestrator.spec.request import Request
@@ -19,7 +20,8 @@ from warpwatch_orchestrator.store.service import owners
 from warpwatch_orchestrator.store.sql.database import submit_transaction, write_transaction
 from warpwatch_workers.workspaces import refs
 
-from .local_session import LocalSession, RunOptions
+from .local_processes import LocalProcesses
+from .local_session import LocalSession
 from .local_workers import LocalWorkers
 
 
@@ -34,7 +36,7 @@ def run_backfill(
     Ray starts only when there is a cell to measure.
     """
     with ExitStack() as stack:
-        session = LocalSession(stack, options, progress)
+        session = LocalSession(LocalProcesses(stack), options, progress)
         jobs = _JobRunner(stack, session, progress)
         while True:
             with submit_transaction(session.database) as connection:

@@ -1,20 +1,14 @@
-"""Runs a job, a comparison or a bisection from start to end in this process, without a server.
-
-Most of a small job's time goes on importing torch and on starting Ray, so those two overlap.
-"""
+"""Runs a job, a comparison or a bisection from start to end in this process, without a server."""
 
 import os
-import sys
 import tempfile
 from collections import deque
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager, redirect_stdout
-from dataclasses import dataclass, replace
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from datetime import UTC, datetime
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from warpwatch.client.submissions import Draft
 from warpwatch.client.trial_requests import fallback_files
@@ -32,17 +26,12 @@ from warpwatch_orchestrator.app.comparisons.compare import ComparisonQuery, comp
 from warpwatch_orchestrator.app.jobs.abandoned_jobs import close_abandoned_jobs
 from warpwatch_orchestrator.app.jobs.device_selection import choose_devices, parse_gpus
 from warpwatch_orchestrator.app.jobs.plan import Plan, plan_locally
-from warpwatch_orchestrator.dispatch.ray_connection import (
-    cluster_address,
-    connect_to_ray,
-    local_devices,
-    local_environ,
-)
 from warpwatch_orchestrator.model.job import JobReport
 from warpwatch_orchestrator.model.progress import Progress
+from warpwatch_orchestrator.model.run_options import RunOptions
 from warpwatch_orchestrator.notify.destinations import destinations_of
 from warpwatch_orchestrator.notify.outbox_sender import OutboxSender
-from warpwatch_orchestrator.settings import read_settings, sqlite_url
+from warpwatch_orchestrator.settings import sqlite_url
 from warpwatch_orchestrator.spec.request import Request
 from warpwatch_orchestrator.spec.schema import Spec
 from warpwatch_orchestrator.spec.submission import Submission
@@ -51,50 +40,37 @@ from warpwatch_orchestrator.store.jobs import bisections
 from warpwatch_orchestrator.store.jobs.job_queries import read_job_with_spec
 from warpwatch_orchestrator.store.results.result_queries import read_job_report
 from warpwatch_orchestrator.store.sql.database import open_database, write_transaction
-from warpwatch_workers.worker.file_lister import FileLister
-from warpwatch_workers.worker.fork_server import fork_server
-from warpwatch_workers.worker.runner_pool import RunnerPool
 
-from .interrupts import Interrupts
+from .local_processes import LocalProcesses
 from .local_workers import LocalWorkers, start_workers
-
-if TYPE_CHECKING:
-    from warpwatch_workers.cluster.fleet import Fleet
 
 _ERROR_PREFIXES = {"a": "A: ", "b": "B: ", "bisect": "at the good end: "}
 
 
-@dataclass(frozen=True)
-class RunOptions:
-    """The flags of a local command that are not part of a spec."""
-
-    gpus: str | None = None
-    commit: str | None = None
-    branch: str | None = None
-    store: bool = True
-    with_attachments: bool = False
-
-
-def run_job(request: Request, options: RunOptions, progress: Progress) -> JobReport:
+def run_job(
+    processes: LocalProcesses,
+    request: Request,
+    provenance: Provenance,
+    options: RunOptions,
+    progress: Progress,
+) -> JobReport:
     """Runs a job, and then bisects its new alerts if the spec asks for that."""
-    provenance = request.provenance(options.commit, options.branch)
-    with ExitStack() as stack:
-        session = LocalSession(stack, options, progress)
-        plan = session.plan(request, provenance)
-        with session.workers(plan) as workers:
-            job_id = workers.run(plan, progress)
-            with write_transaction(session.database) as connection:
-                due = bisections.read_due_alerts(connection, job_id)
-                bisections.set_due(connection, due, is_due=False)
-            session.bisect_alerts(workers, due, request.spec)
-        return session.report(job_id)
+    session = LocalSession(processes, options, progress)
+    plan = session.plan(request, provenance)
+    with session.workers(plan) as workers:
+        job_id = workers.run(plan, progress)
+        with write_transaction(session.database) as connection:
+            due = bisections.read_due_alerts(connection, job_id)
+            bisections.set_due(connection, due, is_due=False)
+        session.bisect_alerts(workers, due, request.spec)
+    return session.report(job_id)
 
 
 def run_comparison(
     request: ComparisonRequest, options: RunOptions, progress: Progress
 ) -> Comparison:
     with ExitStack() as stack:
-        session = LocalSession(stack, options, progress)
+        session = LocalSession(LocalProcesses(stack), options, progress)
         a, b = session.plan_jobs(request)
         # One set of workers runs both sides, so that they are measured on the same devices.
         with session.workers(b) as workers:
@@ -110,7 +86,7 @@ def run_bisection(
 ) -> tuple[StoredJob, Bisection]:
     """Runs a bisection. `request` may be the id of the alert to bisect."""
     with ExitStack() as stack:
-        session = LocalSession(stack, options, progress)
+        session = LocalSession(LocalProcesses(stack), options, progress)
         if isinstance(request, int):
             plan = session.plan_alert(request)
         else:
@@ -123,22 +99,16 @@ def run_bisection(
 
 
 class LocalSession:
-    """The database, Ray, the fork server and the signal handler of one command."""
+    """The database and the processes of one command. They close together."""
 
-    def __init__(self, stack: ExitStack, options: RunOptions, progress: Progress) -> None:
-        """`stack` closes what the session opens."""
-        stack.enter_context(redirect_stdout(sys.stderr))  # Ray prints, and --json must stay JSON.
-        self._settings, self._gpus = read_settings(), parse_gpus(options.gpus)
-        self._cluster = cluster_address(self._settings)
-        self._destinations = destinations_of(self._settings)
-        self._options, self._progress, self._stack = options, progress, stack
-        self._fleet: Fleet | None = None
-        self.interrupted = Interrupts()
-        """Handles Ctrl-C and SIGTERM. Calling it returns True once either has arrived."""
+    def __init__(self, processes: LocalProcesses, options: RunOptions, progress: Progress) -> None:
+        self._processes, self._options, self._progress = processes, options, progress
+        self._settings, self._gpus = processes.settings, parse_gpus(options.gpus)
+        self._cluster, self.interrupted = processes.uses_cluster, processes.interrupted
+        self._destinations, stack = destinations_of(self._settings), processes.stack
         url = self._settings.database_url
         if not options.store:
             url = sqlite_url(Path(stack.enter_context(tempfile.TemporaryDirectory()), "job.db"))
-        self._fork_server = stack.enter_context(fork_server(local_environ()))
         self.database = stack.enter_context(open_database(url))
         close_abandoned_jobs(self.database)
         run_periodic_checks(self.database, self._destinations, datetime.now(UTC))
@@ -148,7 +118,9 @@ class LocalSession:
             self._progress.say(activity)
         provenance = provenance or request.provenance(None, None)
         choose_device = None if self._cluster else partial(self._first_device, request.spec)
-        plan = plan_locally(request, lambda: self._lister_and_devices[0], provenance, choose_device)
+        plan = plan_locally(
+            request, lambda: self._processes.discovery().lister, provenance, choose_device
+        )
         return plan.packed() if self._cluster else plan
 
     def plan_jobs(self, request: ComparisonRequest | BisectionRequest) -> list[Plan]:
@@ -177,9 +149,9 @@ class LocalSession:
     def workers(self, plan: Plan) -> Iterator[LocalWorkers]:
         """Starts workers for the plan's devices. Sends pending notifications after they stop."""
         database, settings, interrupted = self.database, self._settings, self.interrupted
-        _, devices = self._lister_and_devices
+        devices = self._processes.discovery().devices
         self._progress.say("starting workers")
-        fleet, wanted = self._connect(), plan.request.spec.devices
+        fleet, wanted = self._processes.fleet(), plan.request.spec.devices
         interrupted.listen()
         with start_workers(
             database, settings, fleet, devices, wanted, self._gpus, interrupted
@@ -195,29 +167,9 @@ class LocalSession:
         report = read_job_report(self.database, job_id, with_attachments=options.with_attachments)
         return report if options.store else replace(report, job=replace(report.job, id=None))
 
-    def _connect(self) -> "Fleet":
-        if self._fleet is None:
-            with self.interrupted.deferred():
-                ray = connect_to_ray(self._settings, self.interrupted, None, self._fork_server)
-                self._fleet = self._stack.enter_context(ray)
-        return self._fleet
-
-    @cached_property
-    def _lister_and_devices(self) -> tuple[FileLister, list[DeviceInfo]]:
-        """What discovers benchmarks, and the local devices unless there is a cluster."""
-        runners = RunnerPool(os.environ, fork_server=self._fork_server)
-        lister = FileLister(self._stack.enter_context(closing(runners)))
-        if self._cluster:
-            return lister, []
-        # Ray must start in the main thread, and spends most of that time waiting.
-        with ThreadPoolExecutor() as pool:
-            devices = pool.submit(lambda: local_devices(runners.get(), self._settings))
-            self._connect()
-            return lister, devices.result()
-
     def _first_device(self, spec: Spec) -> DeviceInfo:
         """Returns the first of the devices that the job will run on."""
-        _, devices = self._lister_and_devices
+        devices = self._processes.discovery().devices
         return devices[choose_devices(devices, spec.devices, self._gpus)[0]]
 
     def bisect_alerts(

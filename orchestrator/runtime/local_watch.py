@@ -14,9 +14,11 @@ from warpwatch.specs.provenance import Provenance
 from warpwatch_orchestrator.app.jobs.plan import Plan
 from warpwatch_orchestrator.model.job import JobReport
 from warpwatch_orchestrator.model.progress import Progress
+from warpwatch_orchestrator.model.run_options import RunOptions
 from warpwatch_orchestrator.spec.request import Request
 
-from .local_session import LocalSession, RunOptions
+from .local_processes import LocalProcesses
+from .local_session import LocalSession
 
 _SOURCE_SUFFIXES = frozenset(
     [".py", ".c", ".cc", ".cpp", ".cu", ".cuh", ".h", ".hpp", ".ptx", ".so"]
@@ -36,7 +38,7 @@ def watch_job(
     if request.spec.source:
         raise BadInput("--watch measures the files on this machine, so it cannot use a git source.")
     with ExitStack() as stack:
-        session = LocalSession(stack, replace(options, store=False), progress)
+        session = LocalSession(LocalProcesses(stack), replace(options, store=False), progress)
         saves = stack.enter_context(closing(_saves(request)))
         next(saves)  # From here on, a save during a measurement is noticed too.
 

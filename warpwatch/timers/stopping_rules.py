@@ -21,6 +21,7 @@ _DRIFT_Z = 3  # A drift must be at least this many standard errors,
 _MIN_DRIFT = 0.01  # and at least this fraction of the time.
 _MIN_SAMPLES = 3
 _MAX_SAMPLES = 1000
+_MAX_GROWTH = 4  # A draw has at most this many times the samples so far.
 # A call whose times still drift may use this many times the budget.
 _DRIFT_BUDGETS = 5
 
@@ -30,7 +31,8 @@ class StoppingRule:
     """The limits at which `sample` stops. Each timer has its own.
 
     `sample` first draws `target_samples` samples. It then draws more until it reaches `precision`
-    or has spent `budget_seconds`.
+    or has spent `budget_seconds`. A noisy call goes on until it reaches `min_precision`, or has
+    spent `noisy_budget_seconds`.
     """
 
     precision: float
@@ -43,10 +45,12 @@ class StoppingRule:
     """The time limit of a slow or drifting call. It may get fewer than `target_samples` samples."""
     resolution: float = 0.0
     """The smallest step of the timer, in seconds. It is 0 if that is too small to matter."""
+    min_precision: float = math.inf
+    noisy_budget_seconds: float = 0.0
 
     def rough(self) -> "StoppingRule":
         """Returns a rule that takes as few samples as possible."""
-        return replace(self, budget_seconds=0, target_samples=_MIN_SAMPLES)
+        return replace(self, budget_seconds=0, noisy_budget_seconds=0, target_samples=_MIN_SAMPLES)
 
 
 def median(samples: Sequence[float], resolution: float = 0.0) -> float:
@@ -83,22 +87,24 @@ def sample(
     draw: Callable[[int], list[float]],
     rule: StoppingRule,
     now: Callable[[], float] = time.perf_counter,
+    *,
+    is_quick: bool = False,
 ) -> Timing:
     """Draws samples until they are stable and precise, or the time budget is spent.
 
     `draw(count)` makes `count` calls and returns the seconds of each. The first call is a warm-up.
     While the times drift, the older half of the samples is dropped.
+
+    `is_quick` says that `target_samples` calls fit in `max_seconds`. That saves one draw.
     """
     with gc_paused():
         started = now()
-        draw(1)
-        drawn = 1
-        kept: list[float] = []
-        affordable = _calls_that_fit(rule.max_seconds, now() - started)
-        count = max(_MIN_SAMPLES, min(rule.target_samples, affordable))
+        kept = draw(1 + rule.target_samples if is_quick else 1)[1:]
+        if not is_quick:
+            affordable = _calls_that_fit(rule.max_seconds, now() - started)
+            kept = draw(max(_MIN_SAMPLES, min(rule.target_samples, affordable)))
+        drawn = 1 + len(kept)
         while True:
-            kept += draw(count)
-            drawn += count
             spent = now() - started
             drifting = is_drifting(kept, rule.resolution)
             current_margin = margin(kept, rule.resolution)
@@ -110,16 +116,29 @@ def sample(
                     break
                 kept = kept[len(kept) // 2 :]
                 count = max(_MIN_SAMPLES, min(rule.target_samples, len(kept) * 2))
-                continue
-            calls_left = min(
-                _calls_that_fit(rule.budget_seconds - spent, spent / drawn), _MAX_SAMPLES - drawn
-            )
-            if current_margin <= rule.precision or calls_left < _MIN_SAMPLES:
+            elif not (count := _calls_to_add(rule, len(kept), current_margin, spent, drawn)):
                 break
-            # The margin shrinks with the square root of the number of samples.
-            calls_needed = math.ceil(len(kept) * ((current_margin / rule.precision) ** 2 - 1))
-            count = min(calls_left, max(_MIN_SAMPLES, min(calls_needed, 2 * len(kept))))
+            kept += draw(count)
+            drawn += count
     return Timing(kept, median(kept, rule.resolution), current_margin, settled=not drifting)
+
+
+def _calls_to_add(
+    rule: StoppingRule, kept: int, current_margin: float, spent: float, drawn: int
+) -> int:
+    """Returns the size of the next draw, or 0 if sampling should stop."""
+    counts = [0]
+    for precision, budget in (
+        (rule.precision, rule.budget_seconds),
+        (rule.min_precision, rule.noisy_budget_seconds),
+    ):
+        calls_left = min(_calls_that_fit(budget - spent, spent / drawn), _MAX_SAMPLES - drawn)
+        if current_margin > precision and calls_left >= _MIN_SAMPLES:
+            # The margin shrinks with the square root of the number of samples.
+            calls_needed = math.ceil(kept * ((current_margin / precision) ** 2 - 1))
+            fewest = max(kept // 2, _MIN_SAMPLES)  # Each draw has a fixed cost.
+            counts.append(min(calls_left, max(fewest, min(calls_needed, _MAX_GROWTH * kept))))
+    return max(counts)
 
 
 def _calls_that_fit(seconds: float, seconds_per_call: float) -> int:

@@ -2,7 +2,7 @@
 
 import os
 import secrets
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import psutil
@@ -14,15 +14,16 @@ from .ray_folder import ray_folder
 
 
 @contextmanager
-def embedded_ray(workers: int) -> Iterator[None]:
+def embedded_ray(workers: int, meanwhile: Callable[[], object] | None = None) -> Iterator[None]:
     """Starts Ray and connects to it.
 
     Ray is told of no GPUs, so that it can start before they are known. `Fleet` assigns them.
+    `meanwhile` is called while the node starts, with Ray's variables and working directory.
     """
     with ray_folder() as folder:
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("RAY_")}
         token = ray_settings.with_token(secrets.token_hex(32))
-        settings = ray_settings.ALWAYS | ray_settings.ON_LOOPBACK | token
+        settings = ray_settings.ALWAYS | ray_settings.ON_LOOPBACK | ray_settings.EMBEDDED | token
         for_node = ray_settings.create_private_home(folder.path)
         with replace_environ(inherited | settings):
             import ray
@@ -33,7 +34,10 @@ def embedded_ray(workers: int) -> Iterator[None]:
                 folder.kill_on_exit(set(psutil.Process().children(recursive=True)) - earlier)
 
             try:
-                with replace_environ(without_service_settings(inherited) | settings | for_node):
+                with (
+                    replace_environ(without_service_settings(inherited) | settings | for_node),
+                    ray_internals.while_the_node_starts(meanwhile),
+                ):
                     ray_internals.disable_unused_daemons()
                     ray_internals.init(
                         folder.path,

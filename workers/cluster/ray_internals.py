@@ -5,7 +5,9 @@ The functions import Ray themselves, because Ray reads its variables when it is 
 
 import importlib
 import logging
-from contextlib import chdir
+import time
+from collections.abc import Callable, Iterator
+from contextlib import chdir, contextmanager
 from functools import reduce
 from typing import Any
 
@@ -19,6 +21,7 @@ _UNUSED_DAEMONS = (
     "start_log_monitor",
     "start_monitor",
 )
+_POLL_SECONDS, _MAX_POLLS = 0.02, 250
 
 
 def init(folder: str, failure: str, **options: Any) -> None:
@@ -40,6 +43,34 @@ def disable_unused_daemons() -> None:
     node = _require("ray._private.node", *(f"Node.{name}" for name in _UNUSED_DAEMONS))
     for name in _UNUSED_DAEMONS:
         setattr(node.Node, name, lambda *_, **__: None)
+
+
+@contextmanager
+def while_the_node_starts(work: Callable[[], object] | None) -> Iterator[None]:
+    """Makes `init` call `work` when it begins to wait for its node, and then check more often.
+
+    By itself, Ray checks once a second whether the node has registered.
+    """
+    services = _require("ray._private.services", "get_node")
+    raylet = _require("ray._raylet", "GcsClient", "InnerGcsClient.get_all_node_info")
+    get_node = services.get_node
+
+    def wait_and_get_node(gcs_address: str, node_id: str) -> Any:
+        services.get_node = get_node
+        if work:
+            work()
+        client = raylet.GcsClient(address=gcs_address)
+        for _ in range(_MAX_POLLS):
+            if client.get_all_node_info(timeout=_POLL_SECONDS * _MAX_POLLS):
+                break
+            time.sleep(_POLL_SECONDS)
+        return get_node(gcs_address, node_id)
+
+    services.get_node = wait_and_get_node
+    try:
+        yield
+    finally:
+        services.get_node = get_node
 
 
 def run_ray_start(arguments: list[str]) -> None:

@@ -20,6 +20,8 @@ ALWAYS = {
 }
 # Despite its name, on Linux too this makes the node's address 127.0.0.1.
 ON_LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+# Ray starts a spare worker process, which can import the actor's code before it is needed.
+EMBEDDED = {"RAY_preload_python_modules": "warpwatch_workers.worker.device_worker"}
 OBJECT_STORE_BYTES = 128 * 2**20
 # The labels of a node that `warpwatch worker` started: its name, its CPU slots and its start time.
 NAME_LABEL, CPU_WORKERS_LABEL = "warpwatch/name", "warpwatch/cpu-workers"

@@ -29,6 +29,7 @@ from warpwatch.model.json_values import Json
 from warpwatch.repository import codebase
 from warpwatch_orchestrator.app.jobs.abandoned_jobs import close_abandoned_jobs
 from warpwatch_orchestrator.model.job import JobReport
+from warpwatch_orchestrator.model.run_options import RunOptions
 from warpwatch_orchestrator.notify.destinations import destinations_of
 from warpwatch_orchestrator.settings import read_settings
 from warpwatch_orchestrator.store.projects import thresholds
@@ -145,7 +146,7 @@ class LocalBackend:
         build: str | None,
         **limits: Json,
     ) -> Comparison:
-        from warpwatch_orchestrator.runtime.local_session import RunOptions, run_comparison
+        from warpwatch_orchestrator.runtime.local_session import run_comparison
         from warpwatch_orchestrator.spec.schema import validate_as
         from warpwatch_orchestrator.spec.trials import ComparisonRequest
 
@@ -156,7 +157,7 @@ class LocalBackend:
     def run_bisection(
         self, subject: Draft | int, progress: ProgressBar, *, build: str | None, **search: Json
     ) -> tuple[StoredJob, Bisection]:
-        from warpwatch_orchestrator.runtime.local_session import RunOptions, run_bisection
+        from warpwatch_orchestrator.runtime.local_session import run_bisection
         from warpwatch_orchestrator.spec.schema import validate_as
         from warpwatch_orchestrator.spec.trials import BisectionRequest
 
@@ -176,7 +177,6 @@ class LocalBackend:
     ) -> Backfill:
         from warpwatch_orchestrator.app.backfills.requests import request_body
         from warpwatch_orchestrator.runtime.local_backfill import run_backfill
-        from warpwatch_orchestrator.runtime.local_session import RunOptions
         from warpwatch_orchestrator.spec.backfill import BackfillRequest
         from warpwatch_orchestrator.spec.schema import validate_as
 
