@@ -101,23 +101,26 @@ def preload(imports: Sequence[str], timeout: float) -> PreloadedPackages | None:
 def _import_safely(statement: str) -> bool:
     """Returns False if the import failed, or left this process unfit to fork."""
     module, _, names = statement.partition(":")
-    before = set(sys.modules)
+    # A runner that was pinned to its cores already has torch's thread pool, which is safe to fork.
+    before, threads = set(sys.modules), _threads_lost_in_a_fork()
     try:
         __import__(module, fromlist=names.split(",") if names else ())
     except (Exception, SystemExit):
         return False
     files = filter(None, (file_of(sys.modules[name]) for name in set(sys.modules) - before))
-    return not (any(map(is_user_file, files)) or cuda_driver.has_started() or _has_threads())
+    if any(map(is_user_file, files)) or cuda_driver.has_started():
+        return False
+    return threading.active_count() == 1 and _threads_lost_in_a_fork() <= threads
 
 
-def _has_threads() -> bool:
-    if threading.active_count() > 1:
-        return True
+def _threads_lost_in_a_fork() -> set[str]:
+    """Returns the ids of this process's threads, apart from those that a child gets back."""
     if (pid := os.fork()) == 0:  # OpenBLAS stops its threads before a fork.
         os._exit(0)
     os.waitpid(pid, 0)
-    names = []
+    threads = set()
     for name_file in Path("/proc/self/task").glob("*/comm"):
         with suppress(OSError):  # The thread has just ended.
-            names.append(name_file.read_text().strip())
-    return sum(name not in _THREADS_THAT_SURVIVE_A_FORK for name in names) > 1
+            if name_file.read_text().strip() not in _THREADS_THAT_SURVIVE_A_FORK:
+                threads.add(name_file.parent.name)
+    return threads

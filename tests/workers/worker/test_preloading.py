@@ -2,6 +2,8 @@
 
 import itertools
 import os
+import subprocess
+import sys
 from dataclasses import replace
 
 import pytest
@@ -115,6 +117,16 @@ def test_a_package_that_is_unfit_for_a_fork_is_left_to_the_child(bench, write, p
         file.write(text + "\nSETTING = os.getpid()\n")
     source = BENCH.replace("heavy.SETTING", "heavy.SETTING == os.getpid()")
     assert measure(bench, discovered(bench, write("project/bench.py", source))) == "True"
+
+
+def test_the_threads_that_pinning_a_runner_starts_do_not_count():
+    code = """if True:
+        import torch
+        from warpwatch.runner.preloading import preload
+        torch.set_num_threads(2)
+        print(bool(preload(["colorsys"], 60)))
+    """
+    assert subprocess.check_output([sys.executable, "-c", code]) == b"True\n"
 
 
 @pytest.fixture
