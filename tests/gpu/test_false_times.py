@@ -63,6 +63,7 @@ def test_a_backward_pass_gets_no_warning_about_autograds_thread(results):
     assert [w for w in results["backward eager"].warnings if "context" in w] == []
 
 
-def test_a_replay_may_differ_as_two_eager_calls_do(results):
-    result = results["training_step_with_atomics cudagraph"]
+@pytest.mark.parametrize("cause", ["atomics", "other_attention"])
+def test_a_replay_may_differ_by_rounding(results, cause):
+    result = results[f"training_step_with_{cause} cudagraph"]
     assert result.status == "ok", result.reason

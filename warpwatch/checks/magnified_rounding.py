@@ -13,6 +13,9 @@ from .tolerance import select_elements, typical_magnitude, wide_dtype
 _TIMES_NOISE = 2
 # but no farther than this share of the distance by which the call changes the tensor.
 _MAX_SHARE_OF_EFFECT = 0.5
+# A tensor that holds at most this share of all outputs may be nothing but rounding. An example is
+# the gradient of a bias that is followed by a normalization.
+_MINOR_SHARE = 0.01
 
 
 def is_rounding(
@@ -20,8 +23,12 @@ def is_rounding(
     eager: torch.Tensor | None,
     replayed: torch.Tensor | None,
     nearby: torch.Tensor | None,
+    all_elements: int,
 ) -> bool:
-    """Takes one tensor before the calls, and after each of them. It is None where it is absent."""
+    """Takes one tensor before the calls, and after each of them. It is None where it is absent.
+
+    `all_elements` counts the elements of all tensors that the call returns or writes.
+    """
     if eager is None or replayed is None or nearby is None:
         return False
     if not eager.shape == replayed.shape == nearby.shape:
@@ -34,7 +41,8 @@ def is_rounding(
         changed = (values[0] != values[-1]) | (values[1] != values[-1])
         values = [select_elements(tensor, changed) for tensor in values]
     error, noise, effect = (_distance(other, values[0]) for other in values[1:])
-    return error <= min(_TIMES_NOISE * noise, _MAX_SHARE_OF_EFFECT * effect)
+    is_minor = eager.numel() <= _MINOR_SHARE * all_elements
+    return error <= _TIMES_NOISE * noise and (is_minor or error <= _MAX_SHARE_OF_EFFECT * effect)
 
 
 def _distance(values: torch.Tensor, wanted: torch.Tensor) -> float:

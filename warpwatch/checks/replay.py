@@ -102,8 +102,10 @@ def _beyond_rounding(
     nearby = run_and_collect(eager_launch(case), nearby_start, lambda: discover_state(case).tensors)
     start.restore()
     after = [tensors | call.written | call.returned for call in (expected, actual, nearby)]
+    elements = sum(tensor.numel() for tensor in (expected.returned | expected.written).values())
     for path in paths:
-        if not is_rounding(tensors.get(path), *(call.get(path) for call in after)):
+        eager, replayed, repeated = (call.get(path) for call in after)
+        if not is_rounding(tensors.get(path), eager, replayed, repeated, elements):
             return path
     return None
 

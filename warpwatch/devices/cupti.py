@@ -6,7 +6,6 @@ samples of a short kernel. This module reads only fields whose offsets have not 
 """
 
 import ctypes
-import re
 import struct
 from ctypes import POINTER, byref, c_char_p, c_size_t, c_uint32, c_void_p
 from functools import cache
@@ -14,6 +13,7 @@ from pathlib import Path
 
 from .activities import Activity
 from .device import TimerUnavailable
+from .mapped_code import mapped_code
 
 # Values of `CUpti_ActivityKind`.
 _MEMCPY = 1
@@ -160,9 +160,7 @@ def library() -> ctypes.CDLL:
 
     A second copy in the process would record nothing.
     """
-    mapped_path = re.search(
-        r"/.*/libcupti[^/\n]*$", Path("/proc/self/maps").read_text(), re.MULTILINE
-    )
-    if not mapped_path:
-        raise TimerUnavailable("this build of torch has not loaded CUPTI")
-    return ctypes.CDLL(mapped_path.group())
+    for _, path in mapped_code():
+        if Path(path).name.startswith("libcupti"):
+            return ctypes.CDLL(path)
+    raise TimerUnavailable("this build of torch has not loaded CUPTI")

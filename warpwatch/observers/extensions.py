@@ -8,17 +8,15 @@ import struct
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import torch
 
+from warpwatch.devices.mapped_code import mapped_code
 from warpwatch.environment.architectures import Arch
 from warpwatch.environment.cuobjdump import architectures_in
 from warpwatch.model.errors import BadInput, NoVerdict
 
-# The line of /proc/self/maps for a file that is mapped as code.
-_MAPPED = re.compile(r" r-xp \S+ \S+ \d+ +(/.*)$", re.MULTILINE)
 _TORCH = os.path.join(os.path.dirname(os.path.realpath(torch.__file__)), "")
 _VENDOR_LIBRARIES = re.compile(
     r"/lib(cu(da(rt)?\b|blas|dnn|fft|rand|solver|sparse|pti|file|tensor)|nccl|npp|nv(idia|rtc|shmem|jpeg"
@@ -61,7 +59,7 @@ class ExtensionScanner:
         """Returns the extensions loaded so far. The list is empty if cuobjdump is missing."""
         if (loads := _count_loads()) != self._loads:
             self._loads = loads
-            for path in _MAPPED.findall(Path("/proc/self/maps").read_text(errors="replace")):
+            for _, path in mapped_code():
                 if path not in self._by_path:
                     self._by_path[path] = inspect_binary(path)
         return [extension for extension in self._by_path.values() if extension]

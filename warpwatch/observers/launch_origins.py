@@ -1,16 +1,13 @@
 """Finds the binary that launches each kernel, because two may have kernels of the same name."""
 
 import ctypes
-import re
 from collections import defaultdict
 from collections.abc import Callable
-from pathlib import Path
 
 from warpwatch.devices.driver_callbacks import DriverCallData, on_driver_calls
+from warpwatch.devices.mapped_code import mapped_code
 
 _MAX_FRAMES = 64
-# The line of /proc/self/maps for a file that is mapped as code.
-_MAPPED = re.compile(r"^(\w+)-(\w+) r-xp \S+ \S+ \d+ +(/.*)$", re.MULTILINE)
 
 
 def binaries_by_kernel(call: Callable[[], object]) -> dict[str, set[str]]:
@@ -26,8 +23,7 @@ def binaries_by_kernel(call: Callable[[], object]) -> dict[str, set[str]]:
 
     with on_driver_calls(record):
         call()
-    maps = _MAPPED.findall(Path("/proc/self/maps").read_text(errors="replace"))
-    ranges = [(range(int(start, 16), int(end, 16)), path) for start, end, path in maps]
+    ranges = mapped_code()
     return {
         name: {path for span, path in ranges if any(address in span for address in stack)}
         for name, stack in addresses.items()

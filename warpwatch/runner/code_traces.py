@@ -12,6 +12,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from warpwatch.devices.mapped_code import mapped_code
 from warpwatch.model.batch import CODE_USED, Batch
 from warpwatch.model.json_encoding import encode
 from warpwatch.model.json_values import Json
@@ -23,8 +24,7 @@ from .code_origins import CodeOrigins
 
 # The lines that LD_DEBUG=files prints for each library and each program.
 _LOADED = re.compile(r"\t(calling init|initialize program): (.+)")
-# The line of /proc/self/maps for a shared library's code.
-_LIBRARY = re.compile(r" r-xp \S+ \S+ \d+ +(/.*\.so[.\d]*)(?: \(deleted\))?$", re.MULTILINE)
+_LIBRARY = re.compile(r"\.so[.\d]*$")
 _QUOTED_PATH = re.compile(r"""["'](/[\w./+-]+)["' ]""")
 
 
@@ -90,7 +90,7 @@ class CellTrace:
 
     def facts(self) -> dict[str, Json]:
         """Returns the entry for a result's environment, recomputed only if more was loaded."""
-        libraries = set(_LIBRARY.findall(Path("/proc/self/maps").read_text(errors="replace")))
+        libraries = {path for _, path in mapped_code() if _LIBRARY.search(path)}
         loaded = (len(sys.modules), libraries)
         if loaded != self._loaded:
             used = self._origins.describe(module_files(), libraries, self._named_programs())

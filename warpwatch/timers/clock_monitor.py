@@ -20,6 +20,7 @@ _TOLERATED_DROP_HERTZ = 22e6
 _REPORTED_DROP = 0.03
 _MAX_WAIT_SECONDS = 1.0
 _POLL_SECONDS = 0.005
+_OTHER_PROCESS = "another process was using the GPU"
 
 
 class GpuSensors(Protocol):
@@ -46,7 +47,7 @@ def find_disturbance(
 ) -> str | None:
     """Returns why a time measured in this state would not be comparable with others, or None."""
     if state.other_processes:
-        return "another process was using the GPU"
+        return _OTHER_PROCESS
     # If the GPU has been throttled from the start, `usual_hertz` is too low. So a throttled GPU is
     # compared with its maximum.
     expected = max(usual_hertz, max_hertz) if state.throttles else usual_hertz
@@ -88,9 +89,12 @@ class ClockMonitor:
 
     def time(self, measure: Callable[[], Timing]) -> Timing:
         """Like `measure_undisturbed`, but stores the clock and any serious disturbance."""
-        timing, _ = self.measure_undisturbed(measure)
-        tolerated = _REPORTED_DROP * self._usual_hertz
-        disturbance = find_disturbance(self._state, self._usual_hertz, self._max_hertz, tolerated)
+        timing, disturbance = self.measure_undisturbed(measure)
+        if disturbance != _OTHER_PROCESS:
+            usual = self._usual_hertz
+            disturbance = find_disturbance(
+                self._state, usual, self._max_hertz, _REPORTED_DROP * usual
+            )
         return replace(timing, disturbance=disturbance, sm_hertz=self._state.sm_hertz)
 
     def _has_clock_dropped(self) -> bool:

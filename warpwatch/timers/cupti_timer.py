@@ -20,14 +20,19 @@ from warpwatch.devices.launch import Launch
 from warpwatch.graphs.while_node import UNTRACED_CONDITION_KERNEL
 from warpwatch.model.cell import Cache
 
-from .stopping_rules import StoppingRule, sample
+from .stopping_rules import Extension, StoppingRule, sample
 from .timer import Timer, Timing, TimingRequest
 
-_RULE = StoppingRule(precision=0.002, budget_seconds=0.0035, target_samples=12, resolution=32e-9)
-# Single calls of a few microseconds differ by 2 to 5%. Longer calls vary less, and drawing many of
-# those would take the GPU to its power cap.
-_RULE_FOR_SHORT_CALLS = replace(_RULE, min_precision=0.005, noisy_budget_seconds=0.02)
-_SHORT_CALL_SECONDS = 1e-3  # On the host's clock.
+_RULE = StoppingRule(
+    precision=0.002,
+    budget_seconds=0.0035,
+    target_samples=12,
+    resolution=32e-9,
+    # Single calls of a few microseconds differ by 2 to 5%. Longer calls vary less, and many of
+    # those would take the GPU to its power cap.
+    extension=Extension(precision=0.005, budget_seconds=0.02, max_call_seconds=60e-6),
+)
+_QUICK_CALL_SECONDS = 1e-3
 _SELF_TEST_SECONDS = (100e-6, 600e-6) * 3  # The lengths of the self-test's six spin kernels.
 _MAX_KERNELS = 200
 _SHORT_KERNEL_SECONDS = 20e-6
@@ -103,10 +108,8 @@ class CuptiTimer(Timer):
 
         self.gpu.synchronize()
         self._tracer.discard()
-        is_short = request.wall_time <= _SHORT_CALL_SECONDS
-        rule = _RULE_FOR_SHORT_CALLS if is_short else _RULE
-        is_quick = is_short and not launch.reset
-        timing = sample(draw, rule.rough() if request.is_rough else rule, is_quick=is_quick)
+        is_quick = request.wall_time <= _QUICK_CALL_SECONDS and not launch.reset
+        timing = sample(draw, _RULE.rough() if request.is_rough else _RULE, is_quick=is_quick)
         kernels = summarize_kernels(calls[-len(timing.samples) :])
         if any(kernel.name == UNTRACED_CONDITION_KERNEL for kernel in kernels):
             raise TimerUnavailable("it would miscount a while node made before it attached")

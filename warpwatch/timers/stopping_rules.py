@@ -27,12 +27,20 @@ _DRIFT_BUDGETS = 5
 
 
 @dataclass(frozen=True)
+class Extension:
+    """A second budget, for a short call that is still imprecise when the first one is spent."""
+
+    precision: float
+    budget_seconds: float
+    max_call_seconds: float
+
+
+@dataclass(frozen=True)
 class StoppingRule:
     """The limits at which `sample` stops. Each timer has its own.
 
     `sample` first draws `target_samples` samples. It then draws more until it reaches `precision`
-    or has spent `budget_seconds`. A noisy call goes on until it reaches `min_precision`, or has
-    spent `noisy_budget_seconds`.
+    or has spent `budget_seconds`.
     """
 
     precision: float
@@ -45,12 +53,11 @@ class StoppingRule:
     """The time limit of a slow or drifting call. It may get fewer than `target_samples` samples."""
     resolution: float = 0.0
     """The smallest step of the timer, in seconds. It is 0 if that is too small to matter."""
-    min_precision: float = math.inf
-    noisy_budget_seconds: float = 0.0
+    extension: Extension | None = None
 
     def rough(self) -> "StoppingRule":
         """Returns a rule that takes as few samples as possible."""
-        return replace(self, budget_seconds=0, noisy_budget_seconds=0, target_samples=_MIN_SAMPLES)
+        return replace(self, budget_seconds=0, extension=None, target_samples=_MIN_SAMPLES)
 
 
 def median(samples: Sequence[float], resolution: float = 0.0) -> float:
@@ -116,7 +123,7 @@ def sample(
                     break
                 kept = kept[len(kept) // 2 :]
                 count = max(_MIN_SAMPLES, min(rule.target_samples, len(kept) * 2))
-            elif not (count := _calls_to_add(rule, len(kept), current_margin, spent, drawn)):
+            elif not (count := _calls_to_add(rule, kept, current_margin, spent, drawn)):
                 break
             kept += draw(count)
             drawn += count
@@ -124,20 +131,20 @@ def sample(
 
 
 def _calls_to_add(
-    rule: StoppingRule, kept: int, current_margin: float, spent: float, drawn: int
+    rule: StoppingRule, kept: list[float], current_margin: float, spent: float, drawn: int
 ) -> int:
     """Returns the size of the next draw, or 0 if sampling should stop."""
-    counts = [0]
-    for precision, budget in (
-        (rule.precision, rule.budget_seconds),
-        (rule.min_precision, rule.noisy_budget_seconds),
-    ):
+    counts, goals = [0], [(rule.precision, rule.budget_seconds)]
+    if (extension := rule.extension) and statistics.median(kept) <= extension.max_call_seconds:
+        goals.append((extension.precision, extension.budget_seconds))
+    for precision, budget in goals:
         calls_left = min(_calls_that_fit(budget - spent, spent / drawn), _MAX_SAMPLES - drawn)
         if current_margin > precision and calls_left >= _MIN_SAMPLES:
             # The margin shrinks with the square root of the number of samples.
-            calls_needed = math.ceil(kept * ((current_margin / precision) ** 2 - 1))
-            fewest = max(kept // 2, _MIN_SAMPLES)  # Each draw has a fixed cost.
-            counts.append(min(calls_left, max(fewest, min(calls_needed, _MAX_GROWTH * kept))))
+            calls_needed = math.ceil(len(kept) * ((current_margin / precision) ** 2 - 1))
+            fewest = max(len(kept) // 2, _MIN_SAMPLES)  # Each draw has a fixed cost.
+            most = _MAX_GROWTH * len(kept)
+            counts.append(min(calls_left, most, max(fewest, calls_needed)))
     return max(counts)
 
 

@@ -2,6 +2,7 @@ import ctypes
 import struct
 
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 import warpwatch as ww
 
@@ -60,6 +61,24 @@ def training_step_with_atomics(device):
     def step():
         optimizer.zero_grad()
         (table.index_select(0, rows) * target).sum().backward()
+        optimizer.step()
+
+    return step
+
+
+@ww.benchmark(modes=["cudagraph"])
+def training_step_with_other_attention(device):
+    """`transformers` also chooses another attention kernel while a graph is being captured."""
+    layer = torch.nn.TransformerEncoderLayer(256, 4, 512, dropout=0, batch_first=True)
+    model = torch.nn.TransformerEncoder(layer, 4).to(device, torch.bfloat16)
+    x, target = torch.randn(2, 4, 256, 256, device=device, dtype=torch.bfloat16)
+    optimizer = torch.optim.AdamW(model.parameters(), fused=True, capturable=True)
+
+    def step():
+        is_capturing = torch.cuda.is_current_stream_capturing()
+        optimizer.zero_grad()
+        with sdpa_kernel(SDPBackend.MATH if is_capturing else SDPBackend.FLASH_ATTENTION):
+            (model(x) * target).mean().backward()
         optimizer.step()
 
     return step

@@ -1,5 +1,7 @@
 """How far a replay may differ from an eager call. A function stands for the graph's replay."""
 
+from contextlib import nullcontext
+
 import pytest
 import torch
 
@@ -68,3 +70,16 @@ def test_a_deep_model_may_use_kernels_that_round_differently_under_capture():
 def test_such_a_model_must_still_write_all_its_rows(left_over):
     with pytest.raises(WrongReplay):
         check_deep_model(lambda model: model(torch.mm).index_fill(0, torch.tensor([5]), left_over))
+
+
+@pytest.mark.parametrize("has_other_output", [True, False])
+def test_only_a_small_part_of_the_outputs_may_be_nothing_but_rounding(has_other_output):
+    x = torch.randn(512, 256, generator=torch.Generator().manual_seed(0))
+
+    def call(rows):
+        nearly_zero = (rows - rows.mean(0)).sum(0)
+        return nearly_zero, x + 1 if has_other_output else None
+
+    case, graphed = Case(lambda: call(x)), GraphedCall(Launch(int), lambda: call(x.flip(0)))
+    with nullcontext() if has_other_output else pytest.raises(WrongReplay):
+        assert check_replay(case, discover_state(case), graphed, None) is None

@@ -90,3 +90,15 @@ def test_only_a_drop_of_several_percent_marks_a_timing(hertz, is_marked):
     script.dip = itertools.repeat(hertz)
     timing = monitor.time(lambda: Timing([1.0], 1.0, 0.0, settled=True))
     assert (timing.disturbance is not None, timing.sm_hertz) == (is_marked, hertz)
+
+
+def test_another_process_marks_a_timing_even_if_it_ends_meanwhile(monkeypatch):
+    monkeypatch.setattr("warpwatch.timers.clock_monitor._MAX_WAIT_SECONDS", 0)
+    script = Script(others=1)
+
+    def measure():
+        script.runs += 1
+        script.others = int(script.runs == 1)
+        return Timing([1.0], 1.0, 0.0, settled=True)
+
+    assert "another process" in ClockMonitor(script.clock, script).time(measure).disturbance

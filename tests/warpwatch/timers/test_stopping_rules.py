@@ -1,10 +1,11 @@
 import itertools
 import random
 import statistics
+from dataclasses import replace
 
 import pytest
 
-from warpwatch.timers.stopping_rules import StoppingRule, margin, median, sample
+from warpwatch.timers.stopping_rules import Extension, StoppingRule, margin, median, sample
 
 RULE = StoppingRule(precision=0.005, budget_seconds=100, target_samples=12, max_seconds=1000)
 
@@ -40,6 +41,21 @@ def test_a_very_noisy_call_ends_with_its_budget_and_says_how_imprecise_it_is():
     timing, drawn = run(noisy(0.2))
     assert 90 < sum(drawn) < 110
     assert timing.margin > RULE.precision
+
+
+def test_only_a_short_call_that_is_still_imprecise_gets_the_extension():
+    rule = replace(RULE, precision=0.001, budget_seconds=20)
+    for_short = replace(rule, extension=Extension(0.01, 500, max_call_seconds=2))
+    timing, drawn = run(noisy(0.05), for_short)
+    assert (timing.margin <= 0.01, 50 < len(drawn) < 500) == (True, True)
+    assert len(run(noisy(0.01), for_short)[1]) <= 21
+    assert len(run(noisy(0.05), replace(rule, extension=Extension(0.01, 500, 0.5)))[1]) <= 21
+
+
+def test_a_quick_call_is_warmed_up_within_its_first_draw():
+    counts = []
+    timing = sample(lambda n: counts.append(n) or [9.0] + [1.0] * (n - 1), RULE, is_quick=True)
+    assert (counts, timing.samples) == ([13], [1.0] * 12)
 
 
 def test_slow_first_calls_are_dropped_as_warm_up():
