@@ -21,26 +21,33 @@ for name in kernels.KERNELS:
     print(name, triton.testing.do_bench(functools.partial(case.fn, *case.args)))
 """
 _RUN = ["-m", "warpwatch", "run"]
-# Python's arguments for the plain script, and for warpwatch.
+# Python's arguments for the plain script, and those of `warpwatch run`.
 _COMMANDS = {
-    "8 cells": (["-c", _PLAIN_SCRIPT], [*_RUN, "kernels.py", "--mode", "eager"]),
+    "8 cells": (["-c", _PLAIN_SCRIPT], ["kernels.py", "--mode", "eager"]),
     "100 `do_bench` calls": (
         ["do_bench_script.py", "100"],
-        [*_RUN, "do_bench_script.py", "--", "100"],
+        ["do_bench_script.py", "--", "100"],
     ),
 }
 
 
 def print_times() -> None:
     rows = []
-    for title, commands in _COMMANDS.items():
+    for title, (script, arguments) in _COMMANDS.items():
         with tempfile.TemporaryDirectory() as home:
             environ = os.environ | {"WARPWATCH_HOME": home}
-            rounds = [[_seconds(command, environ) for command in commands] for _ in range(_REPEATS)]
+            # The first run creates the store, and measures the GPU's ceilings.
+            first = _seconds([*_RUN, *arguments], environ)
+            # A new project has no baseline, so no cell is measured again.
+            rounds = [
+                [_seconds(script, environ), _seconds([*_RUN, *project, *arguments], environ)]
+                for project in (["--project", f"new-{number}"] for number in range(_REPEATS))
+            ]
+            with_baseline = _seconds([*_RUN, *arguments], environ)
         plain, ours = (statistics.median(times) for times in zip(*rounds, strict=True))
-        first = rounds[0][1]
-        rows.append([title, f"{plain:.1f}", f"{ours:.1f}", f"{ours / plain:.2f}×", f"{first:.1f}"])
-    header = ["work", "plain script", "warpwatch", "ratio", "warpwatch's first run"]
+        times = (f"{seconds:.1f}" for seconds in (plain, ours, first, with_baseline))
+        rows.append([title, f"{ours / plain:.2f}×", *times])
+    header = ["work", "ratio", "plain script", "warpwatch", "its first run", "with a baseline"]
     print_table(f"Seconds for a whole command, median of {_REPEATS}", header, rows)
     print(
         f"\nFrom a save to the table of 8 cells: {seconds_after_a_save(_HERE / 'kernels.py'):.2f} s"

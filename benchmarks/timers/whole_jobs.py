@@ -28,6 +28,8 @@ from warpwatch_workers.worker.file_lister import FileLister
 from warpwatch_workers.worker.runner_pool import RunnerPool
 
 _HERE = Path(__file__).parent
+# A tracked job would be the baseline of the next, whose time would then include re-runs.
+_AD_HOC = Provenance(untracked_because="it is a benchmark of warpwatch")
 _RANGES = {  # Of `gpu_time`, in seconds.
     "all": (0, 1),
     "under 3 µs": (0, 3e-6),
@@ -47,7 +49,7 @@ def main(parts: list[str]) -> None:
             # The memory test uses a warm cache, because it is quicker and times do not matter.
             cache = ["warm" if file == "ten_thousand.py" else "cold"]
             request = assemble([str(_HERE / file)], Flags(cache=cache))
-            return plan_locally(request, lambda: FileLister(runners), Provenance())
+            return plan_locally(request, lambda: FileLister(runners), _AD_HOC)
 
         devices = local_devices(runners.get(), settings)
         with (

@@ -119,6 +119,8 @@ def sample(
                 budget_for_drift = _DRIFT_BUDGETS * max(
                     rule.budget_seconds, rule.target_samples * spent / drawn
                 )
+                # Without this, a drift that shows during the extension would have no time to end.
+                budget_for_drift += rule.extension.budget_seconds if rule.extension else 0
                 if spent >= min(budget_for_drift, rule.max_seconds) or drawn >= _MAX_SAMPLES:
                     break
                 kept = kept[len(kept) // 2 :]

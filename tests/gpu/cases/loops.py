@@ -5,11 +5,15 @@ import torch
 from spinning import spinner
 
 import warpwatch as ww
-from warpwatch.devices import cuda_driver
+from warpwatch.graphs import while_node
 from warpwatch.suites import rnnt_decode
 
 if "OLDER_DRIVER" in os.environ:
-    cuda_driver.version = lambda: os.environ["OLDER_DRIVER"]
+    # Replacing `cuda_driver.version` would make the cells implausible.
+    why_unsupported = while_node.why_while_node_is_unsupported
+    while_node.why_while_node_is_unsupported = lambda _, cooperative: why_unsupported(
+        os.environ["OLDER_DRIVER"], cooperative=cooperative
+    )
     ww.benchmark(
         axes={
             "batch": [1, 16],

@@ -52,6 +52,13 @@ def test_only_a_short_call_that_is_still_imprecise_gets_the_extension():
     assert len(run(noisy(0.05), replace(rule, extension=Extension(0.01, 500, 0.5)))[1]) <= 21
 
 
+def test_a_change_of_level_late_in_the_extension_still_settles():
+    rule = replace(RULE, budget_seconds=20, extension=Extension(0.002, 120, max_call_seconds=2))
+    times = (value * (1.1 if index > 70 else 1) for index, value in enumerate(noisy(0.02)))
+    timing, _ = run(times, rule)
+    assert (timing.settled, timing.median) == (True, pytest.approx(1.1, abs=0.02))
+
+
 def test_a_quick_call_is_warmed_up_within_its_first_draw():
     counts = []
     timing = sample(lambda n: counts.append(n) or [9.0] + [1.0] * (n - 1), RULE, is_quick=True)
