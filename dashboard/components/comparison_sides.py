@@ -49,7 +49,7 @@ def commits() -> SelectedSides | None:
     options = {
         text_of_sha.get(sha, sha): f"{short_commit(sha)} {first_line(job.subject, 50)}"
         for job in jobs
-        if (sha := job.commit) and job.status == "done" and not job.trial
+        if (sha := job.commit) and job.status == "done" and job.trial in (None, "backfill")
     }
     sha_of_text: dict[str | None, str | None] = {text: sha for sha, text in text_of_sha.items()}
     sides = _select(options, width=280)

@@ -10,6 +10,7 @@ from warpwatch.model.api.job import StoredJob
 from warpwatch_dashboard.markup import copyable, link, show, tag, title
 from warpwatch_dashboard.session import browser, url
 from warpwatch_dashboard.session.visitor import api
+from warpwatch_dashboard.viewmodels.job_order import newest_code_first
 from warpwatch_dashboard.viewmodels.labels import clock_time, short_commit
 from warpwatch_dashboard.viewmodels.short_names import benchmark_in_a_menu
 
@@ -91,8 +92,7 @@ def jobs_of_selected_project(*id_params: str) -> list[StoredJob]:
     linked = [api().job(job_id) for name in id_params for job_id in url.get_ids(name)[-1:]]
     project = select_project(linked[0].project if linked else None)
     latest = [job for job in latest_jobs(_JOBS_IN_MENU, project=project) if job.cells_done]
-    by_id = {job.id or 0: job for job in (*latest, *linked)}
-    return [by_id[job_id] for job_id in sorted(by_id, reverse=True)]
+    return newest_code_first({job.id: job for job in (*latest, *linked)}.values())
 
 
 def job_options(jobs: list[StoredJob]) -> dict[str, str]:

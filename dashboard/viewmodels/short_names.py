@@ -1,6 +1,6 @@
 """Short names for series or cells that are shown together."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from warpwatch.model.axis_values import show_value
@@ -16,9 +16,10 @@ def short_names(cells: Sequence[CellKey], always: Sequence[str] = ()) -> list[st
     all_parts = [_parts(cell) for cell in cells]
     counts = Counter(pair for parts in all_parts for pair in parts.items())
     shared = {key for (key, _), count in counts.items() if count == len(cells)} - set(always)
-    names = []
+    names, last = [], _axes_that_follow_the_benchmark(all_parts)
     for cell, parts in zip(cells, all_parts, strict=True):
-        words = [text for key, text in parts.items() if text and key not in shared]
+        keys = sorted((key for key in parts if key not in shared), key=last.__contains__)
+        words = filter(None, map(parts.get, keys))
         names.append(" ".join(words) or cell_label(cell))
     return [f"{name} ({i})" if names.count(name) > 1 else name for i, name in enumerate(names, 1)]
 
@@ -27,6 +28,16 @@ def benchmark_in_a_menu(name: str) -> str:
     """Puts the file last, because a menu cuts off long names, and many start with the same file."""
     file, separator, rest = name.partition("::")
     return f"{rest} · {file}" if separator else name
+
+
+def _axes_that_follow_the_benchmark(all_parts: Sequence[dict[str, str | None]]) -> set[str]:
+    """Returns the axes with one value in each benchmark. They go last, where a name may be cut."""
+    values = defaultdict(set)
+    for parts in all_parts:
+        for key, text in parts.items():
+            values[parts["file"], parts["benchmark"], key].add(text)
+    varying = {key for (_, _, key), texts in values.items() if len(texts) > 1}
+    return {key for _, _, key in values if key.startswith("axis ")} - varying if varying else set()
 
 
 def _parts(cell: CellKey) -> dict[str, str | None]:

@@ -59,6 +59,7 @@ class TimelineEntry(NamedTuple):
     timer: str | None
     committed_at: datetime | None = None
     """The commit's own date, which can differ from `ordered_at`."""
+    trial: str | None = None
     value: float | None = None
     """None for a failure."""
     margin: float | None = None

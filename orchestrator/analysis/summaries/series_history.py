@@ -62,7 +62,7 @@ def times_of(entries: Sequence[TimelineEntry]) -> dict[int, datetime]:
     A result is placed at the time of its measurement, since commit times would pile up all the
     nights that measured one commit. The exception is a late run of an old commit, which would
     appear after newer commits. It is placed at its commit's time, together with its job's re-runs.
-    So is the result with which a bisection or a backfill's search begins.
+    So are a backfill's results, and the result with which a bisection begins.
     """
     moved: dict[int, datetime] = {}
     following = None
@@ -70,8 +70,8 @@ def times_of(entries: Sequence[TimelineEntry]) -> dict[int, datetime]:
         if entry.purpose not in ("tracked", "bisect"):
             continue
         at = entry.measured_at
-        if following is not None and at > following:
-            at = moved[entry.job] = min(entry.ordered_at, following)
+        if entry.trial in ("backfill", "search") or (following is not None and at > following):
+            at = moved[entry.job] = min(entry.ordered_at, following or at)
         if entry.purpose == "tracked":
             following = at
     return {entry.result: moved.get(entry.job, entry.measured_at) for entry in entries}

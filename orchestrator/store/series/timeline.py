@@ -9,10 +9,11 @@ from warpwatch_orchestrator.store.sql.tables import cells, commits, jobs, points
 
 from .baselines import HISTORY_ORDER, JOB_PLACE, LATEST_FIRST
 
-# In the order of the fields of `TimelineEntry`, from `result` to `committed_at`.
+# In the order of the fields of `TimelineEntry`, from `result` to `trial`.
 _RESULT_COLUMNS = (
     *results.c["id", "job_id", "purpose", "environment_id"],
     *(commits.c.sha, commits.c.subject, results.c.status, results.c.timer, commits.c.committed_at),
+    jobs.c.trial,
 )
 _WITH_COMMITS = results.join(jobs).outerjoin(commits, commits.c.id == jobs.c.commit_id)
 

@@ -11,7 +11,7 @@ class PlacedPoint(Point):
     """A value, with its position and the baseline that it was judged against."""
 
     at: str
-    """The time of measurement. For a late run of an old commit, that commit's time."""
+    """The time of measurement. For a backfill or a late run, the time of its commit."""
     subject: str | None
     level: float | None
     """The baseline before the value's job. None, like `low` and `high`, if there was none."""

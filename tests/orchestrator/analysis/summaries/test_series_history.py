@@ -33,3 +33,12 @@ def test_a_commit_dated_in_the_future_does_not_turn_time_back():
 
 def test_the_start_of_a_search_stands_at_its_commit_and_moves_no_other_run():
     assert days_of((1, 4, 1, "tracked"), (3, 20, 9, "bisect"), (5, 6, 2, "tracked")) == [4, 3, 6]
+
+
+def test_the_newest_commit_of_a_backfill_is_at_its_own_date_too():
+    entries = [
+        TimelineEntry(day(made), 0, day(20), made, made, "tracked", 1, None, None, "ok", None)
+        for made in (1, 5)
+    ]
+    backfilled = [entry._replace(trial="backfill") for entry in entries]
+    assert [moment.day for moment in times_of(backfilled).values()] == [1, 5]
