@@ -90,7 +90,8 @@ class CellTrace:
 
     def facts(self) -> dict[str, Json]:
         """Returns the entry for a result's environment, recomputed only if more was loaded."""
-        libraries = {path for _, path in mapped_code() if _LIBRARY.search(path)}
+        paths = (path.removesuffix(" (deleted)") for _, path in mapped_code())
+        libraries = set(filter(_LIBRARY.search, paths))
         loaded = (len(sys.modules), libraries)
         if loaded != self._loaded:
             used = self._origins.describe(module_files(), libraries, self._named_programs())
