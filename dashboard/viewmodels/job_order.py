@@ -2,9 +2,7 @@
 
 from collections.abc import Iterable
 
-from warpwatch.model.api.job import StoredJob
-
-_OF_A_BACKFILL = ("backfill", "search")
+from warpwatch.model.api.job import BACKFILL_TRIALS, StoredJob
 
 
 def newest_code_first(jobs: Iterable[StoredJob]) -> list[StoredJob]:
@@ -15,6 +13,6 @@ def newest_code_first(jobs: Iterable[StoredJob]) -> list[StoredJob]:
 
     def place(job: StoredJob) -> tuple[bool, int]:
         job_id = job.id or 0
-        return (True, job_id) if job.trial in _OF_A_BACKFILL else (False, -job_id)
+        return (True, job_id) if job.trial in BACKFILL_TRIALS else (False, -job_id)
 
     return sorted(jobs, key=place)

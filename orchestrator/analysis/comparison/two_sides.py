@@ -47,7 +47,7 @@ class _Match:
     def slower(self) -> Reading:
         return self.b if self.estimate.step > 0 else self.a
 
-    def judge(self, min_noise: float, sigmas: float) -> None:
+    def judge(self, sigmas: float, min_noise: float = 0) -> None:
         if min_noise > self.estimate.noise:
             self.estimate = replace(self.estimate, noise=min_noise)
         self.outcome, self.note = outcome_of(self.estimate, self.metric, sigmas)
@@ -56,7 +56,7 @@ class _Match:
 def judge_pairs(
     pairs: Sequence[CellPair],
     thresholds: Sequence[Threshold],
-    read_conditions: ReadConditions | None = None,
+    read_conditions: ReadConditions,
 ) -> list[ComparisonRow]:
     """The rows of the comparison: one for each metric of each pair."""
 
@@ -76,8 +76,8 @@ def judge_pairs(
                 rows.append(uncompared_row(pair, metric, a, b))
     sigmas = sigmas_for([match.estimate for match in matches])
     for match in matches:
-        match.judge(match.estimate.noise, sigmas)
-    if read_conditions and any(match.outcome != "same" for match in matches):
+        match.judge(sigmas)
+    if any(match.outcome != "same" for match in matches):
         _widen_intervals(matches, sigmas, read_conditions)
     _make_doubtful_changes_unclear(matches)
     return rows + _compared_rows(matches, sigmas)
@@ -94,12 +94,12 @@ def _widen_intervals(
     changed = [match for match in matches if match.outcome != "same"]
     for match, conditions in zip(changed, read_conditions([m.pair for m in changed]), strict=True):
         match.conditions = conditions
-        match.judge(conditions.sampling_noise.get(match.metric, 0), sigmas)
+        match.judge(sigmas, conditions.sampling_noise.get(match.metric, 0))
         gpu_time = match.pair.cell.readings.get("gpu_time")
         has_changed = match.outcome != "same"
         if match.metric == "wall_time" and has_changed and gpu_time:
             share_on_host = 1 - gpu_time.value / max(match.slower.value, SMALLEST)
-            match.judge(_HOST_TAIL_FACTOR * unsteadiness * share_on_host, sigmas)
+            match.judge(sigmas, _HOST_TAIL_FACTOR * unsteadiness * share_on_host)
             if match.outcome == "same":
                 match.outcome, match.note = "unclear", "the host's speed varied too much to tell"
 

@@ -8,6 +8,7 @@ from itertools import pairwise
 from statistics import median
 
 from warpwatch.model.api.alert import Difference
+from warpwatch.model.api.job import BACKFILL_TRIALS
 from warpwatch.model.api.series import Environment, Series, Step
 from warpwatch.model.api.series_history import (
     EnvironmentChange,
@@ -70,7 +71,7 @@ def times_of(entries: Sequence[TimelineEntry]) -> dict[int, datetime]:
         if entry.purpose not in ("tracked", "bisect"):
             continue
         at = entry.measured_at
-        if entry.trial in ("backfill", "search") or (following is not None and at > following):
+        if entry.trial in BACKFILL_TRIALS or (following is not None and at > following):
             at = moved[entry.job] = min(entry.ordered_at, following or at)
         if entry.purpose == "tracked":
             following = at

@@ -5,6 +5,7 @@ from typing import Any
 
 from sqlalchemy import Connection, select
 
+from warpwatch.model.api.job import BACKFILL_TRIALS
 from warpwatch.model.api.series import Series
 from warpwatch.model.cell_key import CellKey
 from warpwatch.model.json_encoding import as_json, decode
@@ -44,7 +45,7 @@ _VALUES = (
 
 def read_backfill_jobs(connection: Connection, project: str, shas: Collection[str]) -> list[int]:
     """Returns the ids of the jobs that any backfill has had at those commits."""
-    query = _JOB_IDS.add_columns(jobs.c.spec).where(jobs.c.trial.in_(["backfill", "search"]))
+    query = _JOB_IDS.add_columns(jobs.c.spec).where(jobs.c.trial.in_(BACKFILL_TRIALS))
     rows = connection.execute(query.where(projects.c.name == project))
     # The spec names the commit even if the job ended before it was fetched.
     return [row.id for row in rows if row.spec["source"]["ref"] in shas]

@@ -9,6 +9,7 @@ from .alert import Verdict
 
 TrialKind = Literal["a", "b", "bisect", "backfill", "search"]
 """A side of a comparison, a bisection, or a backfill's job for one commit or for one search."""
+BACKFILL_TRIALS: tuple[TrialKind, ...] = ("backfill", "search")
 ACTIVE = ("queued", "running")
 """The statuses of a job that is not over."""
 
