@@ -184,6 +184,11 @@ def _locate(
     rounds = ends.rounds
     whole = _Pair(rounds, "proof of the range", ends.first, ends.last)
     outcome: Outcome = "gradual"
+    # A launch-bound time follows the host's speed, so one of many suspects often passes screening
+    # by chance. New rounds rule that out in far less time than a search.
+    is_launch_bound = guide.suspect.is_on_gpu and guide.suspect.metric == "wall_time"
+    if is_launch_bound and len(commits) > 2 and not (yield from _prove(whole, guide, remaining)):
+        return []
     for attempt in range(len(_MIN_PROBE_ROUNDS)):
         first, last = yield from _narrow(commits, likely, ends, guide, attempt)
         pair = _Pair(rounds, f"proof {attempt + 1}", first, last)

@@ -204,3 +204,15 @@ def test_backfilled_commits_can_be_compared_but_are_not_the_latest_job_of_their_
 
     Nights(database).run({"mm": 100, "conv": 50}, commit=12)
     assert outcomes(sha(1), sha(12)) == {"mm": "same", "conv": "same"}
+
+
+def test_a_launch_bound_time_that_passed_screening_by_chance_is_not_searched(store):
+    def cells_at(number):
+        is_host_busy = number == 20 and backfill.runs[number] < 5
+        times = {"gpu_time": 20e-6, "wall_time": 400e-6 if is_host_busy else 200e-6}
+        metrics = {name: Metric(seconds, "s") for name, seconds in times.items()}
+        return Result("ok", timer="cupti", metrics=metrics, environment=ENVIRONMENT)
+
+    backfill = SimulatedBackfill(store, 20, cells_at)
+    assert backfill.run(samples=2).steps == []
+    assert backfill.runs.keys() == {1, 20} and backfill.runs[20] > 5
