@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from warpwatch.model.batch import CODE_USED
+from warpwatch.model.machine_code import MachineCode
 from warpwatch.model.result import Result
 from warpwatch.specs.commands import PREFIX
 from warpwatch_orchestrator.analysis.trials.rounds import RoundResult, Rounds
@@ -56,6 +57,7 @@ class ResultRecorder:
         self._retried: set[int] = set()
         self._deliveries: list[Delivery] = []
         self._round_results: list[RoundResult] = []
+        self._machine_code: dict[str, MachineCode] = {}
         self._stored_at = 0.0
 
     @cached_property
@@ -85,6 +87,8 @@ class ResultRecorder:
 
     def add(self, delivery: Delivery, batch: ClaimedBatch | None = None) -> None:
         """Buffers results as they are."""
+        for result in delivery.results.values():
+            self._machine_code |= result.machine_code
         if batch and batch.arm:
             for position, result in delivery.results.items():
                 is_first = not self.rounds.results(batch.arm.name, position)
@@ -103,6 +107,9 @@ class ResultRecorder:
         """Stores the buffered results of all workers in one transaction."""
         if only_if_due and time.monotonic() - self._stored_at < _SECONDS_BETWEEN_STORES:
             return
+        if self._machine_code:
+            self._queue.accept_machine_code(self._machine_code)
+            self._machine_code = {}
         if self._deliveries:
             deliveries, self._deliveries, self._stored_at = self._deliveries, [], time.monotonic()
             self._queue.accept(deliveries, reruns=self.is_rerunning)
@@ -153,7 +160,8 @@ def _without_code_used(result: Result) -> Result:
 
 
 def _trimmed(result: Result, *, is_first: bool) -> Result:
-    """Drops the samples. After an arm's first round, also drops the fields that only repeat."""
+    """Drops the large parts. After an arm's first round, also drops the fields that only repeat."""
+    result = replace(result, samples={}, machine_code={})
     if is_first:
-        return replace(result, samples={})
-    return replace(result, samples={}, log="", environment={}, kernels=[], triton_kernels=[])
+        return result
+    return replace(result, log="", environment={}, kernels=[], triton_kernels=[])

@@ -78,7 +78,7 @@ def prune(
     dry_run: Annotated[bool, option("--dry-run", "Count, but delete nothing.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Delete old samples, logs and uploaded files.
+    """Delete old samples, logs and uploaded files, and the code of kernels that no longer run.
 
     Results and series keep all their values. A job whose files are deleted cannot be re-run.
     """
@@ -91,7 +91,8 @@ def prune(
         pruned = pruning.prune(database, cutoff, dry_run=dry_run)
     verb = "Would drop" if dry_run else "Dropped"
     results, jobs = show_count(pruned.results, "result"), show_count(pruned.jobs, "job")
-    text = f"{verb} the samples and logs of {results}, and the files of {jobs}."
+    code = f"the machine code of {show_count(pruned.kernels, 'kernel')}"
+    text = f"{verb} the samples and logs of {results}, the files of {jobs}, and {code}."
     present(as_json, vars(pruned) | {"dry_run": dry_run}, text)
 
 

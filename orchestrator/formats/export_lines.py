@@ -14,6 +14,7 @@ from warpwatch.model.api.alert import Verdict
 from warpwatch.model.api.series import Mark
 from warpwatch.model.findings import Findings
 from warpwatch.model.json_values import Json
+from warpwatch.model.machine_code import MachineCode
 from warpwatch.model.result import Better, Status, TritonConfig
 from warpwatch.specs.provenance import Purpose
 from warpwatch_orchestrator.model.job_benchmark import JobBenchmark
@@ -28,6 +29,8 @@ Count = Annotated[int, Field(ge=0, lt=2**31)]
 Time = Annotated[
     AwareDatetime, Field(ge=datetime(1970, 1, 1, tzinfo=UTC), lt=datetime(9000, 1, 1, tzinfo=UTC))
 ]
+_Hash = Annotated[str, Field(pattern=r"^[0-9a-f]{1,64}$")]
+_Shape = Annotated[list[Count], Field(min_length=3, max_length=3)]
 _FINITE_NUMBERS = ConfigDict(allow_inf_nan=False)
 
 
@@ -121,6 +124,28 @@ class ExportedMetric(TypedDict):
     pin: NotRequired[float]
 
 
+class KernelDetails(TypedDict, total=False):
+    """The fields of `Kernel` after its time."""
+
+    code: _Hash
+    grid: _Shape
+    block: _Shape
+    registers: Count
+    shared_memory: Count
+    spills: Count
+    occupancy: Annotated[float, Field(ge=0, le=1)]
+    launches_hash: _Hash
+    arguments_hash: _Hash
+
+
+class MachineCodeLine(TypedDict):
+    """The code of the kernels whose `code` is this hash. See `MachineCode`."""
+
+    hash: _Hash
+    architecture: Annotated[str, Field(pattern=r"^sm_[0-9]{2,3}$")]
+    compressed: str
+
+
 @with_config(_FINITE_NUMBERS)
 class ResultLine(ExportedCell):
     """A result. Keys whose value would be empty are left out."""
@@ -140,7 +165,7 @@ class ResultLine(ExportedCell):
     checked: NotRequired[bool]
     disturbed: NotRequired[bool]
     warnings: NotRequired[list[str]]
-    kernels: NotRequired[list[tuple[str, int, float]]]
+    kernels: NotRequired[list[tuple[str, int, float] | tuple[str, int, float, KernelDetails]]]
     triton_configs: NotRequired[list[TritonConfig]]
     findings: NotRequired[Findings]
     samples: NotRequired[dict[str, list[float]]]
@@ -164,6 +189,7 @@ LINE_TYPES: dict[str, type] = {
     "threshold": ThresholdLine,
     "codebase": CodebaseLine,
     "environment": EnvironmentLine,
+    "machine_code": MachineCodeLine,
     "job": JobLine,
     "result": ResultLine,
     "imported": FingerprintsLine,
@@ -181,3 +207,5 @@ class ExportChunk:
     """By id."""
     environments: dict[str, Json]
     """The facts of the environments that these results name."""
+    machine_code: dict[str, MachineCode]
+    """By hash, the code of these results' kernels that no earlier chunk had."""

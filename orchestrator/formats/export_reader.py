@@ -8,10 +8,11 @@ from typing import Any
 from warpwatch.model.cell_key import CellIdentity
 from warpwatch.model.errors import BadInput
 from warpwatch.model.json_values import canonical_json
+from warpwatch.model.machine_code import MachineCode
 from warpwatch_orchestrator.model.metric_rules import RULES
 from warpwatch_orchestrator.spec.schema import Spec, validate_as
 
-from .export_lines import LINE_TYPES, VERSION, ExportedCell, JobLine, ResultLine
+from .export_lines import LINE_TYPES, VERSION, ExportedCell, JobLine, MachineCodeLine, ResultLine
 from .files import File
 from .json_records import parse_json, validate
 
@@ -51,6 +52,8 @@ def check_export(file: File) -> int:
                 environments.add(record["id"])
                 if not all(isinstance(record["facts"].get(key, {}), dict) for key in _OBJECT_FACTS):
                     raise BadInput(f"{', '.join(_OBJECT_FACTS)} must be objects.")
+            elif kind == "machine_code":
+                _check_code(record)
             elif kind == "warpwatch" and (version := record["version"]) != VERSION:
                 raise BadInput(f"the export has format version {version}. Upgrade warpwatch.")
             elif kind == "end":
@@ -78,6 +81,13 @@ def _canonical_params(marshaled: bytes) -> str:
         return canonical_json(marshal.loads(marshaled))
     except ValueError:
         raise BadInput("the result's params are not finite.") from None
+
+
+def _check_code(line: MachineCodeLine) -> None:
+    try:
+        MachineCode(line["architecture"], line["compressed"]).instructions()
+    except ValueError as error:
+        raise BadInput(f"the machine code cannot be read: {error}.") from None
 
 
 def _check_result(

@@ -32,6 +32,7 @@ def write_json_lines(
     for chunk in chunks:
         new = {name: facts for name, facts in chunk.environments.items() if name not in written_ids}
         lines: list[Json] = [{"environment": {"id": name, "facts": new[name]}} for name in new]
+        lines += [{"machine_code": {"hash": h, **vars(c)}} for h, c in chunk.machine_code.items()]
         if chunk.job_id != last_job:
             job = json.dumps({"id": chunk.job_id, **vars(chunk.job)}, default=datetime.isoformat)
             lines.append({"job": json.loads(job)})

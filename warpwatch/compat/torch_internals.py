@@ -23,6 +23,7 @@ with private_api("torch"):
 
 MODULE_TABLES = ("_parameters", "_buffers", "_modules")
 """The dicts in which an `nn.Module` keeps its tensors and submodules."""
+_MAX_KERNEL_NAME = 1000
 
 
 def built_architectures() -> list[str]:
@@ -40,9 +41,10 @@ def cudnn_version() -> str | None:
 
 
 @lru_cache(maxsize=4096)
-def demangle(name: str) -> str:
-    """Returns the readable form of a C++ symbol, or `name` itself if torch cannot demangle it."""
-    return str(getattr(torch._C, "_demangle", str)(name)) if name.startswith("_Z") else name
+def kernel_name(symbol: str) -> str:
+    """Returns a kernel's name for a result: demangled if torch can do that, and cut if long."""
+    demangle = getattr(torch._C, "_demangle", str) if symbol.startswith("_Z") else str
+    return str(demangle(symbol))[:_MAX_KERNEL_NAME]
 
 
 @private_api("torch")

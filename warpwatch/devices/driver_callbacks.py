@@ -1,13 +1,13 @@
 """ctypes bindings for CUPTI's callback API, which reports each call of the CUDA driver."""
 
 import ctypes
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from ctypes import POINTER, byref, c_char_p, c_int, c_uint32, c_void_p
 
 from . import cupti
 
-_DRIVER_API = 1  # CUPTI_CB_DOMAIN_DRIVER_API
+DRIVER_API, RESOURCE = 1, 3  # Values of `CUpti_CallbackDomain`.
 _ON_EXIT = 1  # CUPTI_API_EXIT
 
 
@@ -22,28 +22,46 @@ class DriverCallData(ctypes.Structure):
         ("symbol", c_char_p),
     )
 
+    @property
+    def has_returned(self) -> bool:
+        return bool(self.site == _ON_EXIT)
 
-_Callback = ctypes.CFUNCTYPE(None, c_void_p, c_int, c_uint32, POINTER(DriverCallData))
+
+_Callback = ctypes.CFUNCTYPE(None, c_void_p, c_int, c_uint32, c_void_p)
+
+
+@contextmanager
+def subscription(
+    listener: Callable[[int, int, int], None], callbacks: Mapping[int, Sequence[int] | None]
+) -> Iterator[bool]:
+    """Calls `listener(domain, callback_id, address_of_data)` on the thread that caused an event.
+
+    `callbacks` has the wanted ids in each domain, or None for all. It yields False if CUPTI is not
+    attached, or if another tool holds its only subscription.
+    """
+    subscriber, callback = c_void_p(), _Callback(lambda _, *event: listener(*event))
+    library = cupti.library() if cupti.is_attached() else None
+    if library is None or library.cuptiSubscribe(byref(subscriber), callback, None):
+        yield False
+        return
+    try:
+        for domain, ids in callbacks.items():
+            if ids is None:
+                library.cuptiEnableDomain(1, subscriber, domain)
+            for callback_id in ids or ():
+                library.cuptiEnableCallback(1, subscriber, domain, callback_id)
+        yield True
+    finally:
+        library.cuptiUnsubscribe(subscriber)
 
 
 @contextmanager
 def on_driver_calls(listener: Callable[[DriverCallData], None]) -> Iterator[None]:
-    """Calls `listener` as each driver call of the block returns, on the thread that made it.
+    """Calls `listener` as each driver call of the block returns, if there can be a subscription."""
 
-    It is never called if CUPTI is not attached, or if another tool holds its only subscription.
-    """
+    def forward(domain: int, callback_id: int, address: int) -> None:
+        if (data := DriverCallData.from_address(address)).has_returned:
+            listener(data)
 
-    def forward(_: int, domain: int, call: int, data: "ctypes._Pointer[DriverCallData]") -> None:
-        if data.contents.site == _ON_EXIT:
-            listener(data.contents)
-
-    subscriber, callback = c_void_p(), _Callback(forward)
-    library = cupti.library() if cupti.is_attached() else None
-    if library is None or library.cuptiSubscribe(byref(subscriber), callback, None):
+    with subscription(forward, {DRIVER_API: None}):
         yield
-        return
-    try:
-        library.cuptiEnableDomain(1, subscriber, _DRIVER_API)
-        yield
-    finally:
-        library.cuptiUnsubscribe(subscriber)

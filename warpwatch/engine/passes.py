@@ -20,7 +20,7 @@ from warpwatch.checks.replay import WrongReplay, check_replay
 from warpwatch.checks.tampering import TrustedFunctions
 from warpwatch.checks.unwritten_memory import poisoned_allocations
 from warpwatch.compat.compile_report import observe_compiles
-from warpwatch.compat.torch_internals import demangle
+from warpwatch.compat.torch_internals import kernel_name
 from warpwatch.compat.triton_autotuner import observe_autotuning
 from warpwatch.devices.cuda import CudaDevice
 from warpwatch.devices.device import Device
@@ -33,6 +33,7 @@ from warpwatch.model.cell import Cache, Mode, uses_graphs
 from warpwatch.model.result import WALL_TIMER, Result, TritonConfig
 from warpwatch.observers.builds import BuildInspector
 from warpwatch.observers.launch_origins import binaries_by_kernel
+from warpwatch.observers.machine_code import MachineCodeObserver
 from warpwatch.observers.usage import ResourceUsage, observe_usage, usage_of_one_call
 from warpwatch.timers.calibration import Calibrator, ContentionMeter
 from warpwatch.timers.clock_monitor import ClockMonitor
@@ -62,7 +63,6 @@ from .result_fields import (
     with_warnings,
 )
 
-_MAX_KERNEL_NAME = 1000
 # A key in `calibration` between the two passes.
 _CLOCK_AT_WALL_TIME = "clock_at_wall_time"
 _TRUSTED_FUNCTIONS = TrustedFunctions()
@@ -81,6 +81,8 @@ class MeasureRequest:
     """The only choices that Triton's autotuners start with. With None they keep earlier ones."""
     compiling: Callable[[], AbstractContextManager[object]] = nullcontext
     """A context around set-up and the first call, which have their own time limit."""
+    recording_code: Callable[[], AbstractContextManager[object]] | None = None
+    """A context around the call that records machine code. With None, none is recorded."""
 
     @property
     def set_up_again(self) -> Callable[[], Case] | None:
@@ -108,6 +110,7 @@ class Engine:
         self._monitor = ClockMonitor(gpu.measure_sm_hertz, Sensors(gpu.uuid)) if gpu else None
         self._calibrator = Calibrator()
         self._timers: TimerChain | None = None
+        self._machine_code: MachineCodeObserver | None = None
 
     def first_pass(self, request: MeasureRequest) -> Result:
         """Checks the call and measures `wall_time`. On a CPU, this is the whole result."""
@@ -145,6 +148,7 @@ class Engine:
         """Attaches CUPTI. No first pass should run in this process until the timers are closed."""
         assert self._gpu and self._monitor
         self._timers = TimerChain(self._gpu, self._monitor)
+        self._machine_code = MachineCodeObserver(self._gpu.torch_device)
 
     def close_gpu_timers(self) -> None:
         if self._timers:
@@ -174,6 +178,7 @@ class Engine:
                         check_gpu_time(self._timers, prepared, to_time, gpu_time.value)
                     case, device = prepared.checked_case, self.device.torch_device
                     check_outputs_again(case, calls, request.set_up_again, device)
+            result = self._with_machine_code(request, prepared, result)
         if any(config not in first.triton_configs for config in configs):
             warning = "Triton chose different configs for gpu_time and wall_time"
             return with_warnings(result, warning)
@@ -183,10 +188,7 @@ class Engine:
         """Times a warmed-up call, and adds `gpu_time`, the kernels and the rates to `first`."""
         assert self._gpu and self._timers
         timer, timing, warnings = self._timers.time(request)
-        kernels = [
-            replace(kernel, name=demangle(kernel.name)[:_MAX_KERNEL_NAME])
-            for kernel in timing.kernels or ()
-        ]
+        kernels = [replace(k, name=kernel_name(k.name)) for k in timing.kernels or ()]
         calibration = first.calibration | self._calibrator.gpu_times(self._gpu)
         clock_at_wall_time = calibration.pop(_CLOCK_AT_WALL_TIME, None)
         result = replace(first, timer=timer, kernels=kernels, calibration=calibration)
@@ -202,6 +204,17 @@ class Engine:
         result = with_time(result, "gpu_time", timing)
         result = with_clocks(result, clock_at_wall_time, timing.sm_hertz)
         return with_rates(result, case, timing, self._ceilings)
+
+    def _with_machine_code(
+        self, request: MeasureRequest, prepared: PreparedCase, result: Result
+    ) -> Result:
+        """This comes last, so that it cannot affect a time or a check."""
+        if not (self._machine_code and request.recording_code) or result.no_machine_code:
+            return result
+        if reason := self._machine_code.why_unavailable(result):
+            return replace(result, no_machine_code=reason)
+        with request.recording_code():
+            return self._machine_code.describe(result, prepared.launch)
 
     def _capture_and_check(
         self, request: MeasureRequest, prepared: PreparedCase, result: Result

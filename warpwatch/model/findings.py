@@ -87,6 +87,8 @@ class Findings:
     sizes: Sizes | None = None
     triton_kernels: list[TritonKernel] = field(default_factory=list)
     convolutions: list[Convolution] = field(default_factory=list)
+    no_machine_code: str | None = None
+    """Why the machine code of some or all of a GPU cell's kernels was not recorded."""
     extra_info: dict[str, str] = field(default_factory=dict)
     """The `group` and `extra_info` that a pytest test gave to its `benchmark` fixture."""
     calibration: dict[str, float] = field(default_factory=dict)

@@ -8,6 +8,7 @@ from typing import Literal, Protocol, get_args
 
 from .findings import Findings
 from .json_values import Json
+from .machine_code import MachineCode
 
 Status = Literal[
     "ok",
@@ -45,11 +46,46 @@ class Metric:
 
 @dataclass(frozen=True)
 class Kernel:
-    """One kernel, copy or memset: how often it runs in one call, and its total seconds."""
+    """One kernel, copy or memset: how often it runs in one call, and its total seconds.
+
+    The fields from `code` to `occupancy` are those of its launch with the most threads. They and
+    the hashes are None for a copy or a memset. They may be if the result has `no_machine_code`.
+    """
 
     name: str
     count: int
     time: float
+    code: str | None = None
+    """A hash of its machine code."""
+    grid: list[int] | None = None
+    block: list[int] | None = None
+    registers: int | None = None
+    """Per thread."""
+    shared_memory: int | None = None
+    """Bytes per block, both static and dynamic."""
+    spills: int | None = None
+    """Bytes of local memory per thread."""
+    occupancy: float | None = None
+    """The fraction of a multiprocessor's warps that its blocks can fill."""
+    launches_hash: str | None = None
+    """A hash of the code, grid, block and shared memory of all its launches."""
+    arguments_hash: str | None = None
+    """A hash of the scalar arguments of all its launches."""
+
+    @property
+    def is_copy(self) -> bool:
+        """True for a copy or a memset."""
+        return self.name == "Memset" or self.name.startswith("Memcpy ")
+
+    def as_list(self) -> list[Json]:
+        """The compact form, for storing: the name, count and time, and then any other fields."""
+        name, count, time, *others = vars(self).items()
+        details = {key: value for key, value in others if value is not None}
+        return [name[1], count[1], time[1], *([details] if details else [])]
+
+    @staticmethod
+    def from_list(name: str, count: int, time: float, details: Json = None) -> "Kernel":
+        return Kernel(name, count, time, **(details or {}))
 
 
 @dataclass(frozen=True)
@@ -90,6 +126,8 @@ class Result(Findings):
     log: str = field(default="", repr=False)
     files: dict[str, str] = field(default_factory=dict, repr=False)
     """The files that a command wrote, by path, as base64 of zlib. Dropped once they are read."""
+    machine_code: dict[str, MachineCode] = field(default_factory=dict, repr=False)
+    """By hash, the code of the kernels that its process has not sent before. It is stored apart."""
 
 
 class HasStatus(Protocol):

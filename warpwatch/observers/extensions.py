@@ -15,6 +15,7 @@ import torch
 from warpwatch.devices.mapped_code import mapped_code
 from warpwatch.environment.architectures import Arch
 from warpwatch.environment.cuobjdump import architectures_in
+from warpwatch.environment.elf_sections import read_sections
 from warpwatch.model.errors import BadInput, NoVerdict
 
 _TORCH = os.path.join(os.path.dirname(os.path.realpath(torch.__file__)), "")
@@ -22,7 +23,7 @@ _VENDOR_LIBRARIES = re.compile(
     r"/lib(cu(da(rt)?\b|blas|dnn|fft|rand|solver|sparse|pti|file|tensor)|nccl|npp|nv(idia|rtc|shmem|jpeg"
     r"|JitLink|perf)|triton\b)[\w.-]*\.so[.\d]*$"
 )
-_GPU_CODE_SECTION = b".nv_fatbin\0"
+_GPU_CODE_SECTION = ".nv_fatbin"
 
 _LOADS_OFFSET = 32  # The offset of `dlpi_adds` in `dl_phdr_info`.
 _Visitor = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_size_t, ctypes.c_void_p)
@@ -69,22 +70,16 @@ def inspect_binary(path: str) -> Extension | None:
     """Returns the file as an `Extension`, or None if it is not one or cannot be read."""
     if path.startswith(_TORCH) or _VENDOR_LIBRARIES.search(path):
         return None
-    with suppress(OSError, ValueError, OverflowError, struct.error, BadInput, NoVerdict):
-        if _GPU_CODE_SECTION in _section_names(path):
+    with suppress(OSError, ValueError, IndexError, struct.error, BadInput, NoVerdict):
+        if _has_gpu_code(path):
             return Extension(path, architectures_in(path))
     return None
 
 
-def _section_names(path: str) -> bytes:
-    """Reads the section names of a 64-bit ELF file.
-
-    This is a quick filter: running cuobjdump on every loaded library would take seconds.
-    """
+def _has_gpu_code(path: str) -> bool:
+    """A quick filter: running cuobjdump on every loaded library would take seconds."""
     with open(path, "rb") as file, _mapped(file) as contents:
-        # The fields `e_shoff`, `e_shentsize` and `e_shstrndx`, then `sh_offset` and `sh_size`.
-        headers, header_size, names_index = struct.unpack_from("<40xQ10xH2xH", contents)
-        start, size = struct.unpack_from("<24xQQ", contents, headers + names_index * header_size)
-        return contents[start : start + size]
+        return any(section.name == _GPU_CODE_SECTION for section in read_sections(contents))
 
 
 def _mapped(file: Any) -> mmap.mmap:

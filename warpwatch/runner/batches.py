@@ -29,6 +29,8 @@ from .program_host import measure_program
 
 _MAX_SCRIPT_OUTPUT = 32 * 1024
 _UNSAFE_TO_REPEAT = ("crashed", "timeout", "out_of_memory")
+# The call that records machine code may take these seconds, plus this many times its `wall_time`.
+_RECORDING_SECONDS, _RECORDING_SLOWDOWN = 10, 50
 
 
 def run_batch(batch: Batch, channel: socket.socket) -> Iterator[Json]:
@@ -104,8 +106,7 @@ class _ChildSupervisor:
         self._known_failures: dict[int, list[KnownFailure]] = {}
         self._last_call: str | None = None
         """The key of the timed call that a script reached last."""
-        self._is_making_call = False
-        """True while a script makes that call without measuring it."""
+        self._last_event = "compiling"
         self._script_output = ""
         """What a script has printed between its cells."""
         self._held: Json = None
@@ -122,13 +123,12 @@ class _ChildSupervisor:
         yield from filter(None, [self._held])
 
     def _follow(self) -> Iterator[Json]:
-        event, since = "compiling", time.monotonic()
+        since = time.monotonic()
         while True:
-            seconds, timeout_reason = self._time_limit(event)
+            seconds, timeout_reason = self._time_limit()
             message = self._child.receive(since + seconds, timeout_reason)
-            event, since = message["event"], time.monotonic()
-            self._is_making_call = event == "calling"
-            match event:
+            self._last_event, since = message["event"], time.monotonic()
+            match self._last_event:
                 case "cannot_preload":
                     raise CannotPreload
                 case "environment":
@@ -164,10 +164,13 @@ class _ChildSupervisor:
                 case "finished":
                     return
 
-    def _time_limit(self, last_event: str) -> tuple[float, str]:
+    def _time_limit(self) -> tuple[float, str]:
         """Returns the seconds allowed until the next message, and the reason if they run out."""
         limit = self._batch.compile_timeout
-        if last_event in ("compiling", "imported", "calling"):
+        if self._last_event == "recording_code" and self._position is not None:
+            wall_time = self._progress.halfway[self._position].metrics["wall_time"].value
+            return _RECORDING_SECONDS + _RECORDING_SLOWDOWN * wall_time, "it did not return"
+        if self._last_event in ("compiling", "imported", "calling"):
             return limit, f"set-up and the first call took over {limit:g} s, the compile_timeout"
         if self._batch.options.style and self._position is None:
             return limit, f"it ran for over {limit:g} s, the compile_timeout, without timing a call"
@@ -177,9 +180,15 @@ class _ChildSupervisor:
         log = self._child.take_output()
         location = format_location(location_in_dump(log), self._batch.directory)
         reason = with_location(failure.reason, location)
-        if self._position is not None:
+        if self._last_event == "recording_code" and self._position is not None:
+            # CUPTI's callback needs the GIL, so it hangs if an extension holds that while another
+            # thread launches. The next child repeats the second pass, and records no code.
+            first = self._progress.halfway[self._position]
+            reason = f"the call that records it failed: {failure.reason}"
+            self._progress.halfway[self._position] = replace(first, no_machine_code=reason)
+        elif self._position is not None:
             yield self._report(self._position, Result(failure.status, reason, log=log), final=True)
-        elif self._is_making_call and self._last_call:
+        elif self._last_event == "calling" and self._last_call:
             self._progress.calls.avoided.add(self._last_call)
         elif not self._has_begun:
             when = "before this call" if self._batch.options.style == "script" else "on start-up"

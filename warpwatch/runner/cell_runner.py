@@ -1,14 +1,15 @@
 """Runs one pass over one cell in a child process, and reports it to the parent.
 
 It sends these events to `batches.py`: `imported` and `environment` once, and then `begin`,
-`known_failures`, `compiling`, `measuring` and `result` for each pass over a cell.
+`known_failures`, `compiling`, `recording_code`, `measuring` and `result` for each pass over a cell.
 """
 
 import os
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
+from functools import partial
 
 from warpwatch.authoring.case import Case
 from warpwatch.authoring.source_locations import Location
@@ -94,7 +95,10 @@ class CellRunner:
         cell, first = self._batch.cells[position], self._progress.halfway.get(position)
         assert cell.mode and cell.cache
         pins = self._progress.pins.get(cell_name(cell), [])
-        request = MeasureRequest(set_up, repeatable, cell.mode, cell.cache, pins, self.compiling)
+        recording_code = partial(self._stage, "recording_code")
+        request = MeasureRequest(
+            set_up, repeatable, cell.mode, cell.cache, pins, self.compiling, recording_code
+        )
         if not repeatable:  # The caller has done the set-up, perhaps on another stream.
             self.engine.device.synchronize()
         return self.engine.second_pass(request, first) if first else self.engine.first_pass(request)
@@ -137,10 +141,13 @@ class CellRunner:
         self._send({"event": "result", "position": position, "result": result, "final": final})
         return result, can_continue
 
-    @contextmanager
-    def compiling(self) -> Iterator[None]:
+    def compiling(self) -> AbstractContextManager[None]:
         """Tells the parent to apply `compile_timeout` instead of `timeout` during the block."""
-        self._send({"event": "compiling"})
+        return self._stage("compiling")
+
+    @contextmanager
+    def _stage(self, event: str) -> Iterator[None]:
+        self._send({"event": event})
         yield
         self._send({"event": "measuring"})
 

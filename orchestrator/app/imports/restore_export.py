@@ -8,6 +8,8 @@ from functools import lru_cache
 from sqlalchemy import Connection, Engine
 
 from warpwatch.model.json_values import Json, canonical_json
+from warpwatch.model.machine_code import MachineCode
+from warpwatch.model.result import Kernel
 from warpwatch.repository.git import Commit
 from warpwatch_orchestrator.app.projects.project_choice import record_codebase
 from warpwatch_orchestrator.formats.export_lines import JobLine, ResultLine
@@ -21,6 +23,7 @@ from warpwatch_orchestrator.store.imports.bulk_loader import (
     ResultDetails,
 )
 from warpwatch_orchestrator.store.jobs.job_queries import latest_job
+from warpwatch_orchestrator.store.kernels.stored_code import store_code
 from warpwatch_orchestrator.store.projects.thresholds import add_threshold
 from warpwatch_orchestrator.store.sql.database import import_transaction
 from warpwatch_orchestrator.store.sql.raw_inserts import time_as_text
@@ -62,6 +65,9 @@ def restore_export(
                     size += _JOB_WEIGHT
                 elif kind == "environment":
                     environments[record["id"]] = canonical_json(record["facts"])
+                elif kind == "machine_code":
+                    code = MachineCode(record["architecture"], record["compressed"])
+                    store_code(connection, {record["hash"]: code})
                 elif kind == "imported" and not project:
                     bulk_loader.add_fingerprints(connection, record["fingerprints"])
                 elif kind == "codebase" and not project:
@@ -140,6 +146,8 @@ def _new_result(line: ResultLine, environments: dict[str, str]) -> NewResult:
     details: Json = {name: line.get(name) for name in _DETAIL_KEYS.intersection(line)}
     if "history_in" in line:
         details["history_in"] = cell_identity(line["history_in"])
+    if "kernels" in line:
+        details["kernels"] = [Kernel.from_list(*item) for item in line["kernels"]]
     if "findings" in line:
         details["findings"] = {name: v for name, v in vars(line["findings"]).items() if v}
     return NewResult(

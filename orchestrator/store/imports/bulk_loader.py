@@ -15,18 +15,18 @@ from sqlalchemy import Connection, func, insert, select, update
 
 from warpwatch.model.cell_key import CellIdentity
 from warpwatch.model.json_values import Json
-from warpwatch.model.result import Better
+from warpwatch.model.result import Better, Kernel
 from warpwatch.repository.git import Commit
 from warpwatch_orchestrator.formats.export_lines import JobFields
 from warpwatch_orchestrator.store.jobs.rows import commit_id
 from warpwatch_orchestrator.store.jobs.verdicts import IS_IMPORTED_HISTORY
+from warpwatch_orchestrator.store.kernels import kernel_column
 from warpwatch_orchestrator.store.projects.commit_order import store_commits
 from warpwatch_orchestrator.store.projects.shared_rows import (
     SeriesDescription,
     cell_row,
     environment_ids,
     find_or_insert,
-    kernel_name_ids,
     project_id,
     series_ids,
 )
@@ -59,7 +59,7 @@ class ResultDetails:
     log: str = ""
     checked: bool = False
     disturbed: bool = False
-    kernels: Sequence[tuple[str, int, float]] = ()
+    kernels: Sequence[Kernel] = ()
     triton_configs: Sequence[Json] = ()
     findings: Mapping[str, Json] = field(default_factory=dict)
     worker: str | None = None
@@ -295,12 +295,9 @@ def _detail_columns(
 ) -> dict[str, list[Json]]:
     """The columns of `results` that hold each result's details."""
     present = {index: detail for index, detail in enumerate(details) if detail}
-    names = kernel_name_ids(
-        connection, {k[0] for detail in present.values() for k in detail.kernels}
-    )
+    all_kernels = kernel_column.to_columns(connection, [one.kernels for one in present.values()])
     columns = {name: [empty] * len(details) for name, empty in _EMPTY_DETAILS.items()}
-    for index, detail in present.items():
-        kernels = [[names[name], count, time] for name, count, time in detail.kernels]
+    for (index, detail), kernels in zip(present.items(), all_kernels, strict=True):
         for name, column in columns.items():
             value = kernels if name == "kernels" else getattr(detail, name)
             if value:

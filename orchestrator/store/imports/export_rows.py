@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields
 from datetime import datetime
 
@@ -11,12 +11,14 @@ from sqlalchemy import Connection, Engine, RowMapping, select
 from warpwatch.model.api.job import ACTIVE
 from warpwatch.model.cell_key import CellIdentity
 from warpwatch.model.json_values import Json
+from warpwatch.model.result import Kernel
 from warpwatch_orchestrator.formats.export_lines import ExportChunk, JobFields, JobLine, ResultLine
 from warpwatch_orchestrator.model.job import JobRecord
 from warpwatch_orchestrator.store.jobs.job_queries import read_job_record
+from warpwatch_orchestrator.store.kernels import kernel_column
+from warpwatch_orchestrator.store.kernels.stored_code import read_code
 from warpwatch_orchestrator.store.projects.cell_filter import CELL_KEY_COLUMNS
 from warpwatch_orchestrator.store.projects.environments import environments_by_id
-from warpwatch_orchestrator.store.results.result_queries import kernel_names_by_id
 from warpwatch_orchestrator.store.sql.bulk import among, chunks
 from warpwatch_orchestrator.store.sql.pages import equal_where_given
 from warpwatch_orchestrator.store.sql.tables import (
@@ -66,6 +68,7 @@ def read_chunks(
     of_benchmark = equal_where_given((cells.c.benchmark, scope.benchmark))
     with database.connect() as connection:
         job_ids = connection.scalars(query.order_by(jobs.c.id)).all()
+    code_read = set[str]()
     for job_id in job_ids:
         with database.connect() as connection:
             job = _job_line(read_job_record(connection, job_id))
@@ -79,7 +82,10 @@ def read_chunks(
         for batch in batches:
             with database.connect() as connection:
                 lines, environments = _result_lines(connection, batch, positions, with_attachments)
-            yield ExportChunk(job_id, job, lines, environments)
+                new = _code_hashes(lines.values()) - code_read if with_attachments else set()
+                code = read_code(connection, sorted(new))
+            code_read |= new
+            yield ExportChunk(job_id, job, lines, environments, code)
 
 
 def read_fingerprints(database: Engine) -> Iterator[list[int]]:
@@ -124,22 +130,27 @@ def _result_lines(
     for point in sorted(point_rows, key=lambda point: point["series_id"]):
         points_by_result[point["result_id"]].append(point)
     environments = environments_by_id(connection, {row["environment_id"] for row in rows})
-    names = kernel_names_by_id(connection, list({k[0] for row in rows for k in row["kernels"]}))
+    kernels = kernel_column.from_columns(connection, [row["kernels"] for row in rows])
     lines: dict[int, Json] = {}
-    for row in rows:
+    for row, its_kernels in zip(rows, kernels, strict=True):
         line, values = _cell(row), points_by_result[row["id"]]
         line |= {name: row[name] for name in ("status", "purpose", "attempt", "measured_at")}
         line["environment"] = environments[row["environment_id"]].id
         if row["id"] in positions:
             line["position"] = positions[row["id"]]
         optional = {name: row.get(name) for name in _OPTIONAL_COLUMNS}
-        optional["kernels"] = [[names[name], count, time] for name, count, time in row["kernels"]]
+        optional["kernels"] = [kernel.as_list() for kernel in its_kernels]
         optional["metrics"] = {point["metric"]: _metric(point) for point in values}
         if values and values[0]["cell_id"] != row["cell_id"]:
             renamed_to = connection.execute(select(cells).filter_by(id=values[0]["cell_id"]))
             optional["history_in"] = _cell(renamed_to.mappings().one())
         lines[row["id"]] = line | {name: value for name, value in optional.items() if value}
     return lines, {environment.id: environment.facts for environment in environments.values()}
+
+
+def _code_hashes(lines: Iterable[ResultLine]) -> set[str]:
+    kernels = (Kernel.from_list(*item) for line in lines for item in line.get("kernels", ()))
+    return {kernel.code for kernel in kernels if kernel.code}
 
 
 def _cell(row: RowMapping) -> dict[str, Json]:

@@ -14,12 +14,14 @@ from warpwatch.model.batch import FILES_HASH, DeviceInfo
 from warpwatch.model.cell import Cell
 from warpwatch.model.json_encoding import decode
 from warpwatch.model.json_values import json_digest
+from warpwatch.model.machine_code import MachineCode
 from warpwatch.model.result import has_failed
 from warpwatch_orchestrator.analysis import queue_rules
 from warpwatch_orchestrator.analysis.trials.rounds import RoundResult
 from warpwatch_orchestrator.model.claims import CellClaim, Delivery
 from warpwatch_orchestrator.model.job import params_in_order
 from warpwatch_orchestrator.model.job_benchmark import JobBenchmark
+from warpwatch_orchestrator.store.kernels.stored_code import store_code
 from warpwatch_orchestrator.store.series.baselines import JOB_PLACE
 from warpwatch_orchestrator.store.service import owners
 from warpwatch_orchestrator.store.sql.bulk import chunks
@@ -173,6 +175,10 @@ class JobQueue:
         with write_transaction(self.database) as connection:
             if lock_active(connection, self.id, self._owner):
                 add_round_results(connection, self.id, round_results)
+
+    def accept_machine_code(self, by_hash: Mapping[str, MachineCode]) -> None:
+        with write_transaction(self.database) as connection:
+            store_code(connection, by_hash)
 
     def release(self, positions: Iterable[int]) -> None:
         """Requeues cells that were not run, or were interrupted. This is not a new attempt."""

@@ -9,10 +9,10 @@ from sqlalchemy import Connection, insert
 from warpwatch.model.findings import Findings
 from warpwatch.model.result import Result
 from warpwatch_orchestrator.model.metric_rules import method_of
+from warpwatch_orchestrator.store.kernels import kernel_column
 from warpwatch_orchestrator.store.projects.shared_rows import (
     SeriesDescription,
     environment_ids,
-    kernel_name_ids,
     series_ids,
 )
 from warpwatch_orchestrator.store.sql import tables
@@ -47,7 +47,7 @@ def insert_results(
     now = datetime.now(UTC)
     results = [attempt.result for attempt in attempts]
     environments = environment_ids(connection, [result.environment for result in results])
-    name_ids = kernel_name_ids(connection, {k.name for result in results for k in result.kernels})
+    kernels = kernel_column.to_columns(connection, [result.kernels for result in results])
     rows = [
         {
             "job_id": job_id,
@@ -61,7 +61,7 @@ def insert_results(
             "timer": result.timer,
             "checked": result.checked,
             "disturbed": result.disturbed,
-            "kernels": [[name_ids[k.name], k.count, k.time] for k in result.kernels],
+            "kernels": its_kernels,
             "triton_configs": [vars(config) for config in result.triton_configs],
             "measured_at": now,
             "worker": attempt.worker,
@@ -69,7 +69,9 @@ def insert_results(
                 f.name: value for f in fields(Findings) if (value := getattr(result, f.name))
             },
         }
-        for attempt, result, environment_id in zip(attempts, results, environments, strict=True)
+        for attempt, result, environment_id, its_kernels in zip(
+            attempts, results, environments, kernels, strict=True
+        )
     ]
     inserted = insert(tables.results).returning(tables.results.c.cell_id, tables.results.c.id)
     by_cell = {row.cell_id: row.id for row in connection.execute(inserted, rows)}

@@ -1,4 +1,4 @@
-"""Deletes old samples, logs and uploads to free space. Results and values are kept."""
+"""Deletes old samples, logs, uploads and machine code. Results and their values are kept."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -10,6 +10,7 @@ from warpwatch_orchestrator.store.sql.database import submit_transaction, write_
 from warpwatch_orchestrator.store.sql.tables import (
     attachments,
     jobs,
+    machine_code,
     results,
     schedules,
     submissions,
@@ -27,6 +28,8 @@ class Pruned:
     """The results that lost their samples and log."""
     jobs: int
     """The jobs that lost their files, and can no longer be re-run."""
+    kernels: int
+    """The kernels that lost their machine code."""
 
 
 def prune(database: Engine, before: datetime, *, dry_run: bool) -> Pruned:
@@ -35,9 +38,11 @@ def prune(database: Engine, before: datetime, *, dry_run: bool) -> Pruned:
     old_results = old_results.where(results.c.measured_at < before)
     old_jobs = select(submissions.c.job_id).join(jobs).where(jobs.c.finished_at < before)
     old_jobs = old_jobs.where(submissions.c.upload_id.is_not(None))
+    is_old_code = machine_code.c.last_run_at < before
     if dry_run:
         with database.connect() as connection:
-            return Pruned(_count(connection, old_results), _count(connection, old_jobs))
+            queries = (old_results, old_jobs, select(machine_code.c.hash).where(is_old_code))
+            return Pruned(*(_count(connection, query) for query in queries))
     result_count = last_id = 0
     while True:  # In short transactions, since a server may be writing too.
         with write_transaction(database) as connection:
@@ -51,7 +56,9 @@ def prune(database: Engine, before: datetime, *, dry_run: bool) -> Pruned:
         dropped = connection.execute(delete(submissions).where(submissions.c.job_id.in_(old_jobs)))
         used = (exists().where(t.c.upload_id == uploads.c.id) for t in (submissions, schedules))
         connection.execute(delete(uploads).where(~or_(*used)))
-    return Pruned(result_count, dropped.rowcount)
+    with write_transaction(database) as connection:
+        kernel_count = connection.execute(delete(machine_code).where(is_old_code)).rowcount
+    return Pruned(result_count, dropped.rowcount, kernel_count)
 
 
 def _count(connection: Connection, query: Select[Any]) -> int:

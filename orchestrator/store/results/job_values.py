@@ -51,7 +51,7 @@ def read_metrics(
 def read_launches(connection: Connection, result_ids: Collection[int]) -> dict[int, int]:
     """The number of kernels, copies and memsets in one call, for results that recorded them."""
     rows = rows_among(connection, select(results.c.id, results.c.kernels), results.c.id, result_ids)
-    return {row.id: sum(count for _, count, _ in row.kernels) for row in rows if row.kernels}
+    return {row.id: sum(count for _, count, *_ in row.kernels) for row in rows if row.kernels}
 
 
 def read_warnings(connection: Connection, result_ids: Collection[int]) -> dict[int, list[str]]:

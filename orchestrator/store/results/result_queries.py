@@ -11,7 +11,7 @@ from warpwatch.model.api.result import ResultPage, StoredResult
 from warpwatch.model.errors import BadInput, NotFound, error_prefix
 from warpwatch.model.findings import Findings
 from warpwatch.model.json_encoding import decode
-from warpwatch.model.result import Kernel, Metric, TritonConfig
+from warpwatch.model.result import Metric, TritonConfig
 from warpwatch_orchestrator.model.job import JobReport, params_in_order
 from warpwatch_orchestrator.store.alerts.alert_queries import alerts_ended_by, alerts_of_job
 from warpwatch_orchestrator.store.jobs.job_queries import (
@@ -19,6 +19,7 @@ from warpwatch_orchestrator.store.jobs.job_queries import (
     read_job_record,
     read_stored_job,
 )
+from warpwatch_orchestrator.store.kernels import kernel_column
 from warpwatch_orchestrator.store.projects.cell_filter import CELL_KEY_COLUMNS, CellFilter
 from warpwatch_orchestrator.store.projects.environments import environments_by_id
 from warpwatch_orchestrator.store.sql.bulk import rows_among
@@ -30,7 +31,6 @@ from warpwatch_orchestrator.store.sql.tables import (
     environments,
     job_cells,
     jobs,
-    kernel_names,
     points,
     results,
     series,
@@ -102,11 +102,6 @@ def results_by_id(connection: Connection, ids: Collection[int]) -> ResultPage:
     return _as_page(connection, list(rows_among(connection, _RESULTS, results.c.id, ids)))
 
 
-def kernel_names_by_id(connection: Connection, ids: Collection[int]) -> dict[int, str]:
-    rows = rows_among(connection, select(kernel_names), kernel_names.c.id, ids)
-    return {row.id: row.name for row in rows}
-
-
 def _page(
     connection: Connection, job_id: int | None, wanted: ResultFilter, window: PageRequest
 ) -> ResultPage:
@@ -136,21 +131,21 @@ def _as_page(
     of_jobs = select(jobs.c.id, jobs.c.benchmarks).where(jobs.c.id.in_({r.job_id for r in rows}))
     benchmarks = {job.id: job.benchmarks for job in connection.execute(of_jobs)}
     metrics = _metrics(connection, [row.id for row in rows])
-    names = kernel_names_by_id(connection, {kernel[0] for row in rows for kernel in row.kernels})
+    kernels = kernel_column.from_columns(connection, [row.kernels for row in rows])
     records = [
         from_row(
             StoredResult,
             row,
             params=params_in_order(row.params, benchmarks[row.job_id][row.benchmark]["axes"]),
             metrics=metrics[row.id],
-            kernels=[Kernel(names[name_id], count, time) for name_id, count, time in row.kernels],
+            kernels=its_kernels,
             triton_configs=[TritonConfig(**config) for config in row.triton_configs],
             samples=(row.samples or {}) if with_attachments else None,
             log=(row.log or "") if with_attachments else None,
             job=row.job_id,
             **vars(decode(Findings, row.findings)),
         )
-        for row in rows
+        for row, its_kernels in zip(rows, kernels, strict=True)
     ]
     used = environments_by_id(connection, {row.environment_id for row in rows})
     return ResultPage(records, {e.id: e.facts for _, e in sorted(used.items())}, cursor)

@@ -9,6 +9,7 @@ from sqlalchemy import (
     ForeignKey,
     Index,
     Integer,
+    LargeBinary,
     MetaData,
     Table,
     Text,
@@ -164,7 +165,7 @@ results = _table(
     Column("timer", Text),
     _required("checked", Boolean),
     _required("disturbed", Boolean),
-    _required("kernels", JsonText),  # Each as [id in kernel_names, count, seconds].
+    _required("kernels", JsonText),  # See `store/kernels/kernel_column.py`.
     _required("triton_configs", JsonText),
     _required("measured_at", UtcDateTime),
     Column("findings", JsonText, nullable=False, server_default="{}"),  # Non-empty `Findings`.
@@ -239,6 +240,15 @@ fingerprints = _table("fingerprints", Column("value", BigId, primary_key=True, a
 
 # Names are stored once, because a templated kernel's name is longer than the rest of its result.
 kernel_names = _table("kernel_names", _id(), _unique("digest"), _required("name", EscapedText))
+
+# Each distinct kernel's instructions, compressed with zlib. `hash` is the `code` of its `Kernel`s.
+machine_code = _table(
+    "machine_code",
+    Column("hash", Text, primary_key=True),
+    _required("architecture", Text),
+    _required("instructions", LargeBinary),
+    _required("last_run_at", UtcDateTime),
+)
 
 # The large parts of a result. They are stored separately so that they can be pruned.
 attachments = _table(

@@ -25,6 +25,6 @@ def test_a_method_that_cannot_be_observed_is_a_warning():
 
 
 def test_kernel_names_stay_mangled_if_torch_cannot_demangle_them(monkeypatch):
-    assert torch_internals.demangle("_Z3addPf") == "add(float*)"
+    assert torch_internals.kernel_name("_Z3addPf") == "add(float*)"
     monkeypatch.delattr(torch._C, "_demangle")
-    assert torch_internals.demangle("_Z3subPf") == "_Z3subPf"
+    assert torch_internals.kernel_name("_Z3subPf") == "_Z3subPf"

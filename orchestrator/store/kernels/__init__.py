@@ -1,0 +1,1 @@
+"""The kernels of results, and their machine code."""
