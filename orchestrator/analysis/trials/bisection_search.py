@@ -18,6 +18,9 @@ from .rounds import Rounds
 # The accepted probability of calling one candidate good or bad wrongly.
 _RISK = 0.002
 _MIN_CANDIDATE_ROUNDS, _MAX_CANDIDATE_ROUNDS = 3, 16
+# One round is enough for a change of `gpu_time` of this size. If an outlier misleads the search,
+# the rounds of the proof correct that candidate's status.
+_PLAIN_CHANGE = math.log(1.5)
 # The rounds in which the last good and the first bad candidate are compared directly.
 _MAX_PROOF_ROUNDS = 24
 _TRIES_BEFORE_SKIP = 2
@@ -138,11 +141,16 @@ class Search:
                 r.is_ok for p in self.cells.positions for r in self._rounds.results(name, p)
             )
             return "skipped" if tries >= (MIN_ROUNDS if has_run else _TRIES_BEFORE_SKIP) else None
-        has_enough = estimate.rounds >= _MIN_CANDIDATE_ROUNDS
+        has_enough = estimate.rounds >= _MIN_CANDIDATE_ROUNDS or self._is_plain_change()
         is_clear = has_enough and abs(estimate.step - 0.5) > estimate.margin(_RISK)
         if is_clear or tries >= _MAX_CANDIDATE_ROUNDS:
             return "bad" if estimate.step > 0.5 else "good"
         return None
+
+    def _is_plain_change(self) -> bool:
+        cells = self.cells
+        assert isinstance(cells, SlowerCells)
+        return cells.metric == "gpu_time" and min(cells.steps.values()) > _PLAIN_CHANGE
 
     def _status_by_failure(self, candidate: int, failing: FailingCell) -> ProbeStatus | None:
         """A candidate is bad if it fails like the bad end. A rare failure needs more passes."""

@@ -58,6 +58,12 @@ def test_noise_and_flukes_cost_rounds_and_name_no_innocent():
     assert min(rounds.last for _, rounds in runs) > bisect(step_at(20))[1].last
 
 
+def test_a_large_change_takes_one_round_for_each_commit_and_survives_outliers():
+    assert bisect(step_at(41, 2.5))[1].last <= 14
+    runs = [bisect(step_at(20 + seed, 1.55), flukes=0.1, seed=seed)[0] for seed in range(30)]
+    assert [int(found.culprit) for found in runs] == list(range(20, 50))
+
+
 def test_only_the_cells_that_show_it_best_are_measured_in_between():
     sizes = {5: 1.2, 6: 1.19, 7: 1.02, 12: 1.03}
     found, rounds = bisect(lambda n, cell: sizes.get(cell, 1) if n >= 9 else 1, cells=20)
