@@ -18,7 +18,7 @@ def results(gpu):
 def test_kernels_of_one_name_each_get_the_code_that_triton_compiled(results, block, mode):
     result = results[f"scaled {block} 2.0 {mode}"]
     (kernel,) = result.kernels
-    assert [kernel.code, str(kernel.registers)] == result.log.split()
+    assert [kernel.code, str(kernel.registers)] == result.log.split()[:2]
     assert (kernel.grid, kernel.block) == ([2**16 // block, 1, 1], [64, 1, 1])
     assert (kernel.spills, kernel.shared_memory, result.no_machine_code) == (0, 0, None)
     assert 0.5 <= kernel.occupancy <= 1

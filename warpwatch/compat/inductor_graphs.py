@@ -5,23 +5,25 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from .private_api import private_api
+_MODULE = "torch._inductor.cudagraph_trees"
+
+
+def has_inductor_graphs() -> bool:
+    """True if Inductor may have recorded graphs, and has the private API for bypassing them."""
+    return hasattr(getattr(sys.modules.get(_MODULE), "CUDAGraphTreeManager", None), "_run")
 
 
 @contextmanager
 def inductor_graphs_bypassed() -> Iterator[None]:
     """In the block, Inductor runs the code that its CUDA graphs were recorded from."""
-    if not (trees := sys.modules.get("torch._inductor.cudagraph_trees")):
-        yield
-        return
 
     def run_without_graph(manager: Any, inputs: list[Any], function_id: Any) -> Any:
         return manager.ids_to_funcs[function_id].model(inputs)
 
-    with private_api("torch"):
-        original = trees.CUDAGraphTreeManager._run
-    trees.CUDAGraphTreeManager._run = run_without_graph
+    manager_class = sys.modules[_MODULE].CUDAGraphTreeManager
+    original = manager_class._run
+    manager_class._run = run_without_graph
     try:
         yield
     finally:
-        trees.CUDAGraphTreeManager._run = original
+        manager_class._run = original

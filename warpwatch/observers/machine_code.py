@@ -3,14 +3,12 @@
 import math
 import os
 import struct
-from collections import defaultdict
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import torch
 
-from warpwatch.compat.inductor_graphs import inductor_graphs_bypassed
+from warpwatch.compat.inductor_graphs import has_inductor_graphs, inductor_graphs_bypassed
 from warpwatch.compat.torch_internals import kernel_name
 from warpwatch.devices.cuda_driver import DriverError
 from warpwatch.devices.kernel_launches import KernelLaunch, LoadedFunction, on_kernel_launches
@@ -26,6 +24,11 @@ _HASH_LENGTH = 12
 # An argument of another size is a struct, whose padding holds arbitrary bytes.
 _SCALAR_SIZES = (4, 8)
 _ADDRESSES = range(2**32, 2**57)
+_NOT_SEEN = "CUPTI gives no code for kernels that only a CUDA graph launches"
+
+
+class _NotRecorded(Exception):
+    """Its message says why the call's launches are not known."""
 
 
 @dataclass(frozen=True)
@@ -61,26 +64,45 @@ class MachineCodeObserver:
 
     def describe(self, result: Result, launch: Launch) -> Result:
         """`launch` must launch the result's kernels directly, and not through a CUDA graph."""
-        launches: dict[str, list[_ObservedLaunch]] = defaultdict(list)
-
-        def record(kernel: KernelLaunch) -> None:
-            with suppress(DriverError, struct.error, IndexError, ValueError):
-                if observed := self._observe(kernel):
-                    launches[kernel_name(kernel.name)].append(observed)
-
-        if reason := _call_once(launch, record):
-            return replace(result, no_machine_code=reason)
-        kernels = [self._described(kernel, launches[kernel.name]) for kernel in result.kernels]
-        codes = {one.code.hash: one.code for k in kernels for one in launches[k.name]}
+        names = {kernel.name for kernel in result.kernels if not kernel.is_copy}
+        try:
+            launches = self._launches_of(launch)
+            if not names <= launches.keys() and has_inductor_graphs():
+                with inductor_graphs_bypassed():
+                    launches = self._launches_of(launch) | launches
+        except _NotRecorded as error:
+            return replace(result, no_machine_code=str(error))
+        kernels = [self._described(kernel, launches.get(kernel.name)) for kernel in result.kernels]
+        codes = {one.code.hash: one.code for some in launches.values() for one in some}
         new = {
             name: MachineCode.of(self._architecture, codes[name].instructions)
             for name in {kernel.code for kernel in kernels if kernel.code} - self._sent
             if len(codes[name].instructions) <= MAX_CODE_BYTES
         }
         self._sent.update(new)
-        if any(kernel.code is None and not kernel.is_copy for kernel in kernels):
-            reason = "CUPTI gives no code for kernels that only a CUDA graph launches"
+        reason = None if names <= launches.keys() else _NOT_SEEN
         return replace(result, kernels=kernels, machine_code=new, no_machine_code=reason)
+
+    def _launches_of(self, launch: Launch) -> dict[str, list[_ObservedLaunch]]:
+        """Makes the call, and returns its launches by the kernel's name."""
+        launches: dict[str, list[_ObservedLaunch]] = {}
+
+        def record(kernel: KernelLaunch) -> None:
+            with suppress(DriverError, struct.error, IndexError, ValueError):
+                if observed := self._observe(kernel):
+                    launches.setdefault(kernel_name(kernel.name), []).append(observed)
+
+        try:
+            if launch.reset:
+                launch.reset()
+            with on_kernel_launches(record) as is_subscribed:
+                launch.call()
+        except Exception as error:
+            raise _NotRecorded(f"the call that records it raised {type(error).__name__}") from None
+        torch.cuda.synchronize()
+        if not is_subscribed:
+            raise _NotRecorded("another tool has subscribed to CUPTI")
+        return launches
 
     def _observe(self, launch: KernelLaunch) -> _ObservedLaunch | None:
         if (key := (launch.module_id, launch.name)) not in self._functions:
@@ -101,7 +123,7 @@ class MachineCodeObserver:
         shape = (launch.grid, launch.block, launch.dynamic_shared_memory)
         return _ObservedLaunch(code, function, *shape, scalars)
 
-    def _described(self, kernel: Kernel, launches: list[_ObservedLaunch]) -> Kernel:
+    def _described(self, kernel: Kernel, launches: list[_ObservedLaunch] | None) -> Kernel:
         if not launches:
             return kernel
         main = max(launches, key=lambda launch: launch.threads)
@@ -125,18 +147,3 @@ class MachineCodeObserver:
             launches_hash=json_digest(sorted(shapes), _HASH_LENGTH),
             arguments_hash=json_digest(sorted(one.scalars for one in launches), _HASH_LENGTH),
         )
-
-
-def _call_once(launch: Launch, listener: Callable[[KernelLaunch], None]) -> str | None:
-    """Makes the call, and reports its launches. If that is not possible, returns the reason."""
-    try:
-        if launch.reset:
-            launch.reset()
-        with inductor_graphs_bypassed(), on_kernel_launches(listener) as is_subscribed:
-            if not is_subscribed:
-                return "another tool has subscribed to CUPTI"
-            launch.call()
-    except Exception as error:
-        return f"the call that records it raised {type(error).__name__}"
-    torch.cuda.synchronize()
-    return None

@@ -11,7 +11,9 @@ import psutil
 from warpwatch.repository.git import without_repository_variables
 
 # Matched by prefix, so that a new setting is withheld by default.
-_WITHHELD = re.compile(r"WARPWATCH_(?!HOME$|NO_CUPTI$).*|RAY_.*|PG[A-Z]+|POSTGRES_.*")
+_WITHHELD = re.compile(
+    r"WARPWATCH_(?!HOME$|NO_CUPTI$|NO_MACHINE_CODE$).*|RAY_.*|PG[A-Z]+|POSTGRES_.*"
+)
 NODE_PID = "WARPWATCH_NODE_PID"
 """On a node that warpwatch started: the process that has the variables of the user's shell."""
 
