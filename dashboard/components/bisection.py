@@ -100,7 +100,12 @@ def _answer(bisection: Bisection) -> Content:
         return notice(tone, tag("b", opening), bisection.summary)
     name = [_name(bisection.culprit), " ", bisection.subject]
     merged = ["a merge of ", _name(bisection.merged)] if bisection.merged else None
-    details = dotted(name, bisection.author, merged, bisection.effect)
+    author = f"by {bisection.author}" if bisection.author else None
+    links = (
+        tag("a.external", label, href=url, target="_blank", rel="noopener noreferrer")
+        for url, label in bisection.links.items()
+    )
+    details = dotted(name, author, merged, bisection.effect, *links)
     return notice("worse", tag("b", "The culprit: "), details)
 
 

@@ -5,6 +5,7 @@ wanted here: emoji, backslash escapes, its own retries, and reporting a failure 
 """
 
 import logging
+from collections.abc import Container
 from contextvars import ContextVar
 from queue import Empty, SimpleQueue
 from threading import Thread
@@ -87,8 +88,9 @@ def _attempt(url: str, message: Message, dashboard: str | None) -> str | None:
     try:
         service = _service(url)
         text_format = service.resolve_format(NotifyFormat.TEXT)
-        title, body = _render(service, text_format, message, dashboard)
-        with slack.links_in_own_block(service, title, body, dashboard) as body:
+        labels = links.labels_in(message, dashboard)
+        title, body = _render(service, text_format, message, labels)
+        with slack.links_in_own_block(service, title, body, labels) as body:
             accepted = service.notify(
                 body=body,
                 title=title,
@@ -116,9 +118,9 @@ def _service(url: str) -> NotifyBase:
 
 
 def _render(
-    service: NotifyBase, text_format: NotifyFormat, message: Message, dashboard: str | None
+    service: NotifyBase, text_format: NotifyFormat, message: Message, urls: Container[str]
 ) -> tuple[str, str]:
-    """The title and body in `text_format`. Everything but links to the dashboard is escaped."""
+    """The title and body in `text_format`. Everything but the lines in `urls` is escaped."""
     kind = type(service).__name__
     is_unescaped = kind in _MAIL or (kind in _FOR_PROGRAMS and text_format == NotifyFormat.TEXT)
     text_is_markdown = kind in _RENDER_TEXT_AS_MARKDOWN and text_format == NotifyFormat.TEXT
@@ -127,7 +129,7 @@ def _render(
         return str(convert_between(NotifyFormat.TEXT, text_format, text))  # type: ignore[no-untyped-call]
 
     def render_line(line: str) -> str:
-        if links.label_of(line, dashboard):
+        if line in urls:
             return _LINK_TEMPLATES[
                 NotifyFormat.MARKDOWN if text_is_markdown else text_format
             ].format(line)

@@ -49,7 +49,8 @@ def queue_bisection_digest(
 
     def message(dashboard: str | None) -> Message:
         title = f"{_one_line(alert.project, _MAX_NAME_LENGTH)}: alert {alert.id} has been bisected"
-        return Message(title, _body([alert, *split_off], alert.job, dashboard), "info")
+        body = _body([alert, *split_off], alert.job, dashboard)
+        return Message(title, body, "info", _culprit_links([alert], body))
 
     if alert.tracked and alert.state != "muted":
         _queue(connection, destinations, alert.project, message)
@@ -79,7 +80,13 @@ def compose(
     cell = phrases.worst_cell(worst) if worst else None
     ending = f"; {_one_line(cell, _MAX_CELL_LENGTH)}" if cell else ""
     title = f"{source}: {_count_alerts(ordered, job)}{ending}"
-    return Message(title, body, _tone(ordered[0]))
+    return Message(title, body, _tone(ordered[0]), _culprit_links(ordered, body))
+
+
+def _culprit_links(alerts: Sequence[Alert], body: str) -> dict[str, str]:
+    """The labels of the links to commits and pull requests that are in `body`, by URL."""
+    bisections = filter(None, (alert.explanation.bisection for alert in alerts))
+    return {url: label for found in bisections for url, label in found.links.items() if url in body}
 
 
 def _urgency(alert: Alert) -> tuple[int, int, bool, float, int]:
@@ -142,6 +149,11 @@ def _lines(alert: Alert, job: int | None, dashboard: str | None, *, brief: bool)
     if alert.state not in ENDED:
         if alert.cause:
             yield _one_line(f"cause: {alert.cause}")
+        if bisection := alert.explanation.bisection:
+            # The cause ends with the author too, but a long subject pushes that off the line.
+            if bisection.author and _one_line(f"cause: {alert.cause}").endswith("…"):
+                yield _one_line(f"author: {bisection.author}")
+            yield from bisection.links
         if notes := [event for event in alert.events if event.note and event.by != ITSELF]:
             yield _one_line(
                 f"note by {_one_line(notes[-1].by, _MAX_NAME_LENGTH)}: {notes[-1].note}"

@@ -1,19 +1,17 @@
 """Formats a message for Slack, using only the public options of Apprise's Slack plugin.
 
 Slack has no escape for *, _, ~ or `, so the body is sent as a block of plain text. Such a block
-cannot hold links, so the links to the dashboard go in a second block, through a Slack template.
+cannot hold links, so the links go in a second block, through a Slack template.
 """
 
 import json
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from apprise import NotifyBase
 from apprise.attachment.file import AttachFile
 from apprise.plugins.slack import NotifySlack, SlackMode
-
-from warpwatch_orchestrator.render import links
 
 PLAIN_TEXT_OPTIONS = {"format": "text", "use_blocks": True}
 """These override the options in a Slack URL."""
@@ -23,14 +21,15 @@ _MODES_WITHOUT_BLOCKS = (SlackMode.WORKFLOW, SlackMode.WORKFLOW_TRIGGER)
 
 @contextmanager
 def links_in_own_block(
-    service: NotifyBase, title: str, body: str, dashboard: str | None
+    service: NotifyBase, title: str, body: str, links: Mapping[str, str]
 ) -> Iterator[str]:
     """Yields the body to send. For Slack, its links are moved into a template on `service`.
 
-    Other services, Slack workflows and URLs with a template of their own are left unchanged.
+    `links` has their labels, by URL. Other services, Slack workflows and URLs with a template of
+    their own are left unchanged.
     """
     lines = body.split("\n")
-    labels = {line: label for line in lines if (label := links.label_of(line, dashboard))}
+    labels = {line: links[line] for line in lines if line in links}
     if not (
         labels
         and isinstance(service, NotifySlack)

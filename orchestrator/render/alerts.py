@@ -82,6 +82,8 @@ def _style(alert: Alert) -> str:
 def _evidence(alert: Alert, max_lines: int) -> Iterator[Text]:
     """The cause and the evidence. A label is shown only on the first of its lines."""
     lines = [("cause", alert.cause)] if alert.cause else []
+    if bisection := alert.explanation.bisection:
+        lines += [("links", url) for url in bisection.links]
     previous_label = None
     for name, text in (*lines, *evidence(alert, max_lines)):
         yield labelled("" if name == previous_label else name, text)

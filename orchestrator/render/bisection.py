@@ -19,7 +19,8 @@ def print_bisection(bisection: Bisection) -> None:
     culprit = phrases.show_culprit(bisection)
     title = plain(f"The culprit is {culprit}" if culprit else "No culprit", "bold")
     evidence = (labelled(*line) for line in phrases.evidence_of_bisection(bisection))
-    print_lines([title, labelled("found", bisection.summary), *evidence])
+    links = (labelled("" if n else "links", url) for n, url in enumerate(bisection.links))
+    print_lines([title, *links, labelled("found", bisection.summary), *evidence])
 
 
 def _row(probe: Probe) -> list[object]:

@@ -11,6 +11,8 @@ from pathlib import Path
 
 from warpwatch.model.errors import BadInput
 
+from .web_links import pages_of
+
 _HOST = r"(?:[A-Za-z0-9][\w.-]*|\[[0-9a-fA-F:]+\])"
 _USER = r"(?:\w[\w.-]*@)?"
 _PATH = r"[^\s?#]"
@@ -90,6 +92,8 @@ class RangeCommit:
     parents: list[str]
     author: str
     subject: str
+    url: str | None = None
+    pull_request_url: str | None = None
 
 
 def checked_url(url: str) -> str:
@@ -192,8 +196,11 @@ def top_of(folder: Path) -> Path | None:
     return None if up is None else Path(os.path.normpath(folder / up))
 
 
-def first_parents(folder: Path, good: str, bad: str) -> list[RangeCommit]:
-    """Returns the commits from `good` to `bad`, both included. A merge counts as one commit."""
+def first_parents(folder: Path, good: str, bad: str, page: str | None = None) -> list[RangeCommit]:
+    """Returns the commits from `good` to `bad`, both included. A merge counts as one commit.
+
+    With `page`, the repository's web page, each commit has links to its own pages.
+    """
     if good == bad:
         raise BadInput(f"the good commit and the bad one are both {good[:10]}.")
     if query(folder, "merge-base", "--is-ancestor", good, bad) is None:
@@ -202,15 +209,19 @@ def first_parents(folder: Path, good: str, bad: str) -> list[RangeCommit]:
             "Are they the wrong way round? If they are on two branches, "
             "take their merge base as good."
         )
-    log = ("log", "--no-show-signature", "--format=%H%x00%P%x00%an%x00%s")
+    # A NUL ends each field, and each commit. No field can contain one.
+    log = ("log", "--no-show-signature", "-z", "--format=%H%x00%P%x00%an%x00%s%x00%b")
     later = query(folder, *log, "--first-parent", f"-{_MAX_RANGE + 1}", f"{good}..{bad}", "--")
-    lines = [*(later or "").split("\n"), query(folder, *log, "-1", good, "--") or ""]
-    if len(lines) > _MAX_RANGE + 1:
+    fields = ((later or "") + (query(folder, *log, "-1", good, "--") or "")).split("\0")[:-1]
+    rows = [fields[start : start + 5] for start in range(0, len(fields), 5)]
+    if len(rows) > _MAX_RANGE + 1:
         raise BadInput(f"there are over {_MAX_RANGE:,} commits between them. Narrow the range.")
-    rows = (line.split("\0", 3) for line in reversed(lines))
     return [
-        RangeCommit(sha, parents.split(), author[:_MAX_AUTHOR], subject[:_MAX_SUBJECT])
-        for sha, parents, author, subject in rows
+        RangeCommit(
+            *(sha, parents.split(), author[:_MAX_AUTHOR], subject[:_MAX_SUBJECT]),
+            *(pages_of(page, sha, subject, body) if page else (None, None)),
+        )
+        for sha, parents, author, subject, body in reversed(rows)
     ]
 
 

@@ -7,9 +7,11 @@ from warpwatch.model.errors import NoVerdict
 from warpwatch.repository import commit_range, git
 from warpwatch.repository.commit_range import TaggedCommit
 from warpwatch.repository.git import RangeCommit
+from warpwatch.repository.web_links import repository_page
 from warpwatch.specs.provenance import Provenance
 
 from .checkouts import Source, source_at
+from .local_clones import local_clone
 from .user_environment import node_environ
 
 
@@ -24,7 +26,9 @@ def resolve(
 def between(url: str, good: str, bad: str, environ: Mapping[str, str] | None) -> list[RangeCommit]:
     """Returns the first-parent commits from the commit `good` to the ref `bad`, oldest first."""
     with _source(url, environ) as source, source.history(good, bad) as history:
-        return git.first_parents(*history)
+        local = local_clone(url, node_environ(environ))
+        remote = local.remotes[local.origin] if local and local.origin else url
+        return git.first_parents(*history, repository_page(remote))
 
 
 def list_range(

@@ -32,6 +32,8 @@ class Candidate:
     subject: str = ""
     author: str = ""
     parents: list[str] = field(default_factory=list)
+    url: str | None = None
+    pull_request_url: str | None = None
 
 
 def queued_bisection(job: int) -> Bisection:
@@ -107,6 +109,8 @@ def describe(
         culprit=after.name,
         subject=after.subject or None,
         author=after.author or None,
+        commit_url=after.url,
+        pull_request_url=after.pull_request_url,
         merged=after.parents[1] if len(after.parents) > 1 else None,
         summary=f"{short_name(after.name)}: {_effect_of_culprit(report, search)}",
     )

@@ -65,7 +65,10 @@ def bisection_rounds(
     if question["package"]:
         candidates = [Candidate(f"{question['package']}=={v}") for v in question["versions"]]
     else:
-        candidates = [Candidate(c.sha, c.subject, c.author, c.parents) for c in commits]
+        candidates = [
+            Candidate(c.sha, c.subject, c.author, c.parents, c.url, c.pull_request_url)
+            for c in commits
+        ]
     names, good = [candidate.name for candidate in candidates], job.config.arm("", cells)
     benchmarks = {position: cell.benchmark for position, cell in cells.items()}
     while True:

@@ -38,7 +38,13 @@ def test_an_alert_is_bisected_from_its_page(browser, tmp_path):
         )
         probes = [Probe(sha(5), 3, MARKUP, "skipped", 2, None, MARKUP)]
         found = {"culprit": sha(7), "subject": MARKUP, "cells": [cell], "probes": probes}
+        page = "https://git.test/team/kernels/pull/12"
+        found |= {"author": "Ann", "commit_url": "javascript:leak()", "pull_request_url": page}
         end_bisection(database, Bisection(4, "culprit", "x: slower", suspects=1, **found), [])
         visitor.sees(f"The culprit: {sha(7)[:8]}", f"Cause: commit {sha(7)[:10]}", MARKUP)
+        visitor.sees("by Ann")
+        (link,) = visitor.page.locator("a.ww-external").all()
+        assert (link.inner_text(), link.get_attribute("href")) == ("Pull request 12", page)
+        assert link.get_attribute("target") == "_blank"
         assert visitor.rows("bisected-cells")[0][:3] == ["mm eager", "100 µs", "130 µs"]
         assert not [request for request in visitor.requests if "leak" in request]

@@ -15,7 +15,8 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from notification_servers import MailServer, Webhook
 
-from warpwatch.model.api.alert import AlertEvent
+from warpwatch.model.api.alert import AlertEvent, Bisection, Explanation
+from warpwatch_orchestrator.analysis.explanation.phrases import show_culprit
 from warpwatch_orchestrator.notify.delivery import send
 from warpwatch_orchestrator.notify.digest import compose
 
@@ -153,6 +154,20 @@ def test_links_to_the_dashboard_are_links_in_each_format_and_no_others_are(hook,
     _, words, linked, *_ = slack["attachments"][0]["blocks"]
     assert words["text"]["type"] == "plain_text" and words["text"]["text"].endswith("show 7")
     assert linked["text"] == {"type": "mrkdwn", "text": f"<{urls[0]}|Alert 7> · <{urls[1]}|Job 12>"}
+
+
+def test_a_culprits_commit_and_pull_request_are_links_and_its_author_is_named(hook, alert):
+    urls = ["https://git.test/a_b/k/commit/" + "c" * 40, "https://git.test/a_b/k/pull/12"]
+    found = Bisection(3, "culprit", "slower", "c" * 40, "long " * 40, "Ann Lee" + "e" * 30)
+    found = replace(found, commit_url=urls[0], pull_request_url=urls[1])
+    why = {"cause": show_culprit(found), "explanation": Explanation(bisection=found)}
+    digest = compose("k", 12, [alert(summary="https://git.test/a_b/k/pull/13", **why)])
+    assert found.author in digest.body
+    assert send(f"{hook.url}?format=markdown", digest) is send(SLACK, digest) is None
+    markdown, slack = hook.received[-2:]
+    assert re.findall(r'<a href="(.*?)">', MarkdownIt().render(markdown["message"])) == urls
+    linked = slack["attachments"][0]["blocks"][2]["text"]["text"]
+    assert linked == f"<{urls[0]}|Commit cccccccccc> · <{urls[1]}|Pull request 12>"
 
 
 def test_links_change_nothing_else_in_a_slack_message(hook, alert):

@@ -8,6 +8,7 @@ from typing import Literal
 
 from warpwatch.model.cell_key import CellKey
 from warpwatch.model.json_values import Json
+from warpwatch.model.web_links import is_safe_link
 
 AlertKind = Literal["regression", "improvement", "failure", "drift", "machine", "silence"]
 Triage = Literal["open", "acknowledged", "expected", "fixed", "muted"]
@@ -247,6 +248,20 @@ class Bisection:
     probes: list[Probe] = field(default_factory=list)
     split_into: int | None = None
     """The new alert that holds the cells which the culprit does not explain."""
+    commit_url: str | None = None
+    """The culprit's page on the site that hosts the repository."""
+    pull_request_url: str | None = None
+    """The page of the pull request that the culprit's message names."""
+
+    @property
+    def links(self) -> dict[str, str]:
+        """A label for each of the culprit's pages, by URL."""
+        labels = {}
+        if self.culprit and self.commit_url:
+            labels[self.commit_url] = f"Commit {self.culprit[:10]}"
+        if self.pull_request_url:
+            labels[self.pull_request_url] = f"Pull request {self.pull_request_url.split('/')[-1]}"
+        return {url: label for url, label in labels.items() if is_safe_link(url)}
 
     @property
     def effect(self) -> str:
