@@ -74,3 +74,7 @@ def test_the_wheel_has_every_file_and_runs_among_a_users_packages_of_the_same_na
         json.loads(printed)["results"][0]["log"]
         == f"the user workers {site}/warpwatch/__init__.py\n"
     )
+
+
+def test_the_image_has_git_lfs():
+    assert "git-lfs" in (ROOT / "Dockerfile").read_text().split()

@@ -23,6 +23,7 @@ from . import (
     jobs,
     list_cells,
     notify,
+    post,
     profile,
     run,
     schedule,
@@ -51,6 +52,7 @@ app.command("profile")(profile.profile)
 app.command("list")(list_cells.list_benchmarks)
 app.command("results")(jobs.results)
 app.command("compare")(compare.compare)
+app.command("post")(post.post)
 app.command("bisect")(bisect.bisect)
 app.command("backfill")(backfill.backfill)
 app.command("import")(import_export.import_results)

@@ -1,19 +1,24 @@
 """`warpwatch compare`: compare stored results, or measure two sides and compare them."""
 
+import sys
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Context, Exit
 
-from warpwatch.model.errors import BadInput
+from warpwatch import ClientError
+from warpwatch.model.errors import BadInput, NoVerdict
 
 from . import exit_status, options
 from .backends import open_backend
 from .command_group import WANTS_JSON
 from .options import Text, Texts, argument, one_of, option
 from .output import print_json
+from .post import HOST_NAMES, Gate, post_or_warn
 
 if TYPE_CHECKING:
     from warpwatch.model.api.comparison import Comparison
+    from warpwatch.model.json_values import Json
 
 _STATUS = {"pass": exit_status.OK, "fail": exit_status.FAILED, "no verdict": exit_status.NO_VERDICT}
 
@@ -24,6 +29,9 @@ _THRESHOLD = option("--threshold PERCENT", "The smallest change of a time that c
 _TIME_LIMIT = option("--max-seconds SECONDS", "The time limit for measuring. Default: 1800.")
 _CHECK = one_of("format", ("table", "json", "markdown", "junit"))
 _FORMAT = option("--format FORMAT", "table (default), json, markdown or junit.", callback=_CHECK)
+_POST_HELP = "github or gitlab: comment on the CI job's pull request, and set a commit status."
+_POST = option("--post HOST", _POST_HELP, callback=one_of("post", HOST_NAMES))
+_REPORT = option("--report FILE", "Also write the JSON output to this file, for warpwatch post.")
 
 
 def compare(
@@ -38,6 +46,9 @@ def compare(
     threshold: Annotated[float | None, _THRESHOLD] = None,
     everything: Annotated[bool, option("--all", "Also print unchanged and skipped rows.")] = False,
     format: Annotated[Text, _FORMAT] = None,
+    post: Annotated[Text, _POST] = None,
+    gate: Gate = None,
+    report: Annotated[Text, _REPORT] = None,
     seconds: Annotated[float | None, _TIME_LIMIT] = None,
     build: options.Build = None,
     select: options.Select = None,
@@ -62,38 +73,81 @@ def compare(
     variants. The ref . means the local files, with their uncommitted changes. The flags from
     --max-seconds to --include apply only to measuring.
 
+    In a CI job, give only TARGET to measure the pull request against its merge base.
+
     Without --threshold, the project's thresholds apply. The exit status is 0 for pass, 1 for fail,
-    and 3 for no verdict.
+    and 3 for no verdict. A failure to post does not change it.
     """
     from warpwatch_orchestrator.app.comparisons.compare import ComparisonQuery
+    from warpwatch_orchestrator.pull_requests.hosts import detect_host, open_host
     from warpwatch_orchestrator.render.progress_bar import ProgressBar
     from warpwatch_orchestrator.spec.fields import MAX_SECONDS
     from warpwatch_orchestrator.spec.request import Flags, assemble
+
+    from .ci_job import are_targets, refs_of_pull_request
 
     context.meta[WANTS_JSON] = wants_json = as_json or format == "json"
     if as_json and format not in (None, "json"):
         raise BadInput(f"--json and --format {format} ask for different output. Give one of them.")
     flags = (select, mode, no_cudagraph, cache, variant, axis, device, timeout, compile_timeout)
     query = ComparisonQuery(a, b, project, job, across_devices, threshold, benchmark)
-    if targets and a and b:
-        if job or across_devices or benchmark:
-            raise BadInput(
-                "--job, --benchmark and --across-devices need stored results. "
-                "To choose what to measure, use -k."
-            )
-        if seconds is not None and not 0 < seconds <= MAX_SECONDS:
-            raise BadInput(f"--max-seconds: give more than 0, and at most {MAX_SECONDS:,}.")
-        draft = assemble(targets, Flags(*flags, project, include)).draft()
+    arguments = [text for text in (a, b, *(targets or ())) if text is not None]
+    host_name = post or detect_host()
+    is_pull_request = bool(host_name) and are_targets(arguments)
+    is_measured = is_pull_request or bool(targets and a and b)
+    if gate and not post:
+        raise BadInput("--gate names what --post posts. Give --post too.")
+    if is_measured and (job or across_devices or benchmark):
+        raise BadInput(
+            "--job, --benchmark and --across-devices need stored results. "
+            "To choose what to measure, use -k."
+        )
+    if not is_measured and any((*flags, include, seconds, build, gpus)):
+        raise BadInput("one of these flags is only for measuring. To measure, give A B TARGET.")
+    if seconds is not None and not 0 < seconds <= MAX_SECONDS:
+        raise BadInput(f"--max-seconds: give more than 0, and at most {MAX_SECONDS:,}.")
+    host = open_host(host_name) if host_name and (post or is_pull_request) else None
+
+    def measure() -> "Comparison":
+        named = arguments if is_pull_request else arguments[2:]
+        draft = assemble(named, Flags(*flags, project, include)).draft()
+        if host and is_pull_request:
+            before, after = refs_of_pull_request(host, draft)
+        else:
+            before, after = arguments[:2]
         with open_backend(gpus) as backend, ProgressBar() as progress:
             limits = {"threshold": threshold, "seconds": seconds}
-            comparison = backend.run_comparison(a, b, draft, progress, build=build, **limits)
-    elif any((*flags, include, seconds, build, gpus)):
-        raise BadInput("one of these flags is only for measuring. To measure, give A B TARGET.")
-    else:
+            return backend.run_comparison(before, after, draft, progress, build=build, **limits)
+
+    def read_stored() -> "Comparison":
         with open_backend() as backend:
-            comparison = backend.compare_stored(query)
+            return backend.compare_stored(query)
+
+    def publish(comparison: "Comparison | None", error: str | None = None) -> None:
+        if report:
+            _write_report(report, comparison or {"error": error})
+        if host and post:
+            post_or_warn(host, comparison, gate)
+
+    try:
+        comparison = measure() if is_measured else read_stored()
+    except (BadInput, NoVerdict, ClientError) as error:
+        publish(None, str(error))
+        raise
     _print(comparison, "json" if wants_json else format, everything)
+    sys.stdout.flush()  # Posting may wait for a rate limit.
+    publish(comparison)
     raise Exit(_STATUS[comparison.verdict])
+
+
+def _write_report(path: str, document: "Json") -> None:
+    """Like a failure to post, a failure to write does not change the exit status."""
+    from warpwatch.model.json_encoding import encode
+
+    try:
+        Path(path).write_bytes(encode(document))
+    except OSError as error:
+        print(f"warpwatch: --report: cannot write {path!r}: {error.strerror}.", file=sys.stderr)
 
 
 def _print(comparison: "Comparison", format: Text, everything: bool) -> None:

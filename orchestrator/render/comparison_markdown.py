@@ -1,87 +1,114 @@
 """Formats a comparison as Markdown, for a comment on a pull request.
 
-Users' text is put in code spans. Everywhere else, GitHub turns @names, #numbers and addresses into
-mentions and links, even when they are escaped.
+The comment starts with the verdict and the worst rows. The other rows and the alerts are folded.
+A comparison may come from an untrusted report, so all of its free text must go through `code`.
 """
 
-import itertools
-import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
-from warpwatch.model.api.alert import Alert
+from warpwatch.model.api.alert import Alert, Verdict
 from warpwatch.model.api.comparison import Comparison, ComparisonRow
 from warpwatch.model.units import show_count
 from warpwatch_orchestrator.analysis.explanation.phrases import heading
 
 from . import comparison_text as shared
+from .markdown_text import code, fitting, folded, join, size, table_line
 
-# GitHub accepts 65,536 characters. The rest is for the notes that say what was left out.
+UNFINISHED = "The comparison did not finish. The CI job's log says why."
+
+_LEADING_ROWS = 5
+# GitHub accepts 65,536 characters, and GitLab a million. The rest is for the folds' own text.
 _MAX_BYTES = 64_000
 _MAX_ALERT_BYTES = 24_000
-_MAX_TEXT_LENGTH = 400
-_HEAD = f"| outcome | cell | metric | {' | '.join(shared.FIGURES)} | note |"
+_MAX_NAME_LENGTH = 80
+_HEAD = table_line(["outcome", "cell", "metric", *shared.FIGURES, "note"])
 _ALIGNMENT = "|---|---|---|--:|--:|--:|--:|---|"
 
 
-def as_markdown(comparison: Comparison, *, everything: bool) -> str:
+def as_markdown(
+    comparison: Comparison, *, everything: bool, gate: str | None = None, footer: str = ""
+) -> str:
+    """`gate` is a name for the title. `footer` is Markdown, and is not escaped."""
+    rows = shared.rows_to_show(comparison, everything=everything)
+    leading, others = _split(rows)
     sides = {"A": comparison.a, "B": comparison.b}
-    blocks = [
-        f"### warpwatch: {comparison.verdict}",
+    opening = [
+        _title(comparison.verdict, gate),
         comparison.reason,
-        "\n".join(f"- {name}: {_code(shared.show_side(side))}" for name, side in sides.items()),
+        _table(_row(row, comparison) for row in leading) if leading else "",
         " ".join(shared.show_totals(comparison)),
     ]
-    alerts = _fitting(map(_alert, comparison.alerts), _MAX_ALERT_BYTES)
-    blocks += [*alerts, _omission_note(len(comparison.alerts) - len(alerts), "more alert")]
-    if rows := shared.rows_to_show(comparison, everything=everything):
-        room = _MAX_BYTES - sum(map(_size, blocks))
-        lines = _fitting((_row(row, comparison) for row in rows), room)
-        blocks += [
-            "\n".join([_HEAD, _ALIGNMENT, *lines]),
-            _omission_note(len(rows) - len(lines), "more row"),
-        ]
-    return "\n\n".join(filter(None, blocks))
+    ending = [
+        _folded_alerts(comparison.alerts),
+        "\n".join(f"- {name}: {code(shared.show_side(side))}" for name, side in sides.items()),
+        footer,
+    ]
+    room = _MAX_BYTES - sum(map(size, [*opening, *ending]))
+    noun = "more row" if leading else "row"
+    return join([*opening, _folded_rows(others, noun, comparison, room), *ending])
+
+
+def unfinished_as_markdown(gate: str | None, footer: str) -> str:
+    """The comment for a comparison that ended in an error.
+
+    It leaves out the error, which may quote a build's output: CI hides secrets only in its own log.
+    """
+    return join([_title("no verdict", gate), UNFINISHED, footer])
+
+
+def _title(verdict: Verdict, gate: str | None) -> str:
+    return f"### warpwatch {code(gate)}: {verdict}" if gate else f"### warpwatch: {verdict}"
+
+
+def _split(rows: Sequence[ComparisonRow]) -> tuple[list[ComparisonRow], list[ComparisonRow]]:
+    """The rows to show first, and the others. If all rows pass, the largest gains come first."""
+    chosen = [index for index, row in enumerate(rows) if row.verdict != "pass"]
+    chosen = chosen or [index for index, row in enumerate(rows) if row.outcome == "better"]
+    leading = chosen[:_LEADING_ROWS]
+    others = [row for index, row in enumerate(rows) if index not in leading]
+    return [rows[index] for index in leading], others
+
+
+def _folded_rows(
+    rows: Sequence[ComparisonRow], noun: str, comparison: Comparison, room: int
+) -> str:
+    if not rows:
+        return ""
+    lines = fitting((_row(row, comparison) for row in rows), room)
+    note = _omission_note(len(rows) - len(lines), "more row")
+    return folded(show_count(len(rows), noun), [_table(lines), note])
+
+
+def _folded_alerts(alerts: Sequence[Alert]) -> str:
+    if not alerts:
+        return ""
+    blocks = fitting(map(_alert, alerts), _MAX_ALERT_BYTES)
+    note = _omission_note(len(alerts) - len(blocks), "more alert")
+    return folded(show_count(len(alerts), "alert"), [*blocks, note])
 
 
 def _alert(alert: Alert) -> str:
-    lines = (f"- {label}: {_code(line)}" for label, line in shared.show_evidence(alert))
-    return "\n".join([f"**{heading(alert)}:** {_code(alert.summary)}", *lines])
+    lines = (f"- {label}: {code(line)}" for label, line in shared.show_evidence(alert))
+    return "\n".join([f"**{heading(alert)}:** {code(alert.summary)}", *lines])
+
+
+def _table(lines: Iterable[str]) -> str:
+    return "\n".join([_HEAD, _ALIGNMENT, *lines])
 
 
 def _row(row: ComparisonRow, comparison: Comparison) -> str:
-    texts = [
-        f"**{row.outcome}**" if row.verdict == "fail" else row.outcome,
-        _code(shared.show_cell(row, comparison)),
-        row.metric or "",
-        *shared.show_figures(row),
-        _code(row.note or ""),
-    ]
-    # Markdown splits a table at its pipes before it reads code spans.
-    return "| " + " | ".join(text.replace("|", "\\|") for text in texts) + " |"
-
-
-def _code(text: str) -> str:
-    """The text as a code span, fenced by a run of backticks that the text does not contain."""
-    if not (line := shared.one_line(text, _MAX_TEXT_LENGTH).strip()):
-        return ""
-    runs = set(map(len, re.findall("`+", line)))
-    fence = "`" * next(length for length in itertools.count(1) if length not in runs)
-    return f"{fence} {line} {fence}" if runs else f"`{line}`"
-
-
-def _fitting(texts: Iterable[str], room: int) -> list[str]:
-    """The first texts, as many as fit in `room` bytes."""
-    kept = []
-    for text in texts:
-        room -= _size(text)
-        if room < 0:
-            break
-        kept.append(text)
-    return kept
-
-
-def _size(text: str) -> int:
-    return len(text.encode()) + len("\n\n")
+    before, after, change, interval = shared.show_figures(row)
+    return table_line(
+        [
+            f"**{row.outcome}**" if row.verdict == "fail" else row.outcome,
+            code(shared.show_cell(row, comparison)),
+            # An imported metric's name and unit are users' text too.
+            *(code(text, _MAX_NAME_LENGTH) for text in (row.metric or "", before, after)),
+            change,
+            interval,
+            code(row.note or ""),
+        ]
+    )
 
 
 def _omission_note(count: int, noun: str) -> str:

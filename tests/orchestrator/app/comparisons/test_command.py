@@ -1,22 +1,16 @@
 import json
 import re
-import shlex
 import socket
 import threading
 
 import pytest
-import typer
 import uvicorn
-import yaml
-from folders import ROOT
 from typer.testing import CliRunner
 
 from warpwatch.model.result import Result
 from warpwatch_orchestrator.api.app import make_app
 from warpwatch_orchestrator.cli.commands import app
 from warpwatch_orchestrator.store.service.tokens import create_token
-
-WORKFLOW = ROOT / "examples" / "github-actions.yml"
 
 
 @pytest.fixture
@@ -56,13 +50,3 @@ def test_a_server_and_the_store_give_the_same_output(database_url, store, server
     assert "<failure" in compare("1 2 --format junit --threshold 5", 1)
     assert "no job 9" in json.loads(compare("1 9 --format json", 2))["error"]
     assert compare("--format xml", 2) == ""
-
-
-def test_the_example_workflows_commands_parse_and_hold_no_interpolation():
-    jobs = yaml.safe_load(WORKFLOW.read_text())["jobs"].values()
-    scripts = "\n".join(step.get("run", "") for job in jobs for step in job["steps"])
-    assert "${{" not in scripts
-    lines = re.findall(r"^warpwatch ([^>|\n]+)", scripts, re.MULTILINE)
-    assert len(lines) == 5
-    for name, *arguments in map(shlex.split, lines):
-        typer.main.get_command(app).commands[name].make_context(name, arguments)

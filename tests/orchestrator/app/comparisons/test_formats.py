@@ -1,4 +1,5 @@
 import io
+import re
 from dataclasses import replace
 from xml.etree import ElementTree
 
@@ -44,7 +45,8 @@ def test_users_text_stays_text_in_markdown(text):
 
     tokens = parsed(holding(text))
     assert outside_code(tokens) == outside_code(parsed(holding("plain")))
-    assert [t.content for t in tokens if t.type == "code_inline"][-1] == f"<{one_line(text)}>"
+    spans = [t.content for t in tokens if t.type == "code_inline"]
+    assert spans.count(f"<{one_line(text)}>") >= 4  # The note, and three lines of the alert.
 
 
 @given(TEXTS)
@@ -61,6 +63,23 @@ def test_long_markdown_fits_a_comment_and_says_what_it_left_out():
     assert len(text.encode()) < 65_536
     assert f"{300 - text.count('| **failed** |')} more rows" in text
     assert f"{300 - text.count('**Alert 1')} more alerts" in text
+
+
+def test_markdown_leads_with_the_worst_rows_and_folds_the_others():
+    base = holding("mm")
+
+    def parts(*kinds):
+        rows = [
+            replace(base.rows[0], benchmark=f"b{n}", outcome=outcome, verdict=verdict, change=n)
+            for n, (outcome, verdict) in enumerate(kinds)
+        ]
+        text = as_markdown(build_comparison(base.a, base.b, rows), everything=True)
+        return [re.findall(r"`(b\d) ", part) for part in text.split("<details>")]
+
+    same, better, worse = ("same", "pass"), ("better", "pass"), ("worse", "fail")
+    assert parts(same, better, *[worse] * 6) == [["b7", "b6", "b5", "b4", "b3"], ["b2", "b1", "b0"]]
+    assert parts(same, better) == [["b1"], ["b0"]]
+    assert parts(same) == [[], ["b0"]]
 
 
 def test_junit_counts_no_verdict_as_an_error():
