@@ -37,6 +37,7 @@ runs:
       shell: bash
       run: |
         if ! program=$(command -v warpwatch); then
+          export PYTHONSAFEPATH=1 # A file in the workspace must not be imported in place of pip.
           # The new environment sees the packages of python3, so the runner's own torch is measured.
           venv=$(mktemp -d "$RUNNER_TEMP/warpwatch-XXXXXX")
           python3 -m venv "$venv"

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from warpwatch.model.errors import BadInput
+from warpwatch.model.errors import BadInput, NoVerdict
 from warpwatch.repository import git
 
-from .api_client import with_retries
+from .api_client import ApiError, with_retries
 from .code_host import CodeHost
 
 
@@ -18,7 +18,7 @@ def commits_to_compare(host: CodeHost, folder: Path) -> tuple[str, str]:
     if not (checkout := git.read_commit(folder, "HEAD")):
         raise BadInput(f"{folder} is not a git checkout. Check out the pull request, or give A B.")
     if checkout.sha == head:
-        return with_retries(host.merge_base)(), head
+        return _merge_base(host), head
     if target := host.merged_into(checkout.sha, _parents_of(folder, checkout.sha)):
         return target, checkout.sha
     # For example, `pull_request_target` checks out the target branch, which would always pass.
@@ -26,6 +26,16 @@ def commits_to_compare(host: CodeHost, folder: Path) -> tuple[str, str]:
         f"the checkout is at {checkout.sha[:10]}, which is neither the pull request's commit, "
         f"{head[:10]}, nor a merge of it. Check out the pull request, or give A B."
     )
+
+
+def _merge_base(host: CodeHost) -> str:
+    try:
+        return with_retries(host.merge_base)()
+    except ApiError as error:
+        cause = str(error).rstrip(".")
+    except (LookupError, TypeError):
+        cause = "the API's answer does not have the expected fields"
+    raise NoVerdict(f"cannot find the merge base: {cause}. To do without the API, give A B.")
 
 
 def _parents_of(folder: Path, sha: str) -> list[str]:

@@ -158,7 +158,7 @@ class GitHub(CodeHost):
         url = self._variables.url("GITHUB_API_URL")
         token = self._required_token("In the step's `env`, set it to ${{ github.token }}.")
         headers = {"Authorization": f"Bearer {token}", "Accept": "application/vnd.github+json"}
-        # A self-hosted runner is given its server's CA in this variable.
+        # A self-hosted runner's admin sets this, so that JavaScript actions trust the server.
         return ApiClient(url, headers, token, self._variables.get("NODE_EXTRA_CA_CERTS"))
 
     def _event(self, field: str) -> Any:

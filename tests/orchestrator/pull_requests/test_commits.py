@@ -4,7 +4,7 @@ import pytest
 from git_repositories import clone_of
 from processes import Repository
 
-from warpwatch.model.errors import BadInput
+from warpwatch.model.errors import BadInput, NoVerdict
 from warpwatch_orchestrator.cli.ci_job import are_targets
 from warpwatch_orchestrator.pull_requests.ci_variables import CiVariables
 from warpwatch_orchestrator.pull_requests.commits import commits_to_compare
@@ -51,6 +51,10 @@ def test_each_shallow_checkout_is_compared_with_its_own_merge_base(github, gitla
     assert on_github("merged", queue, GITHUB_SHA=merge) == (tip, merge)
     with pytest.raises(BadInput, match="neither the pull request's commit"):
         on_github("main")
+    for answer in ((200, {}, {}), (404, {}, {})):
+        github.overrides.append(("GET", head, answer))
+        with pytest.raises(NoVerdict, match="cannot find the merge base"):
+            on_github("tiles")
 
 
 def test_a_folder_with_the_name_of_a_branch_or_a_job_is_a_target_only_as_a_path(
