@@ -155,6 +155,7 @@ def is_attached() -> bool:
     return tracer_exists and tracer().is_attached
 
 
+@cache
 def library() -> ctypes.CDLL:
     """Returns the CUPTI that torch has loaded.
 
