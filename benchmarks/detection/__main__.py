@@ -2,9 +2,10 @@
 
     python benchmarks/detection [planted] [cudnn] [compare] [bisect] [--runs N] [--keep FOLDER]
 
-These parts need a GPU, and take about twelve minutes together. Two more parts need no GPU, and run
-only if they are named:
+These parts need a GPU, and take about twelve minutes together. The others run only if they are
+named. Those of the first line need a GPU, and `explain` needs nvcc and ncu too:
 
+    python benchmarks/detection explain recording changed-only
     python benchmarks/detection busy-branches busy-in-turn [--comparisons N]
 """
 
@@ -14,11 +15,12 @@ from pathlib import Path
 
 import alert_experiments
 import busy_host
+import explanation_experiments
 import trial_experiments
 from testbed import open_testbed
 
 GPU_PARTS = ("planted", "cudnn", "compare", "bisect")
-CPU_PARTS = ("busy-branches", "busy-in-turn")
+OTHER_PARTS = ("explain", "recording", "changed-only", "busy-branches", "busy-in-turn")
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(usage=__doc__)
@@ -30,8 +32,8 @@ if __name__ == "__main__":
     parser.add_argument("--keep", type=Path, help="a new folder in which to keep the store")
     arguments = parser.parse_args()
     parts = arguments.parts or GPU_PARTS
-    if not set(parts) <= {*GPU_PARTS, *CPU_PARTS}:
-        parser.error(f"choose from: {', '.join(GPU_PARTS + CPU_PARTS)}")
+    if not set(parts) <= {*GPU_PARTS, *OTHER_PARTS}:
+        parser.error(f"choose from: {', '.join(GPU_PARTS + OTHER_PARTS)}")
     if arguments.runs < 1:
         parser.error("--runs must be 1 or more.")
     with (
@@ -46,6 +48,12 @@ if __name__ == "__main__":
             trial_experiments.compare_one_percent(testbed, repeats=3)
         if "bisect" in parts:
             trial_experiments.bisect_five_percent(testbed)
+        if "explain" in parts:
+            explanation_experiments.explain_planted_causes(testbed)
+        if "recording" in parts:
+            explanation_experiments.cost_of_recording(testbed)
+        if "changed-only" in parts:
+            explanation_experiments.compare_changed_only(testbed)
         if "busy-branches" in parts:
             busy_host.unchanged_branches(testbed, arguments.comparisons)
         if "busy-in-turn" in parts:

@@ -14,6 +14,7 @@ from warpwatch_dashboard.viewmodels.labels import first_line, quantity, short_co
 
 from . import badges
 from .evidence import DIFFERENCE_COLUMNS, KERNEL_COLUMNS
+from .result_diff import sentences
 from .tables import Column, table
 
 _OUTCOMES: dict[str, tuple[Tone, str]] = {
@@ -84,7 +85,7 @@ def show_bisection(bisection: Bisection) -> None:
 
 
 def _show(bisection: Bisection) -> None:
-    show(_answer(bisection))
+    show(_answer(bisection), sentences(bisection.diff.sentences) if bisection.diff else None)
     table("bisected-cells", _CELL_COLUMNS, bisection.cells)
     table("bisected-kernels", KERNEL_COLUMNS, bisection.kernels)
     table("bisected-code", DIFFERENCE_COLUMNS, bisection.code)

@@ -1,7 +1,7 @@
 """The "Why" section of an alert: the commits, environment, code and kernels, before and after."""
 
 from warpwatch.model.api.alert import Alert, Control, Difference, KernelChange
-from warpwatch.model.labels import short_kernel, show_blame
+from warpwatch.model.labels import cell_label, short_kernel, show_blame
 from warpwatch.model.units import show_count
 from warpwatch_dashboard import markup
 from warpwatch_dashboard.markup import Content, badge, dotted, heading, link, quiet, show, tag
@@ -9,6 +9,7 @@ from warpwatch_dashboard.session.visitor import api
 from warpwatch_dashboard.viewmodels.labels import quantity, setting, short_commit
 
 from . import badges
+from .result_diff import show_result_diff
 from .tables import Column, table
 
 _WHERE: dict[str | None, str] = {
@@ -54,6 +55,9 @@ def show_evidence(alert: Alert) -> None:
     table("differences", DIFFERENCE_COLUMNS, differences)
     remark = "Time per call, averaged over the cells"
     table("changed-kernels", KERNEL_COLUMNS, explanation.kernels, "Kernels", remark)
+    if explanation.diff:
+        heading("Inside the worst cell", cell_label(alert.changes[0]))
+        show_result_diff(api().explain_alert(alert.id))
 
 
 def _control(control: Control | None, cells: int) -> Content:

@@ -7,6 +7,7 @@ import streamlit as st
 from warpwatch.model.api.job import StoredJob
 from warpwatch.model.api.result import StoredResult
 from warpwatch.model.json_values import Json
+from warpwatch.model.kernel_traits import MACHINE_CODE_TRAITS
 from warpwatch.model.labels import cell_label, short_device
 from warpwatch.model.result import Kernel, Metric
 from warpwatch_dashboard.charts.base import draw
@@ -23,6 +24,7 @@ _KERNEL_COLUMNS: list[Column[Kernel]] = [
     Column("Kernel", lambda kernel: tag("code", kernel.name), "long"),
     Column("Launches", lambda kernel: kernel.count, "number"),
     Column("Time per call", lambda kernel: quantity(kernel.time, "s"), "number"),
+    *(Column(name.capitalize(), show, "number") for name, show in MACHINE_CODE_TRAITS.items()),
 ]
 _ENVIRONMENT_COLUMNS: list[Column[dict[str, Json]]] = [
     Column("Name", lambda row: row["name"]),
@@ -51,7 +53,14 @@ def opened_result() -> None:
 def result_panel(result: StoredResult, job: StoredJob) -> None:
     purpose = "re-run" if result.purpose == "confirmation" else result.purpose
     when, device = badges.when(result.measured_at), short_device(result.device)
-    origin = [badges.job_link(job.id), purpose, when, device, badges.job_commit(job)]
+    origin = [
+        f"result {result.id}",
+        badges.job_link(job.id),
+        purpose,
+        when,
+        device,
+        badges.job_commit(job),
+    ]
     show(dotted(badges.result_status(result.status, result.xfail), *origin))
     if notices := list(_notices(result)):
         show(notices)
@@ -98,6 +107,8 @@ def _show_kernels(result: StoredResult) -> None:
     table("kernels", _KERNEL_COLUMNS, result.kernels)
     if not result.kernels:
         show(quiet("No kernels were recorded. Only the CUPTI timer records them, on a GPU."))
+    elif result.no_machine_code:
+        show(quiet(f"Some machine code was not recorded: {result.no_machine_code}."))
     for tuned in result.triton_configs:
         config = " ".join(f"{name}={setting(value)}" for name, value in tuned.config.items())
         show(tag("code", tuned.kernel), " was autotuned to ", tag("code", config))

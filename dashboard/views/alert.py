@@ -10,6 +10,7 @@ from warpwatch_dashboard.charts.base import draw
 from warpwatch_dashboard.charts.history import history_chart, legend
 from warpwatch_dashboard.components import badges, bisection, evidence, pickers, triage
 from warpwatch_dashboard.components.alert_rows import alert_name, other_cells
+from warpwatch_dashboard.components.result_diff import sentences
 from warpwatch_dashboard.components.result_panel import opened_result
 from warpwatch_dashboard.components.tables import MAX_ROWS, Column, table
 from warpwatch_dashboard.markup import Content, dotted, heading, link, notice, quiet, show, tag
@@ -74,7 +75,15 @@ def _show_title(alert: Alert) -> None:
     if alert.cause:
         has_culprit = alert.explanation.bisection and alert.explanation.bisection.culprit
         opening = "Likely cause: " if alert.benchmarks and not has_culprit else "Cause: "
-        show(notice("busy", tag("b", opening), alert.cause))
+        diff = alert.explanation.diff
+        show(
+            notice(
+                "busy",
+                tag("b", opening),
+                alert.cause,
+                sentences(diff.sentences[:1]) if diff else None,
+            )
+        )
 
 
 def _show_history(alert: Alert) -> None:

@@ -14,9 +14,31 @@ from . import bodies, monitoring
 from .access import authenticate
 from .parameters import reject_unknown_parameters
 from .responses import Error, add_error_handlers
-from .routes import alerts, import_export, jobs, results, schedules, series, tokens, trials, workers
+from .routes import (
+    alerts,
+    explanations,
+    import_export,
+    jobs,
+    results,
+    schedules,
+    series,
+    tokens,
+    trials,
+    workers,
+)
 
-_ROUTE_MODULES = (jobs, results, series, alerts, trials, import_export, schedules, workers, tokens)
+_ROUTE_MODULES = (
+    jobs,
+    results,
+    series,
+    alerts,
+    explanations,
+    trials,
+    import_export,
+    schedules,
+    workers,
+    tokens,
+)
 _ERRORS: dict[int | str, dict[str, Any]] = {
     "4XX": {"model": Error, "description": "The request was rejected. `error` says why."},
     503: {"model": Error, "description": "The database cannot be reached, or a disk is full."},

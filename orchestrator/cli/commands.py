@@ -19,6 +19,7 @@ from . import (
     compare,
     db,
     doctor,
+    explain,
     import_export,
     jobs,
     list_cells,
@@ -52,6 +53,7 @@ app.command("profile")(profile.profile)
 app.command("list")(list_cells.list_benchmarks)
 app.command("results")(jobs.results)
 app.command("compare")(compare.compare)
+app.command("explain")(explain.explain)
 app.command("post")(post.post)
 app.command("bisect")(bisect.bisect)
 app.command("backfill")(backfill.backfill)

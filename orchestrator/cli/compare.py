@@ -27,6 +27,7 @@ _JOB = option("--job ID", "The job whose variants or device models A and B name.
 _ACROSS_DEVICES = option("--across-devices", "Compare one device model with another.")
 _THRESHOLD = option("--threshold PERCENT", "The smallest change of a time that counts.")
 _TIME_LIMIT = option("--max-seconds SECONDS", "The time limit for measuring. Default: 1800.")
+_CHANGED_ONLY = option("--changed-only", "Measure only cells whose kernels or first values differ.")
 _CHECK = one_of("format", ("table", "json", "markdown", "junit"))
 _FORMAT = option("--format FORMAT", "table (default), json, markdown or junit.", callback=_CHECK)
 _POST_HELP = "github or gitlab: comment on the CI job's pull request, and set a commit status."
@@ -50,6 +51,7 @@ def compare(
     gate: Gate = None,
     report: Annotated[Text, _REPORT] = None,
     seconds: Annotated[float | None, _TIME_LIMIT] = None,
+    changed_only: Annotated[bool, _CHANGED_ONLY] = False,
     build: options.Build = None,
     select: options.Select = None,
     mode: options.Modes = None,
@@ -90,7 +92,7 @@ def compare(
     if as_json and format not in (None, "json"):
         raise BadInput(f"--json and --format {format} ask for different output. Give one of them.")
     flags = (select, mode, no_cudagraph, cache, variant, axis, device, timeout, compile_timeout)
-    query = ComparisonQuery(a, b, project, job, across_devices, threshold, benchmark)
+    query = ComparisonQuery(a, b, project, job, across_devices, threshold, benchmark, explain=True)
     arguments = [text for text in (a, b, *(targets or ())) if text is not None]
     host_name = post or detect_host()
     is_pull_request = bool(host_name) and are_targets(arguments)
@@ -102,7 +104,7 @@ def compare(
             "--job, --benchmark and --across-devices need stored results. "
             "To choose what to measure, use -k."
         )
-    if not is_measured and any((*flags, include, seconds, build, gpus)):
+    if not is_measured and any((*flags, include, seconds, changed_only, build, gpus)):
         raise BadInput("one of these flags is only for measuring. To measure, give A B TARGET.")
     if seconds is not None and not 0 < seconds <= MAX_SECONDS:
         raise BadInput(f"--max-seconds: give more than 0, and at most {MAX_SECONDS:,}.")
@@ -116,7 +118,7 @@ def compare(
         else:
             before, after = arguments[:2]
         with open_backend(gpus) as backend, ProgressBar() as progress:
-            limits = {"threshold": threshold, "seconds": seconds}
+            limits = {"threshold": threshold, "seconds": seconds, "changed_only": changed_only}
             return backend.run_comparison(before, after, draft, progress, build=build, **limits)
 
     def read_stored() -> "Comparison":

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Annotated
 
 from warpwatch.model.axis_values import show_params
+from warpwatch.model.batch import SourceFile
 from warpwatch.model.errors import BadInput, NoVerdict
 
 from . import options
@@ -61,9 +62,10 @@ def profile(
     from warpwatch.runner.profile import profile as call_cell
 
     name = " ".join(filter(None, [cell.benchmark, show_params(cell.params), cell.mode, cell.cache]))
+    file = SourceFile(source, os.getcwd(), options=entry.info.options)
     trace_path = str(trace.absolute()) if trace else None
     with redirect_stdout(sys.stderr if as_json else sys.stdout):
-        if failure := call_cell(entry.info, cell, variant_spec.flags, calls, trace_path):
+        if failure := call_cell(file, cell, variant_spec.flags, calls, trace_path):
             raise NoVerdict(f"{name}: {failure.status}: {failure.reason}")
     text = f"{name}: {calls} calls made." + (f" The trace is in {trace}." if trace else "")
     present(as_json, {"cell": cell, "calls": calls, "trace": trace_path}, text)

@@ -154,6 +154,7 @@ class ActiveJob:
             root=workspace.root,
             options=config.options or SourceOptions(),
             slow_imports=list(config.slow_imports),
+            profile=config.profile,
         )
         if command := config.command:
             narrowed = command.narrowed(cell.benchmark for cell in cells.values())

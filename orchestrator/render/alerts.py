@@ -33,6 +33,9 @@ def print_alerts(alerts: Sequence[Alert], *, include_closed: bool) -> None:
 
 def print_alert(alert: Alert, dashboard: str | None = None) -> None:
     lines = [_title(alert), plain(f"  {alert.summary}"), *_evidence(alert, _LINES_ALONE)]
+    if diff := alert.explanation.diff:
+        lines += [labelled("note", note) for note in diff.notes]
+        lines.append(labelled("details", f"warpwatch explain {alert.id}"))
     if dashboard:
         lines.append(labelled("dashboard", to_alert(dashboard, alert.id)))
     print_lines([*lines, Text()])

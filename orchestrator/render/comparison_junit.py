@@ -2,7 +2,7 @@
 
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from warpwatch.model.api.comparison import Comparison, ComparisonRow
+from warpwatch.model.api.comparison import UNCHANGED, Comparison, ComparisonRow
 
 from .comparison_text import (
     FIGURES,
@@ -42,8 +42,10 @@ def _case(row: ComparisonRow, comparison: Comparison) -> Element:
     figures = zip(FIGURES, show_figures(row), strict=True)
     parts = [*(f"{label} {text}" for label, text in figures if text), row.note]
     message = one_line(f"{row.outcome}: {', '.join(filter(None, parts))}")
-    if row.outcome in ("same", "better"):
+    if row.outcome in (*UNCHANGED, "better"):
         SubElement(case, "system-out").text = message
     else:
-        SubElement(case, _TAGS.get(row.verdict, "skipped"), type=row.outcome, message=message)
+        tag = _TAGS.get(row.verdict, "skipped")
+        element = SubElement(case, tag, type=row.outcome, message=message)
+        element.text = one_line(" ".join(row.explanation or ())) or None
     return case

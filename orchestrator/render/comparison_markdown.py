@@ -1,6 +1,6 @@
 """Formats a comparison as Markdown, for a comment on a pull request.
 
-The comment starts with the verdict and the worst rows. The other rows and the alerts are folded.
+The comment starts with the verdict and the worst rows, with their explanations. The rest is folded.
 A comparison may come from an untrusted report, so all of its free text must go through `code`.
 """
 
@@ -20,7 +20,7 @@ _LEADING_ROWS = 5
 # GitHub accepts 65,536 characters, and GitLab a million. The rest is for the folds' own text.
 _MAX_BYTES = 64_000
 _MAX_ALERT_BYTES = 24_000
-_MAX_NAME_LENGTH = 80
+_MAX_NAME_LENGTH, _MAX_EXPLANATION_LENGTH = 80, 700
 _HEAD = table_line(["outcome", "cell", "metric", *shared.FIGURES, "note"])
 _ALIGNMENT = "|---|---|---|--:|--:|--:|--:|---|"
 
@@ -36,6 +36,7 @@ def as_markdown(
         _title(comparison.verdict, gate),
         comparison.reason,
         _table(_row(row, comparison) for row in leading) if leading else "",
+        "\n".join(map(_explanation, shared.show_explanations(leading, comparison))),
         " ".join(shared.show_totals(comparison)),
     ]
     ending = [
@@ -58,6 +59,11 @@ def unfinished_as_markdown(gate: str | None, footer: str) -> str:
 
 def _title(verdict: Verdict, gate: str | None) -> str:
     return f"### warpwatch {code(gate)}: {verdict}" if gate else f"### warpwatch: {verdict}"
+
+
+def _explanation(cell_and_text: tuple[str, str]) -> str:
+    cell, text = cell_and_text
+    return f"- {code(cell)}: {code(text.replace('`', ''), _MAX_EXPLANATION_LENGTH)}"
 
 
 def _split(rows: Sequence[ComparisonRow]) -> tuple[list[ComparisonRow], list[ComparisonRow]]:

@@ -30,6 +30,7 @@ def print_table(console: Console, comparison: Comparison, *, everything: bool) -
     blocks = [
         [(f"{name}: {shared.show_side(side)}", "") for name, side in sides.items()],
         list(_rows(rows, comparison)) if rows else [],
+        list(_explanations(rows, comparison)),
         list(_alerts(comparison)),
         list(_totals_and_verdict(comparison, len(comparison.rows) - len(rows))),
     ]
@@ -66,6 +67,13 @@ def _aligned(texts: Sequence[str], widths: Sequence[int]) -> str:
         gap + text if name in shared.FIGURES else text + gap
         for name, text, gap in zip(_COLUMNS, texts, gaps, strict=True)
     )
+
+
+def _explanations(rows: Sequence[ComparisonRow], comparison: Comparison) -> Iterator[_Line]:
+    if not comparison.alerts:  # The alerts' evidence has the same sentences.
+        for cell, text in shared.show_explanations(rows, comparison):
+            yield cell, "bold"
+            yield f"  {text}", ""
 
 
 def _alerts(comparison: Comparison) -> Iterator[_Line]:

@@ -6,7 +6,7 @@ Each piece is one line that is safe to print. It is not yet escaped for Markdown
 from collections.abc import Iterator, Sequence
 
 from warpwatch.model.api.alert import Alert
-from warpwatch.model.api.comparison import Comparison, ComparisonRow, Side
+from warpwatch.model.api.comparison import UNCHANGED, Comparison, ComparisonRow, Side
 from warpwatch.model.axis_values import show_params
 from warpwatch.model.labels import printable
 from warpwatch.model.units import show_count, show_percent, show_quantity
@@ -14,7 +14,7 @@ from warpwatch_orchestrator.analysis.explanation.phrases import evidence
 
 FIGURES = ("A", "B", "change", "95% interval")
 
-_HIDDEN_BY_DEFAULT = ("same", "skipped")
+_HIDDEN_BY_DEFAULT = (*UNCHANGED, "skipped")
 
 
 def one_line(text: str, max_length: int | None = None) -> str:
@@ -62,6 +62,17 @@ def show_figures(row: ComparisonRow) -> list[str]:
         if interval and has_width
         else "",
     ]
+
+
+def show_explanations(
+    rows: Sequence[ComparisonRow], comparison: Comparison
+) -> list[tuple[str, str]]:
+    """Each distinct explanation of these rows, with the first cell that it is about."""
+    cells: dict[str, str] = {}
+    for row in rows:
+        if row.explanation:
+            cells.setdefault(one_line(" ".join(row.explanation)), show_cell(row, comparison))
+    return [(cell, text) for text, cell in cells.items()]
 
 
 def show_totals(comparison: Comparison) -> Iterator[str]:

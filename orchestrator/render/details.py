@@ -6,6 +6,7 @@ from rich.text import Text
 
 from warpwatch.model.api.result import StoredResult
 from warpwatch.model.axis_values import show_params, show_value
+from warpwatch.model.kernel_traits import MACHINE_CODE_TRAITS
 from warpwatch.model.labels import cell_label
 from warpwatch.model.units import show_quantity
 
@@ -15,7 +16,7 @@ from .terminal import plain
 def detail_lines(result: StoredResult) -> Iterator[Text]:
     if not (result.metrics or result.log):
         return
-    yield plain(f"  {cell_label(result)}", "bold")
+    yield plain(f"  {cell_label(result)}" + (f" (result {result.id})" if result.id else ""), "bold")
     values = [
         f"{name} {show_quantity(metric.value, metric.unit)}"
         + (f" ±{metric.margin:.1%}" if metric.margin and metric.unit == "s" else "")
@@ -28,6 +29,11 @@ def detail_lines(result: StoredResult) -> Iterator[Text]:
 def _lines(result: StoredResult) -> Iterator[str]:
     for kernel in result.kernels:
         yield f"{show_quantity(kernel.time, 's'):>9}  {kernel.count}× {kernel.name[:140]}"
+        if kernel.code:
+            traits = (f"{name} {show(kernel)}" for name, show in MACHINE_CODE_TRAITS.items())
+            yield f"{'':>9}  {', '.join(traits)}"
+    if result.no_machine_code:
+        yield f"no machine code: {result.no_machine_code}"
     for tuned in result.triton_configs:
         yield f"{tuned.kernel}: {show_params(tuned.config)}"
     for triton_kernel in result.triton_kernels:

@@ -78,7 +78,7 @@ def run_comparison(
             job_id = None if session.interrupted() else workers.run(b, progress)
         if session.interrupted():
             raise KeyboardInterrupt
-        return compare(session.database, ComparisonQuery(job=job_id))
+        return compare(session.database, ComparisonQuery(job=job_id, explain=True))
 
 
 def run_bisection(

@@ -7,6 +7,7 @@ from functools import cached_property
 from warpwatch.model import builtin_suites
 from warpwatch.model.benchmark_info import Variant
 from warpwatch.model.cell import Cell
+from warpwatch.model.profile import ProfileRequest
 from warpwatch.model.source_options import SourceOptions
 from warpwatch_orchestrator.model.job_benchmark import JobBenchmark
 from warpwatch_workers.workspaces.workspaces import Checkout, Code, Runtime, runtime_of
@@ -25,6 +26,7 @@ class CellConfig:
     command: CommandSpec | None = None
     options: SourceOptions | None = None
     slow_imports: tuple[str, ...] = ()
+    profile: ProfileRequest | None = None
 
     @property
     def batch_key(self) -> tuple[str, str, str]:

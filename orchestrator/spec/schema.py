@@ -149,6 +149,8 @@ class Spec(Strict):
     tracked_branch: Name | None = None
     bisect: bool = False
     """Whether to bisect the regressions and failures that the job finds."""
+    profile: bool = True
+    """Whether to profile the worst cell of a confirmed regression with Nsight Compute."""
 
     @field_validator("benchmarks")
     @classmethod
@@ -237,7 +239,9 @@ class Spec(Strict):
         therefore left out unless they are in use.
         """
         unused = {name for name in ("bisect", "commands") if not getattr(self, name)}
-        data = self.model_dump(mode="json", exclude=unused)
+        data = self.model_dump(
+            mode="json", exclude=unused | ({"profile"} if self.profile else set())
+        )
         data["benchmarks"] = self.entries
         for variant in (data["variants"] or {}).values():
             if not variant["pip"]:

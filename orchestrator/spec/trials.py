@@ -45,6 +45,8 @@ class ComparisonRequest(Strict):
     """The smallest change of `gpu_time` or `wall_time` that counts, in percent."""
     seconds: Seconds = 1800
     """The time limit for all rounds together."""
+    changed_only: bool = False
+    """Spend rounds only on the cells whose kernels, launches or first values differ."""
 
     def check(self) -> None:
         for name, side in (("a", self.a), ("b", self.b)):
@@ -116,7 +118,7 @@ def jobs_of(
     if isinstance(request, BisectionRequest):
         return [(request.at_the_good_end(), request.trial())]
     shared = {"codebase": request.a.codebase or request.b.codebase}  # So both get one project.
-    options = {"threshold": request.threshold, "seconds": request.seconds}
+    options = request.model_dump(include={"threshold", "seconds", "changed_only"})
     return [
         (request.a.model_copy(update=shared), Trial("a")),
         (request.b.model_copy(update=shared), Trial("b", options)),

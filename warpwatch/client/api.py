@@ -204,6 +204,20 @@ class Client:
         """Returns an alert with all its changes, or the first `limit` of them."""
         return self._http.get(f"alerts/{_id(alert_id)}", limit=limit)
 
+    def explain_alert(self, alert_id: int) -> Record:
+        """Returns what differs between the two results of an alert's worst cell."""
+        return self._http.get(f"alerts/{_id(alert_id)}/explanation")
+
+    def explain_results(self, before: int, after: int) -> Record:
+        """Returns what differs between two results, which are given by their ids."""
+        return self._http.get(f"results/{_id(after)}/explanation", before=before)
+
+    def profile_report(self, result_id: int, side: str) -> bytes:
+        """Returns an `.ncu-rep` file. Give an explanation's `after`, and one of its `reports`."""
+        return self._http.request(
+            "GET", f"results/{_id(result_id)}/reports/{_segment(side)}"
+        ).content
+
     def alerts_of(self, job_id: int) -> Record:
         """Returns the `alerts` that a job raised or confirmed, and its `ended_alerts`."""
         return self._http.get(f"jobs/{_id(job_id)}/alerts")
@@ -259,7 +273,7 @@ class Client:
 
         Without `b`, compares job `a` with the baseline.
         Options: project, job (the one that ran both variants or models), across_devices, threshold
-        (in percent), benchmark.
+        (in percent), benchmark, explain (True adds an `explanation` to the worst rows).
         Options that select rows: outcome (one, or a list), order (verdict or size), limit.
         """
         are_job_ids = all(str(side).isdigit() for side in (a, b) if side is not None)
@@ -278,6 +292,7 @@ class Client:
         threshold: float | None = None,
         seconds: float | None = None,
         build: str | None = None,
+        changed_only: bool = False,
         idempotency_key: str | None = None,
         **keys: Json,
     ) -> Record:
@@ -287,7 +302,8 @@ class Client:
         `submit`.
         """
         builder = self._trial_builder(spec, keys, build)
-        body = builder.comparison(a, b, threshold=threshold, seconds=seconds)
+        options = {"threshold": threshold, "seconds": seconds, "changed_only": changed_only or None}
+        body = builder.comparison(a, b, **options)
         return self._queue_job("comparisons", body, idempotency_key)
 
     def bisect(

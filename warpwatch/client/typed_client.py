@@ -16,6 +16,7 @@ from warpwatch.model.api.imports import ImportReport
 from warpwatch.model.api.job import JobWithSpec, StoredJob
 from warpwatch.model.api.job_values import BenchmarkValues, Roofline
 from warpwatch.model.api.result import StoredResult
+from warpwatch.model.api.result_diff import ResultDiff
 from warpwatch.model.api.schedule import Applied, StoredSchedule
 from warpwatch.model.api.series import Environment, Facets, Point, Series, Sparklines, Steps
 from warpwatch.model.api.series_history import SeriesHistory
@@ -68,6 +69,9 @@ class TypedClient:
         self.alert = _returning(Alert, raw.alert)
         self.alerts = _yielding(Alert, raw.alerts)
         self.alerts_of = _returning(AlertChanges, raw.alerts_of)
+        self.explain_alert = _returning(ResultDiff, raw.explain_alert)
+        self.explain_results = _returning(ResultDiff, raw.explain_results)
+        self.profile_report = raw.profile_report
         self.triage = _returning(Alert, raw.triage)
         self.thresholds = _returning(list[Threshold], raw.thresholds)
         self.set_threshold = _returning(list[Threshold], raw.set_threshold)

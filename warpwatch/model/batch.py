@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from .benchmark_info import Variant
 from .cell import Cell
+from .profile import ProfileRequest
 from .source_options import SourceOptions
 
 # The metric for how long a command ran.
@@ -101,6 +102,8 @@ class Batch:
     options: SourceOptions = field(default_factory=SourceOptions)
     slow_imports: list[str] = field(default_factory=list)
     """See `BenchmarkInfo`. A runner that has made them serves only batches with the same list."""
+    profile: ProfileRequest | None = None
+    """If set, the batch's one cell is run under Nsight Compute instead of being measured."""
 
     @property
     def file(self) -> SourceFile:

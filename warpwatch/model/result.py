@@ -9,6 +9,7 @@ from typing import Literal, Protocol, get_args
 from .findings import Findings
 from .json_values import Json
 from .machine_code import MachineCode
+from .profile import Profile
 
 Status = Literal[
     "ok",
@@ -128,6 +129,8 @@ class Result(Findings):
     """The files that a command wrote, by path, as base64 of zlib. Dropped once they are read."""
     machine_code: dict[str, MachineCode] = field(default_factory=dict, repr=False)
     """By hash, the code of the kernels that its process has not sent before. It is stored apart."""
+    profile: Profile | None = field(default=None, repr=False)
+    """The answer to a batch with a `profile`. It is stored apart."""
 
 
 class HasStatus(Protocol):

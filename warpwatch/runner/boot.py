@@ -1,5 +1,7 @@
 """Starts a runner or a fork server under any interpreter: `python -P boot.py ROLE SOCKET_FD`.
 
+With the role `profile`, the argument is a file that holds a batch, whose cell ncu is to profile.
+
 The warpwatch package is loaded by its path. Adding its parent folder to `sys.path` would also
 expose the torch in that folder to an interpreter that has its own.
 """
@@ -19,6 +21,11 @@ if __name__ == "__main__":
     from warpwatch.runner.fork_server import serve_forks
     from warpwatch.runner.server import import_libraries, serve
 
-    role, socket_fd = sys.argv.pop(1), int(sys.argv.pop(1))
+    role, argument = sys.argv.pop(1), sys.argv.pop(1)
     import_libraries()
-    (serve_forks if role == "fork-server" else serve)(socket_fd)
+    if role == "profile":
+        from warpwatch.runner.profile import profile_batch
+
+        profile_batch(Path(argument))
+    else:
+        (serve_forks if role == "fork-server" else serve)(int(argument))

@@ -1,6 +1,7 @@
 """`warpwatch profile`: makes one cell's calls in this process, for a profiler or a debugger."""
 
 import io
+import json
 import os
 import shutil
 import tempfile
@@ -16,6 +17,7 @@ from warpwatch.authoring.case import Case
 from warpwatch.authoring.declarations import unmet_requirement
 from warpwatch.authoring.source_locations import Location
 from warpwatch.compat.garbage_collection import gc_paused_during_captures
+from warpwatch.compat.triton_autotuner import observe_autotuning
 from warpwatch.devices.cpu import CpuDevice
 from warpwatch.devices.cuda import CudaDevice, has_gpu
 from warpwatch.devices.device import Device
@@ -24,12 +26,12 @@ from warpwatch.engine.prepared_case import PreparedCase, check_mode
 from warpwatch.environment.flags import write_flags
 from warpwatch.environment.machine import current_machine
 from warpwatch.environment.unusable_gpu import why_gpu_is_unusable
-from warpwatch.model.batch import SourceFile
-from warpwatch.model.benchmark_info import BenchmarkInfo
+from warpwatch.model.batch import Batch, SourceFile
 from warpwatch.model.cell import Cell
 from warpwatch.model.errors import BadInput, NoVerdict
+from warpwatch.model.json_encoding import decode
 from warpwatch.model.json_values import Json, canonical_json
-from warpwatch.model.result import FAILURES, Result
+from warpwatch.model.result import FAILURES, Result, TritonConfig
 from warpwatch.sources.loader import load_benchmarks, open_program
 from warpwatch.sources.program import Measure, ProgramHost, StopProgram
 from warpwatch.sources.source import InterceptedBenchmark
@@ -42,14 +44,13 @@ T = TypeVar("T")
 
 @gc_paused_during_captures()
 def profile(
-    info: BenchmarkInfo, cell: Cell, flags: Mapping[str, Json], calls: int, trace: str | None
+    file: SourceFile, cell: Cell, flags: Mapping[str, Json], calls: int, trace: str | None
 ) -> Result | None:
     """Makes `calls` calls, and writes a Chrome trace to the path `trace` if it is given.
 
     Returns None, or a result that says why the cell is skipped or unsupported here. A failure is
     raised, so that a debugger can stop at it.
     """
-    file = SourceFile(info.source, os.getcwd(), options=info.options)
     write_flags(flags)
     try:
         if file.options.style:
@@ -62,6 +63,18 @@ def profile(
         if result.status in FAILURES:
             raise
         return result
+
+
+def profile_batch(path: Path) -> None:
+    """Makes one call of the cell of the batch in this JSON file. `nsight.py` runs it under ncu."""
+    batch = decode(Batch, json.loads(path.read_bytes()))
+    assert batch.profile
+    (cell,) = batch.cells.values()
+    if batch.extensions:
+        os.environ["TORCH_EXTENSIONS_DIR"] = batch.extensions
+    with observe_autotuning(decode(list[TritonConfig], batch.profile.triton_configs)):
+        if failure := profile(batch.file, cell, batch.variant.flags, 1, None):
+            raise RuntimeError(f"{failure.status}: {failure.reason}")
 
 
 def _profile_declared(

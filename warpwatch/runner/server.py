@@ -64,12 +64,13 @@ def import_libraries() -> None:
 
 
 def _answer(request: dict[str, Json], channel: socket.socket) -> Iterator[Json]:
-    from . import batches, commands, queries
+    from . import batches, commands, nsight, queries
 
     match request:
         case {"request": "measure", "batch": batch}:
             yield {"event": "accepted"}  # From here on, a `wind_down` takes effect at once.
             run = commands.run_command if batch["command"] else batches.run_batch
+            run = nsight.run_profile if batch["profile"] else run
             yield from run(decode(Batch, batch), channel)
         case {"request": "list", "file": file, "timeout": timeout}:
             yield queries.discover_benchmarks(decode(SourceFile, file), timeout, channel)

@@ -1,9 +1,9 @@
 """Compares two sides that were measured in alternating rounds on the same device."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from warpwatch.model.api.comparison import ComparisonRow
+from warpwatch.model.api.comparison import ComparisonRow, RowOutcome
 from warpwatch.model.api.threshold import Threshold
 from warpwatch.model.batch import NEEDS_BUILD
 from warpwatch.model.units import show_count
@@ -15,6 +15,7 @@ from warpwatch_orchestrator.model.metric_rules import RULES, Rule, rule_for
 from .intervals import Estimate
 from .measured_cells import CellPair, MeasuredCell
 from .rows import compared_row, metrics_of, uncompared_row
+from .same_code import values_agree
 
 A, B = "a", "b"
 _MAX_ROUNDS = 64
@@ -35,10 +36,16 @@ class InterleavedRows:
 
 
 def judge(
-    pairs: Sequence[CellPair], rounds: Rounds, thresholds: Sequence[Threshold]
+    pairs: Sequence[CellPair],
+    rounds: Rounds,
+    thresholds: Sequence[Threshold],
+    unchanged: Mapping[int, int] | None = None,
 ) -> InterleavedRows:
-    """Returns a row for each metric of each pair, and the cells that need another round."""
-    rows, matches = [], []
+    """Returns a row for each metric of each pair, and the cells that need another round.
+
+    With `--changed-only`, `unchanged` is the value of `same_code.group_unchanged`.
+    """
+    rows, matches, unchanged = [], [], unchanged or {}
     for pair in (_with_later_failures(pair, rounds) for pair in pairs):
         if reason := _why_unbuilt(pair):
             row = uncompared_row(pair, *next(metrics_of(pair)))
@@ -63,13 +70,23 @@ def judge(
             after = difference.applied_to(before, rule)
         estimate = Estimate(rule, before, after, difference.error)
         depends_on_host = "host" in rule.calibrations
+        outcome: RowOutcome | None
         outcome = paired.settle(difference, rule.floor, risk, depends_on_host=depends_on_host)
+        checked_by = unchanged.get(cell.position)
+        if checked_by is not None and outcome in (None, "same"):
+            has_its_round = checked_by != cell.position or rounds.count_pairs(A, B, checked_by)
+            # The first run of B found Inductor's cache warm, so it says nothing about compiling.
+            first = [0 if metric == "compile_time" else first_run.step]
+            if outcome or (has_its_round and values_agree(first + steps, rule.floor)):
+                outcome = "same code"
         note = None if outcome else f"still undecided after {show_count(len(steps), 'round')}"
         row = compared_row(
             cell, metric, estimate, difference.sigmas(risk), outcome or "unclear", note
         )
+        if outcome == "same code":
+            row = replace(row, interval=None)
         # If both sides ran the same binary, "no slowdown" proves nothing. A slowdown still counts.
-        if outcome != "worse" and (shared := _shared_code(pair, rounds)):
+        if outcome != "worse" and (shared := _shared_code(pair, rounds, checked_by)):
             row = replace(row, outcome="incomparable", verdict="no verdict", note=shared)
         rows.append(replace(row, rounds=len(steps)))
         if outcome is None and len(rounds.results(B, cell.position)) < _MAX_ROUNDS:
@@ -83,11 +100,12 @@ def _why_unbuilt(pair: CellPair) -> str | None:
     return next((reason for reason in reasons if reason.startswith(NEEDS_BUILD)), None)
 
 
-def _shared_code(pair: CellPair, rounds: Rounds) -> str | None:
+def _shared_code(pair: CellPair, rounds: Rounds, checked_by: int | None) -> str | None:
     """A note if A and B ran the same code by mistake. Two variants are meant to share code."""
     if pair.a and pair.a.variant != pair.cell.variant:
         return None
-    return shared_code_in(rounds, A, B, [pair.cell.position])
+    others = [] if checked_by is None else [checked_by]
+    return shared_code_in(rounds, A, B, [pair.cell.position, *others])
 
 
 def _rule(metric: str, benchmark: str, thresholds: Sequence[Threshold], better: str | None) -> Rule:

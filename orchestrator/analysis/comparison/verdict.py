@@ -6,7 +6,15 @@ from collections.abc import Iterator, Sequence
 from statistics import geometric_mean
 
 from warpwatch.model.api.alert import Alert, Verdict
-from warpwatch.model.api.comparison import COMPARED, OUTCOMES, Comparison, ComparisonRow, Mean, Side
+from warpwatch.model.api.comparison import (
+    COMPARED,
+    OUTCOMES,
+    UNCHANGED,
+    Comparison,
+    ComparisonRow,
+    Mean,
+    Side,
+)
 from warpwatch.model.units import magnitude, show_count
 from warpwatch_orchestrator.model.metric_rules import TIMES
 
@@ -94,7 +102,7 @@ def _count_sentence(rows: Sequence[ComparisonRow], verdict: Verdict) -> str | No
 def _sort_key(row: ComparisonRow) -> tuple[int, int, float]:
     """Sorts the worst and largest rows first. Unchanged values stay in the job's order."""
     size = 0.0
-    if row.outcome in COMPARED and row.outcome != "same":
+    if row.outcome in COMPARED and row.outcome not in UNCHANGED:
         size = math.inf if row.change is None else magnitude(row.change)
     return _WORST_FIRST.index(row.verdict), OUTCOMES.index(row.outcome), -size
 

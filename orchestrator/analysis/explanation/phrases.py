@@ -46,6 +46,8 @@ def evidence(alert: Alert, limit: int = _MAX_ITEMS) -> Iterator[tuple[str, str]]
     if explanation.bisection:
         yield "bisected", f"{explanation.bisection.summary} (job {explanation.bisection.job})"
         yield from (("bisected", _show_bisected_cell(cell)) for cell in explanation.bisection.cells)
+    if diff := (explanation.bisection and explanation.bisection.diff) or explanation.diff:
+        yield from (("why", sentence) for sentence in diff.sentences[:limit])
     if explanation.commits:
         yield "commits", show_commits(explanation.commits)
     if explanation.control:
@@ -67,6 +69,7 @@ def evidence(alert: Alert, limit: int = _MAX_ITEMS) -> Iterator[tuple[str, str]]
 def evidence_of_bisection(bisection: Bisection) -> Iterator[tuple[str, str]]:
     """Yields (label, text) lines about what the culprit changed."""
     yield from (("cell", _show_bisected_cell(cell)) for cell in bisection.cells)
+    yield from (("why", text) for text in (bisection.diff.sentences if bisection.diff else ()))
     yield from (("kernels", _show_kernel(kernel)) for kernel in bisection.kernels[:_MAX_ITEMS])
     yield from (("code", show_difference(difference)) for difference in bisection.code[:_MAX_ITEMS])
     if bisection.merged and bisection.good:

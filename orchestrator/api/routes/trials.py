@@ -34,6 +34,7 @@ _THRESHOLD = Query(description="The smallest change of a time that counts, in pe
 _LIMIT = Query(description="The maximum number of rows. All by default.")
 _OUTCOME = Query(description="Only rows with this outcome. May be repeated.")
 _ORDER = Query(description="Which rows come first: those that decide the verdict, or the largest.")
+_EXPLAIN = Query(description="Say what changed in the kernels of the five worst cells.")
 _CODEBASE = Query(description="The client's repository, as JSON. It chooses the default project.")
 
 
@@ -51,6 +52,7 @@ def get_comparison(
     outcome: Annotated[list[RowOutcome] | None, _OUTCOME] = None,
     order: Annotated[Literal["verdict", "size"], _ORDER] = "verdict",
     codebase: Annotated[str | None, _CODEBASE] = None,
+    explain: Annotated[bool, _EXPLAIN] = False,
 ) -> Comparison:
     """Compare the stored results of `a` and `b`.
 
@@ -59,7 +61,9 @@ def get_comparison(
     """
     cells = (a, b, project, job, across_devices, threshold, benchmark)
     rows = (limit, outcome or (), order == "size")
-    return compare(database, ComparisonQuery(*cells, *rows, codebase=parse_codebase(codebase)))
+    return compare(
+        database, ComparisonQuery(*cells, *rows, codebase=parse_codebase(codebase), explain=explain)
+    )
 
 
 @router.post("/comparisons", **QUEUES_A_JOB)

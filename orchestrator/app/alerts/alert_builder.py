@@ -17,8 +17,10 @@ from warpwatch.model.api.alert import (
     Explanation,
 )
 from warpwatch.model.api.result import StoredResult
+from warpwatch.model.api.result_diff import ResultDiff
 from warpwatch_orchestrator.analysis.explanation import alert_titles, causes, shared_traits
 from warpwatch_orchestrator.analysis.explanation.reproduce_command import command_for
+from warpwatch_orchestrator.app.explanations.result_diffs import diff_of
 from warpwatch_orchestrator.model.alerts import AlertDraft, Finding, ReportedChange
 from warpwatch_orchestrator.model.job import JobRecord
 from warpwatch_orchestrator.model.metric_rules import RULES, TIMES, rank_of, usual_rule
@@ -26,6 +28,7 @@ from warpwatch_orchestrator.store.alerts import alert_writer
 from warpwatch_orchestrator.store.alerts.judged_cells import attempted_cells
 from warpwatch_orchestrator.store.alerts.reported_changes import live_machine_alert
 from warpwatch_orchestrator.store.jobs.job_queries import read_job_record
+from warpwatch_orchestrator.store.kernels.profiles import read_profiles
 from warpwatch_orchestrator.store.results.result_queries import results_by_id
 from warpwatch_orchestrator.store.series.baselines import read_values
 
@@ -137,10 +140,8 @@ class AlertBuilder:
 
     def _explain(self, group: Sequence[Finding], of_kind: Sequence[Finding]) -> Explanation:
         """Collects the evidence. `of_kind` are the findings in `group` with the alert's kind."""
-        pairs = list({f.cell: self._compared(f) for f in group if f.result}.values())
-        slowed = [
-            (f.metric, self._compared(f)) for f in of_kind if f.metric in TIMES and f.size > 0
-        ]
+        pairs = list({f.cell: self.compared(f) for f in group if f.result}.values())
+        slowed = [(f.metric, self.compared(f)) for f in of_kind if f.metric in TIMES and f.size > 0]
         worst = self._pair(of_kind[0])[1]
         worst_job = self._job_of(worst.job)
         return Explanation(
@@ -152,7 +153,15 @@ class AlertBuilder:
             None if worst_job.imported else command_for(worst, worst_job),
             _control_of(of_kind),
             doubt=next(filter(None, (finding.doubt for finding in of_kind)), None),
+            diff=self._diff(of_kind[0]),
         )
+
+    def _diff(self, worst: Finding) -> ResultDiff | None:
+        """Compares the kernels, if the finding is a change of time."""
+        if not (worst.result and worst.metric in TIMES):
+            return None
+        profiles = read_profiles(self._connection, worst.before_result, worst.result)
+        return diff_of(self._connection, *self.compared(worst), profiles)
 
     def _commits(self, findings: Sequence[Finding]) -> CommitRange | None:
         """Returns the range from the commit at which most of the cells were last as usual."""
@@ -164,7 +173,7 @@ class AlertBuilder:
         count = bad.depth - depth if depth and bad.depth and bad.depth > depth else None
         return CommitRange(sha, bad.sha, count) if sha or bad.sha else None
 
-    def _compared(self, finding: Finding) -> causes.Pair:
+    def compared(self, finding: Finding) -> causes.Pair:
         """Returns the two results that the change was measured between."""
         return finding.merge_base_results or self._pair(finding)
 

@@ -27,6 +27,7 @@ from warpwatch_orchestrator.analysis.comparison.measured_cells import (
 )
 from warpwatch_orchestrator.analysis.comparison.two_sides import judge_pairs
 from warpwatch_orchestrator.analysis.comparison.verdict import build_comparison
+from warpwatch_orchestrator.analysis.trials.rounds import Rounds
 from warpwatch_orchestrator.model.history import place_of
 from warpwatch_orchestrator.model.job import JobRecord
 from warpwatch_orchestrator.model.metric_rules import RULES, TIMES
@@ -37,7 +38,8 @@ from warpwatch_orchestrator.store.projects.thresholds import read_thresholds
 from warpwatch_orchestrator.store.results.comparison_inputs import JobPart
 
 from . import side_names
-from .inputs import expected_cells, read_conditions, read_measured
+from .explained_rows import with_explanations
+from .inputs import expected_cells, read_conditions, read_measured, read_unchanged
 
 _MAX_NAME_LENGTH = 1000
 _MAX_THRESHOLD = 10_000
@@ -64,6 +66,8 @@ class ComparisonQuery:
     largest_first: bool = False
     codebase: Codebase | None = None
     """The caller's repository or folder. Its project is preferred when a name is ambiguous."""
+    explain: bool = False
+    """Add an explanation to the worst rows."""
 
     def __post_init__(self) -> None:
         names = {"A": self.a, "B": self.b, "--project": self.project, "--benchmark": self.benchmark}
@@ -130,8 +134,10 @@ def _two_sides(
     if across_devices:
         ignoring.append("device")
     thresholds = _thresholds(connection, after.project, query.threshold)
-    rows = judge_pairs(pair_cells(a, b, ignoring), thresholds, partial(read_conditions, connection))
-    return build_comparison(before, after, rows)
+    pairs = pair_cells(a, b, ignoring)
+    rows = judge_pairs(pairs, thresholds, partial(read_conditions, connection))
+    comparison = build_comparison(before, after, rows)
+    return with_explanations(connection, comparison, pairs) if query.explain else comparison
 
 
 @dataclass(frozen=True)
@@ -142,6 +148,11 @@ class InterleavedInputs:
     b: Side
     pairs: list[CellPair]
     thresholds: list[Threshold]
+    unchanged: dict[int, int]
+    """The cells with the same code, if only the others are to be measured."""
+
+    def judge(self, rounds: Rounds) -> interleaved.InterleavedRows:
+        return interleaved.judge(self.pairs, rounds, self.thresholds, self.unchanged)
 
 
 def read_interleaved_inputs(
@@ -159,7 +170,9 @@ def read_interleaved_inputs(
         sides = [replace(side, kind="variant", variant=names[0]) for side, names in named]
     percent = b.question["threshold"] if query.threshold is None else query.threshold
     pairs = pair_cells(cells[0], cells[1], ["variant"] if are_variants else [])
-    return InterleavedInputs(sides[0], sides[1], pairs, _thresholds(connection, b.project, percent))
+    unchanged = read_unchanged(connection, pairs) if b.question.get("changed_only") else {}
+    thresholds = _thresholds(connection, b.project, percent)
+    return InterleavedInputs(sides[0], sides[1], pairs, thresholds, unchanged)
 
 
 def _interleaved(
@@ -167,8 +180,9 @@ def _interleaved(
 ) -> Comparison:
     """Compares two jobs by the rounds in which they were measured alternately."""
     inputs = read_interleaved_inputs(connection, a, b, query)
-    judged = interleaved.judge(inputs.pairs, read_rounds(connection, b.id), inputs.thresholds)
-    return build_comparison(inputs.a, inputs.b, judged.rows)
+    rows = inputs.judge(read_rounds(connection, b.id)).rows
+    comparison = build_comparison(inputs.a, inputs.b, rows)
+    return with_explanations(connection, comparison, inputs.pairs) if query.explain else comparison
 
 
 def _with_baseline(connection: Connection, job: JobRecord, query: ComparisonQuery) -> Comparison:
@@ -189,7 +203,8 @@ def _with_baseline(connection: Connection, job: JobRecord, query: ComparisonQuer
     ]
     # The job's own verdict may have been caused by another benchmark.
     job_verdict = job.verdict if benchmark is None else None
-    return build_comparison(baseline, _side(own, cells), rows, shortened, job_verdict)
+    comparison = build_comparison(baseline, _side(own, cells), rows, shortened, job_verdict)
+    return with_explanations(connection, comparison) if query.explain else comparison
 
 
 def _check_benchmark(benchmark: str | None, parts: Sequence[JobPart]) -> None:

@@ -13,6 +13,7 @@ from warpwatch_orchestrator.analysis.comparison.measured_cells import (
     MeasuredCell,
     Reading,
 )
+from warpwatch_orchestrator.analysis.comparison.same_code import group_unchanged
 from warpwatch_orchestrator.analysis.detection.baseline import Baseline
 from warpwatch_orchestrator.app.alerts.baselines import read_baselines_of_job
 from warpwatch_orchestrator.model.history import place_of
@@ -70,6 +71,14 @@ def read_conditions(connection: Connection, pairs: Sequence[CellPair]) -> list[C
         Conditions.of(a, b, are_alike(a.environment, b.environment) and a.variant == b.variant)
         for a, b in (map(results.__getitem__, pair) for pair in ids)
     ]
+
+
+def read_unchanged(connection: Connection, pairs: Sequence[CellPair]) -> dict[int, int]:
+    """Finds the cells that launch the same code in A and in B. See `group_unchanged`."""
+    ids = {b.position: (a.result, b.result) for a, b in pairs if a and b and a.result and b.result}
+    page = results_by_id(connection, {result_id for pair in ids.values() for result_id in pair})
+    results = {result.id: result for result in page.results}
+    return group_unchanged((position, results[a], results[b]) for position, (a, b) in ids.items())
 
 
 def expected_cells(

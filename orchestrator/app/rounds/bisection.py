@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from warpwatch.model.api.alert import Bisection
+from warpwatch.model.api.result_diff import ResultDiff
 from warpwatch.model.cell import Cell
 from warpwatch.model.errors import NoVerdict
 from warpwatch.model.json_values import canonical_json
@@ -12,7 +14,9 @@ from warpwatch_orchestrator.analysis.explanation.phrases import short_name
 from warpwatch_orchestrator.analysis.trials.bisection_report import Candidate, describe
 from warpwatch_orchestrator.analysis.trials.bisection_search import Search
 from warpwatch_orchestrator.app.alerts.finish_trial import end_bisection
+from warpwatch_orchestrator.app.explanations.result_diffs import diff_of
 from warpwatch_orchestrator.model.job import JobRecord
+from warpwatch_orchestrator.model.metric_rules import TIMES
 from warpwatch_orchestrator.notify.destinations import Destination
 from warpwatch_orchestrator.spec.run_config import Arm
 from warpwatch_orchestrator.store.alerts import judged_cells
@@ -84,10 +88,21 @@ def bisection_rounds(
         note = f"measuring {short_name(arms[-1].name)}{suspect_count}"
         if not (yield RoundPlan(arms, move.positions, note)):
             raise NoVerdict("no worker could measure its cells")
+    answer = replace(answer, diff=_diff(job, answer, search.cells.positions))
     unexplained: set[int] = set()
     if record.alert_id is not None:
         unexplained = yield from find_unexplained_cells(job, answer, cells)
     end_bisection(database, answer, destinations, unexplained)
+
+
+def _diff(job: MeasuredJob, answer: Bisection, positions: Sequence[int]) -> ResultDiff | None:
+    """Compares the first cell's kernels on both sides of the change."""
+    if not (answer.good and answer.bad and answer.cells and answer.metric in TIMES):
+        return None
+    before, after = (job.rounds.results(arm, positions[0]) for arm in (answer.good, answer.bad))
+    with job.queue.database.connect() as connection:
+        # Only an arm's first result keeps its kernels.
+        return diff_of(connection, before[0].result, after[0].result) if before and after else None
 
 
 def _arm(good: Arm, job: JobRecord, index: int, name: str) -> Arm:

@@ -1,7 +1,7 @@
 """The rounds of a comparison: A and B are measured alternately until every cell is settled."""
 
 from warpwatch.model.units import show_count
-from warpwatch_orchestrator.analysis.comparison.interleaved import A, B, judge
+from warpwatch_orchestrator.analysis.comparison.interleaved import A, B
 from warpwatch_orchestrator.analysis.comparison.verdict import verdict_of
 from warpwatch_orchestrator.app.alerts.finish_trial import end_side
 from warpwatch_orchestrator.app.comparisons.compare import read_interleaved_inputs
@@ -20,7 +20,7 @@ def comparison_rounds(b: MeasuredJob, a_config: RunConfig | None) -> RoundPlans[
         inputs = read_interleaved_inputs(connection, a, b.record)
         a_config = a_config or config_of(connection, a, b.config)
     while True:
-        judged = judge(inputs.pairs, b.rounds, inputs.thresholds)
+        judged = inputs.judge(b.rounds)
         if not (pairs := judged.unsettled):
             break
         arms = [

@@ -7,7 +7,7 @@ written to the job's `Confirmation`.
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from warpwatch.client.submissions import Draft
@@ -29,6 +29,7 @@ from warpwatch_orchestrator.store.results.result_queries import results_by_id
 from warpwatch_orchestrator.store.sql.bulk import chunks
 from warpwatch_workers.workspaces.workspaces import Checkout, Upload
 
+from .profiles import profile_rounds
 from .round_plan import MeasuredJob, RoundPlan, RoundPlans, as_cell
 
 # Suspects may have different last good jobs, and each of those may need a build.
@@ -38,7 +39,7 @@ _CELLS_AT_ONCE = 48
 
 
 def control_rounds(job: MeasuredJob, confirmation: Confirmation) -> RoundPlans[None]:
-    """Plans the rounds for the suspects that remain after the re-runs."""
+    """Plans the rounds for the suspects that remain after the re-runs, and then their profiles."""
     at_base, others = confirmation.for_merge_base(), confirmation.for_controls()
     left_out = (s for s in (*at_base, *others) if s.change and confirmation.was_left_out(s))
     controls = _Controls(job, confirmation, frozenset(suspect.position for suspect in left_out))
@@ -46,6 +47,7 @@ def control_rounds(job: MeasuredJob, confirmation: Confirmation) -> RoundPlans[N
         yield from controls.against_merge_base(good, suspects)
     for good, suspects in controls.by_last_good_job(others, {s.position for s in at_base}):
         yield from controls.against_last_good(good, suspects)
+    yield from profile_rounds(job, confirmation, controls.old_arms)
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,8 @@ class _Controls:
     job: MeasuredJob
     confirmation: Confirmation
     whole_commands: frozenset[int]
+    old_arms: dict[int, Arm] = field(default_factory=dict)
+    """By position, the arm that each cell was measured against."""
 
     def by_last_good_job(
         self, suspects: Sequence[Suspect], taken: Collection[int] = ()
@@ -97,6 +101,7 @@ class _Controls:
                 evidence = control.evidence(cell, rounds, good)
                 outcome = ControlResult(reading or "undecided", evidence, clears_code)
                 self.confirmation.controls[suspect] = outcome
+                self.old_arms[cell.position] = old
 
     def against_merge_base(self, good: int, suspects: Sequence[Suspect]) -> RoundPlans[None]:
         """Measures the job against its merge base.
@@ -137,6 +142,7 @@ class _Controls:
             comparison = merge_base.compare(cell, rounds)
             if comparison and (comparison.outcome != "same" or is_explained):
                 self.confirmation.at_merge_base[suspect] = comparison
+                self.old_arms[cell.position] = base
 
     def _measure(
         self,

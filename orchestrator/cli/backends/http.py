@@ -32,7 +32,16 @@ if TYPE_CHECKING:
     from warpwatch_orchestrator.spec.request import Request
     from warpwatch_orchestrator.store.imports.export_rows import ExportScope
 
-_COMPARISON_PARAMETERS = ("a", "b", "project", "job", "across_devices", "threshold", "benchmark")
+_COMPARISON_PARAMETERS = (
+    "a",
+    "b",
+    "project",
+    "job",
+    "across_devices",
+    "threshold",
+    "benchmark",
+    "explain",
+)
 
 
 class HttpBackend(TypedClient):
@@ -91,7 +100,7 @@ class HttpBackend(TypedClient):
         for side, job in (("A", self.job(job_b.against)), ("B", job_b)):
             if job.bad_input:
                 raise BadInput(f"{side}, job {job.id}: {job.reason}")
-        return self.compare(job_b.id)
+        return self.compare(job_b.id, explain=True)
 
     def run_bisection(
         self, subject: Draft | int, progress: ProgressBar, **options: Json

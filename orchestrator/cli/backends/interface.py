@@ -9,6 +9,7 @@ from warpwatch.model.api.backfill import Backfill
 from warpwatch.model.api.comparison import Comparison
 from warpwatch.model.api.imports import ImportReport
 from warpwatch.model.api.job import StoredJob
+from warpwatch.model.api.result_diff import ProfileSide, ResultDiff
 from warpwatch.model.api.series import Series, Steps
 from warpwatch.model.api.threshold import Pinned, Threshold
 from warpwatch.model.api.token import Token
@@ -37,6 +38,15 @@ class Backend(Protocol):
 
     def alert(self, alert_id: int, /) -> Alert:
         """Returns an alert with all its changes."""
+
+    def explain_alert(self, alert_id: int, /) -> ResultDiff:
+        """Returns what differs between the two results of an alert's worst cell."""
+
+    def explain_results(self, before: int, after: int, /) -> ResultDiff:
+        """Returns what differs between two results."""
+
+    def profile_report(self, result_id: int, side: ProfileSide, /) -> bytes:
+        """Returns a report of Nsight Compute."""
 
     def change_state(self, alert_id: int, request: TriageRequest, /) -> Alert:
         """Triages an alert, and returns the changed alert."""
@@ -78,7 +88,10 @@ class Backend(Protocol):
         build: str | None,
         **limits: Json,
     ) -> Comparison:
-        """Measures two refs or variants, and waits for the result. Limits: threshold, seconds."""
+        """Measures two refs or variants, and waits for the result.
+
+        Limits: threshold, seconds, changed_only.
+        """
 
     def run_bisection(
         self, subject: Draft | int, progress: ProgressBar, *, build: str | None, **search: Json

@@ -42,6 +42,7 @@ if TYPE_CHECKING:
     from warpwatch.model.api.backfill import Backfill
     from warpwatch.model.api.comparison import Comparison
     from warpwatch.model.api.imports import ImportReport
+    from warpwatch.model.api.result_diff import ProfileSide, ResultDiff
     from warpwatch.model.api.series import Series, Steps
     from warpwatch_orchestrator.app.backfills.requests import BackfillOptions
     from warpwatch_orchestrator.app.comparisons.compare import ComparisonQuery
@@ -92,6 +93,21 @@ class LocalBackend:
         from warpwatch_orchestrator.store.alerts.alert_queries import read_alert
 
         return read_alert(self.database, alert_id)
+
+    def explain_alert(self, alert_id: int) -> ResultDiff:
+        from warpwatch_orchestrator.app.explanations.explain import explain_alert
+
+        return explain_alert(self.database, alert_id)
+
+    def explain_results(self, before: int, after: int) -> ResultDiff:
+        from warpwatch_orchestrator.app.explanations.explain import explain_results
+
+        return explain_results(self.database, before, after)
+
+    def profile_report(self, result_id: int, side: ProfileSide) -> bytes:
+        from warpwatch_orchestrator.app.explanations.explain import profile_report
+
+        return profile_report(self.database, result_id, side)
 
     def change_state(self, alert_id: int, request: TriageRequest) -> Alert:
         from warpwatch_orchestrator.app.alerts.triage import triage

@@ -4,6 +4,7 @@ They are stored apart from ordinary results, so they never enter a series or a b
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from sqlalchemy import Connection, insert, literal, select
 
@@ -15,7 +16,10 @@ from warpwatch_orchestrator.store.sql.tables import rounds
 
 
 def add_round_results(connection: Connection, job_id: int, new: Sequence[RoundResult]) -> None:
-    rows = [vars(item) | {"job_id": job_id, "result": as_json(item.result)} for item in new]
+    rows = [
+        vars(item) | {"job_id": job_id, "result": as_json(replace(item.result, profile=None))}
+        for item in new
+    ]
     insert_all(connection, rounds, rows)
 
 

@@ -1,16 +1,17 @@
-"""Deletes old samples, logs, uploads and machine code. Results and their values are kept."""
+"""Deletes old samples, logs, uploads, machine code and profile reports. Values are kept."""
 
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Connection, Engine, Select, delete, exists, func, or_, select
+from sqlalchemy import Connection, Engine, Select, delete, exists, func, or_, select, update
 
 from warpwatch_orchestrator.store.sql.database import submit_transaction, write_transaction
 from warpwatch_orchestrator.store.sql.tables import (
     attachments,
     jobs,
     machine_code,
+    profiles,
     results,
     schedules,
     submissions,
@@ -58,6 +59,8 @@ def prune(database: Engine, before: datetime, *, dry_run: bool) -> Pruned:
         connection.execute(delete(uploads).where(~or_(*used)))
     with write_transaction(database) as connection:
         kernel_count = connection.execute(delete(machine_code).where(is_old_code)).rowcount
+        cleared = update(profiles).values(before_report=None, after_report=None)
+        connection.execute(cleared.where(profiles.c.created_at < before))
     return Pruned(result_count, dropped.rowcount, kernel_count)
 
 

@@ -250,6 +250,18 @@ machine_code = _table(
     _required("last_run_at", UtcDateTime),
 )
 
+# Nsight Compute's profiles of the two sides of an alert's worst cell, or why there are none.
+profiles = _table(
+    "profiles",
+    _link("result_id", "results", key=True),
+    _link("before_result_id", "results"),
+    _required("created_at", UtcDateTime),
+    Column("counters", JsonText),  # For each side, by kernel name.
+    Column("problem", EscapedText),
+    Column("before_report", LargeBinary),  # Compressed with zlib. Pruning clears the reports.
+    Column("after_report", LargeBinary),
+)
+
 # The large parts of a result. They are stored separately so that they can be pruned.
 attachments = _table(
     "attachments",

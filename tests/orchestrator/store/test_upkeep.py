@@ -198,7 +198,7 @@ def test_pruning_drops_samples_and_logs_and_no_value(database_url, warpwatch):
         before = [read_job_report(database, job) for job in (1, 2)]
         second_began = datetime.fromisoformat(before[1].job.created_at)
         assert [prune(database, second_began, dry_run=dry) for dry in (True, False)] == [
-            Pruned(5, 0)
+            Pruned(5, 0, 0)
         ] * 2
         logs = [
             [r.log for r in read_job_report(database, job, with_attachments=True).results]
@@ -207,7 +207,7 @@ def test_pruning_drops_samples_and_logs_and_no_value(database_url, warpwatch):
         assert (any(logs[0]), logs[1][0]) == (False, "set up µ\n")
         assert prune(
             database, datetime.max.replace(tzinfo=UTC) - timedelta(1), dry_run=False
-        ) == Pruned(7 + len(before[1].reruns), 3)
+        ) == Pruned(7 + len(before[1].reruns), 3, 0)
         assert [read_job_report(database, job) for job in (1, 2)] == before
         with database.connect() as connection:  # The schedule still needs the job's files.
             assert len(connection.execute(select(tables.uploads.c.id)).all()) == 1

@@ -10,6 +10,8 @@ from warpwatch.model.cell_key import CellKey
 from warpwatch.model.json_values import Json
 from warpwatch.model.web_links import is_safe_link
 
+from .result_diff import ResultDiff
+
 AlertKind = Literal["regression", "improvement", "failure", "drift", "machine", "silence"]
 Triage = Literal["open", "acknowledged", "expected", "fixed", "muted"]
 """The states that a person can give an alert."""
@@ -245,6 +247,8 @@ class Bisection:
     cells: list[BisectedCell] = field(default_factory=list)
     kernels: list[KernelChange] = field(default_factory=list)
     code: list[Difference] = field(default_factory=list)
+    diff: ResultDiff | None = None
+    """What differs in the kernels of the first of `cells`, between `good` and `bad`."""
     probes: list[Probe] = field(default_factory=list)
     split_into: int | None = None
     """The new alert that holds the cells which the culprit does not explain."""
@@ -286,6 +290,8 @@ class Explanation:
     bisection: Bisection | None = None
     doubt: str | None = None
     """Why the change is unconfirmed although its re-runs repeat it."""
+    diff: ResultDiff | None = None
+    """What differs in the kernels of the worst cell. None if its results have no kernels."""
 
 
 @dataclass(frozen=True)

@@ -18,12 +18,14 @@ RowOutcome = Literal[
     "new",
     "skipped",
     "same",
+    "same code",
 ]
 
 OUTCOMES: tuple[RowOutcome, ...] = get_args(RowOutcome)
 """All outcomes, in the order in which rows are shown."""
-COMPARED: tuple[RowOutcome, ...] = ("worse", "unclear", "better", "same")
+COMPARED: tuple[RowOutcome, ...] = ("worse", "unclear", "better", "same", "same code")
 """The outcomes of rows that have two values which were measured by the same method."""
+UNCHANGED: tuple[RowOutcome, ...] = ("same", "same code")
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,8 @@ class ComparisonRow(CellKey):
     note: str | None = None
     rounds: int | None = None
     """The number of alternating rounds, if the sides were measured that way."""
+    explanation: list[str] | None = None
+    """For the worst few rows, on request: what changed in the cell's kernels, as sentences."""
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-// Kernels whose slowdowns cannot be written in Triton. `planted.py` builds them with nvcc.
+// Kernels whose slowdowns cannot be written in Triton. `causes.py` builds them with nvcc.
 
 // With a row length of 32, all threads of a warp read the same bank of shared memory.
 __global__ void transpose(const float *in, float *out, int n) {

@@ -1,7 +1,6 @@
-"""Benchmarks that are slower with `PLANTED=1`, each for another reason. They need nvcc."""
+"""Benchmarks that are slower once `IS_PLANTED` is True, each for another reason. They need nvcc."""
 
 import ctypes
-import os
 import subprocess
 import tempfile
 from collections.abc import Callable
@@ -15,14 +14,12 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 import warpwatch as ww
 
-IS_PLANTED = os.environ.get("PLANTED") == "1"
+IS_PLANTED = False
 Call = Callable[[], object]
 
 
 @triton.jit
-def matmul_kernel(
-    a: tl.tensor, b: tl.tensor, c: tl.tensor, n: tl.constexpr, precision: tl.constexpr
-) -> None:
+def matmul_kernel(a, b, c, n: tl.constexpr, precision: tl.constexpr) -> None:
     rows = tl.program_id(0) * 64 + tl.arange(0, 64)[:, None]
     columns = tl.program_id(1) * 64 + tl.arange(0, 64)[None, :]
     total = tl.zeros((64, 64), tl.float32)
@@ -35,7 +32,7 @@ def matmul_kernel(
 
 
 @triton.jit
-def softmax_kernel(x: tl.tensor, out: tl.tensor, width: tl.constexpr) -> None:
+def softmax_kernel(x, out, width: tl.constexpr) -> None:
     offsets = tl.program_id(0) * width + tl.arange(0, width)
     row = tl.load(x + offsets)
     weights = tl.exp(row - tl.max(row))
@@ -43,13 +40,13 @@ def softmax_kernel(x: tl.tensor, out: tl.tensor, width: tl.constexpr) -> None:
 
 
 @triton.jit
-def double_kernel(x: tl.tensor, out: tl.tensor, count: tl.tensor, block: tl.constexpr) -> None:
+def double_kernel(x, out, count, block: tl.constexpr) -> None:
     offsets = tl.program_id(0) * block + tl.arange(0, block)
     tl.store(out + offsets, tl.load(x + offsets, offsets < count) * 2, offsets < count)
 
 
 @triton.jit
-def gather_kernel(x: tl.tensor, indices: tl.tensor, out: tl.tensor, stride: tl.tensor) -> None:
+def gather_kernel(x, indices, out, stride) -> None:
     offsets = tl.program_id(0) * 1024 + tl.arange(0, 1024)
     tl.store(out + offsets, tl.load(x + tl.load(indices + offsets) * stride))
 
@@ -140,9 +137,9 @@ def _extension_call(
 
 @cache
 def _build(tile_row: int, is_ptx: bool) -> ctypes.CDLL:
-    library = Path(tempfile.mkdtemp(), "kernels.so")
+    library = Path(tempfile.mkdtemp(), f"row_{tile_row}{'_ptx' * is_ptx}.so")
     target = "-gencode=arch=compute_75,code=compute_75" if is_ptx else "-arch=native"
     flags = ["-shared", "-Xcompiler=-fPIC", target, f"-DTILE_ROW={tile_row}"]
-    source = Path(__file__).with_name("kernels.cu")
+    source = Path(__file__).with_name("causes.cu")
     subprocess.run(["nvcc", *flags, source, "-o", library], check=True)
     return ctypes.CDLL(str(library))

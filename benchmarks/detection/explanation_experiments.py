@@ -1,0 +1,93 @@
+"""Checks the explanations of planted slowdowns, and measures what machine code costs and saves."""
+
+import shutil
+import statistics
+import time
+from pathlib import Path
+
+from testbed import TABLE_HEADER, Testbed, print_row
+
+from warpwatch.model.json_values import Json, canonical_json
+
+_HERE = Path(__file__).parent
+_THOUSAND_CELLS = _HERE.parent / "timers" / "thousand.py"
+# For each benchmark of `causes.py`, the words that name its cause.
+_CAUSES = {
+    "register_spills": "now spills",
+    "lost_vectorisation": "128-bit loads",
+    "lost_tensor_cores": "no longer uses tensor cores",
+    "num_warps": "warps instead of",
+    "autotune_config": "the autotuner chose another config",
+    "bank_conflicts": "bank conflicts",
+    "ptx_fallback": "now runs from PTX",
+    "extra_copy": "An extra copy",
+    "library_algorithm": "Another kernel runs",
+    "other_argument": "scalar arguments differ",
+    "other_data": "identical code",
+}
+
+
+def explain_planted_causes(testbed: Testbed) -> None:
+    """Only an alert's worst cell is profiled, so the bank conflicts have a project of their own."""
+    shutil.copy(_HERE / "causes.cu", testbed.folder)
+    file = Path(shutil.copy(_HERE / "causes.py", testbed.folder))
+    others = [f"{file}::{name}" for name in _CAUSES if name != "bank_conflicts"]
+    specs: list[Json] = [
+        {"project": "causes", "benchmarks": others, "modes": ["eager"], "confirm_seconds": 0},
+        {"project": "conflicts", "benchmarks": [f"{file}::bank_conflicts"], "modes": ["eager"]},
+    ]
+    print(TABLE_HEADER, flush=True)
+
+    def result_ids(title: str) -> dict[str, int]:
+        jobs = [testbed.commit_and_run(title, spec).job_id for spec in specs]
+        return {r["benchmark"]: r["id"] for job in jobs for r in testbed.client.results(job)}
+
+    before = result_ids("unchanged")
+    file.write_text(file.read_text().replace("IS_PLANTED = False", "IS_PLANTED = True"))
+    after = result_ids("planted")
+    print("\n| planted | named | first sentence | notes |\n|---|---|---|---|")
+    for name, words in _CAUSES.items():
+        diff = testbed.client.explain_results(before[name], after[name])
+        first = diff["sentences"][0]
+        print_row(name, "yes" if words in first else "NO", first, " ".join(diff["notes"]))
+
+
+def cost_of_recording(testbed: Testbed) -> None:
+    """Runs 1,000 cells with and without machine code, after a run that fills Triton's cache."""
+    file = shutil.copy(_THOUSAND_CELLS, testbed.folder)
+
+    def run(project: str, env: dict[str, str]) -> tuple[float, dict[str, Json]]:
+        spec = {"project": project, "benchmarks": [file], "variants": {"default": {"env": env}}}
+        began = time.monotonic()
+        job = testbed.commit_and_run(project, spec).job_id
+        seconds, results = time.monotonic() - began, testbed.client.results(job, status="ok")
+        return seconds, {
+            canonical_json([r["benchmark"], r["params"], r["mode"]]): r["metrics"] for r in results
+        }
+
+    print(TABLE_HEADER, flush=True)
+    run("warm-up", {})
+    plain_seconds, plain = run("without-code", {"WARPWATCH_NO_MACHINE_CODE": "1"})
+    seconds, recorded = run("with-code", {})
+    print(f"\nRecording machine code changed the job's time by {seconds / plain_seconds - 1:+.1%}.")
+    for metric in ("gpu_time", "wall_time"):
+        ratios = (recorded[cell][metric]["value"] / plain[cell][metric]["value"] for cell in plain)
+        print(f"The median cell's {metric} changed by {statistics.median(ratios) - 1:+.2%}.")
+
+
+def compare_changed_only(testbed: Testbed) -> None:
+    """Compares 5% more work in one kernel among 1,000 other cells, with and without the option."""
+    others = shutil.copy(_THOUSAND_CELLS, testbed.folder)
+    file = testbed.folder / "one_kernel.py"
+    # The other file has a benchmark of that name too.
+    text = (_HERE / "kernels.py").read_text().replace("def relax(", "def changed(")
+    original = testbed.commit({file: text})
+    slower = testbed.commit({file: text.replace("constexpr(400)", "constexpr(420)")})
+    spec = {"project": "changed-only", "benchmarks": [f"{file}::changed", others]}
+    print("\n| --changed-only | verdict | rows | seconds |\n|---|---|---|---|")
+    for is_changed_only in (True, False):
+        began, client = time.monotonic(), testbed.client
+        job = client.submit_comparison(original, slower, spec, changed_only=is_changed_only)
+        comparison = client.compare(client.wait(job["id"])["id"])
+        counts = {outcome: count for outcome, count in comparison["counts"].items() if count}
+        print_row(is_changed_only, comparison["verdict"], counts, round(time.monotonic() - began))
