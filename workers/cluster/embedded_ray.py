@@ -37,6 +37,7 @@ def embedded_ray(workers: int, meanwhile: Callable[[], object] | None = None) ->
                 with (
                     replace_environ(without_service_settings(inherited) | settings | for_node),
                     ray_internals.while_the_node_starts(meanwhile),
+                    ray_internals.without_agents(),
                 ):
                     ray_internals.disable_unused_daemons()
                     ray_internals.init(

@@ -21,6 +21,9 @@ _UNUSED_DAEMONS = (
     "start_log_monitor",
     "start_monitor",
 )
+_AGENT_FLAGS = ("--dashboard_agent_command", "--runtime_env_agent_command")
+_AGENT_PORTS = ("METRICS_AGENT", "METRICS_EXPORT", "DASHBOARD_AGENT_LISTEN", "RUNTIME_ENV_AGENT")
+_PORT_NOT_IN_USE = -1
 _POLL_SECONDS, _MAX_POLLS = 0.02, 250
 
 
@@ -43,6 +46,36 @@ def disable_unused_daemons() -> None:
     node = _require("ray._private.node", *(f"Node.{name}" for name in _UNUSED_DAEMONS))
     for name in _UNUSED_DAEMONS:
         setattr(node.Node, name, lambda *_, **__: None)
+
+
+@contextmanager
+def without_agents() -> Iterator[None]:
+    """A node that starts in the block has no agents for metrics and runtime environments.
+
+    They are two Python processes, for which the raylet waits. Use this only for a private Ray,
+    because other users of a cluster may need them.
+    """
+    port_names = [f"{name}_PORT_NAME" for name in _AGENT_PORTS]
+    raylet = _require("ray._raylet", "persist_port", *port_names)
+    services = _require("ray._private.services", "start_ray_process")
+    start = services.start_ray_process
+
+    def start_without_agents(command: list[str], *arguments: Any, **options: Any) -> Any:
+        flags = dict(word.partition("=")[::2] for word in command)
+        if flags.keys() >= set(_AGENT_FLAGS):
+            for name in port_names:
+                node = (flags["--session_dir"], flags["--node_id"])
+                raylet.persist_port(*node, getattr(raylet, name), _PORT_NOT_IN_USE)
+            # A raylet must have agents that live as long as it does, which is until their standard
+            # input closes. The last value of a flag counts.
+            command = [*command, *(f"{flag}=cat" for flag in _AGENT_FLAGS)]
+        return start(command, *arguments, **options)
+
+    services.start_ray_process = start_without_agents
+    try:
+        yield
+    finally:
+        services.start_ray_process = start
 
 
 @contextmanager

@@ -86,6 +86,7 @@ def test_ray_stays_on_loopback_and_a_killed_actor_costs_no_cell(warpwatch, stall
         "log_monitor.py",
         "monitor.py",
     }
+    assert not scripts & {"ray::DashboardAgent", "ray::RuntimeEnvAgent"}
 
     (actor,) = (member for member in family if member.name().startswith("ray::Worker"))
     actor.kill()
