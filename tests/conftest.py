@@ -19,6 +19,8 @@ from warpwatch_orchestrator import garbage_collection
 from warpwatch_workers.worker.device_worker import Worker
 
 garbage_collection.collect_less_often()
+# Idle OpenMP threads would spin, and take the cores from the test that runs beside theirs.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
 settings.load_profile("seeded")
 
@@ -30,7 +32,7 @@ LONGEST_FILES = {
     *("test_fleet", "test_models", "test_packaging", "test_processes", "test_serve", "test_suites"),
     *("test_pages", "test_visits", "test_trials", "test_bisect_command", "test_api"),
     *("test_backfill_command", "test_commands_of_a_spec", "test_tutorial"),
-    *("test_blame", "test_built_code"),
+    *("test_blame", "test_built_code", "test_preloading", "test_visitor", "test_explain_command"),
 }
 
 

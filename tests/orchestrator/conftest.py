@@ -1,11 +1,15 @@
 """Fixtures for the orchestrator's tests: databases, the command, the API and recorded results."""
 
 import itertools
+import shutil
 from pathlib import Path
 
+import psycopg
 import pytest
 from api_server import serving_api
 from processes import Command, PostgreSql
+
+from warpwatch_orchestrator.store.sql.database import open_database
 
 
 @pytest.fixture(scope="session")
@@ -17,29 +21,47 @@ def postgresql_socket():
 _numbers = itertools.count()
 
 
-@pytest.fixture
-def postgresql_url(postgresql_socket):
-    import psycopg
+def _create_database(socket, name, template="template1"):
+    with psycopg.connect(host=socket, user="tester", dbname="postgres", autocommit=True) as admin:
+        admin.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
+    return f"postgresql://tester@/{name}?host={socket}"
 
-    name = f"store_{next(_numbers)}"
-    with psycopg.connect(
-        host=postgresql_socket, user="tester", dbname="postgres", autocommit=True
-    ) as admin:
-        admin.execute(f"CREATE DATABASE {name}")
-    return f"postgresql://tester@/{name}?host={postgresql_socket}"
+
+# Migrating a store takes longer than most tests. So a test that uses `database` gets a copy of
+# one of these two. For a test that uses only a URL, the database is empty.
+@pytest.fixture(scope="session")
+def postgresql_template(postgresql_socket):
+    with open_database(_create_database(postgresql_socket, "migrated")):
+        pass
+    return "migrated"
+
+
+@pytest.fixture(scope="session")
+def sqlite_template(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("migrated") / "state"
+    with open_database(f"sqlite:///{folder}/store.db"):
+        pass
+    return folder
+
+
+@pytest.fixture
+def postgresql_url(request, postgresql_socket):
+    is_migrated = "database" in request.fixturenames
+    template = request.getfixturevalue("postgresql_template") if is_migrated else "template1"
+    return _create_database(postgresql_socket, f"store_{next(_numbers)}", template)
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])
 def database_url(request, tmp_path):
-    if request.param == "sqlite":
-        return f"sqlite:///{tmp_path}/state/store.db"
-    return request.getfixturevalue("postgresql_url")
+    if request.param == "postgresql":
+        return request.getfixturevalue("postgresql_url")
+    if "database" in request.fixturenames:
+        shutil.copytree(request.getfixturevalue("sqlite_template"), tmp_path / "state")
+    return f"sqlite:///{tmp_path}/state/store.db"
 
 
 @pytest.fixture
 def database(database_url):
-    from warpwatch_orchestrator.store.sql.database import open_database
-
     with open_database(database_url) as engine:
         yield engine
 

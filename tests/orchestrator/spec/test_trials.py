@@ -16,7 +16,7 @@ def test_both_sides_of_a_comparison_share_a_codebase_and_b_follows_a():
     (a, trial_a), (b, trial_b) = jobs_of(request)
     assert a.codebase.name == b.codebase.name == "k"
     assert (trial_a.after(6).against, trial_b.after(7).against) == (None, 7)
-    assert trial_b.question == {"threshold": 3, "seconds": 1800}
+    assert trial_b.question == {"threshold": 3, "seconds": 1800, "changed_only": False}
 
 
 def test_a_bisection_lists_its_cells_at_the_good_commit():

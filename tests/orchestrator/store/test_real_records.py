@@ -6,7 +6,7 @@ import re
 
 from rich.console import Console
 
-from warpwatch.model.result import has_failed
+from warpwatch.model.result import Kernel, has_failed
 from warpwatch_orchestrator.render.job import print_job
 from warpwatch_orchestrator.render.job_document import job_document
 from warpwatch_orchestrator.store.results.result_queries import read_job_report
@@ -25,7 +25,9 @@ def test_real_results_come_back_whole(database_url, nightly, store_nightly):
         facts = nightly["environments"][given["environment"]]
         assert document["environments"][found["environment"]] == facts
         of_the_store = dict.fromkeys(["measured_at", "purpose", "id", "job", "calibration"])
-        assert found | of_the_store == {"extra_info": {}} | given | of_the_store
+        newer = {"extra_info": {}, "no_machine_code": None}
+        kernels = {"kernels": [vars(Kernel(**kernel)) for kernel in given["kernels"]]}
+        assert found | of_the_store == newer | given | kernels | of_the_store
     assert not any(map(has_failed, report.results))
     (sizes,) = [w for w in document["warnings"] if "distinct sizes" in w["message"]]
     assert (sizes["count"], sizes["benchmarks"]) == (2, ["dynamic-shapes.mlp"])

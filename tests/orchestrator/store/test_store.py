@@ -85,7 +85,7 @@ def test_a_result_comes_back_whole(database, new_job):
         "H100",
     )
     assert first.params == {"provider": "torch", "n": 64, "dtype": "float16"}
-    stored = vars(TIMED).keys() - {"files"}  # Those are read into results of their own.
+    stored = vars(TIMED).keys() - {"files", "machine_code", "profile"}  # Those are stored apart.
     came_back = Result(**{name: getattr(first, name) for name in stored})
     assert came_back == replace(TIMED, environment=first.environment)
     assert report.environments == {
