@@ -1,6 +1,7 @@
 """Starts real processes for tests: warpwatch commands and servers, PostgreSQL and git."""
 
 import glob
+import itertools
 import json
 import os
 import shutil
@@ -40,9 +41,17 @@ def is_alive(process):
         return False
 
 
+# Linux gives out ports from 32768 on, so one of those could be taken before a test listens on it.
+# Each parallel test process has 1,000 ports of its own.
+_FIRST_PORT = 21_000 + 1000 * (int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:]) % 11)
+_PORTS = itertools.cycle(range(_FIRST_PORT, _FIRST_PORT + 1000))
+
+
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    for port in itertools.islice(_PORTS, 1000):
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise OSError("no port is free")
 
 
 def missing(what):

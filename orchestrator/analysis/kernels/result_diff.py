@@ -20,6 +20,8 @@ Measured = Result | StoredResult
 _FACTS_IN_FIRST_SENTENCE, _MAX_FACTS = 2, 5
 # A smaller change of these times between two single results is taken for noise.
 _GPU_NOISE, _WALL_NOISE = 0.01, 0.05
+# The host's speed varies far more than the GPU's, so a change on the GPU is the likelier cause.
+_WALL_NOISE_BESIDE_A_CHANGE = 0.5
 _SHARE_OF_ONE_KERNEL = 0.6
 _ELSEWHERE = "which points to the data, the environment or the machine"
 
@@ -51,21 +53,17 @@ def compare_results(before: Measured, after: Measured, sources: Sources) -> Resu
     """Both results must have kernels."""
     pairs = leading_changes(before.kernels, after.kernels)
     kernels = [_with_details(pair, sources) for pair in pairs]
-    sentences = list(_build(before, after))
-    about_kernels = [s for pair in kernels for s in _about_kernel(pair, before, after, sources)]
-    if host := _host(before, after):
-        sentences.append(host)
-    sentences += [*_other_kernels(before, after, kernels), *about_kernels]
-    reasons = (result.no_machine_code or "it was not recorded" for result in (before, after))
-    lacking = (any(not (k.code or k.is_copy) for k in r.kernels) for r in (before, after))
     notes = [
-        f"The {side} result lacks some machine code: {reason}."
-        for side, reason, lacks in zip(("earlier", "later"), reasons, lacking, strict=True)
-        if lacks
+        f"The {side} result lacks some machine code: {r.no_machine_code or 'it was not recorded'}."
+        for side, r in (("earlier", before), ("later", after))
+        if not all(kernel.code or kernel.is_copy for kernel in r.kernels)
     ]
+    sentences = [*_build(before, after), *_host(before, after)]
+    sentences += _other_kernels(before, after, kernels)
+    for pair in kernels:
+        sentences += _about_kernel(pair, before, after, sources)
     if not kernels:
-        alike = "names" if notes else "code, launches"
-        sentences.append(f"No difference found in the kernels' {alike} or times.")
+        sentences.append(_same_kernels(before, after, is_code_known=not notes))
     return ResultDiff(sentences, kernels, notes)
 
 
@@ -96,20 +94,29 @@ def _build(before: Measured, after: Measured) -> Iterator[str]:
         yield "The call now runs native code instead of PTX."
 
 
-def _host(before: Measured, after: Measured) -> str | None:
-    """Returns a sentence if `wall_time` moved, and the GPU's time explains less than half of it."""
+def _host(before: Measured, after: Measured) -> Iterator[str]:
+    """Yields a sentence if `wall_time` moved, and the GPU's time explains less than half of it."""
     if not all({"gpu_time", "wall_time"} <= result.metrics.keys() for result in (before, after)):
-        return None
+        return
     gpu, wall = ([r.metrics[m].value for r in (before, after)] for m in ("gpu_time", "wall_time"))
-    on_gpu, in_all = gpu[1] - gpu[0], wall[1] - wall[0]
-    # The host's speed varies much more than the GPU's, so a clear change on the GPU comes first.
-    if abs(in_all) <= _WALL_NOISE * wall[0] or abs(on_gpu) > _WALL_NOISE * gpu[0]:
-        return None
-    if on_gpu / in_all > 0.5 or (abs(on_gpu) > _GPU_NOISE * gpu[0] and abs(in_all) < wall[0] / 2):
-        return None
-    old, new = (sum(kernel.count for kernel in result.kernels) for result in (before, after))
-    launches = f", with {new:,} launches instead of {old:,}" if old != new else ""
-    return f"The change is on the host: wall_time went {_from_to(wall[0], wall[1])}{launches}."
+    on_gpu = gpu[1] - gpu[0]
+    on_host = wall[1] - wall[0] - on_gpu
+    noise = _WALL_NOISE_BESIDE_A_CHANGE if abs(on_gpu) > _GPU_NOISE * gpu[0] else _WALL_NOISE
+    if abs(on_host) > max(noise * wall[0], abs(on_gpu)):
+        old, new = (sum(kernel.count for kernel in result.kernels) for result in (before, after))
+        launches = f", with {new:,} launches instead of {old:,}" if old != new else ""
+        times = _from_to(wall[0], wall[1])
+        yield f"Most of the change is on the host: wall_time went {times}{launches}."
+
+
+def _same_kernels(before: Measured, after: Measured, *, is_code_known: bool) -> str:
+    """Returns the sentence for two results in which no single kernel stands out."""
+    old, new = (sum(kernel.time for kernel in result.kernels) for result in (before, after))
+    if abs(new - old) <= _GPU_NOISE * old:
+        alike = "code, launches" if is_code_known else "names"
+        return f"No difference found in the kernels' {alike} or times."
+    opening = f"The same {len(after.kernels):,} kernels together went {_from_to(old, new)}"
+    return f"{opening} with identical code, {_ELSEWHERE}." if is_code_known else f"{opening}."
 
 
 def _other_kernels(before: Measured, after: Measured, shown: Sequence[KernelDiff]) -> Iterator[str]:

@@ -74,9 +74,10 @@ def test_on_a_cluster(warpwatch, shell, tmp_path):
 
 
 RAY_WITH_ITS_DEFAULTS = """
-import os, sys
-from warpwatch_workers.cluster import embedded_ray, ray_settings
+import contextlib, os, sys
+from warpwatch_workers.cluster import embedded_ray, ray_internals, ray_settings
 
+ray_internals.without_agents = contextlib.nullcontext
 ray_settings.ALWAYS.pop("RAY_worker_niceness", None)
 with embedded_ray.embedded_ray(1):
     import ray

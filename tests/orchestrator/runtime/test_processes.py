@@ -134,9 +134,11 @@ def test_several_workers_share_one_matrix_and_keep_each_shape_together(warpwatch
 
 
 OTHER_RAY = """
-import os, sys
+import contextlib, os, sys
+from warpwatch_workers.cluster import ray_internals
 from warpwatch_workers.cluster.embedded_ray import embedded_ray
 
+ray_internals.without_agents = contextlib.nullcontext  # Other people's clusters have them.
 with embedded_ray(1):
     import ray
 

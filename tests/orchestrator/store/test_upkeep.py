@@ -86,7 +86,7 @@ def as_then(now, then):
         return {name: as_then(now[name], value) for name, value in then.items()}
     if isinstance(then, list) and isinstance(now, list):
         return [as_then(*pair) for pair in zip(now, then, strict=True)]
-    return OLD_WORDING.get(now, now) if isinstance(now, str) else now
+    return then if isinstance(now, str) and OLD_WORDING.get(now, now) == then else now
 
 
 @pytest.mark.parametrize("schema", SCHEMAS)

@@ -107,8 +107,24 @@ def test_time_that_is_added_on_the_host_is_not_blamed_on_a_kernel(sqlite):
     before = planted()["num_warps"][0]
     after = replace(before, metrics=before.metrics | {"wall_time": Metric(9e-4, "s")})
     host, gpu = explained(sqlite, before, after).sentences
-    assert host.startswith("The change is on the host") and host.endswith("to 900 µs.")
+    assert host.startswith("Most of the change is on the host") and host.endswith("to 900 µs.")
     assert gpu == "No difference found in the kernels' code, launches or times."
+
+
+def test_a_large_change_on_the_host_comes_before_a_small_one_on_the_gpu(sqlite):
+    before, after = (
+        took(gpu, wall, kernels=[Kernel("k", 1, gpu * 1e-6)]) for gpu, wall in ((2, 20), (2.2, 200))
+    )
+    assert explained(sqlite, before, after).sentences[0].startswith("Most of the change is on")
+
+
+def test_a_slowdown_that_is_spread_over_many_kernels_is_not_called_no_difference(sqlite):
+    before, after = (
+        took(100 * time, kernels=[Kernel(f"k{n}", 1, time * 1e-6, code="aa") for n in range(100)])
+        for time in (1, 1.2)
+    )
+    (sentence,) = explained(sqlite, before, after).sentences
+    assert sentence.startswith("The same 100 kernels together went from 100 µs to 120 µs with")
 
 
 def test_a_fused_kernel_that_became_many_is_summed_up_first(sqlite):
