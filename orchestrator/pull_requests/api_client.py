@@ -12,12 +12,12 @@ from typing import Any
 import httpx
 from tenacity import retry, retry_if_exception, stop_after_attempt, wait_incrementing
 
+from warpwatch.client.transport import LOOPBACK_HOSTS
 from warpwatch.model.errors import NoVerdict
 from warpwatch.model.json_values import Json
 from warpwatch.model.versions import WARPWATCH_VERSION
 from warpwatch_orchestrator.render.comparison_text import one_line
 
-_LOOPBACK = ("127.0.0.1", "localhost", "::1")
 _TIMEOUT_SECONDS = 20
 _MAX_REDIRECTS = 5
 _PAGE_SIZE = 100  # The largest that either site allows.
@@ -121,8 +121,8 @@ class ApiClient:
                 headers=self._headers,
                 timeout=_TIMEOUT_SECONDS,
                 verify=self._verify,
-                trust_env=url.host
-                not in _LOOPBACK,  # A proxy cannot reach this machine's loopback.
+                # A proxy cannot reach this machine's loopback.
+                trust_env=url.host not in LOOPBACK_HOSTS,
             )
         except httpx.RequestError as error:
             cause = self._safe_to_print(str(error) or type(error).__name__)

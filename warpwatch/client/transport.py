@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 Record = dict[str, Any]
 """A JSON object that the server returned."""
 
-_LOOPBACK = ("127.0.0.1", "localhost", "::1")
+LOOPBACK_HOSTS = ("127.0.0.1", "localhost", "::1")
 # No response at all, bad gateway, service unavailable, and gateway timeout.
 _TEMPORARY_STATUSES = (None, 502, 503, 504)
 _SECONDS_BETWEEN_TRIES = 0.5
@@ -62,7 +62,7 @@ class Transport:
             base_url=f"{self.url}/api/v1/",
             headers={"Authorization": f"Bearer {token}"} if token else {},
             timeout=timeout,
-            trust_env=host not in _LOOPBACK,  # A proxy cannot reach this machine's loopback.
+            trust_env=host not in LOOPBACK_HOSTS,  # A proxy cannot reach this machine's loopback.
         )
         self._timeout = timeout
         self._patience = patience
@@ -191,13 +191,13 @@ def without_none(values: Mapping[str, Json]) -> dict[str, Json]:
 def is_local_server(url: str | None = None) -> bool:
     """True if the server at `url`, or else the default server, is on this machine."""
     url = url or os.environ.get("WARPWATCH_URL")
-    return not url or _host_and_port(url)[0] in _LOOPBACK
+    return not url or _host_and_port(url)[0] in LOOPBACK_HOSTS
 
 
 def _is_same_server(url: str, local_url: str) -> bool:
     """True if `url` is the local server's URL, or its port on a loopback address."""
     host, port = _host_and_port(url)
-    return url == local_url or (host in _LOOPBACK and port == _host_and_port(local_url)[1])
+    return url == local_url or (host in LOOPBACK_HOSTS and port == _host_and_port(local_url)[1])
 
 
 def _host_and_port(url: str) -> tuple[str, int | None]:

@@ -7,7 +7,7 @@ from itertools import product
 from warpwatch.model.api.result_diff import KernelDiff
 from warpwatch.model.result import Kernel
 
-from .names import brief_name, is_copy
+from .names import brief_name, only_moves_data
 
 _MAX_KERNELS = 3
 # A kernel counts if it has this share of the largest change, and this share of the call's time.
@@ -58,7 +58,11 @@ def _pairs(before: Sequence[Kernel], after: Sequence[Kernel]) -> list[KernelDiff
             appeared.remove(new)
             pairs.append(KernelDiff(old, new))
     # The longest kernel that is left on each side probably does the same job.
-    if vanished and appeared and is_copy(vanished[0].name) == is_copy(appeared[0].name):
+    if (
+        vanished
+        and appeared
+        and only_moves_data(vanished[0].name) == only_moves_data(appeared[0].name)
+    ):
         pairs.append(KernelDiff(vanished.pop(0), appeared.pop(0)))
     return [
         *pairs,
@@ -68,6 +72,6 @@ def _pairs(before: Sequence[Kernel], after: Sequence[Kernel]) -> list[KernelDiff
 
 
 def _similarity(old: Kernel, new: Kernel) -> float:
-    if is_copy(old.name) != is_copy(new.name):
+    if only_moves_data(old.name) != only_moves_data(new.name):
         return 0
     return SequenceMatcher(None, brief_name(old.name), brief_name(new.name)).ratio()

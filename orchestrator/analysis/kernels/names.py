@@ -31,6 +31,6 @@ def brief_name(name: str) -> str:
     return name if len(name) <= _MAX_LENGTH else f"{name[: _MAX_LENGTH - 1]}…"
 
 
-def is_copy(name: str) -> bool:
+def only_moves_data(name: str) -> bool:
     """True for a kernel that only copies a tensor, or changes its layout."""
     return _COPY.search(name) is not None

@@ -3,19 +3,17 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from warpwatch.model.api.result import StoredResult
 from warpwatch.model.api.result_diff import CountChange, KernelDiff, ResultDiff
 from warpwatch.model.json_values import Json
-from warpwatch.model.result import Kernel, Result
+from warpwatch.model.result import Kernel
 from warpwatch.model.units import show_count, show_quantity
+from warpwatch_orchestrator.analysis.explanation.causes import Measured
 
 from . import sass
 from .counters import CONFLICTS, Counters, moved_counters
 from .facts import KernelEvidence, Mixes, facts_about
 from .matching import leading_changes
-from .names import brief_name, is_copy
-
-Measured = Result | StoredResult
+from .names import brief_name, only_moves_data
 
 _FACTS_IN_FIRST_SENTENCE, _MAX_FACTS = 2, 5
 # A smaller change of these times between two single results is taken for noise.
@@ -49,6 +47,16 @@ def changed_code(pair: KernelDiff) -> tuple[str, str] | None:
     return None
 
 
+def changed_listings(
+    pair: KernelDiff, listings: Mapping[str, sass.Listing]
+) -> tuple[sass.Listing, sass.Listing] | None:
+    """Returns both listings if the kernel's code changed, and both could be disassembled."""
+    codes = changed_code(pair)
+    if not (codes and set(codes) <= listings.keys()):
+        return None
+    return listings[codes[0]], listings[codes[1]]
+
+
 def compare_results(before: Measured, after: Measured, sources: Sources) -> ResultDiff:
     """Both results must have kernels."""
     pairs = leading_changes(before.kernels, after.kernels)
@@ -80,10 +88,9 @@ def _with_details(pair: KernelDiff, sources: Sources) -> KernelDiff:
 
 
 def _mixes(pair: KernelDiff, sources: Sources) -> Mixes | None:
-    codes = changed_code(pair)
-    if not (codes and set(codes) <= sources.listings.keys()):
+    if not (both := changed_listings(pair, sources.listings)):
         return None
-    old, new = (sass.instruction_mix(sources.listings[code]) for code in codes)
+    old, new = map(sass.instruction_mix, both)
     return old, new
 
 
@@ -153,7 +160,7 @@ def _about_kernel(
             f"and {other}, which took {_time(old)}, no longer runs."
         )
     elif new:
-        what = "An extra copy" if is_copy(new.name) else "An extra kernel"
+        what = "An extra copy" if only_moves_data(new.name) else "An extra kernel"
         yield f"{what} runs: `{brief_name(new.name)}` takes {_time(new)}."
     elif old:
         yield f"`{brief_name(old.name)}` no longer runs. It took {_time(old)}."
@@ -183,8 +190,8 @@ def _about_changed_kernel(evidence: KernelEvidence, is_renumbered: bool) -> Iter
 
 def _is_renumbered(pair: KernelDiff, sources: Sources) -> bool:
     """True if the code differs only in addresses and register numbers."""
-    old, new = map(sources.listings.get, changed_code(pair) or ("", ""))
-    return old is not None and old == new
+    both = changed_listings(pair, sources.listings)
+    return both is not None and both[0] == both[1]
 
 
 def _config_of(kernel: Kernel, result: Measured) -> Mapping[str, Json]:

@@ -6,12 +6,12 @@ from dataclasses import replace
 from sqlalchemy import Connection
 
 from warpwatch.model.api.result_diff import KernelDiff, ResultDiff
+from warpwatch_orchestrator.analysis.explanation.causes import Measured
 from warpwatch_orchestrator.analysis.kernels import sass
 from warpwatch_orchestrator.analysis.kernels.matching import leading_changes
 from warpwatch_orchestrator.analysis.kernels.result_diff import (
-    Measured,
     Sources,
-    changed_code,
+    changed_listings,
     code_to_read,
     compare_results,
 )
@@ -46,10 +46,8 @@ def with_sass(connection: Connection, diff: ResultDiff) -> ResultDiff:
     listings, notes = _listings(connection, diff.kernels)
 
     def completed(pair: KernelDiff) -> KernelDiff:
-        old, new = map(listings.get, changed_code(pair) or ("", ""))
-        return (
-            pair if old is None or new is None else replace(pair, sass=sass.unified_diff(old, new))
-        )
+        both = changed_listings(pair, listings)
+        return replace(pair, sass=sass.unified_diff(*both)) if both else pair
 
     all_notes = list(dict.fromkeys(diff.notes + notes))
     return replace(diff, kernels=list(map(completed, diff.kernels)), notes=all_notes)

@@ -8,9 +8,9 @@ from dataclasses import replace
 
 from warpwatch.model.json_encoding import as_json
 from warpwatch.model.profile import Profile, ProfileRequest
+from warpwatch_orchestrator.analysis.explanation.causes import Pair
 from warpwatch_orchestrator.analysis.kernels.matching import leading_changes
 from warpwatch_orchestrator.analysis.kernels.names import function_name
-from warpwatch_orchestrator.analysis.kernels.result_diff import Measured
 from warpwatch_orchestrator.app.alerts.alert_builder import AlertBuilder
 from warpwatch_orchestrator.app.alerts.measured.alert_evaluator import AlertEvaluator
 from warpwatch_orchestrator.app.alerts.measured.confirmation import Confirmation
@@ -38,9 +38,7 @@ def profile_rounds(
             add_profiles(connection, worst.before_result, worst.result, outcome)
 
 
-def _worst_cells(
-    job: MeasuredJob, confirmation: Confirmation
-) -> list[tuple[Finding, tuple[Measured, Measured]]]:
+def _worst_cells(job: MeasuredJob, confirmation: Confirmation) -> list[tuple[Finding, Pair]]:
     """Returns the findings to profile, each with the two results that it was measured between."""
     if not any(
         suspect.metric == "gpu_time" and suspect.side > 0 for suspect in confirmation.reruns
@@ -61,7 +59,7 @@ def _worst_cells(
 
 
 def _profile(
-    job: MeasuredJob, position: int, old: Arm | None, results: tuple[Measured, Measured]
+    job: MeasuredJob, position: int, old: Arm | None, results: Pair
 ) -> RoundPlans[tuple[Profile, Profile] | str]:
     """Returns both profiles, or the reason why there are none."""
     if not job.config.spec.profile:

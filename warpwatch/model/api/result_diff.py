@@ -34,12 +34,6 @@ class KernelDiff:
     """A unified diff of the machine code. Only `explain` has it, and only if the code differs."""
 
     @property
-    def kernel(self) -> Kernel:
-        kernel = self.after or self.before
-        assert kernel is not None
-        return kernel
-
-    @property
     def added_time(self) -> float:
         return (self.after.time if self.after else 0) - (self.before.time if self.before else 0)
 
