@@ -22,7 +22,9 @@ class Api:
         self.database, self.url = database, url
         self.tokens = {role: create_token(database, role, role) for role in ROLES}
         self.client = ww.Client(url, self.tokens["admin"])
-        self.http = httpx.Client(base_url=url, trust_env=False)
+        # By default httpx reuses a connection until the very moment at which uvicorn closes it.
+        limits = httpx.Limits(keepalive_expiry=1)
+        self.http = httpx.Client(base_url=url, trust_env=False, limits=limits)
 
     def __call__(self, method, path, role="admin", headers=(), **options):
         token = self.tokens.get(role, role)

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import Error, expect, sync_playwright
 from processes import free_port, missing, wait_for
 
 from warpwatch_dashboard import launch_settings
@@ -55,21 +55,31 @@ class Visitor:
     def __init__(self, browser, url):
         self.url, self.requests, self._errors = url, [], []
         laptop = {"viewport": {"width": 1366, "height": 768}, "timezone_id": "America/Los_Angeles"}
-        self.page = browser.new_context(**laptop).new_page()
+        self._context = browser.new_context(**laptop)
+        self.open_tab()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, _, failure, __):
+        if failure:
+            with suppress(Error):
+                text = self.page.inner_text("body", timeout=5_000)
+                failure.add_note(f"The page at {self.page.url} showed:\n{text[:2000]}")
+        self._context.close()
+        own = (self.url, self.url.replace("http", "ws"), "data:", "blob:")
+        assert [url for url in self.requests if not url.startswith(own) or "leak" in url] == []
+        assert self._errors == []
+
+    def open_tab(self):
+        """Opens a tab in the same browser profile. The other methods then use that tab."""
+        self.page = self._context.new_page()
         self.page.set_default_timeout(30_000)
         self.page.on("request", lambda request: self.requests.append(request.url))
         self.page.on("websocket", lambda socket: self.requests.append(socket.url))
         self.page.on("pageerror", lambda error: self._errors.append(error))
         self.main = self.page.get_by_test_id("stMain")
-
-    def __enter__(self):
         return self
-
-    def __exit__(self, *_):
-        self.page.context.close()
-        own = (self.url, self.url.replace("http", "ws"), "data:", "blob:")
-        assert [url for url in self.requests if not url.startswith(own) or "leak" in url] == []
-        assert self._errors == []
 
     def load(self, path=""):
         self.page.goto(f"{self.url}/{path}")

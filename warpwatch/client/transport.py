@@ -30,6 +30,9 @@ LOOPBACK_HOSTS = ("127.0.0.1", "localhost", "::1")
 _TEMPORARY_STATUSES = (None, 502, 503, 504)
 _SECONDS_BETWEEN_TRIES = 0.5
 _PAGE_SIZE = 1000
+# The server closes a connection after 5 idle seconds. A request that is sent just then is lost, so
+# the client must give the connection up well before that.
+_MAX_IDLE_SECONDS = 3
 
 
 class ClientError(Exception):
@@ -62,6 +65,7 @@ class Transport:
             base_url=f"{self.url}/api/v1/",
             headers={"Authorization": f"Bearer {token}"} if token else {},
             timeout=timeout,
+            limits=httpx.Limits(keepalive_expiry=_MAX_IDLE_SECONDS),
             trust_env=host not in LOOPBACK_HOSTS,  # A proxy cannot reach this machine's loopback.
         )
         self._timeout = timeout

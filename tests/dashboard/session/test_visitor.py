@@ -82,17 +82,17 @@ def test_a_sign_out_outlasts_a_restart_of_the_server(api, daemon, browser, job_p
 def test_a_sign_out_while_the_network_is_cut_holds_in_every_tab(api, daemon, browser, job_page):
     with Relay(url_of(daemon)) as network, Visitor(browser, network.url) as visitor:
         sign_in_and_reload(visitor, job_page, api.tokens["admin"])
-        other_tab = visitor.page.context.new_page()
-        other_tab.goto(f"{network.url}/result")
-        expect(other_tab.get_by_text("Signed in as")).to_be_visible()
+        first_tab = visitor.page
+        second_tab = visitor.open_tab().load("result").sees("Signed in as").page
         network.cut()
-        with visitor.page.expect_request(lambda request: request.is_navigation_request()):
-            other_tab.get_by_role("button", name="Sign out").click(no_wait_after=True)
-        other_tab.close()
-        # Abandon the first tab's reload. Chromium would retry it during the next navigation.
-        visitor.page.goto("about:blank")
+        # The first tab reloads, which discards its session.
+        with first_tab.expect_request(lambda request: request.is_navigation_request()):
+            second_tab.get_by_role("button", name="Sign out").click(no_wait_after=True)
+        # Both tabs wait for a reload that cannot arrive, and Chromium may retry it at any time.
+        first_tab.close()
+        second_tab.close()
         network.restore()
-        assert_is_signed_out(api, visitor.load(job_page))
+        assert_is_signed_out(api, visitor.open_tab().load(job_page))
 
 
 def test_only_a_token_that_makes_the_change_replaces_the_one_that_is_signed_in(

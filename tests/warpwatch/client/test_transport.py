@@ -1,10 +1,12 @@
 import socket
 import threading
+import time
 from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from http.server import BaseHTTPRequestHandler, HTTPServer, ThreadingHTTPServer
 
 import httpx
 import pytest
+import uvicorn
 from processes import free_port
 
 import warpwatch as ww
@@ -55,6 +57,31 @@ def test_a_job_is_sent_again_under_the_same_key_while_the_server_recovers():
         with pytest.raises(ww.ClientError, match="answered 503"):
             client.create_token("ci", "read")
     assert seen[1]["Idempotency-Key"] == seen[2]["Idempotency-Key"] is not None
+
+
+def test_a_connection_is_reused_but_not_when_the_server_may_be_about_to_close_it():
+    ports = []
+
+    class Handler(BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"
+
+        def do_GET(self):
+            ports.append(self.client_address[1])
+            self.send_response(200)
+            self.send_header("Content-Length", "2")
+            self.end_headers()
+            self.wfile.write(b"{}")
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        with ww.Client(f"http://127.0.0.1:{server.server_port}") as client:
+            client.job(1)
+            client.job(1)
+            client.job(1)
+            time.sleep(uvicorn.Config("unused", log_config=None).timeout_keep_alive - 1)
+            client.job(1)
+        server.shutdown()
+    assert len(set(ports[:-1])) < 3 and ports[-1] not in ports[:-1]
 
 
 def test_a_server_that_was_never_there_is_reported_at_once():
