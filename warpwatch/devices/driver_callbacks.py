@@ -1,6 +1,7 @@
 """ctypes bindings for CUPTI's callback API, which reports each call of the CUDA driver."""
 
 import ctypes
+import struct
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from ctypes import POINTER, byref, c_char_p, c_int, c_uint32, c_void_p
@@ -9,6 +10,7 @@ from . import cupti
 
 DRIVER_API, RESOURCE = 1, 3  # Values of `CUpti_CallbackDomain`.
 _ON_EXIT = 1  # CUPTI_API_EXIT
+_SUCCESS = 0  # CUDA_SUCCESS
 
 
 class DriverCallData(ctypes.Structure):
@@ -25,6 +27,14 @@ class DriverCallData(ctypes.Structure):
     @property
     def has_returned(self) -> bool:
         return bool(self.site == _ON_EXIT)
+
+    @property
+    def has_succeeded(self) -> bool:
+        return self.has_returned and self.returned[0] == _SUCCESS
+
+
+def read_struct(layout: struct.Struct, address: int) -> tuple[int, ...]:
+    return layout.unpack(ctypes.string_at(address, layout.size))
 
 
 _Callback = ctypes.CFUNCTYPE(None, c_void_p, c_int, c_uint32, c_void_p)

@@ -14,39 +14,30 @@ from ctypes import byref, c_int, c_size_t, c_void_p
 from dataclasses import dataclass
 
 from .cuda_driver import DriverError, call
-from .driver_callbacks import DRIVER_API, RESOURCE, DriverCallData, subscription
+from .driver_callbacks import DRIVER_API, RESOURCE, DriverCallData, read_struct, subscription
+from .launch_parameters import LaunchParameters, launch_parameters
 
-_SUCCESS = 0
 _MODULE_PROFILED = 8  # CUPTI_CBID_RESOURCE_MODULE_PROFILED
-# The ids of `cuLaunchKernel` and `cuLaunchCooperativeKernel`, and those of `cuLaunchKernelEx`. Each
-# function has a second form, for the per-thread default stream.
-_LAUNCHES, _LAUNCHES_WITH_CONFIG = (307, 442, 477, 478), (652, 653)
+# The ids of `cuLaunchKernel`, `cuLaunchCooperativeKernel` and `cuLaunchKernelEx`. Each function has
+# a second form, for the per-thread default stream.
+_LAUNCHES = (307, 442, 477, 478, 652, 653)
 _RESOURCE_DATA = struct.Struct("<16xQ")  # The address of a `CUpti_ModuleResourceData`.
 _MODULE_DATA = struct.Struct("<I4xQQ")  # The module's id, and its cubin's size and address.
-_LAUNCH_PARAMS = struct.Struct("<Q7I12xQ")  # The function, the shape, and the arguments.
-_LAUNCH_WITH_CONFIG_PARAMS = struct.Struct("<QQQ")  # The shape's address, the function, arguments.
-_SHAPE = struct.Struct("<7I")  # The grid, the block, and the bytes of dynamic shared memory.
 # Values of `CUfunction_attribute`.
 _STATIC_SHARED_BYTES, _LOCAL_BYTES, _REGISTERS = 1, 3, 4
 
 
 @dataclass(frozen=True)
 class KernelLaunch:
-    """One launch. `cubin` and `arguments` are valid only while its listener runs."""
+    """One launch. `cubin` and the arguments are valid only while its listener runs."""
 
     name: str
-    function: int
-    """A `CUfunction` or a `CUkernel`."""
-    grid: tuple[int, ...]
-    block: tuple[int, ...]
-    dynamic_shared_memory: int
-    arguments: int
-    """The address of an array of pointers, or 0 if the arguments were passed as one buffer."""
+    parameters: LaunchParameters
     module_id: int
     cubin: memoryview
 
     def argument(self, index: int, size: int) -> bytes:
-        pointer = c_void_p.from_address(self.arguments + index * ctypes.sizeof(c_void_p))
+        pointer = c_void_p.from_address(self.parameters.arguments + index * ctypes.sizeof(c_void_p))
         return ctypes.string_at(pointer, size)
 
 
@@ -93,33 +84,18 @@ def on_kernel_launches(listener: Callable[[KernelLaunch], None]) -> Iterator[boo
         thread = threading.get_ident()
         if domain == RESOURCE:
             if callback_id == _MODULE_PROFILED:
-                module_by_thread[thread] = _read(_MODULE_DATA, *_read(_RESOURCE_DATA, address))
+                (module_data,) = read_struct(_RESOURCE_DATA, address)
+                module_by_thread[thread] = read_struct(_MODULE_DATA, module_data)
             return
         data = DriverCallData.from_address(address)
-        module = module_by_thread.pop(thread, None) if data.has_returned else None
-        if module and all(module[1:]) and data.returned[0] == _SUCCESS:
-            listener(_launch(data, callback_id, *module))
+        if not (data.has_returned and thread in module_by_thread):
+            return
+        module_id, size, cubin_address = module_by_thread.pop(thread)
+        if size and cubin_address and (parameters := launch_parameters(data)):
+            name = (data.symbol or b"").decode("latin-1")
+            cubin = memoryview((ctypes.c_ubyte * size).from_address(cubin_address)).cast("B")
+            listener(KernelLaunch(name, parameters, module_id, cubin))
 
-    callbacks = {DRIVER_API: _LAUNCHES + _LAUNCHES_WITH_CONFIG, RESOURCE: None}
+    callbacks = {DRIVER_API: _LAUNCHES, RESOURCE: None}
     with subscription(forward, callbacks) as is_subscribed:
         yield is_subscribed
-
-
-def _launch(
-    data: DriverCallData, callback_id: int, module_id: int, size: int, address: int
-) -> KernelLaunch:
-    if callback_id in _LAUNCHES_WITH_CONFIG:
-        config, function, arguments = _read(_LAUNCH_WITH_CONFIG_PARAMS, data.params)
-        shape = _read(_SHAPE, config)
-    else:
-        params = _read(_LAUNCH_PARAMS, data.params)
-        function, shape, arguments = params[0], params[1:-1], params[-1]
-    name = (data.symbol or b"").decode("latin-1")
-    cubin = memoryview((ctypes.c_ubyte * size).from_address(address)).cast("B")
-    return KernelLaunch(
-        name, function, shape[:3], shape[3:6], shape[6], arguments, module_id, cubin
-    )
-
-
-def _read(layout: struct.Struct, address: int) -> tuple[int, ...]:
-    return layout.unpack(ctypes.string_at(address, layout.size))

@@ -194,9 +194,8 @@ class Engine:
         result = replace(first, timer=timer, kernels=kernels, calibration=calibration)
         result = with_warnings(result, *warnings)
         if self._builds:
-            names = None if timing.kernels is None else [kernel.name for kernel in timing.kernels]
             find_origins = partial(binaries_by_kernel, eager_launch(case).once)
-            compatibility, warnings = self._builds.compatibility_of(names, find_origins)
+            compatibility, warnings = self._builds.compatibility_of(timing.kernels, find_origins)
             result = with_warnings(replace(result, compatibility=compatibility), *warnings)
         check_declared_work(first, case, timing.median, self._ceilings, self._gpu)
         if timing.median <= 0:

@@ -1,5 +1,6 @@
 """Which environment variables a result records. The values of others may be secrets."""
 
+import os
 import re
 from collections.abc import Iterable, Mapping
 
@@ -26,6 +27,11 @@ HIDDEN = "(set)"
 
 _SWITCH = re.compile(r"\d{1,5}|true|false|on|off", re.IGNORECASE)
 _SECRET_NAME = re.compile("TOKEN|SECRET|PASS|KEY|CREDENTIAL|AUTH|PIN", re.IGNORECASE)
+
+
+def is_switched_on(name: str) -> bool:
+    """True if this process has the variable, with a value other than 0."""
+    return os.environ.get(name, "") not in ("", "0")
 
 
 def has_secret_name(name: str) -> bool:

@@ -13,14 +13,10 @@ from ctypes import c_void_p
 
 from warpwatch.authoring.source_locations import location_in_stack
 from warpwatch.devices.driver_callbacks import DriverCallData, on_driver_calls
+from warpwatch.devices.launch_parameters import launch_parameters
 from warpwatch.graphs import nodes
 
 from .capture_failures import CAPTURE_ERRORS, DriverCall
-
-_PER_THREAD_STREAM = 2  # CU_STREAM_PER_THREAD
-_SUCCESS = 0
-# The byte offset of the stream in the parameters of `cuLaunchKernel`, and in a `CUlaunchConfig`.
-_STREAM_IN_LAUNCH, _STREAM_IN_CONFIG = 40, 32
 
 
 class _DriverCallLog:
@@ -34,15 +30,14 @@ class _DriverCallLog:
     def on_driver_call(self, data: DriverCallData) -> None:
         name, code = data.function.decode(), data.returned[0]
         if self._captured_stream is None:
-            if name.startswith("cuStreamBeginCapture") and code == _SUCCESS:
+            if name.startswith("cuStreamBeginCapture") and data.has_succeeded:
                 self._captured_stream = _pointer_at(data.params)
                 self.calls.clear()
             return
-        stream = _launch_stream(name, data.params) if code == _SUCCESS else None
         if code in CAPTURE_ERRORS or "HtoD" in name:
             self._add(name, code, "capturing")
-        elif stream not in (None, self._captured_stream):
-            self._add(name, code, "forked" if nodes.is_capturing(stream or 0) else "outside")
+        elif (launch := launch_parameters(data)) and launch.stream != self._captured_stream:
+            self._add(name, code, "forked" if nodes.is_capturing(launch.stream) else "outside")
         if (
             name.startswith("cuStreamEndCapture")
             and _pointer_at(data.params) == self._captured_stream
@@ -66,19 +61,6 @@ def trace_driver_calls() -> Iterator[list[DriverCall]]:
     log = _DriverCallLog()
     with on_driver_calls(log.on_driver_call):
         yield log.calls
-
-
-def _launch_stream(function: str, params: int) -> int | None:
-    """Returns the stream of a kernel launch, or None if the call is not a launch."""
-    name = function.removesuffix("_ptsz")
-    if name in ("cuLaunchKernel", "cuLaunchCooperativeKernel"):
-        stream = _pointer_at(params + _STREAM_IN_LAUNCH)
-    elif name == "cuLaunchKernelEx":
-        stream = _pointer_at(_pointer_at(params) + _STREAM_IN_CONFIG)
-    else:
-        return None
-    # In a function with the suffix `_ptsz`, stream 0 means the per-thread default stream.
-    return _PER_THREAD_STREAM if function.endswith("_ptsz") and not stream else stream
 
 
 def _pointer_at(address: int) -> int:

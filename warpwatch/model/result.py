@@ -78,6 +78,11 @@ class Kernel:
         """True for a copy or a memset."""
         return self.name == "Memset" or self.name.startswith("Memcpy ")
 
+    @property
+    def lacks_code(self) -> bool:
+        """True for a kernel whose machine code was not recorded."""
+        return not (self.code or self.is_copy)
+
     def as_list(self) -> list[Json]:
         """The compact form, for storing: the name, count and time, and then any other fields."""
         name, count, time, *others = vars(self).items()

@@ -7,6 +7,7 @@ from warpwatch.environment.arch_parser import parse_archs, parse_capability
 from warpwatch.environment.architectures import Arch, BuildFit, build_warning, check_build
 from warpwatch.model.findings import Compatibility
 from warpwatch.model.json_values import Json
+from warpwatch.model.result import Kernel
 
 from .extensions import Extension, ExtensionScanner
 
@@ -39,17 +40,17 @@ class BuildInspector:
         return self._warnings("none", self._extensions.loaded())
 
     def compatibility_of(
-        self, kernels: Iterable[str] | None, find_origins: Callable[[], Origins] = dict
+        self, kernels: Iterable[Kernel] | None, find_origins: Callable[[], Origins] = dict
     ) -> tuple[Compatibility | None, list[str]]:
         """Returns whether a call ran natively, and a warning for each build that ran from PTX.
 
-        `kernels` are the call's mangled kernel names. If they are None, all extensions count.
+        `kernels` are those that the call launched. If they are None, all extensions count.
         `find_origins` is called only if a build that runs from PTX has a kernel of such a name.
         """
         used = self._extensions.loaded()
         if kernels is not None:
-            # Every extension has these words, in the names of CUDA's functions.
-            names = [name for name in kernels if not name.startswith(("Memset", "Memcpy "))]
+            # Every extension has the words Memcpy and Memset, in the names of CUDA's functions.
+            names = [kernel.name for kernel in kernels if not kernel.is_copy]
             from_ptx = (e for e in used if self._fit_of(e.archs).compatibility == "ptx")
             used = [extension for extension in from_ptx if extension.defines_any(names)]
             origins = find_origins() if used else {}

@@ -1,7 +1,6 @@
 """Adds each kernel's machine code, launch shape and resources to a result, from one more call."""
 
 import math
-import os
 import struct
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -14,6 +13,7 @@ from warpwatch.devices.cuda_driver import DriverError
 from warpwatch.devices.kernel_launches import KernelLaunch, LoadedFunction, on_kernel_launches
 from warpwatch.devices.launch import Launch
 from warpwatch.environment.cubin import Cubin, KernelCode
+from warpwatch.environment.variables import is_switched_on
 from warpwatch.model.json_values import json_digest
 from warpwatch.model.machine_code import MAX_CODE_BYTES, MachineCode
 from warpwatch.model.result import Kernel, Result
@@ -58,7 +58,7 @@ class MachineCodeObserver:
 
     @staticmethod
     def why_unavailable(result: Result) -> str | None:
-        if os.environ.get(_SWITCH, "0") not in ("", "0"):
+        if is_switched_on(_SWITCH):
             return f"{_SWITCH} is set"
         return None if result.timer == "cupti" else "the cell was timed without CUPTI"
 
@@ -105,22 +105,23 @@ class MachineCodeObserver:
         return launches
 
     def _observe(self, launch: KernelLaunch) -> _ObservedLaunch | None:
+        parameters = launch.parameters
         if (key := (launch.module_id, launch.name)) not in self._functions:
             if launch.module_id not in self._cubins:
                 self._cubins[launch.module_id] = Cubin(launch.cubin)
             code = self._cubins[launch.module_id].code_of(launch.name, launch.cubin)
-            self._functions[key] = (code, LoadedFunction(launch.function)) if code else None
+            self._functions[key] = (code, LoadedFunction(parameters.function)) if code else None
         if not (found := self._functions[key]):
             return None
         code, function = found
-        sizes = function.argument_sizes if launch.arguments else []
+        sizes = function.argument_sizes if parameters.arguments else []
         values = (
             int.from_bytes(launch.argument(index, size), "little")
             for index, size in enumerate(sizes)
             if size in _SCALAR_SIZES
         )
         scalars = [value for value in values if value not in _ADDRESSES]
-        shape = (launch.grid, launch.block, launch.dynamic_shared_memory)
+        shape = (parameters.grid, parameters.block, parameters.dynamic_shared_memory)
         return _ObservedLaunch(code, function, *shape, scalars)
 
     def _described(self, kernel: Kernel, launches: list[_ObservedLaunch] | None) -> Kernel:

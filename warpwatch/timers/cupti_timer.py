@@ -1,7 +1,6 @@
 """Measures `gpu_time` with CUPTI, the most accurate timer and the only one that lists kernels."""
 
 import enum
-import os
 from dataclasses import replace
 from statistics import median
 
@@ -17,6 +16,7 @@ from warpwatch.devices.activities import (
 from warpwatch.devices.cuda import BEGIN, END, FLUSH, SPIN, CudaDevice
 from warpwatch.devices.device import TimerUnavailable
 from warpwatch.devices.launch import Launch
+from warpwatch.environment.variables import is_switched_on
 from warpwatch.graphs.while_node import UNTRACED_CONDITION_KERNEL
 from warpwatch.model.cell import Cache
 
@@ -65,7 +65,7 @@ class CuptiTimer(Timer):
     label = "CUPTI"
 
     def __init__(self, gpu: CudaDevice) -> None:
-        if os.environ.get("WARPWATCH_NO_CUPTI", "0") not in ("", "0"):
+        if is_switched_on("WARPWATCH_NO_CUPTI"):
             raise TimerUnavailable("WARPWATCH_NO_CUPTI is set")
         if is_profiler_enabled():
             raise TimerUnavailable("torch.profiler is using it")

@@ -27,7 +27,7 @@ def group_unchanged(results: Iterable[tuple[int, StoredResult, StoredResult]]) -
 
 def _work_of(result: StoredResult) -> Counter[tuple[object, ...]] | None:
     """Returns None unless the code of every kernel is known."""
-    if not all(kernel.code or kernel.is_copy for kernel in result.kernels):
+    if any(kernel.lacks_code for kernel in result.kernels):
         return None
     return Counter((k.name, k.count, k.launches_hash, k.arguments_hash) for k in result.kernels)
 

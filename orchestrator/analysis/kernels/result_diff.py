@@ -64,7 +64,7 @@ def compare_results(before: Measured, after: Measured, sources: Sources) -> Resu
     notes = [
         f"The {side} result lacks some machine code: {r.no_machine_code or 'it was not recorded'}."
         for side, r in (("earlier", before), ("later", after))
-        if not all(kernel.code or kernel.is_copy for kernel in r.kernels)
+        if any(kernel.lacks_code for kernel in r.kernels)
     ]
     sentences = [*_build(before, after), *_host(before, after)]
     sentences += _other_kernels(before, after, kernels)

@@ -10,6 +10,7 @@ import triton
 
 from warpwatch.environment.cuobjdump import architectures_in
 from warpwatch.model.errors import BadInput
+from warpwatch.model.result import Kernel
 from warpwatch.observers.builds import BuildInspector
 
 pytestmark = pytest.mark.skipif(not shutil.which("gcc"), reason="needs gcc")
@@ -54,6 +55,10 @@ def test_a_file_with_no_gpu_code_is_refused():
         architectures_in(shutil.which("gcc"))
 
 
+def kernels(*names):
+    return [Kernel(name, 1, 1e-6) for name in names]
+
+
 def test_loaded_extensions_are_found_and_ptx_marks_only_the_calls_that_ran_it(tmp_path):
     builds = BuildInspector(H100)
     assert (builds.extensions(), builds.unusable_warnings()) == ({}, [])
@@ -64,13 +69,13 @@ def test_loaded_extensions_are_found_and_ptx_marks_only_the_calls_that_ran_it(tm
         "old.so": ["sm_80"],
         "fit.so": ["sm_90"],
     }
-    assert builds.compatibility_of(["fit_kernel", "jit"]) == ("native", [])
+    assert builds.compatibility_of(kernels("fit_kernel", "jit")) == ("native", [])
     by_fit = {"jit_kernel": {str(tmp_path / "fit.so")}}
-    assert builds.compatibility_of(["jit_kernel"], lambda: by_fit) == ("native", [])
+    assert builds.compatibility_of(kernels("jit_kernel"), lambda: by_fit) == ("native", [])
     by_jit = {"jit_kernel": {str(tmp_path / "jit.so"), str(tmp_path / "fit.so")}}
-    assert builds.compatibility_of(["jit_kernel"], lambda: by_jit)[0] == "ptx"
-    for kernels in (["fit_kernel", "jit_kernel"], None):
-        compatibility, (warning,) = builds.compatibility_of(kernels)
+    assert builds.compatibility_of(kernels("jit_kernel"), lambda: by_jit)[0] == "ptx"
+    for launched in (kernels("fit_kernel", "jit_kernel"), None):
+        compatibility, (warning,) = builds.compatibility_of(launched)
         assert (compatibility, warning.partition(":")[0]) == ("ptx", "jit.so runs from PTX")
     (tmp_path / "cuda").mkdir()
     ctypes.CDLL(library(tmp_path / "cuda", "old", "sm_90"))
