@@ -1,9 +1,10 @@
 """Checks the explanations of planted slowdowns, and measures what machine code costs and saves."""
 
 import shutil
-import statistics
 import time
 from pathlib import Path
+from statistics import median
+from typing import NamedTuple
 
 from testbed import TABLE_HEADER, Testbed, print_row
 
@@ -52,27 +53,50 @@ def explain_planted_causes(testbed: Testbed) -> None:
         print_row(name, "yes" if words in first else "NO", first, " ".join(diff["notes"]))
 
 
-def cost_of_recording(testbed: Testbed) -> None:
-    """Runs 1,000 cells with and without machine code, after a run that fills Triton's cache."""
-    file = shutil.copy(_THOUSAND_CELLS, testbed.folder)
+class _TimedJob(NamedTuple):
+    seconds: float
+    metrics_by_cell: dict[str, Json]
 
-    def run(project: str, env: dict[str, str]) -> tuple[float, dict[str, Json]]:
-        spec = {"project": project, "benchmarks": [file], "variants": {"default": {"env": env}}}
+
+def cost_of_recording(testbed: Testbed) -> None:
+    """Runs 1,000 cells twice with machine code and twice without, after filling Triton's cache.
+
+    The order is without, with, with, without, so a steady drift of the host affects both alike.
+    Two runs with the same setting show how large a difference is only noise.
+    """
+    file = str(shutil.copy(_THOUSAND_CELLS, testbed.folder))
+
+    def run(project: str, *, records_code: bool, target: str = file) -> _TimedJob:
+        # Both settings have a variable, because a variant with none would share the default runner.
+        env = {"WARPWATCH_NO_MACHINE_CODE": "0" if records_code else "1"}
+        spec = {"project": project, "benchmarks": [target], "variants": {"default": {"env": env}}}
         began = time.monotonic()
         job = testbed.commit_and_run(project, spec).job_id
         seconds, results = time.monotonic() - began, testbed.client.results(job, status="ok")
-        return seconds, {
+        metrics = {
             canonical_json([r["benchmark"], r["params"], r["mode"]]): r["metrics"] for r in results
         }
+        return _TimedJob(seconds, metrics)
 
     print(TABLE_HEADER, flush=True)
-    run("warm-up", {})
-    plain_seconds, plain = run("without-code", {"WARPWATCH_NO_MACHINE_CODE": "1"})
-    seconds, recorded = run("with-code", {})
-    print(f"\nRecording machine code changed the job's time by {seconds / plain_seconds - 1:+.1%}.")
+    run("warm-up", records_code=True)
+    run("start-other-runner", records_code=False, target=f"{file}::relax")
+    without_1, with_1 = run("without-1", records_code=False), run("with-1", records_code=True)
+    with_2, without_2 = run("with-2", records_code=True), run("without-2", records_code=False)
+    print("\n| change | the job's time | median gpu_time | median wall_time |\n|---|---|---|---|")
+    _print_changes("recording, first pair", without_1, with_1)
+    _print_changes("recording, second pair", without_2, with_2)
+    _print_changes("noise, with recording", with_1, with_2)
+    _print_changes("noise, without recording", without_1, without_2)
+
+
+def _print_changes(title: str, before: _TimedJob, after: _TimedJob) -> None:
+    old, new = before.metrics_by_cell, after.metrics_by_cell
+    ratios = [after.seconds / before.seconds]
     for metric in ("gpu_time", "wall_time"):
-        ratios = (recorded[cell][metric]["value"] / plain[cell][metric]["value"] for cell in plain)
-        print(f"The median cell's {metric} changed by {statistics.median(ratios) - 1:+.2%}.")
+        cells = old.keys() & new.keys()
+        ratios.append(median(new[c][metric]["value"] / old[c][metric]["value"] for c in cells))
+    print_row(title, *(f"{ratio - 1:+.2%}" for ratio in ratios))
 
 
 def compare_changed_only(testbed: Testbed) -> None:
