@@ -2,8 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 LINKED := dashboard workers orchestrator migrations
-# Two files at a time, except where there is a GPU: its tests must have the card to themselves.
-SIDE_BY_SIDE ?= $(if $(shell command -v nvidia-smi),,-n 2 --dist loadfile --no-loadscope-reorder)
+# Three files at a time keep two cores busy, because many tests wait for other processes.
+# Where there is a GPU, files run one at a time: its tests must have the card to themselves.
+SIDE_BY_SIDE ?= $(if $(shell command -v nvidia-smi),,-n 3 --dist loadfile --no-loadscope-reorder)
 
 .PHONY: run test lint docs install
 
