@@ -69,8 +69,10 @@ def test_a_gpu_shared_with_another_process_is_flagged(gpu, write):
     with subprocess.Popen([sys.executable, "-c", script], stdin=-1, stdout=-1) as other:
         other.stdout.readline()
         shared = gpu.run(source)["neg"]
+        assert gpu.worker._runners.get().ceilings().is_disturbed
         other.communicate(b"\n")
     alone = gpu.run(source)["neg"]
     assert (shared.status, shared.disturbed) == ("ok", True)
     assert "disturbed: another process was using the GPU" in shared.warnings
     assert not alone.disturbed
+    assert not gpu.worker._runners.get().ceilings().is_disturbed

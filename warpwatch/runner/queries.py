@@ -14,7 +14,7 @@ import torch
 from warpwatch.authoring.source_locations import format_location, location_in_dump
 from warpwatch.devices.cuda import CudaDevice
 from warpwatch.devices.device import TimerUnavailable
-from warpwatch.devices.nvml import Sensors
+from warpwatch.devices.nvml import Sensors, uuid_of
 from warpwatch.engine.ceilings import measure_ceilings
 from warpwatch.environment.flags import read_flags
 from warpwatch.environment.machine import gpu_count, gpu_facts, host_facts
@@ -91,12 +91,19 @@ def describe_machine(probe: bool, channel: socket.socket) -> Json:
 
 
 def gpu_ceilings(channel: socket.socket) -> Json:
-    return _query_in_child(measure_ceilings, channel)
+    return _query_in_child(_ceilings, channel)
 
 
 def check_device(gpu: bool, channel: socket.socket) -> Json:
     """Answers only if the device still computes correctly."""
     return _query_in_child(partial(_check, "cuda" if gpu else "cpu"), channel)
+
+
+def _ceilings() -> Json:
+    torch.ones(1, device="cuda")  # NVML's count assumes that this process has a context.
+    sensors = Sensors(uuid_of(torch.cuda.get_device_properties(0)))
+    others_before, rates = sensors.other_processes(), measure_ceilings()
+    return {"rates": rates, "is_disturbed": bool(others_before or sensors.other_processes())}
 
 
 def _check(device: str) -> None:

@@ -18,6 +18,7 @@ from warpwatch.model.json_values import Json
 from warpwatch_workers.workspaces.subprocesses import kill_session
 from warpwatch_workers.workspaces.user_environment import without_service_settings
 
+from .ceiling_cache import MeasuredCeilings
 from .fork_server import BOOT_SCRIPT, ForkedProcess
 
 _EXIT_SECONDS = 5
@@ -114,9 +115,9 @@ class RunnerProcess:
         """
         return self._ask({"request": "describe", "probe": probe})
 
-    def ceilings(self) -> dict[str, float]:
+    def ceilings(self) -> MeasuredCeilings:
         """Measures the GPU's copy bandwidth and GEMM rates."""
-        return dict(self._ask({"request": "ceilings"}))
+        return MeasuredCeilings(**self._ask({"request": "ceilings"}))
 
     def check(self, gpu: bool) -> None:
         """Raises `NoVerdict` unless the device computes a small sum correctly."""
