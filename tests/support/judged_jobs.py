@@ -25,6 +25,7 @@ from warpwatch_orchestrator.notify.destinations import Destination
 from warpwatch_orchestrator.spec.alert_requests import TriageRequest
 from warpwatch_orchestrator.spec.matrix import Matrix
 from warpwatch_orchestrator.spec.request import Flags, assemble
+from warpwatch_orchestrator.spec.schema import Spec
 from warpwatch_orchestrator.store.alerts.alert_queries import (
     AlertFilter,
     list_alerts,
@@ -107,8 +108,17 @@ class Nights:
     def __init__(self, database):
         self.database, self._last_commit, self._tracked = database, 0, []
 
-    def run(self, cells, *, again=None, elsewhere=None, confirm=True, card=_CARDS[0], **options):
-        """Stores a job, re-runs its suspects and judges it. Returns a `Night`.
+    def run(self, cells, **options):
+        """Stores a job, re-runs its suspects and judges it. Returns a `Night`."""
+        ledger, evidence, reruns = self.rerun(cells, **options)
+        finish_job(self.database, evidence, TARGETS)
+        ledger.end_if_over()
+        news = read_alert_changes(self.database, ledger.id)
+        verdict = read_job_with_spec(self.database, ledger.id).verdict
+        return Night(ledger.id, verdict, news.alerts, news.ended_alerts, reruns)
+
+    def rerun(self, cells, *, again=None, elsewhere=None, confirm=True, card=_CARDS[0], **options):
+        """Stores a job and re-runs its suspects. Returns its queue, evidence and count of re-runs.
 
         Re-runs repeat the values in `cells`, except those in `again`, which may be a list with an
         entry for each round. `elsewhere` adds a second GPU, and gives the values that differ on it.
@@ -128,11 +138,7 @@ class Nights:
             ledger.accept(deliveries, reruns=True)
             evidence.catch_up(lambda _: elsewhere is not None)
             reruns += len(wanted)
-        finish_job(self.database, evidence, TARGETS)
-        ledger.end_if_over()
-        news = read_alert_changes(self.database, ledger.id)
-        verdict = read_job_with_spec(self.database, ledger.id).verdict
-        return Night(ledger.id, verdict, news.alerts, news.ended_alerts, reruns)
+        return ledger, evidence, reruns
 
     def quiet(self, *nights, **options):
         """Runs each job, and asserts that none raises or ends an alert. Returns the last."""
@@ -155,11 +161,12 @@ class Nights:
         source="aa",
         queued=None,
         base="latest",
+        env=None,
     ):
         """Stores a job without judging it. `commit` is a number, by default the next one.
 
         `base` is a branch's merge base: a commit number, None if it is unknown, or "latest" for the
-        latest earlier tracked commit.
+        latest earlier tracked commit. `env` has the variables of the default variant.
         """
         results, commit = _by_name(cells), commit or self._last_commit + 1
         self._last_commit = max(commit, self._last_commit)
@@ -171,6 +178,10 @@ class Nights:
         reason = off_branch(branch, ["main"])
         provenance = Provenance(_commit(commit), branch, False, reason, base and _commit(base))
         request = assemble(["builtin:smoke"], Flags(project=project))
+        if env:
+            spec = request.spec.model_dump(exclude_defaults=True)
+            spec["variants"] = {"default": {"env": env}}
+            request = replace(request, spec=Spec.model_validate(spec))
         matrix = Matrix(request, list(_listings(results, modes, renamed or {}, source)))
         if queued:
             plans.begin_planning(self.database, queued)

@@ -31,6 +31,7 @@ from warpwatch_workers.workspaces.workspaces import Checkout, Upload
 
 from .profiles import profile_rounds
 from .round_plan import MeasuredJob, RoundPlan, RoundPlans, as_cell
+from .worst_cells import worst_cells
 
 # Suspects may have different last good jobs, and each of those may need a build.
 _MAX_GOOD_JOBS = 3
@@ -40,7 +41,8 @@ _CELLS_AT_ONCE = 48
 
 def control_rounds(job: MeasuredJob, confirmation: Confirmation) -> RoundPlans[None]:
     """Plans the rounds for the suspects that remain after the re-runs, and then their profiles."""
-    at_base, others = confirmation.for_merge_base(), confirmation.for_controls()
+    worst = [cell.suspect for cell in worst_cells(job, confirmation)]
+    at_base, others = confirmation.for_merge_base(), confirmation.for_controls(worst)
     left_out = (s for s in (*at_base, *others) if s.change and confirmation.was_left_out(s))
     controls = _Controls(job, confirmation, frozenset(suspect.position for suspect in left_out))
     for good, suspects in controls.by_last_good_job(at_base):

@@ -11,17 +11,14 @@ from warpwatch.model.profile import Profile, ProfileRequest
 from warpwatch_orchestrator.analysis.explanation.causes import Pair
 from warpwatch_orchestrator.analysis.kernels.matching import leading_changes
 from warpwatch_orchestrator.analysis.kernels.names import function_name
-from warpwatch_orchestrator.app.alerts.alert_builder import AlertBuilder
-from warpwatch_orchestrator.app.alerts.measured.alert_evaluator import AlertEvaluator
 from warpwatch_orchestrator.app.alerts.measured.confirmation import Confirmation
-from warpwatch_orchestrator.model.alerts import Finding
 from warpwatch_orchestrator.spec.run_config import Arm
 from warpwatch_orchestrator.store.kernels.profiles import add_profiles, read_profiles
 from warpwatch_orchestrator.store.sql.database import write_transaction
 
 from .round_plan import MeasuredJob, RoundPlan, RoundPlans
+from .worst_cells import worst_cells
 
-_MAX_ALERTS = 3
 _ARM_NAMES = ("profile before", "profile after")
 
 
@@ -29,33 +26,16 @@ def profile_rounds(
     job: MeasuredJob, confirmation: Confirmation, old_arms: Mapping[int, Arm]
 ) -> RoundPlans[None]:
     """`old_arms` has, by position, the earlier code and variant that a control has run."""
-    positions = {suspect.run.result: suspect.position for suspect in confirmation.reruns}
-    for worst, results in _worst_cells(job, confirmation):
-        assert worst.result is not None
-        position = positions[worst.result]
-        outcome = yield from _profile(job, position, old_arms.get(position), results)
+    for suspect, before_result, results in worst_cells(job, confirmation):
+        with job.queue.database.connect() as connection:
+            is_profiled = bool(read_profiles(connection, before_result, suspect.run.result))
+        if is_profiled or not all(result.kernels for result in results):
+            continue
+        outcome = yield from _profile(
+            job, suspect.position, old_arms.get(suspect.position), results
+        )
         with write_transaction(job.queue.database) as connection:
-            add_profiles(connection, worst.before_result, worst.result, outcome)
-
-
-def _worst_cells(job: MeasuredJob, confirmation: Confirmation) -> list[tuple[Finding, Pair]]:
-    """Returns the findings to profile, each with the two results that it was measured between."""
-    if not any(
-        suspect.metric == "gpu_time" and suspect.side > 0 for suspect in confirmation.reruns
-    ):
-        return []
-    with job.queue.database.connect() as connection:
-        findings = AlertEvaluator(connection, confirmation).evaluate().findings
-        builder = AlertBuilder(connection, job.record, findings)
-        firsts = [group[0] for kind, group in builder.groups() if kind == "regression"]
-        confirmed = [f for f in firsts if f.confirmed and f.metric == "gpu_time"]
-        largest = sorted(confirmed, key=lambda finding: -finding.size)[:_MAX_ALERTS]
-        return [
-            (finding, results)
-            for finding, results in zip(largest, map(builder.compared, largest), strict=True)
-            if all(result.kernels for result in results)
-            and not read_profiles(connection, finding.before_result, finding.result or 0)
-        ]
+            add_profiles(connection, before_result, suspect.run.result, outcome)
 
 
 def _profile(
@@ -65,7 +45,7 @@ def _profile(
     if not job.config.spec.profile:
         return "the spec has `profile: false`"
     if old is None:
-        return "the earlier result's code and variant are the same as today's, or cannot be run"
+        return "this cell had no control, which needs earlier code or a variant that differs"
     pairs = leading_changes(*(result.kernels for result in results))
     kernels = [k for pair in pairs if pair.before and pair.after for k in (pair.before, pair.after)]
     if not (words := sorted({function_name(k.name) for k in kernels if not k.is_copy})):

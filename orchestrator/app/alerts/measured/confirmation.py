@@ -5,7 +5,7 @@ controls, which measure the old code beside the new (`for_merge_base`, `for_cont
 combines all the evidence.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Literal
@@ -110,15 +110,16 @@ class Confirmation(RerunTracker):
             and (self.outcome_of_reruns(suspect) == "confirmed" or self._is_doubtful(suspect))
         ]
 
-    def for_controls(self) -> list[Suspect]:
+    def for_controls(self, worst: Collection[Suspect]) -> list[Suspect]:
         """Returns the slowdowns and failures that need a control. Call it after the re-runs.
 
-        A few confirmed ones get a control to find their cause. Doubtful ones, and all that a busy
-        host could explain, get one to decide them.
+        A few confirmed ones get a control to find their cause. They start with `worst`, the
+        suspects that will lead the alerts. Doubtful ones, and all that a busy host could explain,
+        get one to decide them.
         """
         suspects = [s for s in self._controllable() if s.side >= 0 and not self.lacks_merge_base(s)]
         confirmed = [s for s in suspects if self.outcome_of_reruns(s) == "confirmed"]
-        confirmed.sort(key=lambda suspect: rank_of(suspect.metric))
+        confirmed.sort(key=lambda suspect: (suspect not in worst, rank_of(suspect.metric)))
         doubtful = list(filter(self._is_doubtful, suspects))
         by_host = [s for s in suspects if self._repeats(s) and self.host_may_be_the_cause(s)]
         chosen = [
