@@ -2,10 +2,10 @@
 
     python benchmarks/detection [planted] [cudnn] [compare] [bisect] [--runs N] [--keep FOLDER]
 
-These parts need a GPU, and take about twelve minutes together. The others run only if they are
+These parts need a GPU, and take about 15 minutes together. The others run only if they are
 named. Those of the first line need a GPU, and `explain` needs nvcc and ncu too:
 
-    python benchmarks/detection explain recording changed-only
+    python benchmarks/detection explain recording changed-only [--max-seconds N]
     python benchmarks/detection busy-branches busy-in-turn [--comparisons N]
 """
 
@@ -28,6 +28,9 @@ if __name__ == "__main__":
     parser.add_argument("--runs", type=int, default=10, help="the number of unchanged runs")
     parser.add_argument(
         "--comparisons", type=int, default=100, help="the number of comparisons on a busy CPU"
+    )
+    parser.add_argument(
+        "--max-seconds", type=float, help="the time limit for the rounds of `changed-only`"
     )
     parser.add_argument("--keep", type=Path, help="a new folder in which to keep the store")
     arguments = parser.parse_args()
@@ -53,7 +56,7 @@ if __name__ == "__main__":
         if "recording" in parts:
             explanation_experiments.cost_of_recording(testbed)
         if "changed-only" in parts:
-            explanation_experiments.compare_changed_only(testbed)
+            explanation_experiments.compare_changed_only(testbed, arguments.max_seconds)
         if "busy-branches" in parts:
             busy_host.unchanged_branches(testbed, arguments.comparisons)
         if "busy-in-turn" in parts:

@@ -66,12 +66,12 @@ def cost_of_recording(testbed: Testbed) -> None:
     """
     file = str(shutil.copy(_THOUSAND_CELLS, testbed.folder))
 
-    def run(project: str, *, records_code: bool, target: str = file) -> _TimedJob:
+    def run(project: str, *, records_code: bool, **keys: Json) -> _TimedJob:
         # Both settings have a variable, because a variant with none would share the default runner.
         env = {"WARPWATCH_NO_MACHINE_CODE": "0" if records_code else "1"}
-        spec = {"project": project, "benchmarks": [target], "variants": {"default": {"env": env}}}
+        spec = {"project": project, "benchmarks": [file], "variants": {"default": {"env": env}}}
         began = time.monotonic()
-        job = testbed.commit_and_run(project, spec).job_id
+        job = testbed.commit_and_run(project, spec | keys).job_id
         seconds, results = time.monotonic() - began, testbed.client.results(job, status="ok")
         metrics = {
             canonical_json([r["benchmark"], r["params"], r["mode"]]): r["metrics"] for r in results
@@ -79,8 +79,8 @@ def cost_of_recording(testbed: Testbed) -> None:
         return _TimedJob(seconds, metrics)
 
     print(TABLE_HEADER, flush=True)
-    run("warm-up", records_code=True)
-    run("start-other-runner", records_code=False, target=f"{file}::relax")
+    run("warm-up", records_code=True, modes=["eager"])
+    run("start-other-runner", records_code=False, benchmarks=[f"{file}::relax"])
     without_1, with_1 = run("without-1", records_code=False), run("with-1", records_code=True)
     with_2, without_2 = run("with-2", records_code=True), run("without-2", records_code=False)
     print("\n| change | the job's time | median gpu_time | median wall_time |\n|---|---|---|---|")
@@ -99,8 +99,11 @@ def _print_changes(title: str, before: _TimedJob, after: _TimedJob) -> None:
     print_row(title, *(f"{ratio - 1:+.2%}" for ratio in ratios))
 
 
-def compare_changed_only(testbed: Testbed) -> None:
-    """Compares 5% more work in one kernel among 1,000 other cells, with and without the option."""
+def compare_changed_only(testbed: Testbed, max_seconds: float | None) -> None:
+    """Compares 5% more work in one kernel among 1,000 other cells, with and without the option.
+
+    A comparison whose rounds reach `max_seconds` has `unclear` rows, and its time is a lower bound.
+    """
     others = shutil.copy(_THOUSAND_CELLS, testbed.folder)
     file = testbed.folder / "one_kernel.py"
     # The other file has a benchmark of that name too.
@@ -111,7 +114,9 @@ def compare_changed_only(testbed: Testbed) -> None:
     print("\n| --changed-only | verdict | rows | seconds |\n|---|---|---|---|")
     for is_changed_only in (True, False):
         began, client = time.monotonic(), testbed.client
-        job = client.submit_comparison(original, slower, spec, changed_only=is_changed_only)
+        job = client.submit_comparison(
+            original, slower, spec, seconds=max_seconds, changed_only=is_changed_only
+        )
         comparison = client.compare(client.wait(job["id"])["id"])
         counts = {outcome: count for outcome, count in comparison["counts"].items() if count}
         print_row(is_changed_only, comparison["verdict"], counts, round(time.monotonic() - began))
