@@ -14,7 +14,7 @@ import torch
 from warpwatch.authoring.source_locations import format_location, location_in_dump
 from warpwatch.devices.cuda import CudaDevice
 from warpwatch.devices.device import TimerUnavailable
-from warpwatch.devices.nvml import Sensors, uuid_of
+from warpwatch.devices.nvml import Sensors
 from warpwatch.engine.ceilings import measure_ceilings
 from warpwatch.environment.flags import read_flags
 from warpwatch.environment.machine import gpu_count, gpu_facts, host_facts
@@ -100,8 +100,7 @@ def check_device(gpu: bool, channel: socket.socket) -> Json:
 
 
 def _ceilings() -> Json:
-    torch.ones(1, device="cuda")  # NVML's count assumes that this process has a context.
-    sensors = Sensors(uuid_of(torch.cuda.get_device_properties(0)))
+    sensors = Sensors(CudaDevice().uuid)
     others_before, rates = sensors.other_processes(), measure_ceilings()
     return {"rates": rates, "is_disturbed": bool(others_before or sensors.other_processes())}
 
