@@ -63,26 +63,29 @@ def judge_job(pairs: Sequence[CellPair], screening: ScreeningResult) -> list[Com
     for pair in pairs:
         for metric, a, b in metrics_of(pair):
             if metric and b and b.baseline:
-                estimate, note = _against_control(pair.cell, metric, b.baseline, screening.controls)
+                estimate, note, rounds = _against_control(
+                    pair.cell, metric, b.baseline, screening.controls
+                )
                 # An alert's change is from the baseline, unless it is from a merge base.
                 is_alerted_from_baseline = b.series in alerted and note != _CONTROL_NOTES[BASE]
                 if estimate is None or is_alerted_from_baseline:
-                    estimate, note = _estimate(b, b.baseline), None
+                    estimate, note, rounds = _estimate(b, b.baseline), None, None
                 judged = alerted.get(b.series) or _outcome_without_alert(
                     b, estimate, note, screening
                 )
-                matches.append((pair.cell, metric, estimate, judged))
+                matches.append((pair, metric, estimate, judged, rounds))
             else:
                 # If B's value has no baseline, A's value of the same method cannot replace one.
                 is_new = a and b and a.method == b.method
                 rows.append(uncompared_row(pair, metric, None if is_new else a, b))
-    sigmas = sigmas_for([estimate for _, _, estimate, _ in matches])
+    sigmas = sigmas_for([estimate for _, _, estimate, _, _ in matches])
     return rows + [
         replace(
-            compared_row(cell, metric, estimate, sigmas, judged.outcome, judged.note),
+            compared_row(pair, metric, estimate, sigmas, judged.outcome, judged.note),
             verdict=judged.verdict,
+            rounds=rounds,
         )
-        for cell, metric, estimate, judged in matches
+        for pair, metric, estimate, judged, rounds in matches
     ]
 
 
@@ -131,16 +134,15 @@ def _why_unconfirmed(reading: Reading, screening: ScreeningResult) -> str:
 
 def _against_control(
     cell: MeasuredCell, metric: str, baseline: Baseline, controls: Rounds
-) -> tuple[Estimate | None, str | None]:
-    """If older code was measured alternately with the cell: the change from it, and a note."""
+) -> tuple[Estimate | None, str | None, int | None]:
+    """If older code ran alternately with the cell: the change from it, a note, and the rounds."""
     for arm, note in _CONTROL_NOTES.items():
         if steps := controls.steps(arm, NEW, cell.position, metric):
             rule, before = baseline.rule, controls.level(arm, cell.position, metric)
             difference = paired.paired_with_rule(rule, list(steps.values()))
-            return Estimate(
-                rule, before, difference.applied_to(before, rule), difference.error
-            ), note
-    return None, None
+            after = difference.applied_to(before, rule)
+            return Estimate(rule, before, after, difference.error), note, len(steps)
+    return None, None, None
 
 
 def _estimate(reading: Reading, baseline: Baseline) -> Estimate:

@@ -81,7 +81,7 @@ def judge(
                 outcome = "same code"
         note = None if outcome else f"still undecided after {show_count(len(steps), 'round')}"
         row = compared_row(
-            cell, metric, estimate, difference.sigmas(risk), outcome or "unclear", note
+            pair, metric, estimate, difference.sigmas(risk), outcome or "unclear", note
         )
         if outcome == "same code":
             row = replace(row, interval=None)
@@ -124,6 +124,8 @@ def _with_later_failures(pair: CellPair, rounds: Rounds) -> CellPair:
         if len(failed) < _MIN_FAILURES:
             return cell
         last = failed[-1]
-        return replace(cell, status=last.status, reason=last.reason, xfail=last.xfail, readings={})
+        return replace(
+            cell, status=last.status, reason=last.reason, xfail=last.xfail, readings={}, result=None
+        )
 
     return CellPair(with_failure(pair.a, A), with_failure(pair.b, B)) if pair.a and pair.b else pair

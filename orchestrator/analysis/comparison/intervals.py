@@ -75,7 +75,7 @@ def noise_of(reading: Reading, rule: Rule) -> float:
     noise = reading.baseline.noise if reading.baseline else rule.prior
     if not reading.was_rerun:
         return noise
-    logs = [_log(value, rule) for value in reading.kept]
+    logs = [_log(value, rule) for value in reading.values]
     middle = median(logs)
     return max(noise, _MAD_TO_SIGMA * median(abs(log - middle) for log in logs))
 

@@ -20,34 +20,17 @@ class Reading:
     unit: str
     method: str
     values: Sequence[float]
-    """The result's own value, followed by the values of its re-runs."""
+    """The result's own value. If it was re-run, the values that count: see `Measurements`."""
     baseline: Baseline | None = None
     better: str | None = None
     mark: Mark | None = None
     """The mark that screening put on the result's own value."""
-
-    @property
-    def kept(self) -> Sequence[float]:
-        """The values that count. If re-runs revealed an outlier, only the most typical value.
-
-        A single re-run is taken to mean an outlier, because a real change gets at least three.
-        """
-        own, *reruns = self.values
-        has_outlier = len(reruns) == 1 or (len(reruns) > 1 and self.mark == "stray")
-        if not has_outlier:
-            return self.values
-        if baseline := self.baseline:
-            return [min(self.values, key=lambda value: abs(value - baseline.level))]
-        # With no baseline, take the re-run that is farthest from the outlier.
-        return [min(reruns) if median(reruns) <= own else max(reruns)]
+    was_rerun: bool = False
 
     @property
     def value(self) -> float:
-        return median(self.kept)
-
-    @property
-    def was_rerun(self) -> bool:
-        return len(self.values) > 1
+        """The job's value."""
+        return median(self.values)
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ def metrics_of(pair: CellPair) -> Iterator[tuple[str | None, Reading | None, Rea
 
 
 def compared_row(
-    cell: MeasuredCell,
+    pair: CellPair,
     metric: str,
     estimate: Estimate,
     sigmas: float,
@@ -35,11 +35,11 @@ def compared_row(
     if outcome == "unclear" and estimate.may_be_worse(sigmas):
         verdict = "no verdict"
     return _row(
-        cell,
+        pair,
         outcome,
         verdict=verdict,
         metric=metric,
-        unit=cell.readings[metric].unit,
+        unit=pair.cell.readings[metric].unit,
         before=estimate.before,
         after=estimate.after,
         change=estimate.change,
@@ -53,35 +53,44 @@ def uncompared_row(
 ) -> ComparisonRow:
     """The row of a metric that lacks a value on one side, or whose two values differ in method."""
     reading = b or a
-    values = {
+    values: dict[str, Any] = {
         "metric": metric,
         "unit": reading.unit if reading else None,
         "before": a.value if a else None,
         "after": b.value if b else None,
     }
-    cell = pair.cell
     if pair.b and has_failed(pair.b):
-        return _row(cell, "failed", verdict="fail", note=_why_no_value(pair.b), **values)
+        return _row(pair, "failed", verdict="fail", note=_why_no_value(pair.b), **values)
     if a and b:
         verdict = "no verdict" if metric == "gpu_time" else "pass"
         in_a, in_b = a.method or "uncached", b.method or "uncached"
         note = f"measured by different methods: {in_a} in A, {in_b} in B"
-        return _row(cell, "incomparable", verdict=verdict, note=note, **values)
+        return _row(pair, "incomparable", verdict=verdict, note=note, **values)
     if a and pair.b and pair.b.readings:
         verdict = "no verdict" if metric in TIMES or metric not in RULES else "pass"
-        return _row(cell, "missing", verdict=verdict, note="B lacks this metric", **values)
+        return _row(pair, "missing", verdict=verdict, note="B lacks this metric", **values)
     if a:
         note = _why_no_value(pair.b) if pair.b else "B lacks this cell"
-        return _row(cell, "missing", verdict="no verdict", note=note, **values)
+        return _row(pair, "missing", verdict="no verdict", note=note, **values)
     if pair.a and has_failed(pair.a):
-        return _row(cell, "failed before", note=_why_no_value(pair.a), **values)
+        return _row(pair, "failed before", note=_why_no_value(pair.a), **values)
     if b:
-        return _row(cell, "new", **values)
-    return _row(cell, "skipped", note=_why_no_value(cell), **values)
+        return _row(pair, "new", **values)
+    return _row(pair, "skipped", note=_why_no_value(pair.cell), **values)
 
 
-def _row(cell: MeasuredCell, outcome: RowOutcome, **rest: Any) -> ComparisonRow:
-    return ComparisonRow(**cell.key_fields(), outcome=outcome, **rest)
+def _row(pair: CellPair, outcome: RowOutcome, metric: str | None, **rest: Any) -> ComparisonRow:
+    a, b = (cell.readings.get(metric or "") if cell else None for cell in pair)
+    return ComparisonRow(
+        **pair.cell.key_fields(),
+        outcome=outcome,
+        metric=metric,
+        result=pair.b.result if pair.b else None,
+        before_result=pair.a.result if pair.a else None,
+        series=b.series if b else None,
+        before_series=a.series if a else None,
+        **rest,
+    )
 
 
 def _why_no_value(cell: MeasuredCell) -> str:

@@ -133,7 +133,7 @@ def _compared_rows(matches: Sequence[_Match], sigmas: float) -> list[ComparisonR
     rows = []
     for match in matches:
         row = compared_row(
-            match.pair.cell, match.metric, match.estimate, sigmas, match.outcome, match.note
+            match.pair, match.metric, match.estimate, sigmas, match.outcome, match.note
         )
         if row.verdict == "no verdict" and match.conditions.is_unchanged and is_noise(match.metric):
             row = replace(row, verdict="pass")

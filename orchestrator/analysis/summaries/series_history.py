@@ -63,19 +63,46 @@ def times_of(entries: Sequence[TimelineEntry]) -> dict[int, datetime]:
     A result is placed at the time of its measurement, since commit times would pile up all the
     nights that measured one commit. The exception is a late run of an old commit, which would
     appear after newer commits. It is placed at its commit's time, together with its job's re-runs.
-    So are a backfill's results, and the result with which a bisection begins.
+    So are a backfill's results. For a bisection's result, see `_time_of_good_end`.
     """
     moved: dict[int, datetime] = {}
     following = None
-    for entry in reversed(entries):
-        if entry.purpose not in ("tracked", "bisect"):
-            continue
+    tracked = [entry for entry in entries if entry.purpose == "tracked"]
+    for entry in reversed(tracked):
         at = entry.measured_at
         if entry.trial in BACKFILL_TRIALS or (following is not None and at > following):
             at = moved[entry.job] = min(entry.ordered_at, following or at)
-        if entry.purpose == "tracked":
-            following = at
-    return {entry.result: moved.get(entry.job, entry.measured_at) for entry in entries}
+        following = at
+    times = {entry.result: moved.get(entry.job, entry.measured_at) for entry in entries}
+    for entry in entries:
+        if entry.purpose == "bisect":
+            times[entry.result] = _time_of_good_end(entry, tracked, times)
+    return times
+
+
+def _time_of_good_end(
+    entry: TimelineEntry, tracked: Sequence[TimelineEntry], times: Mapping[int, datetime]
+) -> datetime:
+    """The position of the result with which a bisection begins. It measures old code, but late.
+
+    It is that of a tracked run of the same commit, or else between the runs of the commits before
+    and after. A bisection of a package's versions has one commit for its good and bad runs, so the
+    environment, or else the value, decides which run it repeats.
+    """
+
+    def distance(run: TimelineEntry) -> tuple[bool, float]:
+        if run.environment_id == entry.environment_id:
+            return False, 0
+        if run.value is None or entry.value is None:
+            return True, 0 if run.value == entry.value else math.inf
+        return True, abs(run.value - entry.value)
+
+    if same_commit := [run for run in tracked if run.commit == entry.commit]:
+        return times[min(reversed(same_commit), key=distance).result]
+    place = (entry.ordered_at, entry.depth)
+    earlier = [times[run.result] for run in tracked if (run.ordered_at, run.depth) <= place]
+    later = [times[run.result] for run in tracked if (run.ordered_at, run.depth) > place]
+    return min([max([entry.ordered_at, *earlier]), *later])
 
 
 def baselines_along(

@@ -1,6 +1,7 @@
 """Summarises one job for the dashboard: one benchmark's values, a roofline, and CUDA graphs."""
 
 from collections import Counter
+from dataclasses import replace
 
 from sqlalchemy import Engine
 
@@ -13,18 +14,16 @@ from warpwatch_orchestrator.model.metric_rules import TIMES
 from warpwatch_orchestrator.model.result_views import BriefResult
 from warpwatch_orchestrator.store.jobs.job_queries import read_job_record
 from warpwatch_orchestrator.store.results import job_values
+from warpwatch_orchestrator.store.results.rerun_values import read_job_values
 from warpwatch_orchestrator.store.results.result_queries import metric_order
 from warpwatch_orchestrator.store.series.baselines import read_values
-
-# A summary that leaves cells out says so in its `more` field.
-MAX_BENCHMARK_CELLS = 5000
-MAX_ROOFLINE_CELLS = 2000
-MAX_GRAPH_ROWS = 200
 
 _RATES = ("throughput", "bandwidth")
 
 
-def read_benchmark(database: Engine, job_id: int, benchmark: str | None) -> BenchmarkValues:
+def read_benchmark(
+    database: Engine, job_id: int, benchmark: str | None, limit: int | None = None
+) -> BenchmarkValues:
     """A benchmark's values and their changes from the baseline. The default is the job's first."""
     with database.connect() as connection:
         job = read_job_record(connection, job_id)
@@ -34,14 +33,17 @@ def read_benchmark(database: Engine, job_id: int, benchmark: str | None) -> Benc
             benchmark = names[0]
         if benchmark not in names:
             raise NotFound(f"job {job_id}: {describe_unknown('benchmark', benchmark, names)}")
-        with_one_extra = job_values.read_brief_results(
-            connection, job, benchmark, MAX_BENCHMARK_CELLS + 1
-        )
-        results, more = (
-            with_one_extra[:MAX_BENCHMARK_CELLS],
-            len(with_one_extra) > MAX_BENCHMARK_CELLS,
-        )
-        values = read_values(connection, [r.result for r in results], watched_only=False)
+        one_extra = None if limit is None else limit + 1
+        with_one_extra = job_values.read_brief_results(connection, job, benchmark, one_extra)
+        results = with_one_extra[:limit]
+        ids = [result.result for result in results]
+        rerun = read_job_values(connection, ids)
+        values = [
+            replace(value, value=rerun[value.result][value.metric])
+            if value.result in rerun
+            else value
+            for value in read_values(connection, ids, watched_only=False)
+        ]
         values.sort(key=lambda value: metric_order(value.metric))
         compared = [value for value in values if value.metric in TIMES or value.better is not None]
         # Thresholds change a baseline's band but never its level, so none are needed.
@@ -56,6 +58,7 @@ def read_benchmark(database: Engine, job_id: int, benchmark: str | None) -> Benc
             values={},
             series={},
             changes={},
+            was_rerun=r.result in rerun,
         )
         for r in results
     }
@@ -68,10 +71,11 @@ def read_benchmark(database: Engine, job_id: int, benchmark: str | None) -> Benc
     versus, axes = job.benchmarks[benchmark]["versus"], job.benchmarks[benchmark]["axes"]
     units = {value.metric: value.unit for value in values}
     better = {value.metric: value.better or "lower" for value in compared}
+    more = len(results) < len(with_one_extra)
     return BenchmarkValues(names, benchmark, versus, axes, units, [*cells.values()], more, better)
 
 
-def read_roofline(database: Engine, job_id: int) -> Roofline:
+def read_roofline(database: Engine, job_id: int, limit: int | None = None) -> Roofline:
     """The rates that the job's cells reached, each in the first of its modes that succeeded."""
     firsts: dict[object, BriefResult] = {}
     with database.connect() as connection:
@@ -90,9 +94,9 @@ def read_roofline(database: Engine, job_id: int) -> Roofline:
             flops_ceiling=_ceiling(metrics[result.result], "throughput"),
             bandwidth_ceiling=_ceiling(metrics[result.result], "bandwidth"),
         )
-        for result in rated[:MAX_ROOFLINE_CELLS]
+        for result in rated[:limit]
     ]
-    return Roofline(cells, len(rated) > MAX_ROOFLINE_CELLS)
+    return Roofline(cells, len(cells) < len(rated))
 
 
 def _ceiling(metrics: dict[str, float], rate: str) -> float | None:
@@ -101,21 +105,27 @@ def _ceiling(metrics: dict[str, float], rate: str) -> float | None:
     return metrics[rate] / share if share else None
 
 
-def read_graphs(database: Engine, job_id: int) -> Graphs:
-    """Where CUDA graphs helped the job's cells, and where they could not be used."""
+def read_graphs(
+    database: Engine, job_id: int, limit: int | None = None, *, worst_first: bool = False
+) -> Graphs:
+    """Where CUDA graphs helped the job's cells, and where they could not be used.
+
+    `limit` applies to each list of cells. `worst_first` reverses the order of the speed-ups.
+    """
+    step = -1 if worst_first else 1
     with database.connect() as connection:
         job = read_job_record(connection, job_id)
         results = job_values.read_brief_results(connection, job)
         plain = graphs.plain_counterparts(results)
         ids = [result.result for pair in plain.items() for result in pair]
         pairs = graphs.timed_pairs(plain, job_values.read_metrics(connection, ids, ["wall_time"]))
-        best = pairs[:MAX_GRAPH_ROWS]
+        best = pairs[::step][:limit]
         launches = job_values.read_launches(connection, [pair.plain.result for pair in best])
         ids = [pair.graphed.result for pair in best]
         costs = job_values.read_metrics(connection, ids, ["break_even", "graph_memory"])
         sizes = [(result, recorded) for result in results if (recorded := result.finding("sizes"))]
         sizes.sort(key=lambda item: -item[1].distinct)
-        ids = [result.result for result, _ in sizes[:MAX_GRAPH_ROWS]]
+        ids = [result.result for result, _ in sizes[:limit]]
         warnings = job_values.read_warnings(connection, ids)
     gains = [
         GraphGain(
@@ -130,25 +140,30 @@ def read_graphs(database: Engine, job_id: int) -> Graphs:
         for pair in best
     ]
     failures = [result for result in results if graphs.is_graph_failure(result, plain.get(result))]
+    failures.sort(key=lambda result: result.finding("xfail") is not None)
     skipped = [
         GraphSkip(**result.api_fields(job), reasons=compiled.skipped_cudagraphs)
         for result in results
         if (compiled := result.finding("compilation")) and compiled.skipped_cudagraphs
     ]
+    longest = max(len(pairs), len(failures), len(sizes), len(skipped))
     directions = Counter(graphs.direction(pair.speed_up) for pair in pairs)
     return Graphs(
         pairs=len(pairs),
         helped=directions[1],
         hurt=directions[-1],
-        benchmarks=graphs.speed_ups_by_benchmark(pairs),
+        benchmarks=graphs.speed_ups_by_benchmark(pairs)[::step],
         best=gains,
-        failures=[graphs.failed_capture(job, result) for result in failures[:MAX_GRAPH_ROWS]],
+        failures=[graphs.failed_capture(job, result) for result in failures[:limit]],
         sizes=[
             TooManySizes(
                 **result.api_fields(job), **vars(recorded), warnings=warnings[result.result]
             )
-            for result, recorded in sizes[:MAX_GRAPH_ROWS]
+            for result, recorded in sizes[:limit]
         ],
-        skipped=skipped[:MAX_GRAPH_ROWS],
-        more=max(len(pairs), len(failures), len(sizes), len(skipped)) > MAX_GRAPH_ROWS,
+        skipped=skipped[:limit],
+        more=limit is not None and longest > limit,
+        total_failures=len(failures),
+        total_sizes=len(sizes),
+        total_skipped=len(skipped),
     )

@@ -19,6 +19,7 @@ from warpwatch_orchestrator.store.jobs import backfills
 from warpwatch_orchestrator.store.projects.cell_filter import CellFilter
 from warpwatch_orchestrator.store.projects.environments import environments_by_id
 from warpwatch_orchestrator.store.projects.thresholds import read_thresholds
+from warpwatch_orchestrator.store.results.rerun_values import read_job_values
 from warpwatch_orchestrator.store.series import series_queries
 from warpwatch_orchestrator.store.series.baselines import read_histories
 from warpwatch_orchestrator.store.series.marks import read_pins
@@ -69,7 +70,16 @@ def read_history(database: Engine, series_id: int, limit: int) -> SeriesHistory:
         baselines = _past_baselines(connection, series, values, has_more=len(entries) > limit)
         steps = _steps(connection, series)
         environments = environments_by_id(connection, {entry.environment_id for entry in entries})
-    return series_history.assemble(series, entries, limit, baselines, steps, environments)
+        with_reruns = {entry.job for entry in values if entry.purpose == "confirmation"}
+        rerun = read_job_values(connection, [e.result for e in values if e.job in with_reruns])
+    history = series_history.assemble(series, entries, limit, baselines, steps, environments)
+    points = [
+        replace(point, job_value=rerun[point.result][series.metric])
+        if point.result in rerun
+        else point
+        for point in history.points
+    ]
+    return replace(history, points=points)
 
 
 def _with_baselines(connection: Connection, all_series: Sequence[Series]) -> list[Series]:

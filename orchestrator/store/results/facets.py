@@ -9,9 +9,11 @@ from sqlalchemy import ColumnElement, Connection, Engine, func, select
 from warpwatch.model.api.series import Facets
 from warpwatch.model.cell import CACHES, MODES
 from warpwatch.model.json_values import Json, canonical_json, distinct_values
+from warpwatch_orchestrator.store.jobs.job_queries import read_job_record
 from warpwatch_orchestrator.store.projects.cell_filter import CellFilter
 from warpwatch_orchestrator.store.projects.shared_rows import project_names
-from warpwatch_orchestrator.store.sql.tables import cells, jobs, results, series
+from warpwatch_orchestrator.store.sql.pages import equal_where_given
+from warpwatch_orchestrator.store.sql.tables import cells, job_cells, jobs, results, series
 
 from .result_queries import metric_order
 
@@ -19,14 +21,29 @@ from .result_queries import metric_order
 _HOLDS_ITS_HISTORY = cells.c.history_in.is_(None)
 
 
-def read_facets(database: Engine, project: str | None, benchmark: str | None) -> Facets:
+def read_facets(
+    database: Engine,
+    project: str | None,
+    benchmark: str | None,
+    *,
+    job: int | None = None,
+    variant: str | None = None,
+    device: str | None = None,
+) -> Facets:
+    """With `job`, `variant` or `device`, only the cells that have it count."""
     columns = (cells.c.benchmark, cells.c.mode, cells.c.cache, cells.c.variant, cells.c.device)
     with database.connect() as connection:
-        of_project = [_HOLDS_ITS_HISTORY, *CellFilter(project).clauses(connection)]
+        of_project = CellFilter(project).clauses(connection)
+        of_project += equal_where_given((cells.c.variant, variant), (cells.c.device, device))
+        if job is None:
+            of_project.append(_HOLDS_ITS_HISTORY)
+        else:
+            read_job_record(connection, job)  # Raises NotFound.
+            of_project.append(cells.c.id.in_(select(job_cells.c.cell_id).filter_by(job_id=job)))
         chosen = [*of_project, *CellFilter(benchmark=benchmark).clauses(connection)]
         kinds = connection.execute(select(*columns).distinct().where(*of_project)).all()
         metrics = select(series.c.metric).distinct()
-        if project is not None or benchmark is not None:
+        if any(given is not None for given in (project, benchmark, job, variant, device)):
             metrics = metrics.join(cells).where(*chosen)
         matching = [kind for kind in kinds if benchmark in (None, kind.benchmark)]
         return Facets(

@@ -14,6 +14,8 @@ from warpwatch_orchestrator.store.sql.bulk import join_by_id, rows_among
 from warpwatch_orchestrator.store.sql.pages import equal_where_given
 from warpwatch_orchestrator.store.sql.tables import cells, job_cells, points, results, series
 
+from .rerun_values import read_job_values
+
 
 def read_brief_results(
     connection: Connection, job: JobRecord, benchmark: str | None = None, limit: int | None = None
@@ -38,13 +40,14 @@ def read_brief_results(
 def read_metrics(
     connection: Connection, result_ids: Collection[int], metrics: Collection[str]
 ) -> dict[int, dict[str, float]]:
-    """The values of `metrics`, by result and then by metric. A result with none has no entry."""
+    """The job's values of `metrics`, by result and then by metric. Some results have no entry."""
     joined, on = join_by_id(connection, series, points.c.series_id)
     query = select(points.c.result_id, joined.c.metric, points.c.value)
     query = query.join_from(points, joined, on).where(joined.c.metric.in_(metrics))
+    rerun = read_job_values(connection, result_ids)
     by_result: dict[int, dict[str, float]] = defaultdict(dict)
     for result_id, metric, value in rows_among(connection, query, points.c.result_id, result_ids):
-        by_result[result_id][metric] = value
+        by_result[result_id][metric] = rerun.get(result_id, {}).get(metric, value)
     return dict(by_result)
 
 

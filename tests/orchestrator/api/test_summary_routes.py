@@ -10,7 +10,6 @@ import warpwatch as ww
 from warpwatch.model.benchmark_info import PreviousName
 from warpwatch.model.findings import Compilation
 from warpwatch.model.result import Result
-from warpwatch_orchestrator.app.summaries import jobs as job_summaries
 
 
 @pytest.fixture
@@ -67,9 +66,7 @@ def test_a_history_has_its_bands_steps_failures_and_changes_of_environment(api, 
     assert [len(client.alert(slowed.alert.id, n)["changes"]) for n in (None, 1, 0)] == [2, 1, 0]
 
 
-def test_a_benchmarks_values_have_their_changes_from_the_baseline_before_the_job(
-    api, nights, monkeypatch
-):
+def test_a_benchmarks_values_have_their_changes_from_the_baseline_before_the_job(api, nights):
     client, modes = api.client, ("eager", "cudagraph")
     cells = {"mm n=8 k=a": Modes(eager=100, cudagraph=90), "add": 5}
     first = nights.run(cells, modes=modes).job
@@ -90,8 +87,7 @@ def test_a_benchmarks_values_have_their_changes_from_the_baseline_before_the_job
     assert client.history(eager["series"]["gpu_time"])["points"][1]["result"] == eager["result"]
     assert (broken["status"], broken["xfail"], broken["values"]) == ("error", "x", {})
     assert [cell["changes"] for cell in client.values(first, "add")["cells"]] == [{}, {}]
-    monkeypatch.setattr(job_summaries, "MAX_BENCHMARK_CELLS", 3)
-    assert client.values(second) == found | {"cells": found["cells"][:3], "more": True}
+    assert client.values(second, limit=3) == found | {"cells": found["cells"][:3], "more": True}
 
     whole = client.compare(first, second)
     assert client.compare(first, second, limit=1) == whole | {
@@ -135,7 +131,7 @@ def test_graphs_are_blamed_only_for_what_goes_wrong_with_them_alone(api, nights)
     assert [row["reasons"] for row in found["skipped"]] == [["mutated inputs"]]
 
 
-def test_a_real_job_is_summed_up(api, nightly, store_nightly, monkeypatch):
+def test_a_real_job_is_summed_up(api, nightly, store_nightly):
     client, rows = api.client, nightly["results"]
     for facts in nightly["environments"].values():
         facts["extensions"] = {"fused.so": ["sm_80"]}
@@ -167,10 +163,15 @@ def test_a_real_job_is_summed_up(api, nightly, store_nightly, monkeypatch):
         metrics["bandwidth"],
     )
     assert rated[0]["flops_ceiling"] == metrics["throughput"] / metrics["throughput_share"]
-    monkeypatch.setattr(job_summaries, "MAX_GRAPH_ROWS", 2)
-    monkeypatch.setattr(job_summaries, "MAX_ROOFLINE_CELLS", 2)
-    assert client.graphs(job)["best"] == found["best"][:2] and client.graphs(job)["more"]
-    assert client.roofline(job) == {"cells": rated[:2], "more": True}
+    cut = {name: found[name][:1] for name in ("best", "failures", "sizes")}
+    assert client.graphs(job, 1) == found | cut | {"more": True}
+    assert (found["total_failures"], found["total_sizes"]) == (2, len(found["sizes"]))
+    worst = client.graphs(job, 2, order="worst")
+    assert (worst["best"], worst["benchmarks"]) == (
+        found["best"][:-3:-1],
+        found["benchmarks"][::-1],
+    )
+    assert client.roofline(job, 2) == {"cells": rated[:2], "more": True}
 
     (build,), devices = client.builds().values()
     facts = client.environment(build["environment"])["facts"]
@@ -205,6 +206,8 @@ REFUSED = [
     ("sparklines?series=x", 422, "series"),
     ("sparklines?" + "series=1&" * 101, 422, "at most 100"),
     ("facets?projet=a", 422, 'Did you mean "project"?'),
+    ("facets?job=9", 404, "no job 9"),
+    ("jobs/2/graphs?order=size", 422, "order"),
     ("jobs/9/values", 404, "no job 9"),
     ("jobs/9/roofline", 404, "no job 9"),
     ("jobs/9/graphs", 404, "no job 9"),

@@ -76,6 +76,12 @@ class ComparisonRow(CellKey):
     """The number of alternating rounds, if the sides were measured that way."""
     explanation: list[str] | None = None
     """For the worst few rows, on request: what changed in the cell's kernels, as sentences."""
+    result: int | None = None
+    """The id of the cell's result in B. None if it has none, or if it failed only in the rounds."""
+    before_result: int | None = None
+    series: int | None = None
+    """The id of the series of B's value."""
+    before_series: int | None = None
 
 
 @dataclass(frozen=True)

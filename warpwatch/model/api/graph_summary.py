@@ -69,9 +69,15 @@ class Graphs:
     hurt: int
     benchmarks: list[SpeedUps]
     best: list[GraphGain]
+    """Like `benchmarks`, largest speed-up first, unless the request asked for the worst first."""
     failures: list[FailedCapture]
+    """Those that their benchmark declared come last."""
     sizes: list[TooManySizes]
     skipped: list[GraphSkip]
     """The cells for which Inductor skipped graphs, for the whole call or a part of it."""
     more: bool
     """True if a limit cut `best`, `failures`, `sizes` or `skipped` short."""
+    total_failures: int
+    """Like `pairs`, `total_sizes` and `total_skipped`, it counts the cells beyond a limit too."""
+    total_sizes: int
+    total_skipped: int

@@ -35,7 +35,7 @@ class Roofline:
 
 @dataclass(frozen=True)
 class CellValues(IdentifiedResult):
-    """A cell's result. `values` and `series` hold each metric's value and series id."""
+    """A cell in a job. `values` and `series` hold the job's value and the series of each metric."""
 
     status: str
     reason: str | None
@@ -45,6 +45,8 @@ class CellValues(IdentifiedResult):
     series: dict[str, int]
     changes: dict[str, float]
     """The relative change from the baseline, for times and for watched imported metrics."""
+    was_rerun: bool = False
+    """If true, `values` take the re-runs into account, so they can differ from the result's own."""
 
 
 @dataclass(frozen=True)

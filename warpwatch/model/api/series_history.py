@@ -11,13 +11,15 @@ class PlacedPoint(Point):
     """A value, with its position and the baseline that it was judged against."""
 
     at: str
-    """The time of measurement. For a backfill or a late run, the time of its commit."""
+    """The time of measurement. For a backfill, bisection or late run, its commit's position."""
     subject: str | None
     level: float | None
     """The baseline before the value's job. None, like `low` and `high`, if there was none."""
     low: float | None
     high: float | None
     """A value outside `low` and `high` is a suspect."""
+    job_value: float | None = None
+    """If the job re-ran this result's cell: the job's value, with the re-runs."""
 
 
 @dataclass(frozen=True)

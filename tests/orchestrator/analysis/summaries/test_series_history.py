@@ -1,5 +1,7 @@
 from datetime import UTC, datetime
 
+import pytest
+
 from warpwatch_orchestrator.analysis.summaries.series_history import times_of
 from warpwatch_orchestrator.model.result_views import TimelineEntry
 
@@ -7,7 +9,9 @@ from warpwatch_orchestrator.model.result_views import TimelineEntry
 def days_of(*runs):
     """Each run is the day of its commit, the day that it was measured, its job and its purpose."""
     entries = [
-        TimelineEntry(day(made), 0, day(measured), result, job, purpose, 1, None, None, "ok", None)
+        TimelineEntry(
+            day(made), 0, day(measured), result, job, purpose, 1, str(made), None, "ok", None
+        )
         for result, (made, measured, job, purpose) in enumerate(runs)
     ]
     return [moment.day for moment in times_of(entries).values()]
@@ -31,8 +35,24 @@ def test_a_commit_dated_in_the_future_does_not_turn_time_back():
     assert days_of((28, 9, 2, "tracked"), (29, 5, 1, "tracked")) == [5, 5]
 
 
-def test_the_start_of_a_search_stands_at_its_commit_and_moves_no_other_run():
-    assert days_of((1, 4, 1, "tracked"), (3, 20, 9, "bisect"), (5, 6, 2, "tracked")) == [4, 3, 6]
+def test_the_start_of_a_bisection_stands_between_the_runs_of_the_commits_around_it():
+    assert days_of((1, 2, 1, "tracked"), (3, 20, 9, "bisect"), (5, 6, 2, "tracked")) == [2, 3, 6]
+    assert days_of((1, 4, 1, "tracked"), (3, 20, 9, "bisect"), (5, 6, 2, "tracked")) == [4, 4, 6]
+    assert days_of((1, 2, 1, "tracked"), (3, 20, 9, "bisect")) == [2, 3]
+
+
+def test_the_start_of_a_bisection_stands_at_the_run_of_its_commit():
+    assert days_of((1, 4, 1, "tracked"), (1, 20, 9, "bisect"), (5, 6, 2, "tracked")) == [4, 4, 6]
+
+
+@pytest.mark.parametrize(("environment", "value"), [(1, 150), (3, 101)])
+def test_the_good_version_of_a_package_stands_at_the_run_that_it_repeats(environment, value):
+    runs = [(2, "tracked", 1, 100), (3, "tracked", 2, 150), (9, "bisect", environment, value)]
+    entries = [
+        TimelineEntry(day(1), 0, day(n), n, n, purpose, env, "same", None, "ok", None, value=value)
+        for n, purpose, env, value in runs
+    ]
+    assert [moment.day for moment in times_of(entries).values()] == [2, 3, 2]
 
 
 def test_the_newest_commit_of_a_backfill_is_at_its_own_date_too():

@@ -20,7 +20,9 @@ SIDE = Side("job", "default", ["H100"], 1, "done")
 
 def cell(n=0, status="ok", method="", xfail=None, **metrics):
     readings = {
-        name: Reading(n, "s", method, value if isinstance(value, list) else [value])
+        name: Reading(n, "s", method, value, was_rerun=True)
+        if isinstance(value, list)
+        else Reading(n, "s", method, [value])
         for name, value in metrics.items()
     }
     identity = ("mm", {"n": n}, "eager", "cold", "default", "H100")
