@@ -5,6 +5,8 @@ LINES = ["#3b7fd9", "#e08214", "#1b9470", "#b566c9", "#2aa7bd", "#a0763f", "#d46
 SHAPES = ["circle", "square", "triangle-up", "diamond", "triangle-down", "cross"]
 SHAPES += ["triangle-right", "triangle-left"]
 """One shape for each line of a chart, for readers who cannot tell the colours apart."""
+SHAPE_SIGNS = "●■▲◆▼✚►◄"
+"""The same shapes as text, for a legend."""
 
 VARIABLES = (
     f":root {{ --worse: {WORSE}; --better: {BETTER}; --doubt: {DOUBT}; --quiet: {QUIET}; "

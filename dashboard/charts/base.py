@@ -11,6 +11,7 @@ from altair.utils import schemapi
 from warpwatch.model.labels import printable
 from warpwatch.model.units import scale_for
 from warpwatch_dashboard import theme
+from warpwatch_dashboard.markup import quiet, show, tag
 from warpwatch_dashboard.session import url
 from warpwatch_dashboard.viewmodels.timeline import Datasets, Row
 
@@ -19,8 +20,9 @@ schemapi.disable_debug_mode()
 
 MAX_LINES = len(theme.LINES)
 
-_LEGEND_WIDTH, _LEGEND_SYMBOL_WIDTH = 150, 6
-"""In characters."""
+EXACT_FORMAT = ",.12~r"
+"""For the labels of an axis. Without a precision, Vega would write 256 as 300."""
+
 # The SVG path of the mark for a failure.
 _CROSS = "M-1,-1L1,1M-1,1L1,-1"
 
@@ -34,6 +36,8 @@ class Drawing:
     """Not part of `chart`, because Altair would validate each row, which is ten times slower."""
     description: str
     """For screen readers."""
+    lines: Sequence[str] = ()
+    """The names that were given to `line_styles`. If there are several, they get a legend."""
 
     def spec(self) -> dict[str, Any]:
         """Returns the complete Vega-Lite specification."""
@@ -52,10 +56,12 @@ def layer(dataset: str) -> alt.Chart:
     return alt.Chart(alt.NamedData(name=dataset))
 
 
-def stack(layers: dict[str, Any], datasets: Datasets, height: int, description: str) -> Drawing:
+def stack(
+    layers: dict[str, Any], datasets: Datasets, height: int, description: str, lines: Sequence[str]
+) -> Drawing:
     """Combines `layers`, which are keyed by dataset. A layer without any rows is left out."""
     chart = alt.layer(*(part for name, part in layers.items() if datasets[name]), height=height)
-    return Drawing(chart, datasets, description)
+    return Drawing(chart, datasets, description, lines)
 
 
 def unit_for(values: Sequence[float], unit: str) -> tuple[float, str]:
@@ -81,12 +87,14 @@ def value_axis(
     if values:
         low, high = min(values), max(values)
         if low == high:  # An axis needs a range, even if all the values are equal or zero.
-            low, high = low * 0.95, high * 1.05 or 1
+            low, high = low - abs(low) / 20, high + abs(high) / 20 or 1
         scale["domain"] = [low, high]
     if is_log and values and min(values) > 0:
-        axis = alt.Axis(title=title, values=log_ticks(values), format=",~r")
+        axis = alt.Axis(title=title, values=log_ticks(values), format=EXACT_FORMAT)
         return alt.Y("y:Q", axis=axis).scale(type="log", **scale)
-    y = alt.Y("y:Q").axis(title=title, tickCount=6, labelExpr="datum.value < 0 ? '' : datum.label")
+    # The padding can reach below zero. That part has no labels, unless a value is negative.
+    label = "datum.label" if min(values, default=0) < 0 else "datum.value < 0 ? '' : datum.label"
+    y = alt.Y("y:Q").axis(title=title, tickCount=6, labelExpr=label)
     return y if from_zero else y.scale(zero=False, **scale)
 
 
@@ -95,18 +103,16 @@ def tooltips(*fields: str) -> list[alt.Tooltip]:
     return [alt.Tooltip(f"{field}:N", title=field.removesuffix("_text")) for field in fields]
 
 
-def line_styles(names: Sequence[str], *, has_legend: bool = True) -> dict[str, Any]:
+def axis_title(name: str, unit: str) -> str:
+    return printable(f"{name} ({unit})" if unit else name)
+
+
+def line_styles(names: Sequence[str]) -> dict[str, Any]:
     """Returns encodings that give a colour and a shape to each value of the field `line`."""
     domain = [printable(name) for name in names]
-    entry_width = _LEGEND_SYMBOL_WIDTH + max(map(len, domain), default=0)
-    columns = max(2, _LEGEND_WIDTH // entry_width)
-    legend = alt.Legend(
-        title=None, orient="bottom", labelLimit=520, columns=columns, symbolOpacity=1, offset=8
-    )
-    shown = legend if has_legend else None
     return {
-        "color": alt.Color("line:N").scale(domain=domain, range=theme.LINES).legend(shown),
-        "shape": alt.Shape("line:N").scale(domain=domain, range=theme.SHAPES).legend(shown),
+        "color": alt.Color("line:N").scale(domain=domain, range=theme.LINES).legend(None),
+        "shape": alt.Shape("line:N").scale(domain=domain, range=theme.SHAPES).legend(None),
     }
 
 
@@ -128,6 +134,18 @@ def clickable(marks: alt.Chart, name: str = "") -> alt.Chart:
 
 def draw(drawing: Drawing, key: str) -> None:
     """Adds a chart to the page. A click on a result's mark puts that result in the URL."""
+    _draw_chart(drawing, key)
+    if len(drawing.lines) > 1:
+        # Vega's own legend cannot wrap, so on a phone it would leave no room for the chart.
+        styled = zip(drawing.lines, theme.LINES, theme.SHAPE_SIGNS, strict=False)
+        entries = (
+            tag("span", tag("span", sign, style=f"color: {colour}"), " ", quiet(name))
+            for name, colour, sign in styled
+        )
+        show(tag("div.key", entries, role="group", aria_label="lines"))
+
+
+def _draw_chart(drawing: Drawing, key: str) -> None:
     spec = drawing.spec()
     if "params" not in spec:  # No layer is clickable.
         st.vega_lite_chart(spec=spec, width="stretch", alt=drawing.description)

@@ -8,7 +8,8 @@ from typing import Literal
 from markupsafe import Markup
 
 from warpwatch_dashboard.markup import Content, quiet, tag
-from warpwatch_dashboard.viewmodels.grid import GridEntry, dimensions
+from warpwatch_dashboard.viewmodels.grid import GridEntry
+from warpwatch_dashboard.viewmodels.grid_axes import Axis
 
 _MAX_OPACITY = 55
 """In percent. Text is still readable on this much colour, in the light and in the dark theme."""
@@ -62,20 +63,17 @@ _GAINS: dict[str, Callable[[float], float]] = {
 
 def heat_map(
     entries: Sequence[GridEntry],
-    x: str,
-    y: str,
+    x: Axis,
+    y: Axis,
     shading: Shading,
     link: Callable[[Content, int], Markup],
 ) -> Markup:
     """Returns the table, with a legend. `link(text, result)` makes the link in each cell.
 
-    `x` and `y` are the dimensions of the columns and rows. An empty name gives one column or row.
+    `x` and `y` are the axes of the columns and rows. Each dimension gets its own headings.
     """
-    values_of = dimensions(entries)
-    columns, rows = values_of.get(x, [""]), values_of.get(y, [""])
-    by_position = {
-        (entry.position.get(x, ""), entry.position.get(y, "")): entry for entry in entries
-    }
+    columns, rows = list(x.split(entries)), list(y.split(entries))
+    by_position = {(x.step_of(entry), y.step_of(entry)): entry for entry in entries}
     values = [entry.value for entry in entries if entry.value is not None]
     depth = shading.depths(values or [1.0])
 
@@ -84,20 +82,25 @@ def heat_map(
             return tag("td", quiet("not run"))
         if entry.has_failed:
             status = tag("span.toned.worse", f"✕ {entry.why_missing}")
-            return tag("td.failed", link(status, entry.result))
+            return tag("td.failed", link(status, entry.cell.result))
         if entry.value is None:
-            return tag("td", link(quiet(entry.why_missing), entry.result))
+            return tag("td", link(quiet(entry.why_missing), entry.cell.result))
         shade = f"box-shadow: inset 0 0 0 100vw {shading.colour(depth(entry.value))}"
-        return tag("td", link(shading.write(entry.value), entry.result), style=shade)
+        return tag("td", link(shading.write(entry.value), entry.cell.result), style=shade)
 
-    x_title = tag("th.axis", quiet(x, " →" if x else None), colspan=len(columns))
-    y_title = tag("th.corner", quiet(y, " ↓" if y else None))
-    column_names = (tag("th", name, scope="col") for name in columns)
-    head = [tag("tr", tag("th"), x_title), tag("tr", y_title, column_names)]
+    width = max(len(y.names), 1)
+    corner = [tag("th.corner", quiet(name, " ↓" if name else None)) for name in y.names or [""]]
+    x_title = tag("th.axis", quiet(x.title, " →" if x.names else None), colspan=len(columns))
+    head = [tag("tr", tag("th", colspan=width), x_title)]
+    # One line of headings for each of the columns' dimensions. The last line names the rows' too.
+    lines = list(zip(*(column or ("",) for column in columns), strict=True))
+    for line in lines:
+        start = corner if line is lines[-1] else [tag("th", colspan=width)]
+        head.append(tag("tr", start, (tag("th", text, scope="col") for text in line)))
     body = (
         tag(
             "tr",
-            tag("th", row, scope="row"),
+            (tag("th", text, scope="row") for text in row or ("",)),
             (cell(by_position.get((column, row))) for column in columns),
         )
         for row in rows

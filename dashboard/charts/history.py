@@ -18,7 +18,8 @@ from warpwatch_dashboard.viewmodels.labels import metric_name
 from . import base
 from .base import Drawing, clickable, layer, tooltips
 
-_HEIGHT, _LEGEND_HEIGHT = 330, 70
+_HEIGHT = 330
+_LABEL_HEIGHT = 16
 _MAX_LARGE_MARKS = 90
 """Lines with more values than this get small marks."""
 _MINUTE, _DAY = 60_000, 86_400_000
@@ -57,15 +58,16 @@ def history_chart(
 
     data = timeline.datasets(histories, divisor, marked, opened)
     name = " and ".join(dict.fromkeys(metric_name(each.metric) for each in series))
-    title = f"{name} ({'% of its start' if is_relative else unit})"
+    title = base.axis_title(name, "% of its start" if is_relative else unit)
     x = _time_axis(timeline.time_span(data))
     y = base.value_axis(title, timeline.value_range(data), is_log=scale == "log")
-    has_legend = len(series) > 1
-    styles = base.line_styles(list(histories), has_legend=has_legend)
+    styles = base.line_styles(list(histories))
     is_sparse = len(data["values"]) < _MAX_LARGE_MARKS * len(series)
-    layers = _event_layers(x) | _value_layers(x, y, styles, is_sparse)
-    height = _HEIGHT + _LEGEND_HEIGHT if has_legend else _HEIGHT
-    return base.stack(layers, data, height, f"{name} over time, for {len(series)} series")
+    layers = _event_layers(
+        x, styles["color"] if len(series) > 1 else alt.value(theme.QUIET)
+    ) | _value_layers(x, y, styles, is_sparse)
+    description = f"{name} over time, for {len(series)} series"
+    return base.stack(layers, data, _HEIGHT, description, list(histories))
 
 
 def legend(drawing: Drawing, *more: Content) -> Markup:
@@ -80,26 +82,43 @@ def legend(drawing: Drawing, *more: Content) -> Markup:
 
 def _time_axis(span: float) -> alt.X:
     ticks = next((text for limit, text in _TIME_FORMATS.items() if span < limit), "%-d %b %Y")
-    axis = alt.Axis(title=None, grid=False, tickCount=7, format=ticks, labelBound=True)
+    axis = alt.Axis(
+        title=None,
+        grid=False,
+        tickCount=7,
+        format=ticks,
+        labelBound=True,
+        labelOverlap="greedy",
+        labelSeparation=8,
+    )
     return alt.X("at:T", axis=axis).scale(padding=40)
 
 
-def _event_layers(x: alt.X) -> dict[str, Any]:
+def _event_layers(x: alt.X, step_colour: Any) -> dict[str, Any]:
     """Returns the vertical rules, with their labels."""
     changed, steps, marked = (layer(name).encode(x) for name in ("environments", "steps", "marked"))
     label: dict[str, Any] = {"y": _TOP, "text": "label:N"}
-    beside: dict[str, Any] = {"align": "right", "dx": -8, "dy": 16, "fontSize": 13}
+    # A label is on the side of its rule that has more room. Each series has its own row of labels.
+    beside: dict[str, Any] = {
+        "align": alt.ExprRef("datum.is_early ? 'left' : 'right'"),
+        "dx": alt.ExprRef("datum.is_early ? 8 : -8"),
+        "dy": alt.ExprRef(f"{_LABEL_HEIGHT} * (datum.row + 1)"),
+        "limit": alt.ExprRef("width / 2"),
+        "fontSize": 13,
+    }
     return {
         "environments": alt.layer(
             changed.mark_rule(color=theme.DOUBT, strokeDash=[4, 4]),
-            changed.mark_text(dy=-16, limit=170, color=theme.DOUBT, fontSize=13).encode(**label),
+            changed.mark_text(
+                dy=-16, limit=alt.ExprRef("min(170, width / 3)"), color=theme.DOUBT, fontSize=13
+            ).encode(**label),
             changed.mark_point(
                 shape="triangle-down", filled=True, size=130, color=theme.DOUBT, opacity=1
             ).encode(y=_TOP, tooltip=tooltips("changed")),
         ),
         "steps": alt.layer(
             steps.mark_rule(color=theme.QUIET),
-            steps.mark_text(color=theme.QUIET, **beside).encode(**label),
+            steps.mark_text(**beside).encode(color=step_colour, tooltip=tooltips("step"), **label),
         ),
         "marked": alt.layer(
             marked.mark_rule(color=theme.WORSE, strokeWidth=2, opacity=0.7),

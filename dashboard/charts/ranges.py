@@ -1,52 +1,75 @@
-"""A chart of ratios: one row for each, with a dot for its value and a bar for its range."""
+"""A chart of ratios: one row for each, with a dot for its value and a bar for its range.
 
-from collections.abc import Sequence
+It is HTML, so that a long name wraps and can be a link. On a phone, each bar is under its name.
+"""
+
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from importlib.resources import files
 
-import altair as alt
+import streamlit as st
+from markupsafe import Markup
 
-from warpwatch.model.labels import printable
-from warpwatch_dashboard import theme
+from warpwatch_dashboard.markup import Content, quiet, show, tag
 
-from .base import Drawing, layer, log_ticks, tooltips
-
-_ROW_HEIGHT = 25
-_COLOURS = {"worse": theme.WORSE, "better": theme.BETTER, "doubt": theme.DOUBT}
+_STYLE = files(__package__).joinpath("ranges.css").read_text()
+_MIN_SPAN = math.log(1.02)
+_MIN_TICK_GAP = 0.17
+"""As a share of the axis. It leaves room for the labels on a phone."""
+_ROUND_FACTORS = (1000, 100, 10, 2, 5, 20, 50, 3, 1.5, 1.2, 1.1, 1.05, 1.02, 1.01)
+"""The ticks above 1×, in the order in which they are placed if there is room."""
+_ROUND_FRACTIONS = (0.001, 0.01, 0.1, 0.5, 0.2, 0.05, 0.02, 0.3, 0.7, 0.8, 0.9, 0.95, 0.98, 0.99)
 
 
 @dataclass(frozen=True)
 class Range:
     """One row of the chart. `value`, `low` and `high` are positive ratios, and 1 is no change."""
 
-    name: str
+    name: Content
     value: float
     low: float
     high: float
     text: str
     """Written beside the bar."""
     tone: str
-    details: str
+    details: str | None
     """The text of the tooltip."""
 
 
-def ranges_chart(ranges: Sequence[Range], title: str) -> Drawing:
-    """Returns the chart. Its axis is logarithmic, so 0.5× and 2× are equally far from 1×."""
-    rows = [vars(row) | {"colour": _COLOURS.get(row.tone, theme.QUIET)} for row in ranges]
-    ends = [1.0, *(row.low for row in ranges), *(row.high for row in ranges)]
-    ticks, tick_text = log_ticks(ends), "format(datum.value, '~r') + '×'"
-    axis = alt.Axis(title=title, labelExpr=tick_text, grid=True, tickCount=8, values=ticks)
-    x = alt.X("value:Q", axis=axis).scale(type="log", nice=False, padding=90)
-    names = [printable(row.name) for row in ranges]
-    y_axis = alt.Axis(title=None, labelLimit=480, labelFontSize=13, labelFlush=False)
-    y = alt.Y("name:N", axis=y_axis).scale(domain=names)
-    base = layer("ranges").encode(y=y, tooltip=tooltips("details"))
-    colour = alt.Color("colour:N", scale=None)
-    texts = base.mark_text(align="left", dx=10, fontSize=13)
-    chart = alt.layer(
-        layer("level").mark_rule(color=theme.QUIET).encode(x),
-        base.mark_rule(strokeWidth=5, opacity=0.35).encode(x="low:Q", x2="high:Q", color=colour),
-        base.mark_circle(size=100, opacity=1).encode(x, color=colour),
-        texts.encode(x="high:Q", text="text:N", color=colour),
-        height=_ROW_HEIGHT * len(rows) + 70,
-    )
-    return Drawing(chart, {"ranges": rows, "level": [{"value": 1}]}, title)
+def draw_ranges(ranges: Sequence[Range], title: str) -> None:
+    """Adds the chart. Its axis is logarithmic, so 0.5× and 2× are equally far from 1×."""
+    logs = [0, *(math.log(end) for row in ranges for end in (row.low, row.value, row.high))]
+    span = max(max(logs) - min(logs), _MIN_SPAN)
+
+    def place(ratio: float) -> float:
+        return (math.log(ratio) - min(logs)) / span
+
+    ticks = _ticks(place)
+    labels = (_at("span.tick", place(tick), f"{tick:g}×") for tick in ticks)
+    axis = tag("div.range.scale", quiet(title), tag("div.track", labels))
+    rules = [_at("span.rule.level" if tick == 1 else "span.rule", place(tick)) for tick in ticks]
+    rows = (_row(row, place, rules) for row in ranges)
+    st.html(f"<style>{_STYLE}</style>")
+    show(tag("div.ranges", axis, tag("div", rows, role="list", aria_label=title), tabindex=0))
+
+
+def _ticks(place: Callable[[float], float]) -> list[float]:
+    ticks = [1.0]
+    for tick in (*_ROUND_FACTORS, *_ROUND_FRACTIONS):
+        has_room = all(abs(place(tick) - place(other)) >= _MIN_TICK_GAP for other in ticks)
+        if has_room and 0 <= place(tick) <= 1:
+            ticks.append(tick)
+    return sorted(ticks)
+
+
+def _row(row: Range, place: Callable[[float], float], rules: Content) -> Markup:
+    low, high = place(row.low), place(row.high)
+    bar = tag("span.interval", style=f"left: {low:.2%}; width: {high - low:.2%}")
+    track = tag("div.track", rules, bar, _at("span.dot", place(row.value)), title=row.details)
+    cells = (tag("div.label", row.name), track, tag("div.toned", row.text))
+    return tag(f"div.range.{row.tone}", cells, role="listitem")
+
+
+def _at(selector: str, share: float, text: str | None = None) -> Markup:
+    return tag(selector, text, style=f"left: {share:.2%}")

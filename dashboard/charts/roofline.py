@@ -42,10 +42,11 @@ def roofline_chart(cells: Sequence[Rates], benchmark: str) -> Drawing:
     drawn = data["chosen"] + data["rest"] + data["roofs"]
     ticks = base.log_ticks([row["x"] for row in drawn])
     x = alt.X("x:Q").scale(type="log", nice=False, padding=10)
-    x = x.axis(title="FLOP per byte", values=ticks, format=",~r")
+    x = x.axis(title="FLOP per byte", values=ticks, format=base.EXACT_FORMAT, labelOverlap="greedy")
     y = base.value_axis(unit, [row["y"] for row in drawn], is_log=True)
     names = list(dict.fromkeys(row["line"] for row in data["chosen"]))
-    styles = base.line_styles(names) if len(names) <= base.MAX_LINES else {}
+    names = names if len(names) <= base.MAX_LINES else []
+    styles = base.line_styles(names) if names else {}
     tooltip = base.tooltips("cell", "rates")
     rest = layer("rest").mark_circle(size=45, color=theme.QUIET, opacity=0.45, cursor="pointer")
     chosen = layer("chosen").mark_point(filled=True, size=110, opacity=0.95, cursor="pointer")
@@ -57,7 +58,7 @@ def roofline_chart(cells: Sequence[Rates], benchmark: str) -> Drawing:
         "rest": clickable(rest.encode(x, y, tooltip=tooltip), "_other"),
         "chosen": clickable(chosen.encode(x, y, tooltip=tooltip, **styles)),
     }
-    return base.stack(layers, data, 500, f"A roofline of {len(cells)} cells")
+    return base.stack(layers, data, 500, f"A roofline of {len(cells)} cells", names)
 
 
 def _roofs(cells: Sequence[Rates], size: float) -> Datasets:

@@ -30,7 +30,7 @@ class SelectedSides:
 def jobs() -> SelectedSides | None:
     id_params = ["b"] if url.get("a") == _BASELINE else ["b", "a"]
     options = pickers.job_options(pickers.jobs_of_selected_project(*id_params))
-    sides = _select(options, width=280, only_for_a={_BASELINE: "The baseline"})
+    sides = _select(options, width=pickers.JOB_MENU_WIDTH, only_for_a={_BASELINE: "The baseline"})
     if sides and sides.b and sides.a == _BASELINE:
         return replace(sides, a=sides.b, b=None)
     return sides
@@ -52,7 +52,7 @@ def commits() -> SelectedSides | None:
         if (sha := job.commit) and job.status == "done" and job.trial in (None, "backfill")
     }
     sha_of_text: dict[str | None, str | None] = {text: sha for sha, text in text_of_sha.items()}
-    sides = _select(options, width=280)
+    sides = _select(options, width=pickers.JOB_MENU_WIDTH)
     if sides is None:
         return None
     return replace(
@@ -63,7 +63,7 @@ def commits() -> SelectedSides | None:
 def variants() -> SelectedSides | None:
     if not (job := pickers.select_job()):
         return None
-    names = api().facets(project=job.project).variants
+    names = api().facets(job=job.id).variants
     # `_select` starts with the first option as B and the second as A, so "default" goes second.
     names = sorted(names, key=lambda name: name == "default")
     sides = _select({name: name for name in [*names[:1], *reversed(names[1:])]}, width=170)

@@ -1,20 +1,24 @@
 """The menus that select a project and a job, and the page to show when there are no jobs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import islice
 
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from warpwatch.model.api.job import StoredJob
-from warpwatch_dashboard.markup import copyable, link, show, tag, title
+from warpwatch_dashboard.markup import copyable, link, quiet, show, tag, title
 from warpwatch_dashboard.session import browser, url
 from warpwatch_dashboard.session.visitor import api
+from warpwatch_dashboard.viewmodels.job_label import job_label
 from warpwatch_dashboard.viewmodels.job_order import newest_code_first
-from warpwatch_dashboard.viewmodels.labels import clock_time, short_commit
 from warpwatch_dashboard.viewmodels.short_names import benchmark_in_a_menu
 
-_JOBS_IN_MENU = 60
+JOB_MENU_WIDTH = 480
+_JOBS_IN_MENU, _MORE_JOBS_FACTOR = 60, 4
+_MAX_PAGE = 1000
+"""The API's limit for one request."""
+_JOBS_LISTED = "jobs in a menu that is cut"
 _LAST_PROJECT = "last project"
 
 
@@ -23,9 +27,14 @@ def controls() -> DeltaGenerator:
     return st.container(horizontal=True, vertical_alignment="bottom")
 
 
+def menu_width(labels: Iterable[str]) -> int:
+    """Returns a width that fits the labels, in pixels: the box's padding, and 8 a character."""
+    return min(420, 70 + 8 * max([7, *map(len, labels)]))
+
+
 def latest_jobs(count: int, **filters: object) -> list[StoredJob]:
     """Fetches the latest `count` jobs that match `filters`."""
-    return list(islice(api().jobs(limit=count, **filters), count))
+    return list(islice(api().jobs(limit=min(count, _MAX_PAGE), **filters), count))
 
 
 def all_projects() -> list[str]:
@@ -55,7 +64,7 @@ def select_benchmark(
     """Shows the benchmark menu. `with_all` adds the choice "All", for which it returns None."""
     options = {"": "All"} if with_all else {}
     options |= {name: benchmark_in_a_menu(name) for name in names}
-    width = 420 if any("::" in name for name in names) else 220
+    width = max(220, menu_width(options.values()))
     chosen = url.select(
         "Benchmark",
         "benchmark",
@@ -87,16 +96,20 @@ def remember_project(project: str | None) -> str | None:
 def jobs_of_selected_project(*id_params: str) -> list[StoredJob]:
     """Shows the project menu, and returns the project's latest jobs that have results.
 
-    Jobs that the URL names in one of `id_params` are included, however old they are.
+    Jobs that the URL names in one of `id_params` are included, however old they are. Call
+    `older_jobs_note` below the menus.
     """
     linked = [api().job(job_id) for name in id_params for job_id in url.get_ids(name)[-1:]]
     project = select_project(linked[0].project if linked else None)
-    latest = [job for job in latest_jobs(_JOBS_IN_MENU, project=project) if job.cells_done]
+    count = url.use_id("jobs") or _JOBS_IN_MENU
+    with_one_extra = latest_jobs(count + 1, project=project)
+    url.cached_for_run(_JOBS_LISTED, lambda: count if len(with_one_extra) > count else None)
+    latest = [job for job in with_one_extra[:count] if job.cells_done]
     return newest_code_first({job.id: job for job in (*latest, *linked)}.values())
 
 
 def job_options(jobs: list[StoredJob]) -> dict[str, str]:
-    return {str(job.id): _job_label(job) for job in jobs}
+    return {str(job.id): job_label(job, browser.time_zone()) for job in jobs}
 
 
 def select_job() -> StoredJob | None:
@@ -105,19 +118,20 @@ def select_job() -> StoredJob | None:
         return None
     default = max(jobs, key=lambda job: (job.status == "done", job.purpose == "tracked"))
     options = job_options(jobs)
-    value = url.select("Job", "job", options, str(default.id), width=300, show_single=True)
+    value = url.select(
+        "Job", "job", options, str(default.id), width=JOB_MENU_WIDTH, show_single=True
+    )
     return next(job for job in jobs if str(job.id) == value)
 
 
-def _job_label(job: StoredJob) -> str:
-    parts = [
-        str(job.id),
-        clock_time(job.created_at, browser.time_zone()),
-        short_commit(job.commit),
-        job.branch if job.purpose != "tracked" else None,
-        job.status if job.status != "done" else None,
-    ]
-    return " · ".join(filter(None, parts))
+def older_jobs_note() -> None:
+    """If the job menus above leave out older jobs, says so, with a button that adds more."""
+    if not (count := url.cached_for_run(_JOBS_LISTED, lambda: None)):
+        return
+    with st.container(horizontal=True, vertical_alignment="center"):
+        show(quiet(f"The menus cover this project's latest {count:,} jobs."))
+        more = ("jobs", count * _MORE_JOBS_FACTOR)
+        st.button("Add older jobs", type="tertiary", on_click=url.update, args=more)
 
 
 def first_steps() -> None:

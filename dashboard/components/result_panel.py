@@ -65,7 +65,9 @@ def result_panel(result: StoredResult, job: StoredJob) -> None:
     if notices := list(_notices(result)):
         show(notices)
     if result.metrics:
-        show(tag("div.tiles", (_tile(name, metric) for name, metric in result.metrics.items())))
+        job_values = result.job_values or {}
+        tiles = (_tile(name, m, job_values.get(name)) for name, m in result.metrics.items())
+        show(tag("div.tiles", tiles))
     tabs = {
         "samples": _show_samples,
         "kernels": _show_kernels,
@@ -87,10 +89,15 @@ def _notices(result: StoredResult) -> Iterator[Content]:
         yield notice("doubt", "Warning: ", warning)
 
 
-def _tile(name: str, metric: Metric) -> Content:
+def _tile(name: str, metric: Metric, job_value: float | None) -> Content:
+    """Leads with the job's value, as the other pages do, if re-runs made it differ."""
     margin = quiet(f" ±{metric.margin:.1%}") if metric.margin and metric.unit == "s" else None
-    figure = tag("span.figure", quantity(metric.value, metric.unit))
-    return tag("div.tile", tag("div.faint", metric_name(name)), figure, margin)
+    own = quantity(metric.value, metric.unit)
+    figure = [tag("span.figure", own), margin]
+    if job_value not in (None, metric.value):
+        first_run = tag("div.small.faint", "with re-runs; this run: ", own, margin)
+        figure = [tag("span.figure", quantity(job_value, metric.unit)), first_run]
+    return tag("div.tile", tag("div.faint", metric_name(name)), figure)
 
 
 def _show_samples(result: StoredResult) -> None:
@@ -98,9 +105,13 @@ def _show_samples(result: StoredResult) -> None:
     if not samples:
         show(quiet("This result has no stored samples."))
         return
-    for column, (metric, values) in zip(st.columns(2), sorted(samples.items()), strict=False):
-        with column:
-            draw(samples_chart(metric, values), f"samples of {metric}")
+    for index, (name, values) in enumerate(sorted(samples.items())):
+        if index % 2 == 0:
+            columns = st.columns(2)
+        # Samples without a metric can only be warpwatch's own, which are times.
+        unit = result.metrics[name].unit if name in result.metrics else "s"
+        with columns[index % 2]:
+            draw(samples_chart(name, values, unit), f"samples of {name}")
 
 
 def _show_kernels(result: StoredResult) -> None:

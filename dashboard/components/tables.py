@@ -1,5 +1,6 @@
 """An HTML table of records, with a button that downloads them as CSV."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Generic, Literal, TypeVar
@@ -12,6 +13,7 @@ from warpwatch_dashboard.viewmodels.csv_export import to_csv
 T = TypeVar("T", contravariant=True)
 
 MAX_ROWS = 100
+_MAX_FILE_NAME = 150
 
 
 @dataclass(frozen=True)
@@ -70,18 +72,22 @@ def download(
     rows: Callable[[], Iterable[object]],
     remark: Content = None,
     fields: Sequence[str] = (),
+    *,
+    file: str | None = None,
 ) -> None:
     """Shows a button that downloads `rows()`, with only `fields` if those are given.
 
-    `rows` is called after a click, in another thread, where it cannot use `st` or `api()`.
+    `rows` is called after a click, in another thread, where it cannot use `st` or `api()`. The
+    file is named after the words in `file`, or else `name`.
     """
+    stem = "-".join(re.findall(r"[\w.]+", file or name, re.ASCII))[:_MAX_FILE_NAME]
     with st.container(horizontal=True, horizontal_alignment="right", vertical_alignment="center"):
         if remark:
             show(quiet(remark))
         st.download_button(
             "CSV",
             lambda: to_csv(rows(), fields),
-            f"{name}.csv",
+            f"{stem}.csv",
             "text/csv",
             key=f"download-{name}",
             on_click="ignore",

@@ -56,6 +56,11 @@ def warnings() -> list[str]:
     return [notice("doubt", text) for text in st.session_state[_WARNINGS]]
 
 
+def warn(text: str) -> None:
+    """Says that the page differs from what the link asked for. See `warnings`."""
+    st.session_state[_WARNINGS].append(text)
+
+
 def recorded() -> dict[str, list[str]]:
     """Returns the values of the controls that this run has shown so far, in their order."""
     values: dict[str, list[str]] = st.session_state[_RECORDED]
@@ -120,13 +125,15 @@ def select(
     resets: Sequence[str] = (),
     width: int | Literal["stretch"] = 190,
     show_single: bool = False,
+    aliases: Mapping[str, str] | None = None,
 ) -> str:
     """Shows a select box, and returns its value. Returns "" if there are no options.
 
-    A box with only one option is hidden, unless `show_single` is true.
+    A box with only one option is hidden, unless `show_single` is true. `aliases` maps other
+    values that a link may have to the options that they stand for.
     """
     labels = _unique_labels(options)
-    value = _valid_value(label, name, labels, default)
+    value = _valid_value(label, name, labels, default, aliases)
     if len(labels) > 1 or (labels and show_single):
         key = _bind(name, value)
         st.selectbox(
@@ -178,7 +185,11 @@ def multiselect(
 ) -> list[str]:
     """Shows a box for several options. In the URL, an empty value means that none is selected."""
     labels, requested = _unique_labels(options), st.query_params.get_all(name)
-    values = [text for text in dict.fromkeys(requested or default) if text in labels][:limit]
+    wanted = [text for text in dict.fromkeys(requested or default) if text]
+    values = [text for text in wanted if text in labels][:limit]
+    if requested and len(values) < len(wanted):
+        why = f"at most {limit} can be shown" if len(values) == limit else "the rest are not here"
+        warn(f"{label}: showing {len(values)} of the {len(wanted)} in this link, because {why}.")
     is_default_cleared = default and not values
     _record(name, *([""] if is_default_cleared else values))
     key = _bind(name, values)
@@ -215,16 +226,22 @@ def _record(name: str, *values: object) -> None:
     recorded()[name] = [str(value) for value in values]
 
 
-def _valid_value(label: str, name: str, labels: Mapping[str, str], default: str | None) -> str:
+def _valid_value(
+    label: str,
+    name: str,
+    labels: Mapping[str, str],
+    default: str | None,
+    aliases: Mapping[str, str] | None = None,
+) -> str:
     """Records and returns the URL's value, or else the default, or else the first option."""
     requested = st.query_params.get(name)
+    if aliases and requested and requested not in labels:
+        requested = aliases.get(requested, requested)
     fallback = default if default is not None and default in labels else next(iter(labels), "")
     value = requested if requested is not None and requested in labels else fallback
     if requested and value != requested:
         instead = f" Showing {labels[value]} instead." if labels else ""
-        st.session_state[_WARNINGS].append(
-            f'{label}: there is no "{requested[:80]}" here.{instead}'
-        )
+        warn(f'{label}: there is no "{requested[:80]}" here.{instead}')
     # An empty value, such as "All", is written to the URL only if it is not the default.
     _record(name, *([value] if value or fallback else []))
     return value
@@ -242,11 +259,13 @@ def _unique_labels(options: Options) -> dict[str, str]:
     taken: set[str] = set()
     for value in options:
         text = printable(options[value] if isinstance(options, Mapping) else value)
-        labels[value] = f"{text} ({len(labels) + 1})" if text in taken else text
-        taken.add(labels[value])
+        while text in taken:
+            text = f"{text} ({len(labels) + 1})"
+        labels[value] = text
+        taken.add(text)
     return labels
 
 
 def _without_markdown(label: str) -> str:
     """Keeps only a label's words. It may be an axis name, and Streamlit renders it as Markdown."""
-    return " ".join(word.strip("_") for word in re.split(r"\W+", label)).strip()
+    return " ".join(word.strip("_") for word in re.split(r"\W+", label)).strip() or "Param"

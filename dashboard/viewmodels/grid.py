@@ -1,10 +1,11 @@
-"""Arranges one benchmark's cells along its dimensions, for heat maps and scaling curves.
+"""Gives each of one benchmark's cells a position and a number, for heat maps and scaling curves.
 
-A dimension is one of the benchmark's axes, or the mode, cache, variant or device.
+A dimension is one of the benchmark's params, or the mode, cache, variant or device. Every cell has
+a value in every dimension, and no two cells have the same position.
 """
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from warpwatch.model.api.job_values import CellValues
@@ -14,7 +15,12 @@ from warpwatch.model.result import FAILURES
 
 from .labels import status_name
 
-_NON_AXES = ("mode", "cache", "variant", "device")
+NON_PARAMS = ("mode", "cache", "variant", "device")
+ABSENT = "(none)"
+"""A cell's value in a dimension that only other cells have."""
+EVERY_VALUE = "*"
+"""Stands for all the values of a dimension in a URL, so no cell has it."""
+
 _MODE_WITHOUT_GRAPHS = {"cudagraph": "eager", "compile-cudagraph": "compile"}
 
 
@@ -22,13 +28,18 @@ _MODE_WITHOUT_GRAPHS = {"cudagraph": "eager", "compile-cudagraph": "compile"}
 class GridEntry:
     """One cell's position in the grid, and the number to show there."""
 
+    cell: CellValues
     position: dict[str, str]
     """The cell's value in each dimension, as text."""
     value: float | None
-    result: int
     why_missing: str | None = None
     """What to show if there is no `value`."""
-    has_failed: bool = False
+    reference: CellValues | None = None
+    """For a speed-up, the cell that this one is compared with."""
+
+    @property
+    def has_failed(self) -> bool:
+        return self.cell.status in FAILURES
 
 
 def entries(cells: Sequence[CellValues], metric: str, *, changes: bool = False) -> list[GridEntry]:
@@ -41,57 +52,90 @@ def entries(cells: Sequence[CellValues], metric: str, *, changes: bool = False) 
             why = status_name(cell.status)
         elif value is None:
             why = "no baseline" if changes and metric in cell.values else "no value"
-        cell_entries.append(GridEntry(position, value, cell.result, why, cell.status in FAILURES))
+        cell_entries.append(GridEntry(cell, position, value, why))
     return cell_entries
 
 
 def _positions(cells: Sequence[CellValues]) -> list[dict[str, str]]:
-    """Returns each cell's value in each dimension, as text.
+    params = list(dict.fromkeys(name for cell in cells for name in cell.params))
+    columns: dict[str, list[str]] = {}
+    for param in params:
+        name = param
+        while not name or name in (*NON_PARAMS, *columns) or (name != param and name in params):
+            name = f"params.{name}"
+        columns[name] = _texts([cell.params for cell in cells], param)
+    for name in NON_PARAMS:
+        fields = [{name: value} if (value := getattr(cell, name)) else {} for cell in cells]
+        columns[name] = _texts(fields, name)
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
-    Axis values that would look the same, such as 1 and "1", are written as JSON.
+
+def _texts(records: Sequence[Mapping[str, Json]], name: str) -> list[str]:
+    """Returns each record's value of `name` as text.
+
+    If two values would look the same, such as 1 and "1", all the values are written as JSON.
     """
-    json_texts: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
-    for cell in cells:
-        for axis, value in cell.params.items():
-            json_texts[axis, show_value(value)].add(canonical_json(value))
-
-    def label(axis: str, value: Json) -> str:
-        text = show_value(value)
-        return text if len(json_texts[axis, text]) == 1 else canonical_json(value)
-
-    return [
-        {axis: label(axis, value) for axis, value in cell.params.items()}
-        | {name: getattr(cell, name) or "unknown" for name in _NON_AXES}
-        for cell in cells
-    ]
+    keys = [canonical_json(record[name]) if name in record else ABSENT for record in records]
+    pairs = zip(keys, records, strict=True)
+    plain = {key: show_value(record[name]) for key, record in pairs if name in record}
+    is_clear = len({*plain.values()} - {"", ABSENT, EVERY_VALUE}) == len(plain)
+    return [plain.get(key, key) for key in keys] if is_clear else keys
 
 
 def speed_ups(
-    times: Sequence[GridEntry], dimension: str, references: Mapping[str, str]
+    measured: Sequence[GridEntry],
+    dimension: str,
+    references: Mapping[str, str],
+    *,
+    is_rate: bool = False,
 ) -> list[GridEntry]:
-    """Divides the time of each entry's reference entry by the entry's own time.
+    """Returns how many times faster each entry is than its reference entry.
 
     `references` maps a value of `dimension` to the value to compare with, such as "triton" to
-    "torch". Entries whose value is not in `references` are left out.
+    "torch". Entries whose value is not in `references` are left out. A param that only one of the
+    two has, such as Triton's block size, is not matched. If that leaves several reference entries,
+    the fastest is used.
     """
-    by_position = {frozenset(entry.position.items()): entry for entry in times}
-    ratios = []
-    for entry in times:
-        if (name := references.get(entry.position.get(dimension, ""))) is None:
-            continue
-        reference = by_position.get(frozenset((entry.position | {dimension: name}).items()))
-        if entry.value and reference and reference.value:
-            ratios.append(replace(entry, value=reference.value / entry.value))
-        else:
-            why = (reference.why_missing or "no time") if reference else "not run"
-            why = entry.why_missing or f"{name}: {why}"
-            ratios.append(replace(entry, value=None, why_missing=why))
-    return ratios
+    groups = defaultdict(list)
+    for entry in measured:
+        groups[entry.position.get(dimension, ABSENT)].append(entry)
+    ratios = {}
+    for value, name in references.items():
+        shared = sorted(
+            used_dimensions(groups[value]) & used_dimensions(groups[name]) - {dimension}
+        )
+        candidates = defaultdict(list)
+        for entry in groups[name]:
+            candidates[tuple(map(entry.position.get, shared))].append(entry)
+        for entry in groups[value]:
+            matches = candidates[tuple(map(entry.position.get, shared))]
+            ratios[id(entry)] = _speed_up(entry, matches, name, is_rate)
+    return [ratios[id(entry)] for entry in measured if id(entry) in ratios]
 
 
-def graph_speed_ups(times: Sequence[GridEntry]) -> list[GridEntry]:
+def _speed_up(
+    entry: GridEntry, candidates: Sequence[GridEntry], name: str, is_rate: bool
+) -> GridEntry:
+    timed = [candidate for candidate in candidates if (candidate.value or 0) > 0]
+    if entry.value and entry.value > 0 and timed:
+        fastest = (max if is_rate else min)(timed, key=lambda candidate: candidate.value or 0)
+        assert fastest.value is not None
+        ratio = entry.value / fastest.value if is_rate else fastest.value / entry.value
+        return replace(entry, value=ratio, reference=fastest.cell)
+    why = "no time"
+    if not timed:
+        why = f"{name}: {(candidates[0].why_missing or 'no time') if candidates else 'not run'}"
+    return replace(entry, value=None, why_missing=entry.why_missing or why)
+
+
+def graph_speed_ups(measured: Sequence[GridEntry], *, is_rate: bool = False) -> list[GridEntry]:
     """Returns the speed-up of each mode that uses CUDA graphs over the same mode without them."""
-    return speed_ups(times, "mode", _MODE_WITHOUT_GRAPHS)
+    return speed_ups(measured, "mode", _MODE_WITHOUT_GRAPHS, is_rate=is_rate)
+
+
+def used_dimensions(entries: Iterable[GridEntry]) -> set[str]:
+    """Returns the dimensions in which at least one of the entries has a value."""
+    return {name for entry in entries for name, value in entry.position.items() if value != ABSENT}
 
 
 def dimensions(entries: Sequence[GridEntry]) -> dict[str, list[str]]:
@@ -100,16 +144,12 @@ def dimensions(entries: Sequence[GridEntry]) -> dict[str, list[str]]:
     for entry in entries:
         for name, value in entry.position.items():
             values.setdefault(name, {})[value] = None
-    return {
-        name: sorted(seen, key=float) if are_numbers(list(seen)) else list(seen)
-        for name, seen in values.items()
-    }
-
-
-def varying(entries: Sequence[GridEntry]) -> list[str]:
-    """Returns the dimensions that have several values: axes first, then by most values."""
-    sizes = {name: len(values) for name, values in dimensions(entries).items() if len(values) > 1}
-    return sorted(sizes, key=lambda name: (name in _NON_AXES, -sizes[name]))
+    ordered = {}
+    for name, seen in values.items():
+        present = [value for value in seen if value != ABSENT]
+        absent = [ABSENT] if ABSENT in seen else []
+        ordered[name] = absent + (sorted(present, key=float) if are_numbers(present) else present)
+    return ordered
 
 
 def are_numbers(texts: Sequence[str]) -> bool:
@@ -118,7 +158,3 @@ def are_numbers(texts: Sequence[str]) -> bool:
         return all(abs(float(text)) < 1e300 for text in texts)
     except ValueError:
         return False
-
-
-def where(entries: Sequence[GridEntry], dimension: str, value: str) -> list[GridEntry]:
-    return [entry for entry in entries if entry.position.get(dimension) == value]

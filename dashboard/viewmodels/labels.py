@@ -62,6 +62,11 @@ def listed(phrases: list[str]) -> str:
     return " and ".join(filter(None, [", ".join(phrases[:-1]), *phrases[-1:]]))
 
 
+def shown_of(shown: int, total: int, noun: str) -> str:
+    """Returns a sentence such as `Showing 9 of 18 cells.`"""
+    return f"Showing {shown:,} of {show_count(total, noun)}."
+
+
 def clock_time(moment: str, zone: tzinfo) -> str:
     """Formats an ISO time as in `Tue 3 Mar, 02:30`. The year is added if it is not this year."""
     then = datetime.fromisoformat(moment).astimezone(zone)

@@ -34,7 +34,7 @@ class NightSummary:
 
 def summarize(jobs: Sequence[StoredJob], alerts: Sequence[Alert], now: datetime) -> NightSummary:
     """Summarises the tracked `jobs`. `alerts` are those that are open, acknowledged or muted."""
-    if not (night := _last_night(jobs)):
+    if not (night := last_night(jobs)):
         return NightSummary("doubt", "No tracked job has ended yet.", [])
     muted = [alert for alert in alerts if alert.state == "muted"]
     active = [alert for alert in alerts if alert.state != "muted"]
@@ -79,7 +79,7 @@ def worst_cell_name(alert: Alert) -> str:
     return f"{cell_label(alert.changes[0])} on {short_device(alert.changes[0].device)}"
 
 
-def _last_night(jobs: Sequence[StoredJob]) -> list[StoredJob]:
+def last_night(jobs: Sequence[StoredJob]) -> list[StoredJob]:
     """Returns the job that ended last, and the ended jobs that were queued in the same night."""
     ended = sorted((job for job in jobs if job.finished_at), key=_end, reverse=True)
     return [job for job in ended if _start(ended[0]) - _start(job) < _SAME_NIGHT]

@@ -11,12 +11,6 @@ def param(axis: str, value: Json) -> str:
     return f"{axis}={canonical_json(value)}"
 
 
-def filters_for(cell: CellKey) -> dict[str, Json]:
-    """Returns the URL parameters with which the Series page shows this cell."""
-    params = [param(axis, value) for axis, value in cell.params.items()]
-    return cell.key_fields() | {"params": None, "param": params}
-
-
 def has_params(cell: CellKey, selected: Sequence[str]) -> bool:
     """True if, for each axis in `selected`, the cell has one of the selected values."""
     cell_params = {param(axis, value) for axis, value in cell.params.items()}

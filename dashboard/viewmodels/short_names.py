@@ -8,14 +8,11 @@ from warpwatch.model.cell_key import CellKey
 from warpwatch.model.labels import cell_label
 
 
-def short_names(cells: Sequence[CellKey], always: Sequence[str] = ()) -> list[str]:
-    """Returns a unique name for each cell, made of the parts that the cells do not all share.
-
-    The fields in `always`, such as "benchmark", are included even if they are shared.
-    """
+def short_names(cells: Sequence[CellKey]) -> list[str]:
+    """Returns a unique name for each cell, made of the parts that the cells do not all share."""
     all_parts = [_parts(cell) for cell in cells]
     counts = Counter(pair for parts in all_parts for pair in parts.items())
-    shared = {key for (key, _), count in counts.items() if count == len(cells)} - set(always)
+    shared = {key for (key, _), count in counts.items() if count == len(cells)}
     names, last = [], _axes_that_follow_the_benchmark(all_parts)
     for cell, parts in zip(cells, all_parts, strict=True):
         keys = sorted((key for key in parts if key not in shared), key=last.__contains__)

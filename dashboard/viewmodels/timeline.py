@@ -10,6 +10,7 @@ from warpwatch.model.api.series_history import (
     EnvironmentChange,
     FailedResult,
     PlacedPoint,
+    PlacedStep,
     SeriesHistory,
 )
 from warpwatch.model.units import show_change
@@ -21,7 +22,9 @@ Row = dict[str, Any]
 Datasets = dict[str, list[Row]]
 
 _MAX_DIFFERENCES_IN_TOOLTIP = 8
-_STEP_LABELS_THAT_FIT, _ENVIRONMENT_LABELS_THAT_FIT = 12, 6
+_STEP_LABELS_THAT_FIT, _NAMED_STEP_LABELS_THAT_FIT, _ENVIRONMENT_LABELS_THAT_FIT = 12, 4, 6
+_MAX_NAME_IN_STEP_LABEL = 32
+_KINDS_OF_RUN = {"confirmation": "re-run", "bisect": "start of a bisection"}
 _EXCLUDED_MARKS: dict[str | None, str] = {
     "pending": "not confirmed yet",
     "stray": "not repeated by its re-runs",
@@ -39,7 +42,7 @@ def kind_of_run(record: PlacedPoint | FailedResult) -> str:
     """Returns text such as `tracked`, `re-run, on a slow machine`, or a failure's status."""
     if isinstance(record, FailedResult):
         return status_name(record.status)
-    kind = "re-run" if record.purpose == "confirmation" else record.purpose
+    kind = _KINDS_OF_RUN.get(record.purpose, record.purpose)
     return ", ".join(filter(None, [kind, _EXCLUDED_MARKS.get(record.mark)]))
 
 
@@ -76,9 +79,19 @@ def datasets(
     result, text = marked or (None, "")
     matches = [row for row in data["points"] + data["failures"] if row["result"] == result]
     # The huge size gives this label priority over those of the steps.
-    data["marked"] = [{"at": row["at"], "label": text, "size": 1e300} for row in matches[:1]]
-    span = time_span(data)
-    _hide_overlapping_labels(data["marked"] + data["steps"], span / _STEP_LABELS_THAT_FIT)
+    data["marked"] = [{"at": r["at"], "label": text, "size": 1e300, "row": 0} for r in matches[:1]]
+    # A click opens the mark that was drawn last, and a re-run lies almost on top of its first run.
+    for marks in (data["points"], data["failures"]):
+        marks.sort(key=lambda row: (row["result"] == result, row["is_tracked"]))
+    span, is_overlay = time_span(data), len(histories) > 1
+    for number, (name, history) in enumerate(histories.items()):
+        steps = [_step_row(step, name, number, is_overlay) for step in history.steps]
+        labels_that_fit = _NAMED_STEP_LABELS_THAT_FIT if is_overlay else _STEP_LABELS_THAT_FIT
+        _hide_overlapping_labels(data["marked"] + steps, span / labels_that_fit)
+        data["steps"] += steps
+    start = min((row["at"] for row in data["points"] + data["failures"]), default=0)
+    for row in data["marked"] + data["steps"]:
+        row["is_early"] = row["at"] - start < span / 2
     _hide_overlapping_labels(data["environments"], span / _ENVIRONMENT_LABELS_THAT_FIT)
     return data
 
@@ -104,14 +117,14 @@ def value_range(data: Datasets) -> list[float]:
 def _add_history(data: Datasets, name: str, history: SeriesHistory, divisor: float) -> None:
     for point in history.points:
         row = _result_row(name, point, point.subject) | {"y": point.value / divisor}
-        data["points"].append(row | {"value_text": quantity(point.value, history.series.unit)})
+        text = quantity(point.value, history.series.unit)
+        if point.job_value is not None:
+            text += f" ({quantity(point.job_value, history.series.unit)} with its re-runs)"
+        data["points"].append(row | {"value_text": text})
         if not is_on_line(point):
             data["others"].append(row)
     for failure in history.failures:
         data["failures"].append(_result_row(name, failure) | {"reason": first_line(failure.reason)})
-    for step in history.steps:
-        text = "" if step.change is None else show_change(step.change)
-        data["steps"].append({"at": _millis(step.at), "size": abs(step.change or 0), "label": text})
     for order, (segment, point) in enumerate(_segments(history)):
         row = {"at": _millis(point.at), "line": name, "segment": segment, "order": order}
         data["values"].append(row | {"y": point.value / divisor})
@@ -138,9 +151,18 @@ def _result_row(name: str, record: PlacedPoint | FailedResult, subject: str | No
         "result": record.result,
         "line": name,
         "series": name,
+        "is_tracked": record.purpose == "tracked",
         "run": f"job {record.job}, {kind_of_run(record)}",
         "commit": f"{short_commit(record.commit)} {first_line(subject, 60)}".strip() or "none",
     }
+
+
+def _step_row(step: PlacedStep, name: str, number: int, is_overlay: bool) -> Row:
+    """In an overlay, the label names its series, which is the one at position `number`."""
+    size = "" if step.change is None else show_change(step.change)
+    label = f"{size} {first_line(name, _MAX_NAME_IN_STEP_LABEL)}" if is_overlay else size
+    place = {"at": _millis(step.at), "size": abs(step.change or 0), "row": number}
+    return place | {"line": name, "label": label, "step": f"{size} {name}"}
 
 
 def _environment_row(change: EnvironmentChange) -> Row:
@@ -150,7 +172,8 @@ def _environment_row(change: EnvironmentChange) -> Row:
         for difference in change.differences[:_MAX_DIFFERENCES_IN_TOOLTIP]
     ]
     text = listed(names) if len(names) < 3 else f"{names[0]} and {len(names) - 1} more"
-    tooltip = "; ".join(lines)
+    left_out = len(names) - len(lines)
+    tooltip = "; ".join(lines) + (f"; and {left_out} more" if left_out else "")
     return {"at": _millis(change.at), "size": len(names), "label": text, "changed": tooltip}
 
 

@@ -12,6 +12,7 @@ from warpwatch_dashboard.components import badges, bisection, evidence, pickers,
 from warpwatch_dashboard.components.alert_rows import alert_name, other_cells
 from warpwatch_dashboard.components.result_diff import sentences
 from warpwatch_dashboard.components.result_panel import opened_result
+from warpwatch_dashboard.components.series_links import main_series
 from warpwatch_dashboard.components.tables import MAX_ROWS, Column, table
 from warpwatch_dashboard.markup import Content, dotted, heading, link, notice, quiet, show, tag
 from warpwatch_dashboard.session import url
@@ -20,6 +21,7 @@ from warpwatch_dashboard.viewmodels.labels import first_line, metric_name, quant
 
 _SHORT_HISTORY, _LONG_HISTORY = 60, 1000
 """How many results the chart shows. It shows more if the alert's result is not among the first."""
+_WHOLE_HISTORY = 5000
 
 
 def show_alert(alert_id: int) -> None:
@@ -91,7 +93,10 @@ def _show_history(alert: Alert) -> None:
     changes = {f"{c.result or c.before_result}-{c.series or 0}": c for c in alert.changes}
     options = {key: _change_label(change) for key, change in changes.items()}
     change = changes[url.select("Cell", "cell", options, width="stretch", show_single=True)]
-    if not (series := change.series or _main_series(alert.project, change)):
+    if len(alert.changes) > MAX_ROWS:
+        note = f"The menu has the {len(changes)} worst changes."
+        show(quiet(note, " The download of the table below has them all."))
+    if not (series := change.series or main_series(alert.project, change)):
         show(quiet("This cell has no history."))
         return
     history = api().history(series, limit=_SHORT_HISTORY)
@@ -102,20 +107,15 @@ def _show_history(alert: Alert) -> None:
     marked = (change.result, f"this alert{size}")
     drawing = history_chart({cell_label(change): history}, marked=marked, opened=url.open_result())
     draw(drawing, "history")
-    show(legend(drawing, link("Whole history", "series", id=series)))
+    count = len(history.points) + len(history.failures)
+    cut = quiet(f"The latest {count:,} results.") if history.more else None
+    show(legend(drawing, cut, link("Whole history", "series", id=series, last=_WHOLE_HISTORY)))
 
 
 def _change_label(change: Change) -> str:
     size = None if change.change is None else show_change(change.change)
     parts = [size, change.metric, cell_label(change), short_device(change.device)]
     return " · ".join(filter(None, parts))
-
-
-def _main_series(project: str, cell: Change) -> int | None:
-    """Returns the id of the cell's `gpu_time` series, or else `wall_time`, or else its first."""
-    matches = api().series(project=project, **cell.key_fields())
-    ids = {series.metric: series.id for series in matches if series.identity == cell.identity}
-    return ids.get("gpu_time") or ids.get("wall_time") or next(iter(ids.values()), None)
 
 
 def _columns(alert: Alert) -> list[Column[Change]]:

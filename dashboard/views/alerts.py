@@ -29,10 +29,10 @@ def page() -> None:
         kind = url.select("Kind", "kind", _KINDS)
     states = {"waiting": NEEDS_ATTENTION, "all": None}.get(state, state)
     filters = {"project": project, "state": states, "kind": kind or None}
-    if not (alerts := latest_alerts(MAX_ROWS, **filters)):
+    if not (alerts := latest_alerts(MAX_ROWS + 1, **filters)):
         show(quiet("No alert matches these filters."))
         return
-    show(alert_rows(alerts, with_project=len({alert.project for alert in alerts}) > 1))
-    client, is_cut = api(), len(alerts) == MAX_ROWS
+    show(alert_rows(alerts[:MAX_ROWS], with_project=len({alert.project for alert in alerts}) > 1))
+    client, is_cut = api(), len(alerts) > MAX_ROWS
     remark = f"Showing the latest {MAX_ROWS}. The download has them all." if is_cut else None
     download("alerts", lambda: client.alerts(**filters), remark, _CSV_FIELDS)

@@ -11,16 +11,13 @@ from warpwatch.client.transport import ClientError
 from warpwatch.model.api.comparison import OUTCOMES, Comparison, ComparisonRow, Side
 from warpwatch.model.labels import cell_label, short_device
 from warpwatch.model.units import show_change, show_count, show_percent
-from warpwatch_dashboard.charts.base import draw
-from warpwatch_dashboard.charts.ranges import Range, ranges_chart
+from warpwatch_dashboard.charts.ranges import Range, draw_ranges
 from warpwatch_dashboard.components import badges, comparison_sides, pickers
 from warpwatch_dashboard.components.tables import Column, table
 from warpwatch_dashboard.markup import Content, dotted, heading, link, quiet, show, tag, title
 from warpwatch_dashboard.session import url
 from warpwatch_dashboard.session.visitor import api
-from warpwatch_dashboard.viewmodels.labels import first_line, metric_name, quantity
-from warpwatch_dashboard.viewmodels.series_query import filters_for
-from warpwatch_dashboard.viewmodels.short_names import short_names
+from warpwatch_dashboard.viewmodels.labels import first_line, metric_name, quantity, shown_of
 
 _KINDS = {"jobs": "Jobs", "commits": "Commits", "variants": "Variants", "devices": "Device models"}
 _SELECT_SIDES = {
@@ -30,7 +27,7 @@ _SELECT_SIDES = {
     "devices": comparison_sides.devices,
 }
 _CHANGED = ("worse", "better", "unclear")
-_OUTCOMES = {"": "All"} | {name: name.capitalize() for name in (*_CHANGED, "same", *OUTCOMES)}
+_OUTCOMES = list(dict.fromkeys([*_CHANGED, "same", *OUTCOMES]))
 _ACROSS_DEVICES = "Across device models"
 _ROWS_IN_CHART = 15
 _ROWS_FETCHED = 500
@@ -52,44 +49,82 @@ def page() -> None:
         kind = url.switch("What", "kind", _KINDS, resets=url.ALL_LATER)
     with pickers.controls():
         sides = _SELECT_SIDES[kind]()
+    pickers.older_jobs_note()
     if not sides:
-        show(quiet(f"This project does not have two {_KINDS[kind].lower()} to compare."))
+        owner = "job" if kind == "variants" else "project"
+        show(quiet(f"This {owner} does not have two {_KINDS[kind].lower()} to compare."))
         return
     with first_row:
-        benchmark = pickers.select_benchmark(api().facets(sides.project).benchmarks, with_all=True)
-        outcome = url.select("Outcome", "outcome", _OUTCOMES, width=150) or None
+        # The filters offer what the comparison has, so they are filled in after it is fetched.
+        filters = st.container(horizontal=True, width="content")
         can_differ_in_device = kind in ("jobs", "commits") and bool(sides.b)
         across = url.toggle(_ACROSS_DEVICES, "across") if can_differ_in_device else False
     order = "size" if kind == "devices" else "verdict"
-    compare = partial(api().compare, **vars(sides), benchmark=benchmark, across_devices=across)
-    _show_comparison(partial(compare, outcome=outcome, order=order), outcome, order)
+    outcome = next((name for name in OUTCOMES if name == url.get("outcome")), None)
+    compare = partial(
+        api().compare, **vars(sides), across_devices=across, outcome=outcome, order=order
+    )
+    comparison, benchmark = _fetch(compare, url.get("benchmark"))
+    with filters:
+        pickers.select_benchmark(_benchmarks(comparison, benchmark), with_all=True)
+        # A link's outcome stays in the menu, even if no row has it.
+        names = [name for name in _OUTCOMES if comparison.counts[name] or name == outcome]
+        options = {"": "All"} | {name: name.capitalize() for name in names}
+        url.select("Outcome", "outcome", options, width=150)
+    _show_comparison(comparison, partial(compare, benchmark=benchmark), outcome, order)
 
 
-def _show_comparison(compare: Callable[..., Comparison], outcome: str | None, order: str) -> None:
-    """`compare` is `TypedClient.compare`, with the page's sides and filters already applied."""
+def _fetch(
+    compare: Callable[..., Comparison], benchmark: str | None
+) -> tuple[Comparison, str | None]:
+    """Returns the comparison and its benchmark, which is None if neither side has `benchmark`."""
     try:
         with st.spinner("Comparing"):
-            comparison = compare(limit=_ROWS_FETCHED)
+            comparison = compare(benchmark=benchmark, limit=_ROWS_FETCHED)
+        if benchmark is None or any(comparison.counts.values()):
+            return comparison, benchmark
     except ClientError as error:
-        # The server's messages name command-line flags. On this page, those are controls.
-        message = re.sub("^--[a-z-]+: ", "", str(error))
-        message = message.replace("add --across-devices", f'switch on "{_ACROSS_DEVICES}"')
-        raise ClientError(message, error.status) from error
+        if benchmark is None or error.status not in (400, 404, 422):
+            # The server's messages name command-line flags. On this page, those are controls.
+            message = re.sub("^--[a-z-]+: ", "", str(error))
+            message = message.replace("add --across-devices", f'switch on "{_ACROSS_DEVICES}"')
+            raise ClientError(message, error.status) from error
+    return _fetch(compare, None)
+
+
+def _benchmarks(comparison: Comparison, selected: str | None) -> list[str]:
+    """Returns the benchmarks that A or B has."""
+    names = {*filter(None, [selected]), *(row.benchmark for row in comparison.rows)}
+    for side in (comparison.a, comparison.b):
+        if side.job:
+            device = side.devices[0] if side.kind == "device" else None
+            names.update(api().facets(job=side.job, variant=side.variant, device=device).benchmarks)
+    return sorted(names)
+
+
+def _show_comparison(
+    comparison: Comparison, compare: Callable[..., Comparison], outcome: str | None, order: str
+) -> None:
+    """`compare` is `TypedClient.compare`, with the page's sides and filters already applied."""
     show(_verdict(comparison))
     counts = {name: count for name, count in comparison.counts.items() if outcome in (None, name)}
     changed = [row for row in comparison.rows if row.outcome in _CHANGED]
-    if order != "size" and len(changed) < sum(counts.get(name, 0) for name in _CHANGED):
+    total_changed = sum(counts.get(name, 0) for name in _CHANGED)
+    if order != "size" and len(changed) < total_changed:
         # The fetched rows do not include all the changes, so the largest ones may be missing.
         outcomes = outcome or list(_CHANGED)
         changed = compare(outcome=outcomes, order="size", limit=_ROWS_IN_CHART).rows
-    if ranges := _largest_changes(changed):
-        heading("Largest changes", "With 95% intervals. To the right of 1×, B's value is larger.")
-        draw(ranges_chart(ranges, "B divided by A"), "changes")
+    has_many_devices = len(comparison.b.devices) > 1
+    if ranges := _largest_changes(changed, has_many_devices):
+        count = shown_of(len(ranges), total_changed, "change")
+        remark = f"{count} With 95% intervals. To the right of 1×, B's value is larger."
+        heading("Largest changes", remark)
+        draw_ranges(ranges, "B divided by A")
     if not comparison.rows:
         show(quiet("No cell has that outcome."))
         return
     heading("Cells", "Largest change first" if order == "size" else "Worst first")
-    columns, total = _columns(comparison.b), sum(counts.values())
+    columns, total = _columns(has_many_devices), sum(counts.values())
     table("comparison", columns, comparison.rows, total=total, csv_rows=lambda: compare().rows)
 
 
@@ -127,31 +162,39 @@ def _side(side: Side) -> Content:
     )
 
 
-def _largest_changes(rows: list[ComparisonRow]) -> list[Range]:
+def _largest_changes(rows: list[ComparisonRow], has_many_devices: bool) -> list[Range]:
     """Returns the chart's rows: the largest changes in either direction, highest ratio first."""
     ratios = [_RowRatio(row.after / row.before, row) for row in rows if row.before and row.after]
+    ratios = [pair for pair in ratios if pair.ratio > 0]
     ratios.sort(key=lambda pair: -max(pair.ratio, 1 / pair.ratio))
     largest = sorted(ratios[:_ROWS_IN_CHART], key=lambda pair: -pair.ratio)
-    names = short_names([pair.row for pair in largest], always=("metric", "benchmark"))
     ranges = []
-    for name, (ratio, row) in zip(names, largest, strict=True):
+    for ratio, row in largest:
         low = high = ratio
         if row.interval:  # The axis is logarithmic, so both ends must be positive.
             low, high = max(1 + row.interval.low, 1e-3), max(1 + row.interval.high, 1e-3)
+        device = short_device(row.device) if has_many_devices else None
+        name = dotted(_cell_link(row), device, metric_name(row.metric or ""))
         tone = badges.tone_of(row.outcome)
-        ranges.append(Range(name, ratio, low, high, show_change(ratio - 1), tone, cell_label(row)))
+        ranges.append(Range(name, ratio, low, high, show_change(ratio - 1), tone, _interval(row)))
     return ranges
 
 
-def _columns(b: Side) -> list[Column[ComparisonRow]]:
-    def history_link(row: ComparisonRow) -> Content:
-        return link(
-            cell_label(row), "series", **filters_for(row), project=b.project, metric=row.metric
-        )
+def _cell_link(row: ComparisonRow) -> Content:
+    """Links to the history of the row's values, or else to the result that says why it has none."""
+    if row.outcome == "failed before":
+        return badges.cell_link(row, row.before_result)
+    if row.outcome == "failed" or (row.result and not row.series):
+        return badges.cell_link(row, row.result)
+    if series := list(dict.fromkeys(filter(None, [row.series, row.before_series]))):
+        return link(cell_label(row), "series", id=series)
+    return badges.cell_link(row, row.before_result)
 
+
+def _columns(has_many_devices: bool) -> list[Column[ComparisonRow]]:
     return [
-        Column("Cell", history_link, "long"),
-        Column("Device", lambda row: short_device(row.device) if len(b.devices) > 1 else None),
+        Column("Cell", _cell_link, "long"),
+        Column("Device", lambda row: short_device(row.device) if has_many_devices else None),
         Column("Metric", lambda row: metric_name(row.metric or "")),
         Column("Outcome", lambda row: badges.state(row.outcome)),
         Column("A", lambda row: quantity(row.before, row.unit), "number"),

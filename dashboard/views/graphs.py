@@ -1,19 +1,24 @@
 """The CUDA graphs page: where graphs help, what cannot be captured, and what has too many sizes."""
 
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
 from warpwatch.model.api import graph_summary
 from warpwatch.model.api.job_values import IdentifiedResult
+from warpwatch.model.labels import short_device
 from warpwatch.model.units import show_count
-from warpwatch_dashboard.charts.base import draw
-from warpwatch_dashboard.charts.ranges import Range, ranges_chart
+from warpwatch_dashboard.charts.ranges import Range, draw_ranges
 from warpwatch_dashboard.components import badges, pickers
-from warpwatch_dashboard.components.tables import Column, table
+from warpwatch_dashboard.components.tables import MAX_ROWS, Column, download, table
 from warpwatch_dashboard.markup import Content, dotted, heading, quiet, show, tag, title
 from warpwatch_dashboard.session.visitor import api
-from warpwatch_dashboard.viewmodels.labels import factor, first_line, quantity
+from warpwatch_dashboard.viewmodels.labels import factor, first_line, quantity, shown_of
+
+T = TypeVar("T", bound=IdentifiedResult)
 
 _COLOURED_RATIO = 1.05
 """A speed-up or a slowdown that is smaller than this is drawn in grey."""
-_ROWS_IN_CHART = 30
+_ROWS_IN_CHART = 200
 _CELL = Column[IdentifiedResult]("Cell", lambda row: badges.cell_link(row, row.result), "long")
 _GAIN_COLUMNS: list[Column[graph_summary.GraphGain]] = [
     _CELL,
@@ -48,34 +53,87 @@ def page() -> None:
     title("CUDA graphs")
     with pickers.controls():
         job = pickers.select_job()
-    if not (job and job.id):
+    pickers.older_jobs_note()
+    if not (job and (job_id := job.id)):
         show(quiet("There are no results here yet."))
         return
-    graphs = api().graphs(job.id)
+    client = api()
+    graphs = client.graphs(job_id, MAX_ROWS, order="worst")
     show(tag("p.lead", _summary(graphs)))
     if graphs.benchmarks:
-        heading("Where graphs help", "Each bar covers the range of one benchmark's cells")
-        ranges = list(map(_range, graphs.benchmarks[:_ROWS_IN_CHART]))
-        draw(ranges_chart(ranges, "Speed-up of wall time"), "speed-ups")
-    table("capture-failures", _FAILURE_COLUMNS, graphs.failures, "What cannot be captured")
+        heading("Where graphs help", "Worst first. A bar covers the range of a benchmark's cells.")
+        shown = graphs.benchmarks[:_ROWS_IN_CHART]
+        draw_ranges(list(map(_range, shown)), "Speed-up of wall time")
+        count = shown_of(len(shown), len(graphs.benchmarks), "benchmark")
+        is_cut = len(shown) < len(graphs.benchmarks)
+        remark = f"{count} The download has them all." if is_cut else count
+        download("benchmarks", lambda: graphs.benchmarks, remark)
+
+    def cell_table(
+        name: str,
+        columns: Sequence[Column[T]],
+        rows: Callable[[graph_summary.Graphs], Sequence[T]],
+        total: int,
+        caption: str,
+        remark: str | None = None,
+    ) -> None:
+        def all_rows() -> Sequence[T]:
+            return rows(client.graphs(job_id, order="worst"))
+
+        table(
+            name,
+            _with_device(columns, rows(graphs)),
+            rows(graphs),
+            caption,
+            remark,
+            total=total,
+            csv_rows=all_rows,
+        )
+
+    caption = "What cannot be captured"
+    cell_table(
+        "capture-failures", _FAILURE_COLUMNS, lambda g: g.failures, graphs.total_failures, caption
+    )
     advice = "Each size records its own graph. Padding the sizes to buckets needs fewer graphs."
-    table("distinct-sizes", _SIZE_COLUMNS, graphs.sizes, "Too many sizes", advice)
-    table("skipped-graphs", _SKIP_COLUMNS, graphs.skipped, "Compiled, but without CUDA graphs")
-    cut = f"; the best {len(graphs.best):,}" if graphs.pairs > len(graphs.best) else ""
-    table("speed-ups", _GAIN_COLUMNS, graphs.best, "Cells", f"Wall time{cut}")
+    cell_table(
+        "distinct-sizes",
+        _SIZE_COLUMNS,
+        lambda g: g.sizes,
+        graphs.total_sizes,
+        "Too many sizes",
+        advice,
+    )
+    caption = "Compiled, but without CUDA graphs"
+    cell_table("skipped-graphs", _SKIP_COLUMNS, lambda g: g.skipped, graphs.total_skipped, caption)
+    cell_table(
+        "speed-ups",
+        _GAIN_COLUMNS,
+        lambda g: g.best,
+        graphs.pairs,
+        "Cells",
+        "Wall time, worst first",
+    )
+
+
+def _with_device(columns: Sequence[Column[T]], rows: Sequence[T]) -> Sequence[Column[T]]:
+    """Adds a column for the device model after the cell's, if the rows have several models."""
+    if len({row.device for row in rows}) < 2:
+        return columns
+    return [columns[0], Column("Device", lambda row: short_device(row.device)), *columns[1:]]
 
 
 def _summary(graphs: graph_summary.Graphs) -> str:
-    count = len(graphs.failures)
+    count = graphs.total_failures
     failures = f" {show_count(count, 'cell')} cannot be captured." if count else ""
     if not graphs.pairs:
         advice = " That needs a GPU, and the modes eager and cudagraph."
         return f"No cell of this job was timed both with and without graphs.{failures or advice}"
-    top = graphs.best[0]
-    best = f", by up to {factor(top.speed_up)} in {top.benchmark}" if graphs.helped else ""
-    slower = f", and slow down {graphs.hurt:,}" if graphs.hurt else ""
+    top, worst = max(graphs.benchmarks, key=lambda row: row.most), graphs.best[0]
+    best = f", by up to {factor(top.most)} in {top.benchmark}" if graphs.helped else ""
+    slower = f", and slow down {graphs.hurt:,}, to {factor(worst.speed_up)} in {worst.benchmark}"
     pairs = show_count(graphs.pairs, "cell")
-    return f"Graphs speed up {graphs.helped:,} of {pairs}{best}{slower}.{failures}"
+    sentence = f"Graphs speed up {graphs.helped:,} of {pairs}{best}{slower if graphs.hurt else ''}."
+    return sentence + failures
 
 
 def _range(speed_ups: graph_summary.SpeedUps) -> Range:

@@ -10,14 +10,18 @@ from warpwatch_dashboard.components import alert_rows, badges, pickers
 from warpwatch_dashboard.components.alert_rows import NEEDS_ATTENTION, latest_alerts
 from warpwatch_dashboard.markup import Content, dotted, heading, link, quiet, show, tag
 from warpwatch_dashboard.session.visitor import api
-from warpwatch_dashboard.viewmodels.night_summary import NightSummary, is_raised_by, summarize
+from warpwatch_dashboard.viewmodels.night_summary import (
+    NightSummary,
+    is_raised_by,
+    last_night,
+    summarize,
+)
 
 _JOBS_FETCHED = 200
 _JOBS_LINKED = 6
-_MUTED_FETCHED = 200
-# How many alerts of each kind are fetched, and how many are shown. Other kinds get the default.
-_FETCHED = {"regression": 200, "failure": 100, "improvement": 5}
-_FETCHED_BY_DEFAULT = 20
+_ACTIVE_JOBS_LINKED = 3
+_PAGE_SIZE = 500
+# How many alerts of each kind are shown. Other kinds get the default.
 _SHOWN = {"regression": 12, "failure": 6, "silence": 6}
 _SHOWN_BY_DEFAULT = 4
 _ALL_CLEAR = {"regression": "No regression is open. ", "failure": "No cell has started to fail. "}
@@ -25,15 +29,18 @@ _ALL_CLEAR = {"regression": "No regression is open. ", "failure": "No cell has s
 
 def page() -> None:
     project = pickers.filter_by_project()
-    jobs = pickers.latest_jobs(_JOBS_FETCHED, project=project, purpose="tracked")
+    jobs = _recent_jobs(project)
     alerts: list[Alert] = []
     for kind in sorted(KINDS, key=lambda kind: KINDS[kind].overview_order):
-        count = _FETCHED.get(kind, _FETCHED_BY_DEFAULT)
-        alerts += latest_alerts(count, kind=kind, state=NEEDS_ATTENTION, project=project)
+        filters = {"kind": kind, "state": NEEDS_ATTENTION, "project": project}
+        if KINDS[kind].reports_harm:  # The banner counts these, so all of them are needed.
+            alerts += api().alerts(limit=_PAGE_SIZE, **filters)
+        else:
+            alerts += latest_alerts(_SHOWN.get(kind, _SHOWN_BY_DEFAULT) + 1, **filters)
     if not jobs and not alerts and not pickers.latest_jobs(1):
         pickers.first_steps()
         return
-    muted = latest_alerts(_MUTED_FETCHED, state="muted", project=project)
+    muted = list(api().alerts(limit=_PAGE_SIZE, state="muted", project=project))
     summary = summarize(jobs, alerts + muted, datetime.now(UTC))
     show(_banner(summary, jobs))
     _show_sections(alerts, summary.jobs, project)
@@ -42,6 +49,16 @@ def page() -> None:
     to_muted = link(show_count(len(muted), "muted alert"), "alert", state="muted", project=project)
     to_all = link("All alerts", "alert", state="all")
     show(quiet(all_clear, [to_muted, ". "] if muted else None, _schedules(project), to_all))
+
+
+def _recent_jobs(project: str | None) -> list[StoredJob]:
+    """Returns the latest tracked jobs: enough of them to cover last night, however many it had."""
+    count = _JOBS_FETCHED
+    while True:
+        jobs = pickers.latest_jobs(count, project=project, purpose="tracked")
+        if len(jobs) < count or (jobs[-1].finished_at and jobs[-1] not in last_night(jobs)):
+            return jobs
+        count *= 4
 
 
 def _show_sections(alerts: list[Alert], latest_jobs: list[StoredJob], project: str | None) -> None:
@@ -57,8 +74,12 @@ def _show_sections(alerts: list[Alert], latest_jobs: list[StoredJob], project: s
     for kind, group in shown.items():
         order = "Largest first" if kind == "regression" and len(group) > 1 else None
         is_cut = len(by_kind[kind]) > len(group)
-        more = link("See all", "alert", kind=kind, project=project) if is_cut else None
-        heading(KINDS[kind].heading, dotted(order, more))
+        total = f"of {len(by_kind[kind]):,}" if KINDS[kind].reports_harm else "recent ones"
+        more = [
+            f"Showing {len(group)} {total}. ",
+            link("See all", "alert", kind=kind, project=project),
+        ]
+        heading(KINDS[kind].heading, dotted(order, more if is_cut else None))
         show(
             alert_rows.alert_rows(
                 group, sparklines, with_project=with_project, new_jobs=latest_jobs
@@ -76,6 +97,7 @@ def _shortlist(alerts: list[Alert], latest_jobs: list[StoredJob], count: int) ->
 def _banner(summary: NightSummary, jobs: list[StoredJob]) -> Content:
     latest_jobs, unlinked = summary.jobs, len(summary.jobs) - _JOBS_LINKED
     active = [job for job in jobs if job.status in ACTIVE]
+    unlinked_active = len(active) - _ACTIVE_JOBS_LINKED
     untracked = ["Only the tracked branch makes a baseline. ", link("See the jobs.", "jobs")]
     details = dotted(
         ["Ended ", badges.ago(latest_jobs[0].finished_at)]
@@ -84,7 +106,8 @@ def _banner(summary: NightSummary, jobs: list[StoredJob]) -> Content:
         badges.job_commit(latest_jobs[0]) if len(latest_jobs) == 1 else None,
         *(badges.job_link(job.id) for job in latest_jobs[:_JOBS_LINKED]),
         link(f"{unlinked} more", "jobs") if unlinked > 0 else None,
-        *([badges.job_link(job.id), f" is {job.status}"] for job in active[:3]),
+        *([badges.job_link(job.id), f" is {job.status}"] for job in active[:_ACTIVE_JOBS_LINKED]),
+        link(f"{unlinked_active} more active", "jobs") if unlinked_active > 0 else None,
         None if jobs else untracked,
     )
     sentence = tag("h1.title", badges.SIGNS[summary.tone], " ", summary.sentence)

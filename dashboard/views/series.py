@@ -28,11 +28,12 @@ from warpwatch_dashboard.viewmodels.labels import metric_name, metric_options, q
 from warpwatch_dashboard.viewmodels.series_query import has_params, param
 from warpwatch_dashboard.viewmodels.short_names import short_names
 
-_MAX_OFFERED, _MAX_FETCHED = 100, 5000
+_MAX_OFFERED = 100
 _MAX_DRAWN_BY_DEFAULT = 4
 """If more series than this match the filters, only the first is drawn by default."""
 _SCALES = {"linear": "Linear", "log": "Logarithmic", "relative": "Relative"}
 _LENGTHS, _DEFAULT_LENGTH = {"30": "30", "100": "100", "400": "400", "5000": "5,000"}, "100"
+_OLDER_LEFT_OUT = 'Older results are left out: see "Latest values".'
 _FILTERS = ("mode", "cache", "variant", "device")
 
 
@@ -53,6 +54,9 @@ _VALUE_COLUMNS: list[Column[_ValueRow]] = [
     Column("When", lambda row: link(badges.when(row.record.at), "result", id=row.record.result)),
     Column("Series", lambda row: row.series, "long"),
     Column("Value", lambda row: quantity(getattr(row.record, "value", None), row.unit), "number"),
+    Column(
+        "With re-runs", lambda r: quantity(getattr(r.record, "job_value", None), r.unit), "number"
+    ),
     Column("Run", lambda row: timeline.kind_of_run(row.record)),
     Column("Job", lambda row: badges.job_link(row.record.job)),
     Column("Commit", lambda row: _commit(row.record), "long"),
@@ -71,7 +75,7 @@ def page() -> None:
     length = next((text for text in _LENGTHS if text == url.get("last")), _DEFAULT_LENGTH)
     history = cache(partial(api().history, limit=int(length)))
     linked = [history(series_id).series for series_id in url.get_ids("id")[:MAX_LINES]]
-    matches = _filter_series(linked[0] if linked else None)
+    matches, is_cut = _filter_series(linked[0] if linked else None)
     if not (offered := {str(series.id): series for series in (*linked, *matches)}):
         show(quiet("No series matches. A cell gets a series once it has produced a value."))
         return
@@ -80,6 +84,11 @@ def page() -> None:
     hint = "Choose series"
     ids = url.multiselect("Overlay", "id", options, default, placeholder=hint, limit=MAX_LINES)
     selected = [offered[series_id] for series_id in ids]
+    if is_cut:
+        cut = f"The menu offers only the first {len(matches)} series that match."
+        show(quiet(cut, " Narrow the filters to reach the others."))
+    elif len(selected) < len(offered):
+        show(quiet(f"Showing {len(selected)} of the {len(offered)} series in the menu."))
     with pickers.controls():
         # Series with different units can share only a relative axis.
         is_mixed = len({series.unit for series in selected}) > 1
@@ -91,8 +100,8 @@ def page() -> None:
         _show_histories(dict(zip(short_names(selected), histories, strict=True)), scale)
 
 
-def _filter_series(linked: Series | None) -> list[Series]:
-    """Shows the filters, and returns the series that match. `linked` supplies their defaults."""
+def _filter_series(linked: Series | None) -> tuple[list[Series], bool]:
+    """Shows the filters, and returns what `_fetch_series` does. `linked` supplies the defaults."""
     resets = () if url.get("keep") == "1" else ("id",)
     resets_all = (*resets, "param", *_FILTERS)
     with pickers.controls():
@@ -100,7 +109,7 @@ def _filter_series(linked: Series | None) -> list[Series]:
         names, default = api().facets(project).benchmarks, linked.benchmark if linked else None
         benchmark = pickers.select_benchmark(names, default, resets=resets_all)
         if not benchmark:
-            return []
+            return [], False
         facets = api().facets(project, benchmark)
         metrics, default = metric_options(facets.metrics), linked.metric if linked else None
         metric = url.select("Metric", "metric", metrics, default, resets=resets, width=150)
@@ -120,21 +129,25 @@ def _filter_series(linked: Series | None) -> list[Series]:
 
 def _fetch_series(
     filters: dict[str, str | None], params: dict[str, tuple[str, Json]], selected: list[str]
-) -> list[Series]:
-    """Returns the matching series. `params` has the axis and value of each option of Params."""
+) -> tuple[list[Series], bool]:
+    """Returns the first series that match, and whether there are more.
+
+    `params` has the axis and value of each option of Params.
+    """
     # The server filters by one value for each axis. Axes with several are filtered here.
     pairs = [params[text] for text in selected]
     values_per_axis = Counter(axis for axis, _ in pairs)
     single = {axis: value for axis, value in pairs if values_per_axis[axis] == 1}
-    page_size = _MAX_OFFERED if len(single) == len(selected) else 1000
-    fetched = islice(api().series(**filters, params=single, limit=page_size), _MAX_FETCHED)
+    page_size = _MAX_OFFERED + 1 if len(single) == len(selected) else 1000
+    fetched = api().series(**filters, params=single, limit=page_size)
     device = filters.get("device")  # The server also matches a part of a device's name.
     matches = (s for s in fetched if has_params(s, selected) and device in (None, s.device))
     order = {text: index for index, text in enumerate(params)}
-    return sorted(
+    first = sorted(
         islice(matches, _MAX_OFFERED),
         key=lambda series: [order.get(param(*pair), 0) for pair in series.params.items()],
     )
+    return first, next(matches, None) is not None
 
 
 def _show_histories(histories: dict[str, SeriesHistory], scale: str) -> None:
@@ -143,7 +156,7 @@ def _show_histories(histories: dict[str, SeriesHistory], scale: str) -> None:
         return
     drawing = history_chart(histories, scale, opened=url.open_result())
     draw(drawing, "history")
-    show(legend(drawing))
+    show(legend(drawing, quiet(_OLDER_LEFT_OUT) if _has_older(histories) else None))
     opened_result()
     _series_table(list(histories.values()))
     differences = [
@@ -158,10 +171,14 @@ def _show_histories(histories: dict[str, SeriesHistory], scale: str) -> None:
     _values_table(histories)
 
 
+def _has_older(histories: dict[str, SeriesHistory]) -> bool:
+    return any(history.more for history in histories.values())
+
+
 def _series_table(histories: list[SeriesHistory]) -> None:
     """Shows each series' latest tracked value, baseline and noise."""
     latest = {  # Points are oldest first, so each series keeps its last value.
-        history.series.id: point.value
+        history.series.id: point.value if point.job_value is None else point.job_value
         for history in histories
         for point in history.points
         if point.purpose == "tracked"
@@ -191,7 +208,9 @@ def _values_table(histories: dict[str, SeriesHistory]) -> None:
         run = timeline.kind_of_run(row.record)
         return {"series": row.series, "unit": row.unit, **vars(row.record), "run": run}
 
-    heading("Values", "Latest first")
+    heading(
+        "Values", ["Latest first. ", _OLDER_LEFT_OUT] if _has_older(histories) else "Latest first"
+    )
     table("values", _VALUE_COLUMNS, rows, csv_rows=lambda: map(csv_row, rows))
 
 

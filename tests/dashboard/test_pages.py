@@ -201,7 +201,8 @@ def test_a_failure_is_a_mark_and_a_click_on_a_point_opens_its_result(api, visito
     visitor.go(f"series?id={series['id']}").sees("failed")
     failed = [row for row in visitor.download("values") if row["run"] == "error"]
     assert failed and {row["value"] for row in failed} == {""}
-    visitor.marks("symbol").and_(visitor.main.locator('[opacity="0"]')).first.click(force=True)
+    targets = visitor.marks("symbol").and_(visitor.main.locator('[opacity="0"]'))
+    min(targets.all(), key=lambda target: target.bounding_box()["x"]).click(force=True)
     panel = visitor.main.locator(".st-key-result")
     expect(panel).to_contain_text("01010101 Change 1")
     expect(panel).to_contain_text("3 samples")
@@ -234,7 +235,9 @@ def test_the_heat_map_shows_times_changes_and_speed_ups(api, visitor):
     visitor.go("matrix?project=kernels&benchmark=softmax.forward&show=provider&metric=wall_time")
     ratio = times["torch", "eager"] / times["triton", "eager"]
     assert visitor.rows("heat map")[0] == ["eager", f"{ratio:.2f}×"]
-    visitor.go("matrix?project=kernels&benchmark=conv.forward&show=change")
+    visitor.go(
+        "matrix?project=kernels&benchmark=conv.forward&show=change&at.variant=default&at.layout=channels_last"
+    )
     assert {text for row in visitor.rows("heat map") for text in row[1:]} == {"+90%"}
     visitor.go("matrix?project=kernels&benchmark=rotary.forward")
     assert visitor.rows("heat map")[1] == ["triton", "✕ error", "✕ error"]
@@ -245,7 +248,7 @@ def test_the_heat_map_shows_times_changes_and_speed_ups(api, visitor):
 def test_scaling_curves_and_a_roofline(visitor):
     visitor.go("matrix?project=kernels&benchmark=fp8-gemm.matmul&view=scaling&x=mnk")
     visitor.sees("GPU time along mnk", "provider=triton-tma")
-    expect(visitor.marks("line")).to_have_count(3)
+    expect(visitor.marks("line")).to_have_count(6)  # Three providers, in two modes.
     visitor.switch("Roofline")
     visitor.sees("FLOP per byte", "2997 GB/s", "TFLOP/s")
 
@@ -258,7 +261,7 @@ def test_graphs_say_where_they_help_and_what_cannot_be_captured(visitor):
     assert "Cannot copy between CPU and CUDA tensors" in why and "Remedy: Put that data" in why
     assert visitor.rows("distinct-sizes")[0][1] == "53"
     speed_ups = [float(row[3].rstrip("×")) for row in visitor.rows("speed-ups")]
-    assert speed_ups == sorted(speed_ups, reverse=True) and speed_ups[0] > 4
+    assert speed_ups == sorted(speed_ups) and speed_ups[-1] > 4
 
 
 def test_jobs_commits_variants_and_device_models_are_compared(api, visitor):
@@ -276,6 +279,22 @@ def test_jobs_commits_variants_and_device_models_are_compared(api, visitor):
     visitor.go("compare?project=marks&a=1&b=2").sees('anyway, switch on "Across device models".')
     visitor.main.get_by_text("Across device models", exact=True).click()
     visitor.sees("Geometric mean")
+
+
+def test_charts_keep_their_plot_area_on_a_phone(visitor):
+    laptop = visitor.page.viewport_size
+    visitor.page.set_viewport_size({"width": 390, "height": 800})
+    try:
+        for path, plot in (
+            ("compare?project=kernels", ".ww-track"),
+            ("graphs?project=kernels", ".ww-track"),
+            ("series?project=kernels&benchmark=conv.forward", ".role-frame > g > .background"),
+            ("matrix?project=marks&view=scaling", ".role-frame > g > .background"),
+        ):
+            box = visitor.go(path).main.locator(plot).first.bounding_box()
+            assert box["width"] > 200 and box["x"] + box["width"] <= 390, path
+    finally:
+        visitor.page.set_viewport_size(laptop)
 
 
 def test_the_fleet_holds_each_build_against_each_card(visitor):
@@ -302,7 +321,7 @@ def test_names_notes_and_logs_stay_text(api, visitor):
     ):
         visitor.go(path).sees(MARKUP)
         if "view=scaling" in path:
-            expect(visitor.main.locator("svg.marks")).to_contain_text(f"provider={MARKUP}")
+            expect(visitor.main.get_by_role("group", name="lines")).to_contain_text(MARKUP)
             visitor.marks("symbol").last.hover(force=True)
             expect(visitor.page.locator("#vg-tooltip-element")).to_contain_text(MARKUP)
         assert visitor.page.locator('[src*="leak"], [href^="leak"]').count() == 0

@@ -5,11 +5,11 @@ from warpwatch.model.api.alert import Difference
 from warpwatch.model.api.job_values import Rates
 from warpwatch.model.api.series_history import EnvironmentChange, PlacedStep
 from warpwatch_dashboard.charts.history import history_chart
-from warpwatch_dashboard.charts.ranges import Range, ranges_chart
 from warpwatch_dashboard.charts.roofline import roofline_chart
 from warpwatch_dashboard.charts.samples import samples_chart
 from warpwatch_dashboard.charts.scaling import scaling_chart
 from warpwatch_dashboard.viewmodels import grid
+from warpwatch_dashboard.viewmodels.grid_axes import Axis
 
 
 def test_each_chart_is_valid_vega_lite():
@@ -25,10 +25,9 @@ def test_each_chart_is_valid_vega_lite():
     rated = [record(Rates, CELL_KEY | rates | {"benchmark": name}) for name in ("mm", "add")]
     for drawing in (
         history_chart({"a": found, "b": found}, "log", marked=(1, "here"), opened=1),
-        *(scaling_chart({"a": entries}, axis, "wall_time", "s") for axis in "nm"),
+        *(scaling_chart({"a": entries}, Axis((axis,)), "wall_time", "s") for axis in "nm"),
         roofline_chart(rated, "mm"),
-        ranges_chart([Range("a", 2, 1.5, 9, "2×", "better", "")], "speed-up"),
-        samples_chart("gpu_time", [1e-6, 2e-6]),
+        samples_chart("gpu_time", [1e-6, 2e-6], "s"),
     ):
         assert all(drawing.datasets.values())
         alt.LayerChart.validate(drawing.spec())

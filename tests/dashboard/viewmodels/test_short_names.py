@@ -16,8 +16,11 @@ def test_a_menu_shows_what_a_script_times_before_its_file():
 
 
 def test_a_file_that_all_cells_share_is_left_out():
-    cells = [CellKey("norm.py::full", {"n": n}, "eager", "cold", "default", "CPU") for n in (1, 2)]
-    assert short_names(cells, always=["benchmark"]) == ["full n=1", "full n=2"]
+    cells = [
+        CellKey(f"norm.py::{name}", {"n": n}, "eager", "cold", "default", "CPU")
+        for name, n in (("full", 1), ("half", 2))
+    ]
+    assert short_names(cells) == ["full n=1", "half n=2"]
 
 
 def test_an_axis_that_only_repeats_the_benchmark_goes_last():
