@@ -71,7 +71,7 @@ def variants() -> SelectedSides | None:
 
 
 def devices() -> SelectedSides | None:
-    models = api().facets(project=pickers.select_project(None)).devices
+    models = api().facets(project=pickers.select_project(None)).finished_devices
     return _select({model: model.removeprefix("NVIDIA ") for model in models}, width=240)
 
 

@@ -195,7 +195,9 @@ def _show_roofline(job_id: int, values: BenchmarkValues) -> None:
     remark = "A roofline has the cells that give flops and bytes, each in its first mode."
     _show_count(len(shown), reachable, values, remark if reachable < len(values.cells) else None)
     draw(roofline_chart([*shown, *others[:_MAX_ROOFLINE_CELLS]], benchmark), "roofline")
-    grey = f"{min(len(others), _MAX_ROOFLINE_CELLS):,} of the {len(others):,} such cells"
+    grey = show_count(len(others), "cell")
+    if len(others) > _MAX_ROOFLINE_CELLS:
+        grey = f"the first {_MAX_ROOFLINE_CELLS:,} of {grey}"
     remarks = [
         "The lines are this GPU's measured copy bandwidth, and its GEMM rate for each dtype."
         if any(cell.flops_ceiling for cell in cells)

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 from itertools import groupby
 
-from warpwatch.model.api.alert import KINDS, Alert
+from warpwatch.model.api.alert import KINDS, Alert, AlertKind
 from warpwatch.model.api.job import ACTIVE, StoredJob
 from warpwatch.model.units import magnitude, show_count
 from warpwatch_dashboard.components import alert_rows, badges, pickers
@@ -33,7 +33,7 @@ def page() -> None:
     alerts: list[Alert] = []
     for kind in sorted(KINDS, key=lambda kind: KINDS[kind].overview_order):
         filters = {"kind": kind, "state": NEEDS_ATTENTION, "project": project}
-        if KINDS[kind].reports_harm:  # The banner counts these, so all of them are needed.
+        if _is_fetched_whole(kind):
             alerts += api().alerts(limit=_PAGE_SIZE, **filters)
         else:
             alerts += latest_alerts(_SHOWN.get(kind, _SHOWN_BY_DEFAULT) + 1, **filters)
@@ -49,6 +49,11 @@ def page() -> None:
     to_muted = link(show_count(len(muted), "muted alert"), "alert", state="muted", project=project)
     to_all = link("All alerts", "alert", state="all")
     show(quiet(all_clear, [to_muted, ". "] if muted else None, _schedules(project), to_all))
+
+
+def _is_fetched_whole(kind: AlertKind) -> bool:
+    """The banner counts all bad news. Improvements stay open for long, and it ignores them."""
+    return KINDS[kind].tone != "better"
 
 
 def _recent_jobs(project: str | None) -> list[StoredJob]:
@@ -74,7 +79,7 @@ def _show_sections(alerts: list[Alert], latest_jobs: list[StoredJob], project: s
     for kind, group in shown.items():
         order = "Largest first" if kind == "regression" and len(group) > 1 else None
         is_cut = len(by_kind[kind]) > len(group)
-        total = f"of {len(by_kind[kind]):,}" if KINDS[kind].reports_harm else "recent ones"
+        total = f"of {len(by_kind[kind]):,}" if _is_fetched_whole(kind) else "recent ones"
         more = [
             f"Showing {len(group)} {total}. ",
             link("See all", "alert", kind=kind, project=project),

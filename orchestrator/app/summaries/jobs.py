@@ -1,6 +1,7 @@
 """Summarises one job for the dashboard: one benchmark's values, a roofline, and CUDA graphs."""
 
 from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from sqlalchemy import Engine
@@ -10,6 +11,7 @@ from warpwatch.model.api.job_values import BenchmarkValues, CellValues, Rates, R
 from warpwatch.model.errors import NotFound, describe_unknown
 from warpwatch_orchestrator.analysis.summaries import graphs
 from warpwatch_orchestrator.app.alerts.baselines import read_baselines_of_job
+from warpwatch_orchestrator.model.history import Value
 from warpwatch_orchestrator.model.metric_rules import TIMES
 from warpwatch_orchestrator.model.result_views import BriefResult
 from warpwatch_orchestrator.store.jobs.job_queries import read_job_record
@@ -62,17 +64,24 @@ def read_benchmark(
         )
         for r in results
     }
+    key_of = _metric_keys(values)
     for value in values:
-        cells[value.result].values[value.metric] = value.value
-        cells[value.result].series[value.metric] = value.series
+        cells[value.result].values[key_of(value)] = value.value
+        cells[value.result].series[key_of(value)] = value.series
     for value, baseline in zip(compared, baselines, strict=True):
         if baseline and baseline.level:
-            cells[value.result].changes[value.metric] = value.value / baseline.level - 1
+            cells[value.result].changes[key_of(value)] = value.value / baseline.level - 1
     versus, axes = job.benchmarks[benchmark]["versus"], job.benchmarks[benchmark]["axes"]
-    units = {value.metric: value.unit for value in values}
-    better = {value.metric: value.better or "lower" for value in compared}
+    units = {key_of(value): value.unit for value in values}
+    better = {key_of(value): value.better or "lower" for value in compared}
     more = len(results) < len(with_one_extra)
     return BenchmarkValues(names, benchmark, versus, axes, units, [*cells.values()], more, better)
+
+
+def _metric_keys(values: Sequence[Value]) -> Callable[[Value], str]:
+    """Names each value's metric. If imported cells differ in its unit, the name includes that."""
+    unit_counts = Counter(metric for metric, _ in {(value.metric, value.unit) for value in values})
+    return lambda v: f"{v.metric} ({v.unit})" if unit_counts[v.metric] > 1 else v.metric
 
 
 def read_roofline(database: Engine, job_id: int, limit: int | None = None) -> Roofline:

@@ -15,6 +15,7 @@ from warpwatch_orchestrator.store.projects.shared_rows import project_names
 from warpwatch_orchestrator.store.sql.pages import equal_where_given
 from warpwatch_orchestrator.store.sql.tables import cells, job_cells, jobs, results, series
 
+from .comparison_inputs import latest_jobs_by_model
 from .result_queries import metric_order
 
 # Leaves out the old names of renamed cells. They have no series, so they would match nothing.
@@ -46,6 +47,8 @@ def read_facets(
         if any(given is not None for given in (project, benchmark, job, variant, device)):
             metrics = metrics.join(cells).where(*chosen)
         matching = [kind for kind in kinds if benchmark in (None, kind.benchmark)]
+        devices = sorted({kind.device for kind in matching})
+        finished = latest_jobs_by_model(connection, project) if project is not None else {}
         return Facets(
             project_names(connection),
             sorted({kind.benchmark for kind in kinds}),
@@ -53,8 +56,9 @@ def read_facets(
             [mode for mode in MODES if any(kind.mode == mode for kind in matching)],
             [cache for cache in CACHES if any(kind.cache == cache for kind in matching)],
             sorted({kind.variant for kind in matching}, key=lambda name: (name != "default", name)),
-            sorted({kind.device for kind in matching}),
+            devices,
             sorted(connection.scalars(metrics), key=metric_order),
+            [model for model in devices if model in finished],
         )
 
 

@@ -193,6 +193,28 @@ def test_a_real_job_is_summed_up(api, nightly, store_nightly):
     )
 
 
+def test_a_metric_whose_unit_differs_between_cells_is_named_for_each_unit(api, write):
+    file = write("mm.csv", "name,n,metric,value,unit\nmm,1,speed,2,ms\nmm,2,speed,3,GB/s\n")
+    found = api.client.values(api.client.import_files(file, device="X")["job"]["id"])
+    assert found["units"] == {"speed (s)": "s", "speed (B/s)": "B/s"}
+    assert [cell["values"] for cell in found["cells"]] == [
+        {"speed (s)": 2e-3},
+        {"speed (B/s)": 3e9},
+    ]
+
+
+def test_the_facets_of_a_job_have_only_its_own_cells(api, nights):
+    first = nights.measure({"mm": 1, "add": 1}, project="a").id
+    facets = api.client.facets("a")
+    assert (facets["devices"], facets["finished_devices"]) == ([MODEL], [])
+    second = nights.run({"mm": 1}, project="a").job
+    assert api.client.facets("a")["finished_devices"] == [MODEL]
+    assert api.client.facets(job=first)["benchmarks"] == ["add", "mm"]
+    assert api.client.facets(job=second, variant="default", device=MODEL)["benchmarks"] == ["mm"]
+    for lacking in ({"variant": "next"}, {"device": "H100"}):
+        assert api.client.facets(job=second, **lacking)["benchmarks"] == []
+
+
 def test_builds_are_those_of_each_specs_latest_job(api, nights):
     for project, torch in (("a", "2.9.0"), ("b", "2.10.0"), ("a", "2.11.0")):
         nights.run(100, project=project, environment={"torch": torch})
