@@ -21,7 +21,7 @@ ABSENT = "(none)"
 EVERY_VALUE = "*"
 """Stands for all the values of a dimension in a URL, so no cell has it."""
 
-_MODE_WITHOUT_GRAPHS = {"cudagraph": "eager", "compile-cudagraph": "compile"}
+MODE_WITHOUT_GRAPHS = {"cudagraph": "eager", "compile-cudagraph": "compile"}
 
 
 @dataclass(frozen=True)
@@ -130,7 +130,7 @@ def _speed_up(
 
 def graph_speed_ups(measured: Sequence[GridEntry], *, is_rate: bool = False) -> list[GridEntry]:
     """Returns the speed-up of each mode that uses CUDA graphs over the same mode without them."""
-    return speed_ups(measured, "mode", _MODE_WITHOUT_GRAPHS, is_rate=is_rate)
+    return speed_ups(measured, "mode", MODE_WITHOUT_GRAPHS, is_rate=is_rate)
 
 
 def used_dimensions(entries: Iterable[GridEntry]) -> set[str]:

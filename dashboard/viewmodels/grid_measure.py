@@ -82,7 +82,7 @@ def kinds_of(values: BenchmarkValues) -> dict[str, str]:
     kinds = {"value": "Value"}
     if values.compared:
         kinds["change"] = "Change from the baseline"
-        if grid.graph_speed_ups(grid.entries(values.cells, "")):
+        if any(cell.mode in grid.MODE_WITHOUT_GRAPHS for cell in values.cells):
             kinds["graphs"] = "Speed-up of graphs"
         if len(providers_of(values)) > 1:
             kinds["provider"] = "Speed-up over a provider"

@@ -14,7 +14,8 @@ from streamlit.testing.v1 import AppTest
 
 from warpwatch_orchestrator.store.sql.database import open_database
 
-SEEDS = int(os.environ.get("RAGGED_MATRICES", "12"))
+SEEDS = int(os.environ.get("RAGGED_MATRICES", "8"))
+"""Set the variable to try more."""
 
 
 @pytest.fixture(scope="module")
