@@ -90,7 +90,7 @@ QUERIES: dict[str, Callable[[ww.Client, Choice], object]] = {
     "environment": lambda api, c: api.environment(c.environment),
     "values": lambda api, c: api.values(c.job, c.benchmark),
     "roofline": lambda api, c: api.roofline(c.job),
-    "graphs": lambda api, c: api.graphs(c.job),
+    "graphs": lambda api, c: api.graphs(c.job, 100, order="worst"),
     "compare jobs, one benchmark": lambda api, c: api.compare(
         c.other, c.job, benchmark=c.benchmark, limit=200
     ),

@@ -209,3 +209,11 @@ class ExportChunk:
     """The facts of the environments that these results name."""
     machine_code: dict[str, MachineCode]
     """By hash, the code of these results' kernels that no earlier chunk had."""
+    job_values: dict[int, dict[str, float]]
+    """By result and metric, the job's values of the cells that were re-run."""
+
+    def job_value(self, result_id: int, metric: str) -> float:
+        """The job's value of one metric of a cell's first result."""
+        if values := self.job_values.get(result_id):
+            return values[metric]
+        return self.results[result_id]["metrics"][metric]["value"]

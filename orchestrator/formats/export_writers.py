@@ -17,6 +17,7 @@ from .export_lines import VERSION, ExportChunk, ExportedMetric, ResultLine
 _COLUMNS = ["project", "benchmark", "params", "mode", "cache", "variant", "device", "status"]
 _COLUMNS += ["reason", "metric", "value", "unit", "better", "date", "job", "result", "commit"]
 _COLUMNS += ["branch", "purpose", "timer", "environment"]
+_COLUMNS += ["first_value"]
 _PARQUET_GROUP_SIZE = 50_000
 _VERSIONS = ("torch", "triton", "cuda", "cudnn", "driver")
 
@@ -58,7 +59,7 @@ def write_parquet(chunks: Iterable[ExportChunk]) -> Iterator[bytes]:
     from pyarrow import parquet
 
     types = dict.fromkeys(_COLUMNS, "string")
-    types |= {"value": "double", "job": "int64", "result": "int64"}
+    types |= {"value": "double", "first_value": "double", "job": "int64", "result": "int64"}
     schema = pa.schema((types | {"date": pa.timestamp("us", "UTC")}).items())
     buffer, rows = io.BytesIO(), list[list[Json]]()
 
@@ -84,8 +85,8 @@ def write_pytorch_v3(chunks: Iterable[ExportChunk], *, with_untracked: bool) -> 
     """One record a line. PyTorch's schema cannot mark a failure, a re-run or an untracked run."""
     for chunk in chunks:
         yield b"".join(
-            encode(_pytorch_record(chunk, result, name, metric))
-            for result in chunk.results.values()
+            encode(_pytorch_record(chunk, result, name, metric, chunk.job_value(result_id, name)))
+            for result_id, result in chunk.results.items()
             if "position" in result and (with_untracked or result["purpose"] == "tracked")
             for name, metric in result.get("metrics", {}).items()
         )
@@ -106,6 +107,7 @@ def _table_rows(chunk: ExportChunk) -> Iterator[list[Json]]:
         }
         values = [
             {**metric, "metric": name, "better": _direction(name, metric) or "neither"}
+            | {"value": chunk.job_value(result_id, name), "first_value": metric["value"]}
             for name, metric in result.get("metrics", {}).items()
         ]
         yield from (list(map((row | value).get, _COLUMNS)) for value in values or [{}])
@@ -117,7 +119,7 @@ def _direction(name: str, metric: ExportedMetric) -> str:
 
 
 def _pytorch_record(
-    chunk: ExportChunk, result: ResultLine, name: str, metric: ExportedMetric
+    chunk: ExportChunk, result: ResultLine, name: str, metric: ExportedMetric, value: float
 ) -> Json:
     """The schema allows only text as the values of an `extra_info`."""
     job, facts = chunk.job, chunk.environments[result["environment"]]
@@ -149,7 +151,7 @@ def _pytorch_record(
         "dependencies": {key: {"version": facts[key]} for key in _VERSIONS if facts.get(key)},
         "metric": {
             "name": name,
-            "benchmark_values": [metric["value"]],
+            "benchmark_values": [value],
             "extra_info": {"unit": metric["unit"] or "none", "better": _direction(name, metric)},
         },
     }

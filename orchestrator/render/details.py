@@ -27,6 +27,12 @@ def detail_lines(result: StoredResult) -> Iterator[Text]:
 
 
 def _lines(result: StoredResult) -> Iterator[str]:
+    if changed := [
+        f"{name} {show_quantity(value, result.metrics[name].unit)}"
+        for name, value in (result.job_values or {}).items()
+        if value != result.metrics[name].value
+    ]:
+        yield f"with its re-runs: {', '.join(changed)}"
     for kernel in result.kernels:
         yield f"{show_quantity(kernel.time, 's'):>9}  {kernel.count}× {kernel.name[:140]}"
         if kernel.code:

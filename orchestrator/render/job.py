@@ -37,6 +37,7 @@ def print_job(console: Console, report: JobReport, *, details: bool = False) -> 
     blocks = [list(_heading(report))]
     for name, results in _tables(by_benchmark).items():
         rows = results if name in by_benchmark else list(map(_as_row_of_its_file, results))
+        rows = list(map(_with_job_values, rows))
         blocks.append(list(benchmark_table(rows, report.versus.get(name), console.width)))
         if details:
             blocks.append([line for result in results for line in detail_lines(result)])
@@ -62,6 +63,13 @@ def _tables(by_benchmark: dict[str, list[StoredResult]]) -> dict[str, list[Store
 def _as_row_of_its_file(result: StoredResult) -> StoredResult:
     file, _, name = result.benchmark.partition("::")
     return replace(result, benchmark=file, params={"benchmark": name})
+
+
+def _with_job_values(result: StoredResult) -> StoredResult:
+    if not (values := result.job_values):
+        return result
+    metrics = {name: replace(metric, value=values[name]) for name, metric in result.metrics.items()}
+    return replace(result, metrics=metrics)
 
 
 def _heading(report: JobReport) -> Iterator[Text]:
@@ -94,6 +102,8 @@ def _legend(results: Sequence[StoredResult]) -> Iterator[str]:
     """Explains the labels and marks that these results' tables use."""
     if any(result.timer == "nvbench" for result in results):
         yield "nvbench's gpu and wall: the mean GPU and CPU time of its cold runs."
+    if any(result.job_values for result in results):
+        yield "The value of a cell that was re-run takes its re-runs into account."
     results = _timed_by_warpwatch(results)
     metrics = {name for result in results for name in result.metrics}
     if "gpu_time" in metrics:

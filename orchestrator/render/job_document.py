@@ -9,7 +9,7 @@ from warpwatch_orchestrator.model.job import JobReport
 
 from .warning_groups import group_warnings
 
-_ONLY_ON_REQUEST = ("samples", "log")
+_LEFT_OUT_IF_NONE = ("samples", "log", "job_values")
 _FINDINGS = {field.name for field in fields(Findings)}
 
 
@@ -18,7 +18,7 @@ def result_document(result: StoredResult) -> Json:
     return {
         name: value
         for name, value in sorted(vars(result).items(), key=lambda item: item[0] in _FINDINGS)
-        if value is not None or name not in _ONLY_ON_REQUEST
+        if value is not None or name not in _LEFT_OUT_IF_NONE
     }
 
 

@@ -176,21 +176,26 @@ class Client:
         """Returns the latest tracked values of up to 100 series, oldest first."""
         return self._http.get("sparklines", series=list(map(_id, series_ids)), limit=limit)
 
-    def facets(self, project: str | None = None, benchmark: str | None = None) -> Record:
-        """Returns the values that the cell filters can take."""
-        return self._http.get("facets", project=project, benchmark=benchmark)
+    def facets(
+        self, project: str | None = None, benchmark: str | None = None, **filters: Json
+    ) -> Record:
+        """Returns the values that the cell filters can take. Filters: job, variant, device."""
+        return self._http.get("facets", project=project, benchmark=benchmark, **filters)
 
-    def values(self, job_id: int, benchmark: str | None = None) -> Record:
+    def values(self, job_id: int, benchmark: str | None = None, limit: int | None = None) -> Record:
         """Returns the values and changes of one benchmark's cells (by default, the job's first)."""
-        return self._http.get(f"jobs/{_id(job_id)}/values", benchmark=benchmark)
+        return self._http.get(f"jobs/{_id(job_id)}/values", benchmark=benchmark, limit=limit)
 
-    def roofline(self, job_id: int) -> Record:
+    def roofline(self, job_id: int, limit: int | None = None) -> Record:
         """Returns the FLOP/s and bandwidth of a job's cells, and the peak rates of their GPUs."""
-        return self._http.get(f"jobs/{_id(job_id)}/roofline")
+        return self._http.get(f"jobs/{_id(job_id)}/roofline", limit=limit)
 
-    def graphs(self, job_id: int) -> Record:
-        """Returns where CUDA graphs helped in a job, and where they could not be used."""
-        return self._http.get(f"jobs/{_id(job_id)}/graphs")
+    def graphs(self, job_id: int, limit: int | None = None, order: str = "best") -> Record:
+        """Returns where CUDA graphs helped in a job, and where they could not be used.
+
+        `limit` applies to each list of cells. `order="worst"` puts the lowest speed-ups first.
+        """
+        return self._http.get(f"jobs/{_id(job_id)}/graphs", limit=limit, order=order)
 
     def builds(self) -> Record:
         """Returns the `builds` of torch and the GPU `devices` that jobs have used recently."""

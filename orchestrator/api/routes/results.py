@@ -1,7 +1,7 @@
 """Routes that read results, their logs and samples, and summaries of one job's results."""
 
 from dataclasses import replace
-from typing import Annotated
+from typing import Annotated, Literal
 
 from fastapi import APIRouter, Depends, Path, Query, Response
 from fastapi.responses import PlainTextResponse
@@ -13,7 +13,7 @@ from warpwatch.model.json_values import Json
 from warpwatch.model.result import Status
 from warpwatch.model.unicode import to_bytes
 from warpwatch_orchestrator.api.access import Database
-from warpwatch_orchestrator.api.parameters import Cells, Id, JobId, Paged, Text
+from warpwatch_orchestrator.api.parameters import Cells, Id, JobId, Paged, RowCount, Text
 from warpwatch_orchestrator.api.routing import RecordRoute
 from warpwatch_orchestrator.app.summaries.jobs import read_benchmark, read_graphs, read_roofline
 from warpwatch_orchestrator.render.job_document import result_document
@@ -32,6 +32,10 @@ async def _result_filter(
 
 
 Filters = Annotated[ResultFilter, Depends(_result_filter)]
+CellLimit = Annotated[
+    RowCount | None, Query(description="Maximum cells in each list. All by default.")
+]
+_ORDER = Query(description="Which speed-ups come first.")
 ResultId = Annotated[Id, Path(description="The result's id.")]
 
 
@@ -80,21 +84,27 @@ def get_values(
     id: JobId,
     database: Database,
     benchmark: Annotated[Text | None, Query(description="The job's first by default.")] = None,
+    limit: CellLimit = None,
 ) -> BenchmarkValues:
     """Get the values of one benchmark's cells in a job, and their changes from the baseline."""
-    return read_benchmark(database, id, benchmark)
+    return read_benchmark(database, id, benchmark, limit)
 
 
 @router.get("/jobs/{id}/roofline")
-def get_roofline(id: JobId, database: Database) -> Roofline:
+def get_roofline(id: JobId, database: Database, limit: CellLimit = None) -> Roofline:
     """Get the FLOP/s and the bandwidth that a job's cells reached, and their devices' ceilings."""
-    return read_roofline(database, id)
+    return read_roofline(database, id, limit)
 
 
 @router.get("/jobs/{id}/graphs")
-def get_graphs(id: JobId, database: Database) -> Graphs:
+def get_graphs(
+    id: JobId,
+    database: Database,
+    limit: CellLimit = None,
+    order: Annotated[Literal["best", "worst"], _ORDER] = "best",
+) -> Graphs:
     """Get the cells of a job that CUDA graphs made faster, and those that could not use graphs."""
-    return read_graphs(database, id)
+    return read_graphs(database, id, limit, worst_first=order == "worst")
 
 
 def _page(page: ResultPage) -> Json:

@@ -87,10 +87,15 @@ def list_sparklines(
 
 @router.get("/facets")
 def get_facets(
-    database: Database, project: parameters.Project = None, benchmark: parameters.Benchmark = None
+    database: Database,
+    project: parameters.Project = None,
+    benchmark: parameters.Benchmark = None,
+    job: parameters.Job = None,
+    variant: Annotated[Text | None, Query(description="Only this variant.")] = None,
+    device: Annotated[Text | None, Query(description="Only this model, named in full.")] = None,
 ) -> Facets:
     """List the values that the cell filters can take. `axes` is empty without `benchmark`."""
-    return read_facets(database, project, benchmark)
+    return read_facets(database, project, benchmark, job=job, variant=variant, device=device)
 
 
 @router.get("/environments", response_model=page_model("environments", Environment))

@@ -1,6 +1,5 @@
 """Loads the inputs of a comparison: each side's cells with their values and baselines."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
 
@@ -22,6 +21,7 @@ from warpwatch_orchestrator.store.alerts import arrivals
 from warpwatch_orchestrator.store.jobs.job_queries import read_job_record
 from warpwatch_orchestrator.store.results import comparison_inputs
 from warpwatch_orchestrator.store.results.comparison_inputs import JobPart
+from warpwatch_orchestrator.store.results.rerun_values import read_rerun_values
 from warpwatch_orchestrator.store.results.result_queries import results_by_id
 from warpwatch_orchestrator.store.series.baselines import read_values
 
@@ -43,16 +43,20 @@ def read_measured(
         in_order = read_baselines_of_job(connection, past_of, list(distinct.values()), thresholds)
         baselines = dict(zip(distinct, in_order, strict=True))
     for part, cells, side_values in zip(parts, sides, values, strict=True):
-        reruns = defaultdict(list)
-        for rerun in read_values(connection, comparison_inputs.rerun_ids(connection, part.job.id)):
-            reruns[rerun.series_key].append(rerun.value)
+        reruns = read_rerun_values(connection, {own.result for own in side_values})
         marks = comparison_inputs.marks_of_job(connection, part.job.id)
         by_result = {cell.result: cell for cell in cells}
         for own in side_values:
-            key, mark = own.series_key, marks.get(own.key)
-            taken = (own.value, *reruns.get(key, ()))
+            counted = reruns[own.result].counted.get(own.metric) if own.result in reruns else None
             by_result[own.result].readings[own.metric] = Reading(
-                own.series, own.unit, own.method, taken, baselines.get(key), own.better, mark
+                own.series,
+                own.unit,
+                own.method,
+                counted or [own.value],
+                baselines.get(own.series_key),
+                own.better,
+                marks.get(own.key),
+                was_rerun=counted is not None,
             )
     return sides
 

@@ -80,7 +80,7 @@ class _RowParser:
         self._exported = select(_EXPORT_COLUMNS) if set(_EXPORT_COLUMNS) <= set(names) else None
         not_params = {"", *_COMMON_COLUMNS, *_RARE_COLUMNS}
         if self._exported:
-            not_params.update(_EXPORT_COLUMNS)
+            not_params.update(_EXPORT_COLUMNS, ["first_value"])
         not_params |= {name.lower() for name in hints.ignore}
         axes = {i: sheet.header[i] for i, name in enumerate(names) if name not in not_params}
         if axis_names := ", ".join(axes.values()):

@@ -19,6 +19,7 @@ from warpwatch_orchestrator.store.kernels import kernel_column
 from warpwatch_orchestrator.store.kernels.stored_code import read_code
 from warpwatch_orchestrator.store.projects.cell_filter import CELL_KEY_COLUMNS
 from warpwatch_orchestrator.store.projects.environments import environments_by_id
+from warpwatch_orchestrator.store.results.rerun_values import read_job_values
 from warpwatch_orchestrator.store.sql.bulk import among, chunks
 from warpwatch_orchestrator.store.sql.pages import equal_where_given
 from warpwatch_orchestrator.store.sql.tables import (
@@ -84,8 +85,9 @@ def read_chunks(
                 lines, environments = _result_lines(connection, batch, positions, with_attachments)
                 new = _code_hashes(lines.values()) - code_read if with_attachments else set()
                 code = read_code(connection, sorted(new))
+                job_values = read_job_values(connection, batch)
             code_read |= new
-            yield ExportChunk(job_id, job, lines, environments, code)
+            yield ExportChunk(job_id, job, lines, environments, code, job_values)
 
 
 def read_fingerprints(database: Engine) -> Iterator[list[int]]:

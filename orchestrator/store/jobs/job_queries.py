@@ -7,6 +7,7 @@ from sqlalchemy import Connection, Engine, Row, func, select
 
 from warpwatch.model.api.job import JobWithSpec, StoredJob
 from warpwatch.model.errors import NotFound
+from warpwatch.specs.entries import target_of
 from warpwatch_orchestrator.model.job import JobRecord, JobStatus
 from warpwatch_orchestrator.store.sql.columns import LARGEST_ID
 from warpwatch_orchestrator.store.sql.pages import PageRequest, equal_where_given, page_of
@@ -15,7 +16,7 @@ from warpwatch_orchestrator.store.sql.tables import commits, jobs, projects
 
 J = TypeVar("J", bound=StoredJob)
 
-_LARGE_COLUMNS = ("spec", "benchmarks", "packages", "question", "answer")
+_LARGE_COLUMNS = ("benchmarks", "packages", "question", "answer")
 _COMMIT_COLUMNS = ("subject", "committed_at", "ordered_at", "depth", "ancestors")
 _BASES = commits.alias("merge_bases")
 _JOINED = (
@@ -122,4 +123,7 @@ def _find(connection: Connection, job_id: int) -> Row[Any]:
 
 def _api_record(kind: type[J], row: Row[Any], **extra: object) -> J:
     subject = row.subject or None
-    return from_row(kind, row, commit=row.sha, subject=subject, alert=row.alert_id, **extra)
+    targets = [*map(target_of, row.spec.get("benchmarks") or ()), *(row.spec.get("commands") or ())]
+    return from_row(
+        kind, row, targets=targets, commit=row.sha, subject=subject, alert=row.alert_id, **extra
+    )

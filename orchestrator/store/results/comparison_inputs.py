@@ -153,12 +153,6 @@ def read_cells(connection: Connection, part: JobPart, benchmark: str | None) -> 
     ]
 
 
-def rerun_ids(connection: Connection, job_id: int) -> list[int]:
-    """The results of the job's confirmation re-runs."""
-    query = select(results.c.id).filter_by(job_id=job_id, purpose="confirmation")
-    return list(connection.scalars(query))
-
-
 def marks_of_job(connection: Connection, job_id: int) -> dict[tuple[int, int], Mark]:
     """The marks on the job's values, by result and series."""
     query = select(points.c.result_id, points.c.series_id, points.c.mark).join(results)

@@ -36,6 +36,8 @@ from warpwatch_orchestrator.store.sql.tables import (
     series,
 )
 
+from .rerun_values import read_job_values
+
 _METRIC_ORDER = {"gpu_time": 0, "wall_time": 1, "real_time": 2, "time": 2, "latency": 2}
 _RESULTS = select(
     results, *CELL_KEY_COLUMNS, environments.c.digest.label("environment")
@@ -131,6 +133,7 @@ def _as_page(
     of_jobs = select(jobs.c.id, jobs.c.benchmarks).where(jobs.c.id.in_({r.job_id for r in rows}))
     benchmarks = {job.id: job.benchmarks for job in connection.execute(of_jobs)}
     metrics = _metrics(connection, [row.id for row in rows])
+    job_values = read_job_values(connection, [row.id for row in rows])
     kernels = kernel_column.from_columns(connection, [row.kernels for row in rows])
     records = [
         from_row(
@@ -143,6 +146,7 @@ def _as_page(
             samples=(row.samples or {}) if with_attachments else None,
             log=(row.log or "") if with_attachments else None,
             job=row.job_id,
+            job_values=job_values.get(row.id),
             **vars(decode(Findings, row.findings)),
         )
         for row, its_kernels in zip(rows, kernels, strict=True)

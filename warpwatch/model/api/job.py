@@ -54,6 +54,8 @@ class StoredJob:
     """For an imported job, the format of its file."""
     merge_base: str | None = None
     """For an ad hoc job, the latest commit that it shares with the tracked branch."""
+    targets: list[str] = field(default_factory=list)
+    """The files, suites and commands in its spec. For an imported job, the name of its file."""
 
 
 Packages = dict[str, list[str]]

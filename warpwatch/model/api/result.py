@@ -30,6 +30,8 @@ class StoredResult(CellKey, Findings):
     log: str | None = None
     id: int | None = None
     job: int | None = None
+    job_values: dict[str, float] | None = None
+    """If the job re-ran this result's cell: the job's value of each metric, with the re-runs."""
 
 
 @dataclass(frozen=True)

@@ -110,3 +110,5 @@ class Facets:
     variants: list[str]
     devices: list[str]
     metrics: list[str]
+    finished_devices: list[str]
+    """Those of `devices` that have a finished job in the project. Empty unless it is named."""
