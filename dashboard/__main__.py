@@ -20,11 +20,14 @@ from warpwatch_dashboard import launch_settings, local_users, streamlit_internal
 
 _FOLDER = Path(__file__).absolute().parent
 _GRACE_SECONDS = 2
+# The submit form sends a job's files in one message, as base64.
+_MAX_MESSAGE_BYTES = uploads.MAX_BYTES * 3 // 2
 _OPTIONS: dict[str, object] = {
     "global.developmentMode": False,
     "server.headless": True,
     "server.fileWatcherType": "none",
-    "server.maxUploadSize": uploads.MAX_BYTES >> 20,  # In MiB. The default is 200.
+    "server.maxUploadSize": 1,  # In MiB. No page uses Streamlit's uploads.
+    "server.maxWidgetStateSize": _MAX_MESSAGE_BYTES // 10**6,
     "browser.gatherUsageStats": False,
     "client.toolbarMode": "viewer",
     "client.disableDataExport": True,  # Streamlit's CSV export does not escape formulas.
@@ -93,14 +96,18 @@ def _serve(
     # These are slow to import, and the first visitor should not wait for them.
     for name in ("altair", "httpx", "pandas", "pyarrow", "tenacity"):
         importlib.import_module(name)
+    from warpwatch_dashboard.session.errors import show_uncaught
+
+    pages = streamlit.App(_FOLDER / "app.py", on_script_error=show_uncaught)
     # Any local user can send X-Forwarded-For, so it is applied only after the user is checked.
-    app: Any = ProxyHeadersMiddleware(cast(Any, streamlit.App(_FOLDER / "app.py")))
+    app: Any = ProxyHeadersMiddleware(cast(Any, streamlit_internals.without_error_dialogs(pages)))
     config = uvicorn.Config(
         app if is_open_to_all else local_users.with_login_for_other_users(app),
         proxy_headers=False,
         log_level="warning",
         server_header=False,
         timeout_graceful_shutdown=_GRACE_SECONDS,
+        ws_max_size=_MAX_MESSAGE_BYTES,
         ws_per_message_deflate=False,
     )
     uvicorn.Server(config).run([listener])

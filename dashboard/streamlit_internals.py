@@ -1,6 +1,6 @@
 """The only module that imports or patches Streamlit's private Python modules.
 
-Streamlit has no public API for the two things that `configure` does. If an upgrade removes what it
+Streamlit has no public API for what these functions do. If an upgrade removes what `configure`
 needs, the dashboard refuses to start. Otherwise it could run without its security options.
 """
 
@@ -10,9 +10,12 @@ from collections.abc import Mapping
 from importlib.metadata import version
 
 from packaging.specifiers import SpecifierSet
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 _SUPPORTED_VERSIONS = SpecifierSet(">=1.69,<2", prereleases=True)
 _ADDRESS_LOOKUPS = ("get_external_ip", "get_internal_ip")
+# They have the same length, so that the response's Content-Length stays right.
+_DIALOGS_ON, _DIALOGS_OFF = b'"blockErrorDialogs":false', b'"blockErrorDialogs": true'
 
 
 def configure(options: Mapping[str, object]) -> None:
@@ -32,3 +35,27 @@ def configure(options: Mapping[str, object]) -> None:
         config.get_config_options(force_reparse=True, options_from_flags=dict(options))
     except (ImportError, AttributeError, TypeError) as error:
         sys.exit(f"the dashboard cannot use streamlit {installed}: {error}. Install version 1.69.")
+
+
+def without_error_dialogs(app: ASGIApp) -> ASGIApp:
+    """Tells Streamlit's page to open no dialog for a lost connection or an unknown page.
+
+    Those dialogs give advice for Streamlit's developers. The dashboard has its own messages.
+    """
+
+    async def edited(scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_edited(message: Message) -> None:
+            if "body" in message:
+                message["body"] = message["body"].replace(_DIALOGS_ON, _DIALOGS_OFF)
+            await send(message)
+
+        is_page_config = scope.get("path") == "/_stcore/host-config"
+        await app(scope, receive, send_edited if is_page_config else send)
+
+    return edited
+
+
+def requested_page() -> str:
+    """Returns the page's name in the URL that was loaded, even if there is no such page."""
+    context = importlib.import_module("streamlit.runtime.scriptrunner").get_script_run_ctx()
+    return str(context.pages_manager.intended_page_name or "")

@@ -7,13 +7,11 @@ from warpwatch.model.api.job import ACTIVE, StoredJob
 from warpwatch.model.api.schedule import StoredSchedule
 from warpwatch_dashboard.session import actions
 
-"""The statuses of a job that has not ended."""
 
-
-def go_to_new_job(job: StoredJob) -> str:
-    """Points the URL at a job that was just queued, and returns the message to show."""
-    st.query_params.from_dict({"job": str(job.id)})
-    return f"Job {job.id} has been queued."
+def go_to_new_job(job: StoredJob) -> actions.Done:
+    """Returns the outcome of an action that queued `job`. It opens the job's page."""
+    query = {"job": str(job.id)}
+    return actions.Done(f"Job {job.id} has been queued.", lambda: st.query_params.from_dict(query))
 
 
 def job_buttons(job_id: int, job: StoredJob) -> None:

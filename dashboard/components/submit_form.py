@@ -1,67 +1,65 @@
-"""The form that submits a job."""
+"""The form that submits a job.
+
+Streamlit's own controls keep text and uploads in the session, which a restart or a long
+interruption ends. So submit_form.js keeps them in the browser, and sends them with each submission.
+"""
 
 import base64
-import secrets
-from pathlib import Path
+from importlib.resources import files
 
 import streamlit as st
 
 from warpwatch.client.typed_client import TypedClient
-from warpwatch.model.errors import BadInput
-from warpwatch.model.json_values import Json
-from warpwatch.model.unicode import to_bytes
-from warpwatch.specs.documents import parse_document
+from warpwatch.specs import uploads
 from warpwatch_dashboard.session import actions
+from warpwatch_dashboard.viewmodels.submission import EXAMPLE, spec_of
 
 from .job_actions import go_to_new_job
 
-_EXAMPLE = "benchmarks: [builtin:smoke]\nproject: default\n"
-_MAX_SPEC_LENGTH, _MAX_FILE_MIB = 256 * 2**10, 20
+_KEY = "submit form"
+_HTML = """
+<form class="ww-text ww-submit">
+  <label>Spec, as YAML or JSON
+    <textarea name="spec" rows="6" spellcheck="false"
+      placeholder="Optional, if you add files. Keys that you write here override an added spec."
+    ></textarea>
+  </label>
+  <div>
+    <div>Files</div>
+    <label class="ww-drop">Choose files, or drop them here
+      <span class="ww-faint ww-small">
+        A benchmark or a spec runs as it is. Add the modules and data that it needs too.
+      </span>
+      <input type="file" multiple>
+    </label>
+    <ul aria-label="Added files"></ul>
+    <p class="ww-toned ww-worse" aria-live="polite"></p>
+  </div>
+  <button class="ww-button">Submit</button>
+</form>
+"""
+_CSS, _SCRIPT = (
+    files(__package__).joinpath(f"submit_form.{suffix}").read_text() for suffix in ("css", "js")
+)
 
 
 def submit_form() -> None:
+    # In a shadow root, Streamlit would take the letters that are typed for its keyboard shortcuts.
+    form = st.components.v2.component(
+        "warpwatch_submit_form", html=_HTML, css=_CSS, js=_SCRIPT, isolate_styles=False
+    )
     with st.container(border=True):
-        spec, files = st.columns([3, 2])
-        label = "Spec, as YAML or JSON"
-        spec.text_area(
-            label,
-            _EXAMPLE,
-            height=150,
-            max_chars=_MAX_SPEC_LENGTH,
-            key="spec",
-            persist_state="session",
-        )
-        files.file_uploader(
-            "The files listed under `benchmarks`, unless they are built in or come from git",
-            accept_multiple_files=True,
-            max_upload_size=_MAX_FILE_MIB,
-            key="files",
-        )
-        st.button("Submit", type="primary", on_click=_submit)
+        data = {"example": EXAMPLE, "maxBytes": uploads.MAX_BYTES}
+        form(key=_KEY, data=data, on_draft_change=_request_submission)
 
 
-def _submit() -> None:
-    text = st.session_state["spec"]
-    uploads = {file.name: file.getvalue() for file in st.session_state["files"] or []}
-    key = secrets.token_hex(16)
+def _request_submission() -> None:
+    if not (draft := st.session_state[_KEY].get("draft")):
+        return
 
-    def submit(client: TypedClient) -> str:
-        return go_to_new_job(client.submit(_spec_with_files(text, uploads), idempotency_key=key))
+    def submit(client: TypedClient) -> actions.Done:
+        contents = {file["name"]: base64.b64decode(file["base64"]) for file in draft["files"]}
+        spec = spec_of(draft["text"], contents)
+        return go_to_new_job(client.submit(spec, idempotency_key=draft["key"]))
 
     actions.request("submit", submit)
-
-
-def _spec_with_files(text: str, uploads: dict[str, bytes]) -> dict[str, Json]:
-    """Parses the spec, and adds the uploaded files to it.
-
-    The spec always gets a `files` key. Without one, the client would read and send files from the
-    machine that the dashboard runs on.
-    """
-    spec = parse_document(to_bytes(text), Path("The spec"))
-    if not isinstance(spec, dict):
-        raise BadInput("a spec must have keys and values, such as `benchmarks: [builtin:smoke]`.")
-    files = {name: {"base64": base64.b64encode(data).decode()} for name, data in uploads.items()}
-    inline_files = spec.get("files") or {}
-    if not isinstance(inline_files, dict):
-        return spec  # The spec is invalid, and the server reports why.
-    return spec | {"files": inline_files | files}

@@ -1,11 +1,13 @@
 """The controls that change an alert's state, and the log of those changes."""
 
-from datetime import datetime, time, timedelta
+from datetime import date, datetime, time, timedelta
+from functools import partial
 
 import streamlit as st
 
 from warpwatch.client.typed_client import TypedClient
 from warpwatch.model.api.alert import Alert
+from warpwatch.model.errors import BadInput
 from warpwatch_dashboard.markup import dotted, quiet, show, tag
 from warpwatch_dashboard.session import actions, browser
 
@@ -25,17 +27,14 @@ def triage_controls(alert: Alert) -> None:
     """Shows the note box and the buttons. An unsent note survives a visit to another page."""
     note_key, until_key = f"note on {alert.id}", f"mute of {alert.id}"
 
-    def request_state(state: str) -> None:
-        note = st.session_state[note_key].strip() or None
-        day = st.session_state[until_key]
-        until = datetime.combine(day, time(), browser.time_zone()).isoformat() if day else None
+    def clear_note() -> None:
+        st.session_state[note_key] = ""
 
-        def triage(client: TypedClient) -> str:
-            client.triage(alert.id, state, note=note, until=until if state == "muted" else None)
-            st.session_state[note_key] = ""
-            return f"Alert {alert.id} is now {state}."
-
-        actions.request("report", triage)
+    def set_state(state: str, client: TypedClient) -> actions.Done:
+        note = st.session_state.get(note_key, "").strip() or None
+        until = _end_of_day(st.session_state.get(until_key)) if state == "muted" else None
+        client.triage(alert.id, state, note=note, until=until)
+        return actions.Done(f"Alert {alert.id} is now {state}.", clear_note)
 
     st.text_area(
         "Note",
@@ -49,18 +48,30 @@ def triage_controls(alert: Alert) -> None:
     with st.container(horizontal=True, gap="xsmall"):
         for state, (label, meaning) in _BUTTONS.items():
             if state != alert.state:
-                st.button(label, help=meaning, on_click=request_state, args=(state,))
+                actions.button(label, "report", partial(set_state, state), meaning)
     with st.container(horizontal=True, gap="xsmall"):
-        st.button("Mute until", on_click=request_state, args=("muted",))
+        meaning = "No notifications until the end of that day, in your time zone."
+        actions.button("Mute until", "report", partial(set_state, "muted"), meaning)
         # There is no minimum date: Streamlit would silently keep its old value for an earlier day.
         st.date_input(
-            "Date on which the mute ends",
+            "Last day of the mute",
             datetime.now(browser.time_zone()).date() + timedelta(days=7),
             format="YYYY-MM-DD",
             label_visibility="collapsed",
             width=130,
             key=until_key,
         )
+
+
+def _end_of_day(day: date | None) -> datetime:
+    """Returns the last second of `day` in the browser's time zone, unless that has passed."""
+    zone = browser.time_zone()
+    if day is None:
+        raise BadInput("choose the last day of the mute.")
+    if day < datetime.now(zone).date():
+        raise BadInput(f"{day} has passed. Mute the alert until today or a later day.")
+    # Where clocks go back at midnight, the day's last hour occurs twice.
+    return datetime.combine(day, time(23, 59, 59, fold=1), zone)
 
 
 def event_log(alert: Alert) -> None:

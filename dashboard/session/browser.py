@@ -1,21 +1,32 @@
-"""Runs the two scripts beside this file in the browser, and reads the browser's time zone."""
+"""Gives the browser its styles and the scripts beside this file, and reads its time zone."""
 
 import time
-from datetime import UTC, tzinfo
+from datetime import timedelta, timezone, tzinfo
 from importlib.resources import files
 from typing import Any
 from zoneinfo import ZoneInfo
 
 import streamlit as st
 
+from warpwatch_dashboard import theme
+
 _SCRIPTS = {
     name: files(__package__).joinpath(f"{name}.js").read_text()
-    for name in ("links", "token_storage")
+    for name in ("links", "live", "token_storage")
 }
+_STYLE = theme.VARIABLES + "".join(
+    files("warpwatch_dashboard").joinpath(name).read_text()
+    for name in ("style.css", "session/errors.css")
+)
+
+
+def add_style() -> None:
+    st.html(f"<style>{_STYLE}</style>")
 
 
 def finish_page(query: str | None, *, has_notice: bool) -> None:
-    """Runs links.js. It writes `query` to the address bar, unless `query` is None."""
+    """Runs live.js and links.js, which writes `query` to the address bar unless it is None."""
+    _run("live", None)
     # Streamlit runs a script only when its data change, so `run` differs every time.
     _run("links", {"query": query, "hasNotice": has_notice, "run": time.monotonic()})
 
@@ -30,10 +41,11 @@ def stored_token(command: dict[str, str]) -> dict[str, Any] | None:
 
 
 def time_zone() -> tzinfo:
+    """Returns the browser's time zone, or its current offset if its name is not known here."""
     try:
-        return ZoneInfo(st.context.timezone or "UTC")
+        return ZoneInfo(st.context.timezone or "")
     except (KeyError, ValueError, OSError):
-        return UTC
+        return timezone(timedelta(minutes=-(st.context.timezone_offset or 0)))
 
 
 def _run(name: str, data: object, **callbacks: Any) -> Any:

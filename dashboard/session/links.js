@@ -12,7 +12,8 @@ function follow(event) {
   history.pushState({}, "", link.matches(".ww-link") ? link.href : location.pathname);
   dispatchEvent(new PopStateEvent("popstate"));
   if (!new URLSearchParams(location.search).has("result")) {
-    document.querySelector('[data-testid="stMain"]')?.scrollTo(0, 0);
+    const scrolled = '[data-testid="stMain"], [class*="st-key-live-"] .ww-scroll';
+    for (const element of document.querySelectorAll(scrolled)) element.scrollTo(0, 0);
   }
 }
 
@@ -26,9 +27,19 @@ function copy(event) {
   }
 }
 
-// A double click would queue two jobs, or press a button that replaced the first one.
+// The second press of a double click or a double Enter could reach a button that has replaced the
+// first one, or bring back the page that the first press has left.
+const DOUBLE_PRESS_MS = 500;
+let lastKeyPress = -Infinity;
+
 function pressOnce(event) {
-  if (event.detail > 1 && event.target.closest(".stButton, .stFormSubmitButton")) {
+  if (!event.target.closest(".stButton, .stFormSubmitButton, .ww-button")) return;
+  const isFromKeyboard = event.detail === 0;
+  const isRepeated = isFromKeyboard
+    ? event.timeStamp - lastKeyPress < DOUBLE_PRESS_MS
+    : event.detail > 1;
+  if (isFromKeyboard) lastKeyPress = event.timeStamp;
+  if (isRepeated) {
     event.preventDefault();
     event.stopPropagation();
   }

@@ -22,6 +22,15 @@ function store(token) {
   }
 }
 
+// sessionStorage holds the visitor's drafts, which the browser's next user must not see.
+function leave() {
+  try {
+    sessionStorage.clear();
+  } finally {
+    location.reload();
+  }
+}
+
 export default function ({ data, setStateValue }) {
   const reply = () =>
     setStateValue("reply", { token: storedToken(), session: data.session, at: Math.random() });
@@ -38,11 +47,11 @@ export default function ({ data, setStateValue }) {
   window.onclick = (event) => {
     if (event.target.closest?.("button.ww-sign-out")) {
       store("");
-      location.reload();
+      leave();
     }
   };
-  const followOtherTabs = () => (storedToken() ? reply() : location.reload());
+  const followOtherTabs = () => (storedToken() ? reply() : leave());
   window.onstorage = (event) => [STORAGE_KEY, null].includes(event.key) && followOtherTabs();
   // A page that the Back button restores has missed the storage events.
-  window.onpageshow = (event) => event.persisted && followOtherTabs();
+  window.onpageshow = (event) => event.persisted && (storedToken() ? reply() : location.reload());
 }

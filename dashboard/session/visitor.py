@@ -20,6 +20,7 @@ from warpwatch.model.errors import BadInput
 from warpwatch_dashboard.local_users import NEEDS_LOGIN_HEADER
 
 from . import browser
+from .server_paths import hiding_paths
 
 # Keys of `st.session_state`.
 _VISITOR, _COMMAND, _REFUSED = "visitor", "command for the browser", "dashboard token is refused"
@@ -112,7 +113,7 @@ def _new_client(token: str) -> TypedClient:
     if not token.strip():
         raise BadInput("paste a token first.")
     url = os.environ["WARPWATCH_URL"]
-    return TypedClient(Client(url, token, timeout=_TIMEOUT_SECONDS, patience=0))
+    return TypedClient(hiding_paths(Client(url, token, timeout=_TIMEOUT_SECONDS, patience=0)))
 
 
 _shared_client = cache(_new_client)

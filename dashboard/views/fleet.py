@@ -10,12 +10,13 @@ from warpwatch_dashboard.components import badges, pickers
 from warpwatch_dashboard.components.alert_rows import NEEDS_ATTENTION, alert_rows, latest_alerts
 from warpwatch_dashboard.components.builds import compatibility_table
 from warpwatch_dashboard.components.tables import Column, table
-from warpwatch_dashboard.markup import dotted, heading, show, tag, title
+from warpwatch_dashboard.markup import dotted, heading, link, show, tag, title
 from warpwatch_dashboard.session import actions, url
-from warpwatch_dashboard.session.live import live
+from warpwatch_dashboard.session.live import live_records
 from warpwatch_dashboard.session.visitor import api
 from warpwatch_dashboard.viewmodels.labels import first_line, listed, quantity, status_name
 
+_ALERTS_SHOWN = 20
 _OUT_OF_SERVICE = ("drained", "draining", "set_aside")
 _COLUMNS: list[Column[StoredWorker]] = [
     Column("Device", lambda w: [w.device or "not known yet", tag("div.small.faint", w.id)], "long"),
@@ -31,18 +32,27 @@ _COLUMNS: list[Column[StoredWorker]] = [
 
 def page() -> None:
     title("Fleet")
-    workers = list(api().workers())
-    live(_worker_table, seconds=5)
+    workers = _fetch_workers()
+    live_records(workers, _fetch_workers, _worker_table, seconds=2, page_depends_on=_in_service)
     if workers:
         _drain_controls(workers)
-    if alerts := latest_alerts(20, kind="machine", state=NEEDS_ATTENTION):
-        heading("Slow machines")
-        show(alert_rows(alerts))
+    if alerts := latest_alerts(_ALERTS_SHOWN + 1, kind="machine", state=NEEDS_ATTENTION):
+        rest = [f"The latest {_ALERTS_SHOWN}. ", link("All of them", "alert", kind="machine")]
+        heading("Slow machines", rest if len(alerts) > _ALERTS_SHOWN else None)
+        show(alert_rows(alerts[:_ALERTS_SHOWN]))
     compatibility_table(api().builds(), workers)
 
 
-def _worker_table() -> None:
-    if not (workers := sorted(api().workers(), key=lambda worker: (worker.node, worker.id))):
+def _fetch_workers() -> list[StoredWorker]:
+    return sorted(api().workers(), key=lambda worker: (worker.node, worker.id))
+
+
+def _in_service(workers: list[StoredWorker]) -> dict[str, bool]:
+    return {worker.id: worker.status not in _OUT_OF_SERVICE for worker in workers}
+
+
+def _worker_table(workers: list[StoredWorker]) -> None:
+    if not workers:
         command = tag("code", "warpwatch worker --head ADDRESS")
         show("No worker has joined yet. A server starts its own, and ", command, " adds others.")
         return
@@ -57,10 +67,10 @@ def _fact(worker: StoredWorker, name: str) -> Json:
 
 
 def _drain_controls(workers: list[StoredWorker]) -> None:
-    statuses = {worker.id: worker.status for worker in workers}
+    in_service = _in_service(workers)
     with pickers.controls():
-        name = url.select("Worker", "worker", list(statuses), width=400, show_single=True)
-        is_out = statuses[name] in _OUT_OF_SERVICE
+        name = url.select("Worker", "worker", list(in_service), width=400, show_single=True)
+        is_out = not in_service[name]
 
         def drain_or_undrain(client: TypedClient) -> str:
             if is_out:

@@ -1,12 +1,13 @@
-"""The page of one job: its progress, verdict, alerts, failed cells and spec."""
+"""The page of one job: its progress, verdict, alerts, failed cells, values and spec."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
+from functools import partial
 from itertools import chain, islice
 
-import streamlit as st
 import yaml
 
+from warpwatch.model.api.alert import Alert, AlertChanges
 from warpwatch.model.api.job import ACTIVE, StoredJob
 from warpwatch.model.api.result import StoredResult
 from warpwatch.model.result import FAILURES, has_failed
@@ -15,10 +16,12 @@ from warpwatch_dashboard.components import badges, pickers
 from warpwatch_dashboard.components.alert_rows import alert_rows
 from warpwatch_dashboard.components.bisection import show_bisection
 from warpwatch_dashboard.components.job_actions import job_buttons
+from warpwatch_dashboard.components.job_values import job_values
 from warpwatch_dashboard.components.tables import MAX_ROWS, Column, table
 from warpwatch_dashboard.markup import Content, dotted, heading, link, notice, show, tag, title
-from warpwatch_dashboard.session.live import live
+from warpwatch_dashboard.session.live import live_records
 from warpwatch_dashboard.session.visitor import api
+from warpwatch_dashboard.viewmodels.job_outcome import brief_outcome, verdict_sentence
 from warpwatch_dashboard.viewmodels.labels import duration, first_line
 
 _FAILURE_COLUMNS: list[Column[StoredResult]] = [
@@ -40,24 +43,23 @@ def show_job(job_id: int) -> None:
     pickers.remember_project(job.project)
     title(f"Job {job_id}", job.project, origin(job), link("All jobs", "jobs"))
 
-    def job_progress() -> None:
-        current = api().job(job_id)
-        if current.status not in ACTIVE:
-            st.rerun()
-        _show_status(current)
-
-    if job.status in ACTIVE:
-        live(job_progress, seconds=1)
+    changes = None if _is_active(job) else api().alerts_of(job_id)
+    if changes is None:
+        fetch = partial(api().job, job_id)
+        live_records(job, fetch, _show_status, seconds=1, page_depends_on=_is_active)
     else:
+        _show_verdict(job, changes.alerts)
         _show_status(job)
     with pickers.controls():
         job_buttons(job_id, job)
     if job.trial == "bisect":
         heading("Bisection", job.alert and link(f"of alert {job.alert}", "alert", id=job.alert))
         show_bisection(api().bisection(job_id))
-    if job.status not in ACTIVE:
-        _show_alerts(job_id)
+    if changes:
+        _show_alerts(changes)
         _show_failed_cells(job_id, job.cells_failed)
+        if job.cells_done:
+            job_values(job)
     if job.packages:
         heading("Packages", "Use a list as a variant's pip setting to get the same packages again.")
         show(tag("pre", yaml.safe_dump(job.packages, allow_unicode=True)))
@@ -88,16 +90,39 @@ def progress(job: StoredJob) -> Content:
     unmeasured = done - job.cells_ok - job.cells_failed
     reasons = "Skipped, unsupported, or failing as declared"
     return [
-        [bar, f"{done:,} of {cells:,}"] if job.status in ACTIVE or done < cells else f"{cells:,}",
+        [bar, f"{done:,} of {cells:,}"] if _is_active(job) or done < cells else f"{cells:,}",
         tag("span.toned.worse", f", {job.cells_failed:,} failed") if job.cells_failed else None,
         tag("span.faint", f", {unmeasured:,} not measured", title=reasons) if unmeasured else None,
     ]
 
 
+def status_badge(job: StoredJob) -> Content:
+    """Returns the status. A job that is done but has failed cells or a bad verdict is not green."""
+    if job.status != "done":
+        return badges.state(job.status)
+    outcome = brief_outcome(job)
+    return markup.badge(f"{badges.SIGNS[outcome.tone]} {outcome.text}", outcome.tone)
+
+
 def verdict(job: StoredJob) -> Content:
-    """Returns the verdict's badge. A job that did not finish is never shown as passed."""
-    is_hidden = job.verdict == "pass" and job.status != "done"
-    return badges.state(job.verdict) if job.verdict and not is_hidden else None
+    """Returns the verdict's badge. It is a green "pass" only if every cell ran and none failed."""
+    if job.verdict != "pass":
+        return job.verdict and badges.state(job.verdict)
+    if job.status != "done":
+        return None
+    return markup.badge("nothing new") if job.cells_failed else badges.state("pass")
+
+
+def _is_active(job: StoredJob) -> bool:
+    return job.status in ACTIVE
+
+
+def _show_verdict(job: StoredJob, alerts: Sequence[Alert]) -> None:
+    """A bisection has its own answer, and a job that did not finish has its reason."""
+    if job.status == "done" and job.trial not in ("bisect", "search"):
+        outcome = verdict_sentence(job, alerts)
+        sentence = tag("span.name", badges.SIGNS[outcome.tone], " ", outcome.text)
+        show(tag(f"div.verdict.{outcome.tone}", sentence))
 
 
 def _show_status(job: StoredJob) -> None:
@@ -109,7 +134,7 @@ def _show_status(job: StoredJob) -> None:
         name = f"Against A, job {job.against}" if job.against else "Against the baseline"
         links.append(link(name, "compare", a=job.against or "baseline", b=job.id))
     facts = markup.facts(
-        ("Status", dotted(badges.state(job.status), job.note)),
+        ("Status", dotted(status_badge(job), job.note)),
         ("Cells", progress(job)),
         ("Verdict", verdict(job)),
         ("Commit", badges.job_commit(job)),
@@ -129,8 +154,7 @@ def _running_time(job: StoredJob) -> str | None:
     return f"{'took' if job.finished_at else 'running for'} {duration(seconds)}"
 
 
-def _show_alerts(job_id: int) -> None:
-    changes = api().alerts_of(job_id)
+def _show_alerts(changes: AlertChanges) -> None:
     sections = {"Alerts": changes.alerts, "Alerts that this job ended": changes.ended_alerts}
     for name, alerts in sections.items():
         if alerts:

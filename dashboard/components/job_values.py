@@ -1,0 +1,98 @@
+"""The table of a job's values, with their changes from the baseline."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from warpwatch.client.typed_client import TypedClient
+from warpwatch.model.api.job import StoredJob
+from warpwatch.model.api.job_values import BenchmarkValues, CellValues
+from warpwatch.model.labels import short_device
+from warpwatch.model.units import show_change, show_count
+from warpwatch_dashboard.markup import Content, heading, quiet, show
+from warpwatch_dashboard.session.visitor import api
+from warpwatch_dashboard.viewmodels.labels import metric_name, metric_options, quantity
+
+from . import badges, pickers
+from .tables import MAX_ROWS, Column, table
+
+_MAX_BENCHMARKS = 20
+"""How many benchmarks the table reads when none is selected. Each takes one request."""
+_RATES = ("throughput", "bandwidth")
+_MAX_OTHER_METRICS = 4
+
+
+@dataclass(frozen=True)
+class _Row:
+    cell: CellValues
+    units: dict[str, str]
+
+
+def job_values(job: StoredJob) -> None:
+    """Shows a benchmark menu, and the values of the selected benchmark or of all of them."""
+    assert job.id is not None
+    client = api()
+    first = client.values(job.id)
+    heading("Values", "A percentage is the change from the baseline. A cell's link has the rest.")
+    chosen = (
+        pickers.select_benchmark(first.benchmarks, with_all=True) if first.benchmarks[1:] else None
+    )
+    names = [chosen] if chosen else first.benchmarks
+    read: list[BenchmarkValues] = []
+    for name in names[:_MAX_BENCHMARKS]:
+        if sum(len(values.cells) for values in read) < MAX_ROWS:
+            read.append(first if name == first.benchmark else client.values(job.id, name))
+    rows = [_Row(cell, values.units) for values in read for cell in values.cells]
+    is_whole = len(read) == len(names) and not any(values.more for values in read)
+    table(
+        "values",
+        _columns(read),
+        rows,
+        total=None if is_whole or chosen else job.cells_done,
+        has_more=bool(chosen) and not is_whole,
+        csv_rows=partial(_csv_rows, client, job.id, names),
+    )
+    if not rows:
+        show(quiet(f"There are no results in {show_count(len(read), 'benchmark')}."))
+
+
+def _columns(read: Sequence[BenchmarkValues]) -> list[Column[_Row]]:
+    has_many_devices = len({cell.device for values in read for cell in values.cells}) > 1
+    metrics = metric_options(name for values in read for name in _main_metrics(values))
+    return [
+        Column("Cell", lambda row: badges.cell_link(row.cell, row.cell.result), "long"),
+        Column("Device", lambda row: short_device(row.cell.device) if has_many_devices else None),
+        Column("Status", lambda row: _status(row.cell)),
+        *(Column(metric_name(name), partial(_value, name), "number") for name in metrics),
+    ]
+
+
+def _main_metrics(values: BenchmarkValues) -> list[str]:
+    """Returns the metrics that can raise alerts, and the rates. Without any, the first few."""
+    main = [name for name in values.units if name in values.compared or name in _RATES]
+    return main or list(values.units)[:_MAX_OTHER_METRICS]
+
+
+def _status(cell: CellValues) -> Content:
+    return None if cell.status == "ok" else badges.result_status(cell.status, cell.xfail)
+
+
+def _value(metric: str, row: _Row) -> Content:
+    if metric not in row.cell.values:
+        return None
+    change = row.cell.changes.get(metric)
+    text = quantity(row.cell.values[metric], row.units[metric])
+    return text if change is None else [text, quiet(f" {show_change(change)}")]
+
+
+def _csv_rows(client: TypedClient, job_id: int, names: Sequence[str]) -> Iterator[object]:
+    """Yields a row for each metric of each cell, and one for a cell that has no value."""
+    for name in names:
+        values = client.values(job_id, name)
+        for cell in values.cells:
+            start = cell.key_fields() | {"result": cell.result, "status": cell.status}
+            if not cell.values:
+                yield start
+            for metric, value in cell.values.items():
+                measured = {"metric": metric, "value": value, "unit": values.units[metric]}
+                yield start | measured | {"change": cell.changes.get(metric)}

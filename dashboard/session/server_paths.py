@@ -1,0 +1,90 @@
+"""Takes the folders out of the paths in the server's messages, before any page can show them.
+
+Errors, logs and the reasons for failures name files on the server or on a worker. A visitor needs
+only the file's name: `/srv/state/uploads/4f1c/bench.py` becomes `…/bench.py`.
+"""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, cast
+
+from warpwatch.client.api import Client
+from warpwatch.client.transport import ClientError
+
+_MESSAGE_FIELDS = frozenset(
+    {
+        *("reason", "reasons", "log", "warnings", "cause", "summary", "sentences", "notes"),
+        *("doing", "waiting", "last_skipped_because", "untracked_because", "no_machine_code"),
+    }
+)
+"""The fields of the API's records that hold messages. Names, params and specs stay as they are."""
+_FIELDS_OF_USERS = frozenset({"params", "spec", "values", "metrics", "samples"})
+
+_NAME = r"""[^\s/'"`:,;()\[\]<>]+"""
+_PATH = re.compile(
+    # Between quotes, a path may have spaces.
+    rf"""(?<=(['"]))(?:/{_NAME}(?: {_NAME})*){{2,}}(?=/?\1)"""
+    # Not a part of a URL, of a relative path or of a unit such as GB/s.
+    rf"""|(?:(?<![\w/.~…*)\]}}-])|(?<=\s-[IL])|(?<=file://)|(?<=\x1b\[\d\dm))(?:/{_NAME}){{2,}}"""
+)
+_IN_A_LIBRARY = re.compile(r".*/(?:site|dist)-packages/(.+)")
+
+
+def without_folders(text: str) -> str:
+    """Shortens each absolute path to its last name, or to its part inside `site-packages`."""
+    return _PATH.sub(_shortened, text)
+
+
+def _shortened(match: re.Match[str]) -> str:
+    if (path := match[0]).startswith("/api/v1"):
+        return path
+    in_library = _IN_A_LIBRARY.fullmatch(path)
+    return f"…/{in_library[1] if in_library else path.rpartition('/')[2]}"
+
+
+def hiding_paths(client: Client) -> Client:
+    """Returns `client`, with `without_folders` applied to its errors and its records' messages."""
+    return cast(Client, _PathHidingClient(client))
+
+
+class _PathHidingClient:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+
+    def __getattr__(self, name: str) -> Any:
+        member = getattr(self._client, name)
+        return _hiding(member) if callable(member) else member
+
+
+def _hiding(method: Callable[..., Any]) -> Callable[..., Any]:
+    def call(*args: Any, **kwargs: Any) -> Any:
+        with _errors_without_folders():
+            response = method(*args, **kwargs)
+        return _cleaned_items(response) if isinstance(response, Iterator) else _cleaned(response)
+
+    return call
+
+
+def _cleaned_items(items: Iterator[Any]) -> Iterator[Any]:
+    with _errors_without_folders():
+        yield from map(_cleaned, items)
+
+
+def _cleaned(value: Any, is_message: bool = False) -> Any:
+    if isinstance(value, dict):
+        return {
+            name: item if name in _FIELDS_OF_USERS else _cleaned(item, name in _MESSAGE_FIELDS)
+            for name, item in value.items()
+        }
+    if isinstance(value, list):
+        return [_cleaned(item, is_message) for item in value]
+    return without_folders(value) if is_message and isinstance(value, str) else value
+
+
+@contextmanager
+def _errors_without_folders() -> Iterator[None]:
+    try:
+        yield
+    except ClientError as error:
+        raise ClientError(without_folders(str(error)), error.status) from None
