@@ -33,7 +33,7 @@ def job_values(job: StoredJob) -> None:
     assert job.id is not None
     client = api()
     first = client.values(job.id)
-    heading("Values", "A percentage is the change from the baseline. A cell's link has the rest.")
+    heading("Values", "A change is relative to the baseline. Click a cell for all its metrics.")
     chosen = (
         pickers.select_benchmark(first.benchmarks, with_all=True) if first.benchmarks[1:] else None
     )
@@ -43,6 +43,7 @@ def job_values(job: StoredJob) -> None:
         if sum(len(values.cells) for values in read) < MAX_ROWS:
             read.append(first if name == first.benchmark else client.values(job.id, name))
     rows = [_Row(cell, values.units) for values in read for cell in values.cells]
+    rows.sort(key=lambda row: not row.cell.values)
     is_whole = len(read) == len(names) and not any(values.more for values in read)
     table(
         "values",
@@ -63,7 +64,7 @@ def _columns(read: Sequence[BenchmarkValues]) -> list[Column[_Row]]:
         Column("Cell", lambda row: badges.cell_link(row.cell, row.cell.result), "long"),
         Column("Device", lambda row: short_device(row.cell.device) if has_many_devices else None),
         Column("Status", lambda row: _status(row.cell)),
-        *(Column(metric_name(name), partial(_value, name), "number") for name in metrics),
+        *(column for name in metrics for column in _metric_columns(name)),
     ]
 
 
@@ -77,12 +78,16 @@ def _status(cell: CellValues) -> Content:
     return None if cell.status == "ok" else badges.result_status(cell.status, cell.xfail)
 
 
-def _value(metric: str, row: _Row) -> Content:
-    if metric not in row.cell.values:
-        return None
-    change = row.cell.changes.get(metric)
-    text = quantity(row.cell.values[metric], row.units[metric])
-    return text if change is None else [text, quiet(f" {show_change(change)}")]
+def _metric_columns(metric: str) -> list[Column[_Row]]:
+    """A change has no colour, because it may be noise. The job's alerts have the real ones."""
+
+    def value(row: _Row) -> str:
+        return quantity(row.cell.values.get(metric), row.units.get(metric))
+
+    def change(row: _Row) -> Content:
+        return quiet(show_change(row.cell.changes[metric])) if metric in row.cell.changes else None
+
+    return [Column(metric_name(metric), value, "number"), Column("Change", change, "number")]
 
 
 def _csv_rows(client: TypedClient, job_id: int, names: Sequence[str]) -> Iterator[object]:

@@ -35,10 +35,12 @@ function setText(text) {
   renewKey();
 }
 
-// If the contents are too large to store, the names are stored, to ask for those files again.
+// If the files do not fit, the largest are stored without contents, to ask for them after a reload.
 function setFiles(files) {
   draft.files = files;
-  if (!save("files", files)) save("files", files.map(({ name, size }) => ({ name, size })));
+  const stored = files.map((file) => ({ ...file }));
+  const bySize = stored.toSorted((a, b) => a.size - b.size);
+  while (!save("files", stored) && bySize.length) delete bySize.pop().base64;
   renewKey();
 }
 

@@ -11,22 +11,32 @@ from typing import Any, cast
 
 from warpwatch.client.api import Client
 from warpwatch.client.transport import ClientError
+from warpwatch.model.api.alert import ITSELF
 
 _MESSAGE_FIELDS = frozenset(
     {
-        *("reason", "reasons", "log", "warnings", "cause", "summary", "sentences", "notes"),
-        *("doing", "waiting", "last_skipped_because", "untracked_because", "no_machine_code"),
+        *("reason", "reasons", "log", "warnings", "note", "notes", "doing", "waiting"),
+        *("cause", "place", "remedy", "summary", "sentences", "explanation", "no_machine_code"),
+        *("graph_breaks", "recompiles", "skipped_cudagraphs"),
+        *("skipped_because", "last_skipped_because", "untracked_because"),
     }
 )
 """The fields of the API's records that hold messages. Names, params and specs stay as they are."""
 _FIELDS_OF_USERS = frozenset({"params", "spec", "values", "metrics", "samples"})
 
-_NAME = r"""[^\s/'"`:,;()\[\]<>]+"""
+_NAME = r"""[^\s\x1b/'"`:,;()\[\]<>]+"""
+_BEFORE_A_PATH = "|".join(
+    [
+        r"(?<![\w/.~…*)\]}-])",  # Not within a URL, a relative path, or a unit such as GB/s.
+        r"(?<=\s-[IL])",  # A compiler's flag.
+        r"(?<=file://)|(?<=sqlite:///)",
+        r"(?<=\x1b\[m)|(?<=\x1b\[\dm)|(?<=\x1b\[\d\dm)|(?<=\x1b\[K)",  # A colour in a log.
+    ]
+)
 _PATH = re.compile(
     # Between quotes, a path may have spaces.
     rf"""(?<=(['"]))(?:/{_NAME}(?: {_NAME})*){{2,}}(?=/?\1)"""
-    # Not a part of a URL, of a relative path or of a unit such as GB/s.
-    rf"""|(?:(?<![\w/.~…*)\]}}-])|(?<=\s-[IL])|(?<=file://)|(?<=\x1b\[\d\dm))(?:/{_NAME}){{2,}}"""
+    rf"|(?:{_BEFORE_A_PATH})(?:/{_NAME}){{2,}}"
 )
 _IN_A_LIBRARY = re.compile(r".*/(?:site|dist)-packages/(.+)")
 
@@ -73,6 +83,8 @@ def _cleaned_items(items: Iterator[Any]) -> Iterator[Any]:
 
 def _cleaned(value: Any, is_message: bool = False) -> Any:
     if isinstance(value, dict):
+        if value.get("by", ITSELF) != ITSELF:  # A person wrote this, such as a note on an alert.
+            return value
         return {
             name: item if name in _FIELDS_OF_USERS else _cleaned(item, name in _MESSAGE_FIELDS)
             for name, item in value.items()

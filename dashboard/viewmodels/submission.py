@@ -83,7 +83,8 @@ def _spec_file(typed: Mapping[str, Json], files: Uploads) -> str | None:
             "If it is data, list it under `include`."
         )
     if not specs and not _says_what_to_run(typed):  # A spec with a mistake, or with only options.
-        specs = [name for name in documents if not _is_found(re.escape(name), files, name)]
+        unread = [name for name in documents if not _is_found(re.escape(name), files, name)]
+        specs = [n for n in unread if not (n.lower().endswith(".json") and _programs(files))]
     if len(specs) > 1:
         raise BadInput(
             f"{listed(specs)} look like specs, and a job has only one. Remove the others, or list "

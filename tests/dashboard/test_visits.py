@@ -1,6 +1,5 @@
 """A newcomer's visit to a real server, and a dashboard that wants a login."""
 
-import re
 from contextlib import ExitStack
 
 from api_server import serving_api
@@ -30,15 +29,17 @@ def test_a_job_is_submitted_to_an_empty_server_and_seen_to_finish(browser, tmp_p
             expect(spec).to_have_value(f"benchmarks: [{tmp_path}/gated.py]")
             assert list(client.jobs()) == []
 
-            spec.fill("benchmarks: [gated.py]\nconfirm_seconds: 0")
-            with visitor.page.expect_response(re.compile("upload_file")):
-                visitor.main.locator("input[type=file]").set_input_files(tmp_path / "gated.py")
+            spec.fill("confirm_seconds: 0")
+            visitor.add_files(gates.spec()["files"])
             visitor.press("Submit")
             visitor.sees("Job 1 has been queued.")
             gates.reached(1)
             visitor.sees("running", "1 of 3")
             gates.open(1)
-            visitor.sees("done", "Re-run")
+            visitor.sees("Measured 3 cells. There was no baseline", "Re-run")
+            assert [row[0] for row in visitor.rows("values")] == [
+                f"gated n={n} eager" for n in range(3)
+            ]
             assert client.job(1)["submitted_by"] == "ada"
 
             client.drain(next(client.workers())["id"])

@@ -17,6 +17,9 @@ from warpwatch_dashboard import launch_settings
 
 expect.set_options(timeout=30_000)
 
+BUG = "because of a bug in warpwatch"
+"""What a page says in place of Streamlit's error screen."""
+
 _SETTLED = """() => document.querySelector('[data-test-script-state="notRunning"]')
     && document.querySelector('.ww-text') && !document.querySelector('[data-stale="true"]')"""
 
@@ -30,10 +33,11 @@ def chromium():
 
 
 @contextmanager
-def dashboard(api_url, token):
-    """Starts the dashboard, and yields its URL."""
+def dashboard(api_url, token, planted_bug=""):
+    """Starts the dashboard, and yields its URL. Its process first runs the code `planted_bug`."""
     port = free_port()
-    command = [sys.executable, "-P", "-m", "warpwatch_dashboard", f"--port={port}"]
+    main = f"{planted_bug}\nfrom warpwatch_dashboard.__main__ import main\nmain()"
+    command = [sys.executable, "-P", "-c", main, f"--port={port}"]
     environment = launch_settings.environment(api_url, token, os.environ)
     with subprocess.Popen(command, env=environment) as process:
 
@@ -54,6 +58,7 @@ class Visitor:
 
     def __init__(self, browser, url):
         self.url, self.requests, self._errors = url, [], []
+        self.expects_a_bug = False
         laptop = {"viewport": {"width": 1366, "height": 768}, "timezone_id": "America/Los_Angeles"}
         self._context = browser.new_context(**laptop)
         self.open_tab()
@@ -103,6 +108,7 @@ class Visitor:
     def settled(self):
         self.page.wait_for_function(_SETTLED)
         assert self.page.get_by_test_id("stException").count() == 0
+        assert self.expects_a_bug or self.page.get_by_text(BUG).count() == 0
         return self
 
     def sees(self, *texts):
@@ -126,6 +132,20 @@ class Visitor:
     def sign_in(self, token):
         self.page.get_by_role("textbox", name="Token").fill(token)
         self.page.get_by_role("button", name="Sign in").click()
+
+    def store_token(self, token):
+        """Signs in before the first load, as if in an earlier visit."""
+        self.page.goto(f"{self.url}/_stcore/health")
+        self.page.evaluate("token => localStorage['warpwatch-token'] = token", token)
+        return self
+
+    def add_files(self, files):
+        """Adds files, given as `{name: text}`, to the submit form."""
+        chosen = [
+            {"name": name, "mimeType": "text/plain", "buffer": text.encode()}
+            for name, text in files.items()
+        ]
+        self.settled().main.locator("input[type=file]").set_input_files(chosen)
 
     def rows(self, table):
         found = self.main.get_by_role("table", name=table, exact=True)

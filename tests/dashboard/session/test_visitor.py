@@ -1,6 +1,7 @@
 """Who may browse the dashboard, and whose token makes a change."""
 
 import os
+from contextlib import ExitStack
 
 import pytest
 from api_server import serving_api
@@ -44,22 +45,24 @@ def job_page(api):
     return f"jobs?job={api.client.submit('builtin:smoke', project='private')['id']}"
 
 
-def sign_in_and_reload(visitor, page, token):
-    visitor.load(page).press("Cancel")
-    visitor.sign_in(token)
-    visitor.sees("is cancelled.", "Signed in as")
-    visitor.page.wait_for_function("localStorage['warpwatch-token']")
-    visitor.page.reload()
-    visitor.sees("Signed in as", "Re-run")
+@pytest.fixture
+def cancelled_job_page(api):
+    return f"jobs?job={api.client.cancel(api.client.submit('builtin:smoke')['id'])['id']}"
 
 
-def restart(daemon, visitor):
-    with visitor.page.expect_websocket(timeout=60_000):
+def restart(daemon, *visitors):
+    with ExitStack() as reconnections:
+        for visitor in visitors:
+            reconnections.enter_context(visitor.page.expect_websocket(timeout=60_000))
         daemon.child("warpwatch_dashboard").kill()
-    app = visitor.page.get_by_test_id("stApp")
-    expect(app).to_have_attribute("data-test-connection-state", "CONNECTED")
-    visitor.go(visitor.page.url.rpartition("/")[2])
-    expect(visitor.page.get_by_role("dialog")).to_have_count(0)
+        app = visitors[0].page.get_by_test_id("stApp")
+        expect(app).not_to_have_attribute("data-test-connection-state", "CONNECTED")
+        assert "is not answering" in app.evaluate("e => getComputedStyle(e, '::after').content")
+    for visitor in visitors:
+        app = visitor.page.get_by_test_id("stApp")
+        expect(app).to_have_attribute("data-test-connection-state", "CONNECTED")
+        visitor.go(visitor.page.url.rpartition("/")[2])
+        expect(visitor.page.get_by_role("dialog")).to_have_count(0)
 
 
 def assert_is_signed_out(api, visitor):
@@ -70,18 +73,40 @@ def assert_is_signed_out(api, visitor):
     assert len(list(api.client.jobs())) == jobs
 
 
-def test_a_sign_out_outlasts_a_restart_of_the_server(api, daemon, browser, job_page):
-    with Visitor(browser, url_of(daemon)) as visitor:
-        sign_in_and_reload(visitor, job_page, api.tokens["admin"])
-        visitor.press("Sign out")
-        expect(visitor.main).not_to_contain_text("Signed in as")
-        restart(daemon, visitor.sees("Re-run"))
-        assert_is_signed_out(api, visitor)
+def assert_only_a_token_that_cancels_replaces_the_stored_one(api, visitor):
+    visitor.sees("Signed in as report").press("Cancel")
+    visitor.sign_in(api.tokens["read"])
+    expect(visitor.page.get_by_role("dialog")).to_contain_text('the token has "read"')
+    visitor.sees("Signed in as report")
+    assert visitor.page.evaluate("localStorage['warpwatch-token']") == api.tokens["report"]
+    visitor.sign_in(api.tokens["submit"])
+    visitor.sees("is cancelled.", "Signed in as submit")
 
 
-def test_a_sign_out_while_the_network_is_cut_holds_in_every_tab(api, daemon, browser, job_page):
+def test_a_sign_out_a_new_token_and_an_unsent_job_outlast_a_restart(api, daemon, browser, job_page):
+    with Visitor(browser, url_of(daemon)) as staying, Visitor(browser, url_of(daemon)) as gone:
+        staying.store_token(api.tokens["report"]).load(job_page)
+        assert_only_a_token_that_cancels_replaces_the_stored_one(api, staying)
+        staying.go("jobs?submit=1").add_files({"mm.py": "import warpwatch"})
+        staying.sees("mm.py").main.get_by_role("textbox", name="Spec").fill("project: unsent")
+
+        gone.store_token(api.tokens["admin"]).load("jobs?submit=1").sees("Signed in as admin")
+        gone.add_files({"private.py": ""})
+        gone.sees("private.py").press("Sign out")
+        expect(gone.main).not_to_contain_text("Signed in as")
+        expect(gone.sees("Choose files").main).not_to_contain_text("private.py")
+
+        restart(daemon, gone.go(job_page), staying)
+        assert_is_signed_out(api, gone)
+        staying.press("Submit")
+        staying.sees("has been queued.", "benchmarks: [mm.py]", "unsent", "Signed in as submit")
+
+
+def test_a_sign_out_while_the_network_is_cut_holds_in_every_tab(
+    api, daemon, browser, cancelled_job_page
+):
     with Relay(url_of(daemon)) as network, Visitor(browser, network.url) as visitor:
-        sign_in_and_reload(visitor, job_page, api.tokens["admin"])
+        visitor.store_token(api.tokens["admin"]).load(cancelled_job_page).sees("Signed in as")
         first_tab = visitor.page
         second_tab = visitor.open_tab().load("result").sees("Signed in as").page
         network.cut()
@@ -92,27 +117,7 @@ def test_a_sign_out_while_the_network_is_cut_holds_in_every_tab(api, daemon, bro
         first_tab.close()
         second_tab.close()
         network.restore()
-        assert_is_signed_out(api, visitor.open_tab().load(job_page))
-
-
-def test_only_a_token_that_makes_the_change_replaces_the_one_that_is_signed_in(
-    api, daemon, browser, job_page
-):
-    with Visitor(browser, url_of(daemon)) as visitor:
-        visitor.load(job_page).page.evaluate(
-            "token => localStorage['warpwatch-token'] = token", api.tokens["report"]
-        )
-        visitor.load(job_page).sees("Signed in as report").press("Cancel")
-        visitor.sign_in(api.tokens["read"])
-        expect(visitor.page.get_by_role("dialog")).to_contain_text('the token has "read"')
-        visitor.sees("Signed in as report")
-        assert visitor.page.evaluate("localStorage['warpwatch-token']") == api.tokens["report"]
-
-        visitor.sign_in(api.tokens["submit"])
-        visitor.sees("is cancelled.", "Signed in as submit")
-        restart(daemon, visitor)
-        visitor.press("Re-run")
-        visitor.sees("has been queued.", "Signed in as submit")
+        assert_is_signed_out(api, visitor.open_tab().load(cancelled_job_page))
 
 
 @AS_ROOT
@@ -131,4 +136,6 @@ def test_with_the_login_switched_off_every_user_may_browse(api, browser, job_pag
         Relay(url_of(daemon), NOBODY) as tunnel,
         Visitor(browser, tunnel.url) as visitor,
     ):
-        visitor.load(job_page).sees("private")
+        visitor.load("nowhere").sees('There is no page "nowhere".')
+        expect(visitor.page.get_by_role("dialog")).to_have_count(0)  # Streamlit would open one.
+        visitor.go(job_page).sees("private")
