@@ -12,16 +12,17 @@ from typing import Any, cast
 from warpwatch.client.api import Client
 from warpwatch.client.transport import ClientError
 from warpwatch.model.api.alert import ITSELF
+from warpwatch.model.json_values import Json
 
 _MESSAGE_FIELDS = frozenset(
     {
         *("reason", "reasons", "log", "warnings", "note", "notes", "doing", "waiting"),
         *("cause", "place", "remedy", "summary", "sentences", "explanation", "no_machine_code"),
-        *("graph_breaks", "recompiles", "skipped_cudagraphs"),
+        *("graph_breaks", "recompiles", "skipped_cudagraphs", "targets"),
         *("skipped_because", "last_skipped_because", "untracked_because"),
     }
 )
-"""The fields of the API's records that hold messages. Names, params and specs stay as they are."""
+"""The fields of the API's records that may name files. Names, params and specs are kept."""
 _FIELDS_OF_USERS = frozenset({"params", "spec", "values", "metrics", "samples"})
 
 _NAME = r"""[^\s\x1b/'"`:,;()\[\]<>]+"""
@@ -44,6 +45,15 @@ _IN_A_LIBRARY = re.compile(r".*/(?:site|dist)-packages/(.+)")
 def without_folders(text: str) -> str:
     """Shortens each absolute path to its last name, or to its part inside `site-packages`."""
     return _PATH.sub(_shortened, text)
+
+
+def all_without_folders(value: Json) -> Json:
+    """Applies `without_folders` to every string in a JSON value."""
+    if isinstance(value, dict):
+        return {name: all_without_folders(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return list(map(all_without_folders, value))
+    return without_folders(value) if isinstance(value, str) else value
 
 
 def _shortened(match: re.Match[str]) -> str:

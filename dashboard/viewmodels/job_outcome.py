@@ -53,7 +53,7 @@ def _findings(job: StoredJob, alerts: Sequence[Alert]) -> str:
 
 
 def _without_findings(job: StoredJob) -> str:
-    cells = show_count(job.cells_ok, "cell")
+    measured = f"Measured {show_count(job.cells_ok, 'cell')}."
     if job.verdict == "no verdict" and job.against:
         return f"No verdict: the comparison with job {job.against} is not conclusive."
     if job.verdict == "no verdict":
@@ -61,7 +61,5 @@ def _without_findings(job: StoredJob) -> str:
     if job.verdict == "pass":
         other = f"job {job.against}" if job.against else "the baseline"
         opening = "Nothing" if job.cells_failed else "Pass: nothing"
-        return f"{opening} is worse than {other}, in {cells} measured."
-    if job.trial:
-        return f"Measured {cells}."
-    return f"Measured {cells}. There was no baseline to compare with."
+        return f"{opening} is worse than {other}. {measured}"
+    return measured if job.trial else f"{measured} There was no baseline to compare with."

@@ -10,6 +10,7 @@ import yaml
 from warpwatch.model.api.alert import Alert, AlertChanges
 from warpwatch.model.api.job import ACTIVE, StoredJob
 from warpwatch.model.api.result import StoredResult
+from warpwatch.model.json_values import Json
 from warpwatch.model.result import FAILURES, has_failed
 from warpwatch_dashboard import markup
 from warpwatch_dashboard.components import badges, pickers
@@ -20,6 +21,7 @@ from warpwatch_dashboard.components.job_values import job_values
 from warpwatch_dashboard.components.tables import MAX_ROWS, Column, table
 from warpwatch_dashboard.markup import Content, dotted, heading, link, notice, show, tag, title
 from warpwatch_dashboard.session.live import live_records
+from warpwatch_dashboard.session.server_paths import all_without_folders
 from warpwatch_dashboard.session.visitor import api
 from warpwatch_dashboard.viewmodels.job_outcome import brief_outcome, verdict_sentence
 from warpwatch_dashboard.viewmodels.labels import duration, first_line
@@ -63,10 +65,7 @@ def show_job(job_id: int) -> None:
     if job.packages:
         heading("Packages", "Use a list as a variant's pip setting to get the same packages again.")
         show(tag("pre", yaml.safe_dump(job.packages, allow_unicode=True)))
-    heading("Spec")
-    spec = {name: value for name, value in job.spec.items() if value not in (None, [], {})}
-    text = yaml.safe_dump(spec, sort_keys=False, allow_unicode=True, default_flow_style=None)
-    show(tag("pre", text))
+    _show_spec(job.spec)
 
 
 def origin(job: StoredJob) -> str:
@@ -144,6 +143,16 @@ def _show_status(job: StoredJob) -> None:
         ("Results", dotted(*links) if job.cells_done else None),
     )
     show(tag("div.wide", facts))
+
+
+def _show_spec(whole_spec: dict[str, Json]) -> None:
+    spec = {name: value for name, value in whole_spec.items() if value not in (None, [], {})}
+    # `warpwatch run` stores these with absolute paths.
+    for name in spec.keys() & {"benchmarks", "include", "commands"}:
+        spec[name] = all_without_folders(spec[name])
+    heading("Spec")
+    text = yaml.safe_dump(spec, sort_keys=False, allow_unicode=True, default_flow_style=None)
+    show(tag("pre", text))
 
 
 def _running_time(job: StoredJob) -> str | None:

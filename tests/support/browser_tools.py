@@ -107,8 +107,11 @@ class Visitor:
 
     def settled(self):
         self.page.wait_for_function(_SETTLED)
-        assert self.page.get_by_test_id("stException").count() == 0
-        assert self.expects_a_bug or self.page.get_by_text(BUG).count() == 0
+        errors = self.page.get_by_test_id("stException")
+        if not self.expects_a_bug:
+            errors = errors.or_(self.page.get_by_test_id("stAlertContentError"))
+            errors = errors.or_(self.page.get_by_text(BUG))
+        assert errors.count() == 0
         return self
 
     def sees(self, *texts):

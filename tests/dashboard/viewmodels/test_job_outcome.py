@@ -8,8 +8,8 @@ from warpwatch_dashboard.viewmodels.job_outcome import Outcome, verdict_sentence
 @pytest.mark.parametrize(
     ("fields", "tone", "sentence"),
     [
-        ({"verdict": "pass"}, "better", "Pass: nothing is worse than the baseline, in 3 cells"),
-        ({"verdict": "pass", "against": 6}, "better", "Pass: nothing is worse than job 6,"),
+        ({"verdict": "pass"}, "better", "Pass: nothing is worse than the baseline. Measured 3"),
+        ({"verdict": "pass", "against": 6}, "better", "Pass: nothing is worse than job 6."),
         ({"verdict": "fail", "against": 6}, "worse", "Fail: this job is worse than job 6."),
         ({"verdict": "no verdict"}, "doubt", "No verdict: a slowdown is unconfirmed"),
         ({"verdict": "no verdict", "against": 6}, "doubt", "No verdict: the comparison with job 6"),

@@ -16,8 +16,9 @@ from warpwatch.model.api.worker import StoredWorker
 from warpwatch.model.errors import BadInput
 from warpwatch.model.result import Result
 from warpwatch_orchestrator.api.routes import jobs as job_routes
+from warpwatch_orchestrator.store.jobs.rows import update_job
 from warpwatch_orchestrator.store.service.workers import save_workers
-from warpwatch_orchestrator.store.sql.database import open_database
+from warpwatch_orchestrator.store.sql.database import open_database, write_transaction
 
 SECRET_FOLDER = "/srv/secret/state"
 # While the file `switch` exists, reading any record and changing any control raise an exception.
@@ -76,6 +77,8 @@ def test_the_list_is_paged_and_keeps_the_readers_place_while_it_changes(api, vis
     ids = [queue_and_cancel(api, "long") for _ in range(51)]
     active = api.client.submit("builtin:smoke", project="long")["id"]
     visitor.go("jobs?project=long").sees("Showing the latest 50 jobs.")
+    with visitor.page.expect_download() as download:
+        assert len(visitor.download("jobs")) == 52
     link = visitor.main.get_by_role("link", name=f"job {ids[20]}", exact=True)
     link.focus()
     link.evaluate("link => getSelection().selectAllChildren(link)")
@@ -96,7 +99,7 @@ def test_the_list_is_paged_and_keeps_the_readers_place_while_it_changes(api, vis
     visitor.follow("Older jobs")
     visitor.sees(f"Showing 3 jobs before job {ids[3]}.", "Latest jobs")
     assert [row[0] for row in visitor.rows("jobs")] == [f"job {n}" for n in ids[2::-1]]
-    assert len(visitor.download("jobs")) == 53
+    assert visitor.page.request.get(download.value.url).ok  # Refreshes have not deleted it.
 
 
 def test_schedules_workers_and_their_buttons_follow_the_server(api, visitor):
@@ -194,8 +197,6 @@ def test_a_mute_lasts_to_the_end_of_the_readers_day(api, visitor):
     def mute_until(day):
         visitor.settled().main.get_by_role("spinbutton").first.click()
         visitor.page.keyboard.type(f"{day:%Y%m%d}")
-        visitor.page.keyboard.press("Escape")
-        visitor.main.get_by_role("textbox", name="Note").click()
         visitor.press("Mute until")
 
     # Just before midnight, this is tomorrow.
@@ -254,7 +255,9 @@ def test_the_servers_errors_lose_their_folders_and_a_failed_download_says_so(
 
     nights = Nights(api.database)
     job = nights.run({"mm": BROKEN}, project="errors").job
-    visitor.go(f"jobs?job={job}").sees("Failed cells")
+    with write_transaction(api.database) as connection:  # As `warpwatch run` stores it.
+        update_job(connection, job, spec={"benchmarks": [f"{SECRET_FOLDER}/mm.py"]})
+    visitor.go(f"jobs?job={job}").sees("benchmarks: […/mm.py]")
     monkeypatch.setattr("warpwatch_orchestrator.api.routes.results.read_benchmark", refuse)
     visitor.main.locator(".st-key-download-values button:visible").click()
     error = visitor.main.get_by_test_id("stDownloadButtonError")
