@@ -35,6 +35,7 @@ _OPTIONS: dict[str, object] = {
     "client.showErrorLinks": False,
     "client.allowedOrigins": [],  # Otherwise Streamlit's cloud could control a framed page.
     "runner.magicEnabled": False,
+    "runner.postScriptGC": False,  # A full collection takes longer than most runs of a page.
     "logger.level": "warning",
     "logger.enableRich": False,
     "secrets.files": [],
