@@ -24,18 +24,20 @@ from warpwatch_dashboard.views import (
 
 _FILES = files("warpwatch_dashboard")
 
-pages = [
-    st.Page(overview.page, title="Overview", default=True),
-    st.Page(alerts.page, title="Alerts", url_path="alert"),
-    st.Page(series.page, title="Series", url_path="series"),
-    st.Page(matrix.page, title="Matrix", url_path="matrix"),
-    st.Page(graphs.page, title="CUDA graphs", url_path="graphs"),
-    st.Page(compare.page, title="Compare", url_path="compare"),
-    st.Page(fleet.page, title="Fleet", url_path="fleet"),
-    st.Page(jobs.page, title="Jobs", url_path="jobs"),
-    st.Page(result.page, title="Result", url_path="result", visibility="hidden"),
-]
-page = st.navigation(pages, position="top")
+page = st.navigation(
+    [
+        st.Page(overview.page, title="Overview", default=True),
+        st.Page(alerts.page, title="Alerts", url_path="alert"),
+        st.Page(series.page, title="Series", url_path="series"),
+        st.Page(matrix.page, title="Matrix", url_path="matrix"),
+        st.Page(graphs.page, title="CUDA graphs", url_path="graphs"),
+        st.Page(compare.page, title="Compare", url_path="compare"),
+        st.Page(fleet.page, title="Fleet", url_path="fleet"),
+        st.Page(jobs.page, title="Jobs", url_path="jobs"),
+        st.Page(result.page, title="Result", url_path="result", visibility="hidden"),
+    ],
+    position="top",
+)
 icon = _FILES.joinpath("icon.svg").read_text()
 st.set_page_config(f"{page.title} · warpwatch", icon, layout="wide")
 st.logo(_FILES.joinpath("logo.svg").read_text())
@@ -50,7 +52,7 @@ with body, errors.shown_as_notices():
         with notices:
             if outcome := actions.run_pending():
                 show(outcome)
-            if (name := streamlit_internals.requested_page()) not in (p.url_path for p in pages):
+            if not page.url_path and (name := streamlit_internals.requested_page()):
                 show(notice("doubt", f'There is no page "{name[:80]}". This is the overview.'))
         page.run()
         query = url.query()

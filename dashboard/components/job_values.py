@@ -34,9 +34,8 @@ def job_values(job: StoredJob) -> None:
     client = api()
     first = client.values(job.id)
     heading("Values", "A change is relative to the baseline. Click a cell for all its metrics.")
-    chosen = (
-        pickers.select_benchmark(first.benchmarks, with_all=True) if first.benchmarks[1:] else None
-    )
+    has_choice = len(first.benchmarks) > 1
+    chosen = pickers.select_benchmark(first.benchmarks, with_all=True) if has_choice else None
     names = [chosen] if chosen else first.benchmarks
     read: list[BenchmarkValues] = []
     for name in names[:_MAX_BENCHMARKS]:

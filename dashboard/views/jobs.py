@@ -67,12 +67,8 @@ def _show_jobs(filters: dict[str, str | None], before: int | None) -> None:
     latest = link("Latest jobs", "jobs", **filters) if before else None
     older = link("Older jobs", "jobs", **filters, before=jobs[-1].id) if has_older else None
     if not jobs:
-        empty = (
-            f"No job before job {before} matches."
-            if before
-            else "No job matches these filters yet."
-        )
-        show(dotted(quiet(empty), latest))
+        which = f"before job {before}" if before else "yet"
+        show(dotted(quiet(f"No job matches these filters {which}."), latest))
         return
     count = show_count(len(jobs), "job")
     which = f"{count} before job {before}" if before else f"the latest {count}"

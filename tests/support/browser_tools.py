@@ -10,10 +10,12 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx
+from api_server import serving_api
 from playwright.sync_api import Error, expect, sync_playwright
 from processes import free_port, missing, wait_for
 
 from warpwatch_dashboard import launch_settings
+from warpwatch_orchestrator.store.sql.database import open_database
 
 expect.set_options(timeout=30_000)
 
@@ -30,6 +32,13 @@ def chromium():
     with sync_playwright() as playwright:
         no_names = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
         yield playwright.chromium.launch(executable_path=program, args=[no_names])
+
+
+@contextmanager
+def empty_server(folder):
+    """Serves the API of a new database."""
+    with open_database(f"sqlite:///{folder}/store.db") as database, serving_api(database) as api:
+        yield api
 
 
 @contextmanager

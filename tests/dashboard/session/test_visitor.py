@@ -4,13 +4,10 @@ import os
 from contextlib import ExitStack
 
 import pytest
-from api_server import serving_api
-from browser_tools import Visitor
+from browser_tools import Visitor, empty_server
 from playwright.sync_api import expect
 from processes import Daemon, wait_for
 from tcp_relay import Relay
-
-from warpwatch_orchestrator.store.sql.database import open_database
 
 NOBODY = 65534
 AS_ROOT = pytest.mark.skipif(os.geteuid() != 0, reason="only root can connect as another user")
@@ -18,10 +15,7 @@ AS_ROOT = pytest.mark.skipif(os.geteuid() != 0, reason="only root can connect as
 
 @pytest.fixture(scope="module")
 def api(tmp_path_factory):
-    with (
-        open_database(f"sqlite:///{tmp_path_factory.mktemp('store')}/store.db") as database,
-        serving_api(database) as served,
-    ):
+    with empty_server(tmp_path_factory.mktemp("store")) as served:
         yield served
 
 

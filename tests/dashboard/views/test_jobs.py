@@ -5,8 +5,7 @@ from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
 
 import pytest
-from api_server import serving_api
-from browser_tools import BUG, Visitor, dashboard
+from browser_tools import BUG, Visitor, dashboard, empty_server
 from fastapi import HTTPException
 from judged_jobs import BROKEN, ENVIRONMENT, Nights, micros
 from playwright.sync_api import expect
@@ -18,7 +17,7 @@ from warpwatch.model.result import Result
 from warpwatch_orchestrator.api.routes import jobs as job_routes
 from warpwatch_orchestrator.store.jobs.rows import update_job
 from warpwatch_orchestrator.store.service.workers import save_workers
-from warpwatch_orchestrator.store.sql.database import open_database, write_transaction
+from warpwatch_orchestrator.store.sql.database import write_transaction
 
 SECRET_FOLDER = "/srv/secret/state"
 # While the file `switch` exists, reading any record and changing any control raise an exception.
@@ -38,10 +37,7 @@ typed_client.decode, url.update = with_bug(typed_client.decode), with_bug(url.up
 
 @pytest.fixture(scope="module")
 def api(tmp_path_factory):
-    with (
-        open_database(f"sqlite:///{tmp_path_factory.mktemp('store')}/store.db") as database,
-        serving_api(database) as served,
-    ):
+    with empty_server(tmp_path_factory.mktemp("store")) as served:
         yield served
 
 
