@@ -7,8 +7,8 @@ from importlib.resources import files
 
 import streamlit as st
 
-from warpwatch_dashboard import theme
-from warpwatch_dashboard.markup import show
+from warpwatch_dashboard import streamlit_internals
+from warpwatch_dashboard.markup import notice, show
 from warpwatch_dashboard.session import actions, browser, errors, sign_in, url, visitor
 from warpwatch_dashboard.views import (
     alerts,
@@ -41,7 +41,7 @@ page = st.navigation(
 icon = _FILES.joinpath("icon.svg").read_text()
 st.set_page_config(f"{page.title} · warpwatch", icon, layout="wide")
 st.logo(_FILES.joinpath("logo.svg").read_text())
-st.html(f"<style>{theme.VARIABLES}{_FILES.joinpath('style.css').read_text()}</style>")
+browser.add_style()
 
 url.start_run()
 notices, body = st.container(key="notices"), st.container()
@@ -52,6 +52,8 @@ with body, errors.shown_as_notices():
         with notices:
             if outcome := actions.run_pending():
                 show(outcome)
+            if not page.url_path and (name := streamlit_internals.requested_page()):
+                show(notice("doubt", f'There is no page "{name[:80]}". This is the overview.'))
         page.run()
         query = url.query()
     elif has_browser_replied:

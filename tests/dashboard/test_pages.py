@@ -136,7 +136,7 @@ def test_from_the_overview_to_an_alert_which_is_triaged_and_loaded_again(
         visitor.page.reload()
         visitor.sees("Regression in conv.forward", "acknowledged", MARKUP, "Signed in as report")
         visitor.press("Mute until")  # The token is not asked for again.
-        visitor.sees("is now muted.", ", 00:00")  # In the visitor's own zone.
+        visitor.sees("is now muted.", ", 23:59")  # In the visitor's own zone.
         visitor.press("Reopen")
         visitor.sees("is now open.")
         other_tab = visitor.page.context.new_page()

@@ -10,12 +10,17 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx
+from api_server import serving_api
 from playwright.sync_api import Error, expect, sync_playwright
 from processes import free_port, missing, wait_for
 
 from warpwatch_dashboard import launch_settings
+from warpwatch_orchestrator.store.sql.database import open_database
 
 expect.set_options(timeout=30_000)
+
+BUG = "because of a bug in warpwatch"
+"""What a page says in place of Streamlit's error screen."""
 
 _SETTLED = """() => document.querySelector('[data-test-script-state="notRunning"]')
     && document.querySelector('.ww-text') && !document.querySelector('[data-stale="true"]')"""
@@ -30,10 +35,18 @@ def chromium():
 
 
 @contextmanager
-def dashboard(api_url, token):
-    """Starts the dashboard, and yields its URL."""
+def empty_server(folder):
+    """Serves the API of a new database."""
+    with open_database(f"sqlite:///{folder}/store.db") as database, serving_api(database) as api:
+        yield api
+
+
+@contextmanager
+def dashboard(api_url, token, planted_bug=""):
+    """Starts the dashboard, and yields its URL. Its process first runs the code `planted_bug`."""
     port = free_port()
-    command = [sys.executable, "-P", "-m", "warpwatch_dashboard", f"--port={port}"]
+    main = f"{planted_bug}\nfrom warpwatch_dashboard.__main__ import main\nmain()"
+    command = [sys.executable, "-P", "-c", main, f"--port={port}"]
     environment = launch_settings.environment(api_url, token, os.environ)
     with subprocess.Popen(command, env=environment) as process:
 
@@ -54,6 +67,7 @@ class Visitor:
 
     def __init__(self, browser, url):
         self.url, self.requests, self._errors = url, [], []
+        self.expects_a_bug = False
         laptop = {"viewport": {"width": 1366, "height": 768}, "timezone_id": "America/Los_Angeles"}
         self._context = browser.new_context(**laptop)
         self.open_tab()
@@ -102,7 +116,11 @@ class Visitor:
 
     def settled(self):
         self.page.wait_for_function(_SETTLED)
-        assert self.page.get_by_test_id("stException").count() == 0
+        errors = self.page.get_by_test_id("stException")
+        if not self.expects_a_bug:
+            errors = errors.or_(self.page.get_by_test_id("stAlertContentError"))
+            errors = errors.or_(self.page.get_by_text(BUG))
+        assert errors.count() == 0
         return self
 
     def sees(self, *texts):
@@ -126,6 +144,20 @@ class Visitor:
     def sign_in(self, token):
         self.page.get_by_role("textbox", name="Token").fill(token)
         self.page.get_by_role("button", name="Sign in").click()
+
+    def store_token(self, token):
+        """Signs in before the first load, as if in an earlier visit."""
+        self.page.goto(f"{self.url}/_stcore/health")
+        self.page.evaluate("token => localStorage['warpwatch-token'] = token", token)
+        return self
+
+    def add_files(self, files):
+        """Adds files, given as `{name: text}`, to the submit form."""
+        chosen = [
+            {"name": name, "mimeType": "text/plain", "buffer": text.encode()}
+            for name, text in files.items()
+        ]
+        self.settled().main.locator("input[type=file]").set_input_files(chosen)
 
     def rows(self, table):
         found = self.main.get_by_role("table", name=table, exact=True)
