@@ -25,6 +25,7 @@ def bisect(
     package: Annotated[Text, _PACKAGE] = None,
     versions: Annotated[Texts, _VERSIONS] = None,
     metric: Annotated[Text, _METRIC] = None,
+    priority: options.Priority = None,
     build: options.Build = None,
     select: options.Select = None,
     mode: options.Modes = None,
@@ -66,7 +67,9 @@ def bisect(
         raise BadInput("give TARGET --good REF --bad REF, or --alert ID. See --help.")
     subject = alert or assemble(targets or [], Flags(*flags, project, include)).draft()
     with open_backend(gpus) as backend, ProgressBar() as progress:
-        job, bisection = backend.run_bisection(subject, progress, build=build, **search)
+        job, bisection = backend.run_bisection(
+            subject, progress, build=build, priority=priority, **search
+        )
     present(as_json, vars(bisection) | {"job": job}, lambda: print_bisection(bisection))
     if job.status != "done":
         raise Exit(exit_status.of_job(job, interrupted=job.status == "cancelled"))

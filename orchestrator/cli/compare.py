@@ -52,6 +52,7 @@ def compare(
     report: Annotated[Text, _REPORT] = None,
     seconds: Annotated[float | None, _TIME_LIMIT] = None,
     changed_only: Annotated[bool, _CHANGED_ONLY] = False,
+    priority: options.Priority = None,
     build: options.Build = None,
     select: options.Select = None,
     mode: options.Modes = None,
@@ -104,7 +105,7 @@ def compare(
             "--job, --benchmark and --across-devices need stored results. "
             "To choose what to measure, use -k."
         )
-    if not is_measured and any((*flags, include, seconds, changed_only, build, gpus)):
+    if not is_measured and any((*flags, include, seconds, changed_only, priority, build, gpus)):
         raise BadInput("one of these flags is only for measuring. To measure, give A B TARGET.")
     if seconds is not None and not 0 < seconds <= MAX_SECONDS:
         raise BadInput(f"--max-seconds: give more than 0, and at most {MAX_SECONDS:,}.")
@@ -119,7 +120,9 @@ def compare(
             before, after = arguments[:2]
         with open_backend(gpus) as backend, ProgressBar() as progress:
             limits = {"threshold": threshold, "seconds": seconds, "changed_only": changed_only}
-            return backend.run_comparison(before, after, draft, progress, build=build, **limits)
+            return backend.run_comparison(
+                before, after, draft, progress, build=build, priority=priority, **limits
+            )
 
     def read_stored() -> "Comparison":
         with open_backend() as backend:

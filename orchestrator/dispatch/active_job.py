@@ -10,7 +10,7 @@ from warpwatch.model.json_values import Json, json_digest
 from warpwatch.model.result import Result
 from warpwatch.model.source_options import SourceOptions
 from warpwatch_orchestrator.analysis import queue_rules
-from warpwatch_orchestrator.app.record_results import ClaimedBatch, ResultRecorder
+from warpwatch_orchestrator.app.record_results import ClaimedBatch
 from warpwatch_orchestrator.model.claims import CellClaim, Delivery
 from warpwatch_orchestrator.model.progress import Progress
 from warpwatch_orchestrator.spec.run_config import Arm, RunConfig
@@ -19,6 +19,7 @@ from warpwatch_orchestrator.store.jobs.queue import JobQueue
 from warpwatch_workers.cluster.fleet import WorkerSlot
 from warpwatch_workers.workspaces.workspaces import Unbuilt, Workspace, runtime_of
 
+from .round_blocks import BlockRecorder
 from .workspace_provisioner import WorkspaceProvisioner
 
 
@@ -47,7 +48,7 @@ class ActiveJob:
     ) -> None:
         self.id, self.queue, self.config, self.priority = queue.id, queue, config, priority
         self.provisioner, self.progress = provisioner, progress or Progress()
-        self.recorder = ResultRecorder(queue, self.progress)
+        self.recorder = BlockRecorder(queue, self.progress)
         self.against: RunConfig | None = None
         """For the B of a local comparison: how to run A, whose files are not in the store."""
         self.waiting = {model: queue.waiting(model) for model in queue.spans}
@@ -57,6 +58,12 @@ class ActiveJob:
         self.died_on: dict[int, WorkerSlot] = {}
         """For each cell that was running when its worker died, that worker's slot."""
         self.rerun_options = RerunOptions()
+        self.is_in_rounds = False
+        """True from its first A/B round on."""
+        self.lost_attempts = 0
+        """How many times in a row it was interrupted before it finished a cell or a block."""
+        self.discarded_seconds = 0.0
+        """The time that its workers spent on blocks which were then begun again."""
         self._provisioners = [provisioner]
 
     def claim(

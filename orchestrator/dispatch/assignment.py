@@ -1,21 +1,27 @@
 """Decides what each worker does next.
 
-`assign` is a pure function from snapshots of the workers and jobs to a list of actions.
-`assignment_actions.py` takes the snapshots and carries out the actions, on every dispatcher step.
+`assign` is a pure function from a snapshot of the workers and jobs to a list of actions.
+`assignment_actions.py` takes the snapshot and carries out the actions, on every dispatcher step.
 
 The rules:
-- An idle worker runs the first job that it can, by priority and then by age.
-- A job with waiting cells interrupts less urgent work, on no more workers than it has cells.
+- An idle worker runs the first job that it can, in the order of `analysis/fair_share.py`.
+- A job interrupts work of a lower priority at once, on no more workers than it has cells.
+- A job that is ahead only by its share interrupts a batch when that has just finished a cell.
+- A worker finishes a block before it starts anything else. A higher priority waits only briefly.
 - A worker that finds all cells claimed takes over unstarted cells from the busiest worker.
 
 A group is a set of cells that are compared with each other, and so must run on the same device.
+A block is a part of an A/B round, in which every arm measures the same cells.
 A discovery is the import of a job's files, to find out which benchmarks they declare.
 """
 
-import math
-from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from warpwatch_orchestrator.analysis.fair_share import QueueEntry, Ranking, Shares
+
+from .snapshots import JobSnapshot, Snapshot, WorkerSnapshot
 
 # Each batch costs a fork and a CUDA start, about a second, so claims should be large.
 _MAX_CLAIM = 1000
@@ -23,45 +29,10 @@ _MAX_CLAIM = 1000
 _MIN_GROUPS_TO_SHARE = 3
 # Interrupting a discovery restarts the worker, which takes about this long.
 _DISCOVERY_GRACE_SECONDS = 4
-
-
-@dataclass(frozen=True)
-class WorkerSnapshot:
-    """What the assignment needs to know about a worker. Jobs are given by id."""
-
-    name: str
-    model: str
-    is_idle: bool = False
-    """True if it can start something now."""
-    job: int | None = None
-    """The job whose batch it is running."""
-    priority: float = math.inf
-    """The priority of the running batch or discovery. Infinite if there is nothing to interrupt."""
-    is_stopping: bool = False
-    """True if its batch has already been told to stop."""
-    discovery_priority: int | None = None
-    """The priority of its most urgent request to discover a job's benchmarks."""
-    discovery_seconds: float | None = None
-    """How long it has been discovering benchmarks, if that is what it is doing."""
-    unstarted_groups: Mapping[int, int] = field(default_factory=dict)
-    """For each job that it holds cells of, how many of its groups have no result yet."""
-
-
-@dataclass(frozen=True)
-class JobSnapshot:
-    """What the assignment needs to know about a job. Workers are given by name."""
-
-    id: int
-    priority: int
-    waiting: Mapping[str, int]
-    """The number of unclaimed cells, for each device model that the job runs on."""
-    ready_on: frozenset[str]
-    """The workers whose node has the job's code and packages."""
-    failed_on: frozenset[str] = frozenset()
-    """The workers whose node could not fetch or build them."""
-    served: frozenset[str] = frozenset()
-    """The workers that have claimed cells of the job, or have asked for a share."""
-    is_rerunning: bool = False
+# An interrupted block is measured again from its start, so a short one is left to finish.
+_BLOCK_GRACE_SECONDS = 10
+# After this many, an overdue job finishes its cell or block. Otherwise a long one might never end.
+_MAX_LOST_ATTEMPTS = 2
 
 
 @dataclass(frozen=True)
@@ -75,9 +46,10 @@ class RunJob:
 
 @dataclass(frozen=True)
 class RunDiscovery:
-    """Start the worker's most urgent request to discover benchmarks."""
+    """Start the worker's request to discover the job's benchmarks."""
 
     worker: str
+    job: int
 
 
 @dataclass(frozen=True)
@@ -108,18 +80,21 @@ class ShareCells:
 WorkerAction = RunJob | RunDiscovery | StopWork | PrepareNode | ShareCells
 
 
-def assign(workers: Sequence[WorkerSnapshot], jobs: Sequence[JobSnapshot]) -> list[WorkerAction]:
-    """Returns the actions to take, in order. `workers` are those that may be given work."""
-    plan = _AssignmentPlan(workers, jobs)
-    for worker in workers:
-        if worker.is_idle:
-            plan.find_work(worker)
-        elif plan.has_more_urgent_work(worker):
-            plan.stop(worker)
-    for job in plan.jobs:
-        for model in job.waiting:
-            plan.preempt_for(job, model)
-    return plan.actions
+def assign(snapshot: Snapshot) -> list[WorkerAction]:
+    """Returns the actions to take, in order."""
+    actions = []
+    for model, workers in snapshot.by_model().items():
+        jobs = [job for job in snapshot.jobs if model in job.waiting]
+        plan = _AssignmentPlan(workers, jobs, snapshot.shares.get(model, Shares()))
+        for worker in workers:
+            if worker.is_idle:
+                plan.find_work(worker)
+        # Workers that are stopping already come first, and then the least urgent work.
+        busy = [(w, w.running) for w in workers if w.running and not w.is_idle]
+        for worker, _ in sorted(busy, key=lambda pair: (not pair[0].is_stopping, pair[1].priority)):
+            plan.preempt(worker)
+        actions += plan.actions
+    return actions
 
 
 def claim_size(waiting: int, workers: int) -> int:
@@ -127,81 +102,122 @@ def claim_size(waiting: int, workers: int) -> int:
     return max(1, min(_MAX_CLAIM, waiting if workers == 1 else waiting // (2 * workers)))
 
 
-class _AssignmentPlan:
-    """The actions chosen so far, and their effect on the queues and the workers."""
+class _Candidate(NamedTuple):
+    entry: QueueEntry
+    job: JobSnapshot | None
+    """None for a discovery."""
 
-    def __init__(self, workers: Sequence[WorkerSnapshot], jobs: Sequence[JobSnapshot]) -> None:
+
+class _AssignmentPlan:
+    """The actions chosen so far for the workers of one model, and their effect on the queues."""
+
+    def __init__(
+        self, workers: Sequence[WorkerSnapshot], jobs: Sequence[JobSnapshot], shares: Shares
+    ) -> None:
         self.actions: list[WorkerAction] = []
-        self.jobs = sorted(jobs, key=lambda job: (-job.priority, job.id))
-        self._workers, self._per_model = workers, Counter(worker.model for worker in workers)
-        self._waiting = {job.id: dict(job.waiting) for job in jobs}
+        self._workers, self._jobs, self._shares = workers, {job.id: job for job in jobs}, shares
+        self._waiting = {job.id: job.waiting[workers[0].model] for job in jobs}
         self._stopping = {worker.name for worker in workers if worker.is_stopping}
+        self._running = {worker.name: worker.running for worker in workers if worker.running}
+        """What each worker will be running once the actions have taken effect."""
 
     def find_work(self, worker: WorkerSnapshot) -> None:
-        """Gives an idle worker a job. A discovery goes before jobs of the same priority."""
-        discovery = worker.discovery_priority
-        for job in self.jobs:
-            if (discovery is None or job.priority > discovery) and self._try_job(worker, job):
+        """Gives an idle worker a job or a discovery."""
+        ranking, candidates = self._ranked(worker)
+        if worker.running:  # It is between two arms of a block.
+            candidates.sort(
+                key=lambda c: not (worker.is_running(c.entry.id) or self._wins(c, worker, ranking))
+            )
+        for entry, job in candidates:
+            if job is None:
+                self.actions.append(RunDiscovery(worker.name, entry.id))
+            elif not self._try_job(worker, job):
+                continue
+            self._running[worker.name] = entry
+            return
+
+    def preempt(self, worker: WorkerSnapshot) -> None:
+        """Stops a busy worker if a job should have it now, and keeps the worker for that job."""
+        ranking, candidates = self._ranked(worker)
+        is_stopping = worker.name in self._stopping
+        for candidate in candidates:
+            entry, job = candidate
+            unclaimed = 0 if entry.id in worker.unstarted_groups else self._waiting.get(entry.id, 0)
+            if job and not (unclaimed or entry.id in worker.unstarted_groups):
+                continue
+            if not (is_stopping or self._wins(candidate, worker, ranking)):
+                continue
+            if job is None or self._ensure_ready(worker, job, max(unclaimed, 1)):
+                if not is_stopping:
+                    self.actions.append(StopWork(worker.name))
+                if unclaimed:
+                    self._waiting[entry.id] -= 1
+                self._running[worker.name] = entry
                 return
-        if discovery is not None:
-            self.actions.append(RunDiscovery(worker.name))
 
-    def has_more_urgent_work(self, worker: WorkerSnapshot) -> bool:
-        """True if the worker has queued a discovery or re-run that is more urgent than its work."""
-        if worker.discovery_priority is not None and worker.discovery_priority > worker.priority:
-            return True
-        ids = [job.id for job in self.jobs]
-        ahead = self.jobs[: ids.index(worker.job)] if worker.job in ids else []
-        reruns = (job for job in ahead if job.is_rerunning and job.id in worker.unstarted_groups)
-        return any(self._ensure_ready(worker, job) for job in reruns)
+    def _ranked(self, worker: WorkerSnapshot) -> tuple[Ranking, list[_Candidate]]:
+        """Returns the worker's candidates, best first. A discovery goes first in its lane."""
+        others = [entry for name, entry in self._running.items() if name != worker.name]
+        ranking = Ranking(self._shares, others, len(self._workers), worker.unstarted_groups)
+        candidates = [_Candidate(entry, None) for entry in worker.discoveries]
+        candidates += [_Candidate(job.entry, job) for job in self._jobs.values()]
+        candidates.sort(key=lambda c: (ranking.key(c.entry), c.job is not None, c.entry.id))
+        return ranking, candidates
 
-    def preempt_for(self, job: JobSnapshot, model: str) -> None:
-        """Stops the least urgent work, on as many workers as the job has waiting cells."""
-        less_urgent = [w for w in self._workers if w.model == model and w.priority < job.priority]
-        already_stopping = sum(worker.name in self._stopping for worker in less_urgent)
-        workers_needed = self._waiting[job.id][model] - already_stopping
-        for worker in sorted(less_urgent, key=lambda worker: worker.priority):
-            is_candidate = workers_needed > 0 and worker.name not in self._stopping
-            if is_candidate and self._ensure_ready(worker, job, workers_needed):
-                self.stop(worker)
-                workers_needed -= 1
-
-    def stop(self, worker: WorkerSnapshot) -> None:
-        """Interrupts the worker, unless it has only just begun a discovery."""
-        if worker.discovery_seconds is None or worker.discovery_seconds > _DISCOVERY_GRACE_SECONDS:
-            self.actions.append(StopWork(worker.name))
-            self._stopping.add(worker.name)
+    def _wins(self, candidate: _Candidate, worker: WorkerSnapshot, ranking: Ranking) -> bool:
+        """True if the candidate should interrupt the worker's batch, block or discovery now."""
+        (entry, job), running = candidate, worker.running
+        assert running is not None
+        is_ahead = ranking.displaces(entry, running)
+        is_more_urgent = is_ahead and entry.priority > running.priority
+        if worker.discovery_seconds is not None:
+            is_due = worker.discovery_seconds > _DISCOVERY_GRACE_SECONDS
+            return is_more_urgent and is_due and not running.is_overdue
+        running_job = self._jobs.get(running.id)
+        if running.is_overdue and running_job and running_job.lost_attempts >= _MAX_LOST_ATTEMPTS:
+            return False
+        if worker.block_seconds is not None:
+            return is_more_urgent and worker.block_seconds > _BLOCK_GRACE_SECONDS
+        # A job's re-runs keep its place, ahead of the later job that began while it was screened.
+        is_earlier = entry.lane == running.lane and entry.id < running.id
+        is_earlier_rerun = is_earlier and job is not None and job.is_rerunning
+        return is_more_urgent or is_earlier_rerun or (is_ahead and worker.is_between_cells)
 
     def _try_job(self, worker: WorkerSnapshot, job: JobSnapshot) -> bool:
-        if worker.model not in job.waiting:
-            return False
-        waiting = self._waiting[job.id][worker.model]
+        waiting = self._waiting[job.id]
         holds_cells = job.id in worker.unstarted_groups
         if not (holds_cells or waiting):
             self._ask_for_share(worker, job)
             return False
         if not self._ensure_ready(worker, job, max(waiting, 1)):
             return False
-        claim = 0 if holds_cells else claim_size(waiting, self._per_model[worker.model])
-        self._waiting[job.id][worker.model] -= claim
+        claim = 0 if holds_cells else claim_size(waiting, len(self._workers))
+        self._waiting[job.id] -= claim
         self.actions.append(RunJob(worker.name, job.id, claim))
         return True
 
     def _ask_for_share(self, worker: WorkerSnapshot, job: JobSnapshot) -> None:
-        """Takes cells from the busiest worker, for one that arrived after all cells were claimed.
+        """Takes cells from another worker, for one that finds all cells claimed.
 
-        Each worker asks only once for each job.
+        Cells whose worker has turned to another job can always be taken. For the cells of a worker
+        that is running them, each worker asks only once.
         """
-        if worker.name in job.served or worker.name in job.failed_on:
+        if worker.name in job.failed_on or job.is_rerunning:
             return
-        peers = (other for other in self._workers if other.model == worker.model)
-        busiest = max(peers, key=lambda other: other.unstarted_groups.get(job.id, 0))
-        if busiest.unstarted_groups.get(job.id, 0) < _MIN_GROUPS_TO_SHARE:
-            self.actions.append(ShareCells(worker.name, job.id, None))
-        elif self._ensure_ready(worker, job):
-            self.actions.append(ShareCells(worker.name, job.id, busiest.name))
-            if busiest.job == job.id:
-                self._stopping.add(busiest.name)
+        holders = [other for other in self._workers if other.unstarted_groups.get(job.id)]
+        runs = self._running
+        holder = next((w for w in holders if w.name in runs and runs[w.name].id != job.id), None)
+        if holder is None:
+            if worker.name in job.served:
+                return
+            holder = max(holders, key=lambda other: other.unstarted_groups[job.id], default=None)
+            if holder is None or holder.unstarted_groups[job.id] < _MIN_GROUPS_TO_SHARE:
+                self.actions.append(ShareCells(worker.name, job.id, None))
+                return
+        if self._ensure_ready(worker, job):
+            self.actions.append(ShareCells(worker.name, job.id, holder.name))
+            if holder.is_running(job.id):
+                self._stopping.add(holder.name)
 
     def _ensure_ready(self, worker: WorkerSnapshot, job: JobSnapshot, max_nodes: int = 1) -> bool:
         """True if the worker's node has the job's code. If not, asks for it to be prepared."""

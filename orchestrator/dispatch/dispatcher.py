@@ -23,8 +23,9 @@ from warpwatch_workers.cluster.fleet import Call, Fleet, Lost, WorkerSlot, call_
 from warpwatch_workers.worker.device_worker import Report, Worker
 
 from .active_job import ActiveJob
-from .assignment_actions import assign_work
+from .assignment_actions import Assigner
 from .job_completion import advance, completion_steps
+from .queue_places import device_is_held
 from .rerun_scheduler import RerunScheduler, Steps
 from .worker_state import WorkerState
 
@@ -55,6 +56,7 @@ class Dispatcher:
         self._destinations, self._on_set_aside = destinations, on_set_aside
         self.workers: dict[WorkerSlot, WorkerState] = {}
         self.jobs: dict[int, ActiveJob] = {}
+        self.assigner = Assigner(self.jobs)
         self.held_devices: set[str] = set()
         """The ids of the devices that are drained or set aside."""
         self._completions: dict[int, Steps] = {}
@@ -87,7 +89,7 @@ class Dispatcher:
             worker.start_if_due()
             if worker.name in self.held_devices:
                 self._drain(worker)
-        assign_work(self.usable, self.jobs)
+        self.assigner.assign_work(self.usable)
         wait((worker.call for worker in workers if worker.call), _WAIT_SECONDS if may_wait else 0)
         for worker in workers:
             if worker.call:
@@ -180,9 +182,9 @@ class Dispatcher:
         work, job = worker.work, worker.work.job
         if not report.done:
             worker.poll()
-        work.position, work.is_waiting_for_device = report.current, report.waiting_for_device
+        work.update(report)
         if report.waiting_for_device:
-            job.progress.say(f"waiting for another job to finish with {worker.model}")
+            job.progress.say(device_is_held(worker.model).waiting or "")
         elif report.current in work.batch.claims:
             job.progress.working_on(work.batch.claims[report.current].cell)
         if not job.recorder.is_rerunning:

@@ -1,26 +1,21 @@
 """Runs the A/B rounds that `app/rounds/` plans. In a round, each arm runs a cell on one device."""
 
 from collections import defaultdict
-from collections.abc import Collection, Generator, Iterator, Sequence
+from collections.abc import Collection, Generator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from itertools import product
 
-from warpwatch.model.json_values import canonical_json
 from warpwatch_orchestrator.analysis.trials.paired import MIN_ROUNDS
-from warpwatch_orchestrator.app.record_results import ClaimedBatch
 from warpwatch_orchestrator.app.rounds.round_plan import RoundPlan, RoundPlans
-from warpwatch_orchestrator.model.claims import CellClaim
 from warpwatch_orchestrator.spec.run_config import Arm
 from warpwatch_orchestrator.store.alerts.judged_cells import workers_of
-from warpwatch_orchestrator.store.sql.bulk import chunks
 
 from .active_job import RerunOptions
 from .rerun_scheduler import RerunScheduler, Steps
+from .round_blocks import batches_of_round
 from .worker_state import WorkerState
 
-# The arms alternate after this many cells. With fewer, more of the time would go on forks.
-_CELLS_BETWEEN_SWITCHES = 40
 # After this many rounds in a row in which some arm gave no result, the rounds stop.
 _MAX_EMPTY_ROUNDS = 3
 
@@ -57,15 +52,13 @@ class RoundRunner:
         number, completed = rounds.last + 1, rounds.count(*names)
         # Reverse the order in every other round, so that a steady drift favours no arm.
         arms = plan.arms[::-1] if completed % 2 else plan.arms
-        # One run of a command reports all its cells, so they are not split up.
-        has_commands = any(config.command for config in plan.arms[0].cells.values())
-        size = len(plan.positions) if has_commands else _CELLS_BETWEEN_SWITCHES
         usable = scheduler.usable()
         batches = {
-            worker: _batches(arms, positions, size, number)
+            worker: batches_of_round(arms, positions, number)
             for worker, positions in positions_by_worker.items()
             if worker in usable
         }
+        self._job.is_in_rounds = True
         yield from scheduler.run(batches, self._options(plan, number, completed))
         self._empty_rounds = 0 if rounds.count(*names) > completed else self._empty_rounds + 1
         return self._empty_rounds < _MAX_EMPTY_ROUNDS
@@ -115,18 +108,3 @@ class RoundRunner:
         # This is a list, not `all`, so that every worker's build is requested.
         unbuilt = [worker for worker in workers if worker in usable and not is_built(worker)]
         return not unbuilt
-
-
-def _batches(
-    arms: Sequence[Arm], positions: Sequence[int], size: int, number: int
-) -> Iterator[ClaimedBatch]:
-    """Yields one worker's batches for round `number`: the arms alternate every `size` cells."""
-    for chunk in chunks(positions, size):
-        for arm in arms:
-            batches: dict[str, ClaimedBatch] = {}
-            for position in chunk:
-                if config := arm.cells.get(position):
-                    key = canonical_json([config.batch_key, vars(config.variant)])
-                    batch = batches.setdefault(key, ClaimedBatch({}, config, arm, number))
-                    batch.claims[position] = CellClaim(config.cell)
-            yield from batches.values()

@@ -96,20 +96,26 @@ class RerunScheduler:
     ) -> Steps:
         """Runs batches on the given workers, and stores the results.
 
-        Time that the workers spend on a more urgent job is not taken from the budget.
+        Time that the workers spend on other jobs, or on a block that is begun again, is not taken
+        from the budget.
         """
         job = self.job
         job.recorder.is_rerunning, job.rerun_options = True, options
         for worker, queue in batches.items():
             worker.queues[job] = deque(queue)
         while busy := [worker for worker in batches if worker.has_cells_of(job)]:
-            began = time.monotonic()
+            began, discarded = time.monotonic(), job.discarded_seconds
             yield True
             if any(worker.is_running(job) for worker in busy):
                 self.seconds_left -= time.monotonic() - began
+            self.seconds_left += job.discarded_seconds - discarded
             for worker in busy:
                 if self.seconds_left <= 0 or worker.slot.node in job.provisioner.failures:
                     worker.queues.pop(job, None)
                     if worker.is_running(job):
                         worker.interrupt()
+            unfinished = [worker.open_block[1] for worker in busy if worker.open_block]
+            if job.recorder.keep_all_but(unfinished):
+                job.lost_attempts = 0
+        job.recorder.keep_all_but(())
         job.recorder.store()

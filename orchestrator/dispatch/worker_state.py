@@ -1,5 +1,6 @@
 """The dispatcher's state for one worker: its actor, what it is running, and its claimed cells."""
 
+import math
 import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Collection
@@ -14,10 +15,11 @@ from warpwatch_orchestrator.app.record_results import ClaimedBatch
 from warpwatch_orchestrator.model.claims import CellClaim, Delivery
 from warpwatch_orchestrator.spec.run_config import Arm
 from warpwatch_workers.cluster.fleet import Actor, Call, Fleet, WorkerSlot, call_actor, kill_actor
-from warpwatch_workers.worker.device_worker import Worker
+from warpwatch_workers.worker.device_worker import Report, Worker
 from warpwatch_workers.workspaces.workspaces import Unbuilt
 
 from .active_job import ActiveJob
+from .round_blocks import Block, BlockBatch
 
 _MAX_RESTART_PAUSE_SECONDS = 60
 
@@ -44,11 +46,21 @@ class CurrentWork:
     batch: ClaimedBatch
     position: int | None = None
     """The cell that was running at the worker's last report."""
+    progressed_at: float = -math.inf
+    """When it last finished a cell, or a cell's first pass."""
     is_waiting_for_device: bool = False
     wind_down: bool = False
     """True to tell the worker to stop, on the next poll."""
     is_sharing: bool = False
     """True to requeue the job's unstarted groups when the worker has stopped."""
+
+    def update(self, report: Report) -> None:
+        # A failure is reported late, but the next cell's start shows that the last one has ended.
+        if report.results or report.halfway or self.position not in (None, report.current):
+            self.progressed_at = time.monotonic()
+            if not isinstance(self.batch, BlockBatch):
+                self.job.lost_attempts = 0
+        self.position, self.is_waiting_for_device = report.current, report.waiting_for_device
 
 
 class WorkerState:
@@ -136,9 +148,10 @@ class WorkerState:
         others = [other.priority for other in self.discoveries if other is not request]
         return max([*others, self.work.job.priority if self.work else -1]) < request.priority
 
-    def run_discovery(self) -> None:
+    def run_discovery(self, job_id: int) -> None:
         assert self.actor is not None
-        request = max(self.discoveries, key=lambda request: request.priority)
+        self._leave_block()
+        request = next(request for request in self.discoveries if request.job_id == job_id)
         self.call = request.call = request.send(self.actor)
 
     def drop_discoveries(self) -> None:
@@ -161,6 +174,16 @@ class WorkerState:
     def held_jobs(self) -> list[ActiveJob]:
         queued = [job for job, batches in self.queues.items() if batches]
         return [*queued, self.work.job] if self.work else queued
+
+    @property
+    def open_block(self) -> tuple[ActiveJob, Block] | None:
+        """The block of a round that the worker has begun and not finished, with its job."""
+        running = [(self.work.job, self.work.batch)] if self.work else []
+        queued = [(job, batches[0]) for job, batches in self.queues.items() if batches]
+        for job, batch in (*running, *queued):
+            if isinstance(batch, BlockBatch) and batch.block.began_at is not None:
+                return job, batch.block
+        return None
 
     def is_running(self, job: ActiveJob) -> bool:
         return self.work is not None and self.work.job is job
@@ -187,11 +210,14 @@ class WorkerState:
     def run_job(self, job: ActiveJob, claim: int) -> None:
         """Claims `claim` more cells, and starts the job's next batch whose build did not fail."""
         assert self.actor is not None and self.device is not None
+        self._leave_block(unless_of=job)
         queue = self.queues[job]
         if claim:
             queue += job.claim(self.device, self.environment, claim)
         while queue and (workspace := job.workspace_for(queue[0], self.slot)):
             batch = queue.popleft()
+            if isinstance(batch, BlockBatch) and batch.block.began_at is None:
+                batch.block.began_at = time.monotonic()
             if not isinstance(workspace, Unbuilt):
                 self.work = CurrentWork(job, batch)
                 call_actor(self.actor, Worker.start, job.runner_batch(batch, workspace), workspace)
@@ -202,6 +228,17 @@ class WorkerState:
             results = dict.fromkeys(batch.claims, error)
             job.recorder.add(Delivery(results, self.device, self.environment), batch)
 
+    def _leave_block(self, unless_of: ActiveJob | None = None) -> None:
+        """Discards an unfinished block's results, and queues all of the block again."""
+        if not self.open_block or self.open_block[0] is unless_of:
+            return
+        job, block = self.open_block
+        job.recorder.discard(block)
+        job.lost_attempts += 1
+        job.discarded_seconds += block.seconds
+        later = (b for b in self.queues[job] if isinstance(b, BlockBatch) and b.block is not block)
+        self.queues[job] = deque([*block.batches_for_another_try(), *later])
+
     def poll(self) -> None:
         """Asks the actor for its next report on the running batch."""
         assert self.actor is not None and self.work is not None
@@ -209,8 +246,11 @@ class WorkerState:
 
     def end_batch(self) -> None:
         """Puts the running batch's unfinished cells at the front of their job's queue."""
-        if self.work and self.work.batch.claims:
-            self.queues[self.work.job].appendleft(self.work.batch)
+        if (work := self.work) and work.batch.claims:
+            self.queues[work.job].appendleft(work.batch)
+            is_fruitless = work.wind_down and work.progressed_at == -math.inf
+            if is_fruitless and not isinstance(work.batch, BlockBatch):
+                work.job.lost_attempts += 1
         self.work = None
 
     def share(self, job: ActiveJob) -> None:

@@ -22,6 +22,7 @@ from warpwatch_orchestrator import garbage_collection, logs
 from warpwatch_orchestrator.dispatch.ray_connection import connect_to_ray, local_gpus
 from warpwatch_orchestrator.notify.destinations import Destination, destinations_of
 from warpwatch_orchestrator.settings import Settings, read_settings
+from warpwatch_orchestrator.store.jobs.queue_places import save_places
 from warpwatch_orchestrator.store.service import workers as worker_rows
 from warpwatch_orchestrator.store.service.leases import Lease
 from warpwatch_orchestrator.store.sql.database import open_database
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
 
 _QUEUE_POLL_SECONDS = 0.25
 _NODE_POLL_SECONDS = 1.0
+_PLACES_SECONDS = 0.5
 # The main loop counts as stuck after this. Starting Ray or planning the largest job takes less.
 _STUCK_SECONDS = 300
 # Listing the nodes takes milliseconds, unless Ray's head has frozen.
@@ -159,7 +161,7 @@ def _dispatch(
         are_starting = any(worker.status == "starting" and not worker.device for worker in workers)
         return [] if are_starting and time.monotonic() - began < _SETTLING_SECONDS else workers
 
-    nodes_polled_at = queue_polled_at = 0.0
+    nodes_polled_at = queue_polled_at = places_saved_at = 0.0
     while not stopped():
         watchdog.heartbeat()
         if (now := time.monotonic()) - nodes_polled_at > _NODE_POLL_SECONDS:
@@ -174,6 +176,9 @@ def _dispatch(
             queue_polled_at = now
         has_more_planning = intake.advance()
         dispatcher.step(may_wait=not has_more_planning)
+        if now - places_saved_at > _PLACES_SECONDS:
+            save_places(database, intake.places())
+            places_saved_at = now
     intake.close()
     dispatcher.close()
 

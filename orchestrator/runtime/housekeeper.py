@@ -13,9 +13,11 @@ from warpwatch_orchestrator.app.alerts.alert_bisection import submit_those_due
 from warpwatch_orchestrator.app.alerts.periodic_checks import run_periodic_checks
 from warpwatch_orchestrator.app.jobs.abandoned_jobs import close_abandoned_jobs
 from warpwatch_orchestrator.app.jobs.worker_timeout import check_worker_timeout
+from warpwatch_orchestrator.model.queue_place import NO_WORKER
 from warpwatch_orchestrator.notify.destinations import Destination
 from warpwatch_orchestrator.spec.schema import Spec
 from warpwatch_orchestrator.store.jobs import submissions, unserved
+from warpwatch_orchestrator.store.jobs.queue_places import save_places
 from warpwatch_orchestrator.store.service.workers import list_workers
 from warpwatch_orchestrator.store.sql.database import DATABASE_DOWN, cause_of
 from warpwatch_orchestrator.store.sql.disk_space import is_caused_by_full_disk
@@ -56,6 +58,8 @@ class Housekeeper:
         jobs = unserved.unfinished_jobs(self._database)
         self._specs = {job.id: self._specs.get(job.id) or self._read_spec(job.id) for job in jobs}
         workers = list_workers(self._database, with_environments=False) if jobs else []
+        if jobs and all(worker.status == "offline" for worker in workers):
+            save_places(self._database, {}, NO_WORKER)  # There may be no dispatcher to say so.
         for job in jobs:
             spec = self._specs[job.id]
             check_worker_timeout(self._database, job, spec, workers, self._up_since, now)

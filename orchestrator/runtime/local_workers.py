@@ -14,10 +14,13 @@ from warpwatch.model.errors import NoVerdict
 from warpwatch_orchestrator.app.jobs.device_selection import Gpus, choose_devices, matches_any
 from warpwatch_orchestrator.app.jobs.plan import Plan
 from warpwatch_orchestrator.app.jobs.stored_plan import queue_local_job
+from warpwatch_orchestrator.dispatch.queue_places import device_is_held
 from warpwatch_orchestrator.model.progress import Progress
+from warpwatch_orchestrator.model.queue_place import QueuePlace
 from warpwatch_orchestrator.notify.destinations import destinations_of
 from warpwatch_orchestrator.settings import Settings
 from warpwatch_orchestrator.spec.run_config import RunConfig
+from warpwatch_orchestrator.store.jobs.queue_places import save_local_place
 
 if TYPE_CHECKING:
     from warpwatch_orchestrator.dispatch.dispatcher import Dispatcher
@@ -97,8 +100,11 @@ class LocalWorkers:
         self._last_job_id, self._last_config = queue.id, config
         progress.begin(sum(job.waiting.values()))
         dispatcher.add(job)
+        saved_place = QueuePlace()
         while dispatcher.jobs and not self._interrupted():
             dispatcher.step()
+            if (place := self._place()) != saved_place:
+                save_local_place(self._database, job.id, saved_place := place)
             for model, waiting in job.waiting.items():
                 if waiting and (reason := self._why_unserved(model)):
                     job.give_up_on(model, reason)
@@ -107,6 +113,13 @@ class LocalWorkers:
             dispatcher.close()
             queue.finish("cancelled", "interrupted")
         return queue.id
+
+    def _place(self) -> QueuePlace:
+        """A local job has its workers to itself, so it waits only for devices that others hold."""
+        works = {worker: worker.work for worker in self._dispatcher.usable if worker.work}
+        if works and all(work.is_waiting_for_device for work in works.values()):
+            return device_is_held(next(iter(works)).model)
+        return QueuePlace()
 
     def _why_unserved(self, model: str) -> str | None:
         """Returns a reason if every worker of this device model has failed.

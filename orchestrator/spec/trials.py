@@ -13,7 +13,7 @@ from warpwatch.model.errors import BadInput, error_prefix
 from warpwatch.model.json_values import Json
 from warpwatch_orchestrator.spec.fields import GitName, Name, Seconds, Strict
 from warpwatch_orchestrator.spec.schema import VariantSpec
-from warpwatch_orchestrator.spec.submission import Submission
+from warpwatch_orchestrator.spec.submission import Priority, Submission
 from warpwatch_workers.workspaces.requirements import with_version
 
 _MAX_VERSIONS = 1000
@@ -47,6 +47,8 @@ class ComparisonRequest(Strict):
     """The time limit for all rounds together."""
     changed_only: bool = False
     """Spend rounds only on the cells whose kernels, launches or first values differ."""
+    priority: Priority | None = None
+    """Of both jobs. By default, that of `b`, or else that of `a`."""
 
     def check(self) -> None:
         for name, side in (("a", self.a), ("b", self.b)):
@@ -68,6 +70,8 @@ class BisectionRequest(Strict):
     versions: Annotated[list[Name], Field(max_length=_MAX_VERSIONS)] = Field(default=[])
     """In order, from the good version to the bad version."""
     metric: Name | None = None
+    priority: Priority | None = None
+    """By default, that of `spec`."""
 
     def check(self) -> None:
         if self.package or self.versions:
@@ -89,7 +93,7 @@ class BisectionRequest(Strict):
 
     def at_the_good_end(self) -> Submission:
         """Returns the spec at the good commit or version, where the cells are known to run."""
-        spec = self.spec
+        spec = self.spec.model_copy(update={"priority": self.priority or self.spec.priority})
         if self.package:
             variants = {
                 name: variant.model_copy(update={"pip": self._pip_of(variant)})
@@ -101,7 +105,7 @@ class BisectionRequest(Strict):
 
     def trial(self, alert: int | None = None, cells: list[Json] | None = None) -> Trial:
         """If `cells` are given, the job has no other cells."""
-        options = self.model_dump(mode="json", exclude={"spec"})
+        options = self.model_dump(mode="json", exclude={"spec", "priority"})
         return Trial("bisect", options | {"cells": cells}, alert=alert)
 
     def _pip_of(self, variant: VariantSpec) -> list[str]:
@@ -117,7 +121,10 @@ def jobs_of(
         return [(request, None)]
     if isinstance(request, BisectionRequest):
         return [(request.at_the_good_end(), request.trial())]
-    shared = {"codebase": request.a.codebase or request.b.codebase}  # So both get one project.
+    shared = {
+        "codebase": request.a.codebase or request.b.codebase,  # So both get one project.
+        "priority": request.priority or request.b.priority or request.a.priority,  # B waits for A.
+    }
     options = request.model_dump(include={"threshold", "seconds", "changed_only"})
     return [
         (request.a.model_copy(update=shared), Trial("a")),

@@ -68,6 +68,7 @@ class TrialRequestBuilder:
         package: str | None,
         versions: Sequence[str],
         metric: str | None,
+        priority: str | None = None,
     ) -> dict[str, Json]:
         """Returns the body of `POST /bisections`, for commits or for a package's versions."""
         if good and bad and not package and not versions:
@@ -76,6 +77,7 @@ class TrialRequestBuilder:
         else:
             spec = self._current_spec()
         options = {"good": good, "bad": bad, "package": package, "metric": metric}
+        options["priority"] = priority
         return {"spec": spec, "versions": list(versions), **without_none(options)}
 
     @property

@@ -32,7 +32,7 @@ from warpwatch_workers.workspaces.requirements import versions_of
 from . import command_cells, endings
 from .result_writer import Attempt, SeriesPlacement, insert_results
 from .round_results import add_round_results
-from .rows import lock_active, update_job
+from .rows import NO_ACTIVITY, lock_active, update_job
 
 # These statements are built once: they run very often, and building one costs more than running it.
 _SELECTED = (
@@ -157,7 +157,7 @@ class JobQueue:
                 return {}
             if job.status == "queued":
                 now = datetime.now(UTC)
-                update_job(connection, self.id, status="running", started_at=now, note=None)
+                update_job(connection, self.id, status="running", started_at=now, **NO_ACTIVITY)
             claimed = self._claim_groups(connection, groups, device)
         self.has_started = True
         return claimed

@@ -13,6 +13,8 @@ from warpwatch_orchestrator.store.sql.tables import jobs, submissions
 
 IS_LOCAL = ~exists().where(submissions.c.job_id == jobs.c.id)
 """Selects the jobs that were not submitted to a server, such as those of `warpwatch run`."""
+NO_ACTIVITY = dict.fromkeys(("note", "queue_position", "waiting"))
+"""The values that clear what a job is shown as doing, or as waiting for."""
 
 # The purpose of each kind of trial job, and why it is not tracked.
 _PURPOSE_BY_TRIAL: dict[str | None, tuple[Purpose, str | None]] = {

@@ -4,48 +4,27 @@ import subprocess
 import sys
 
 import pytest
+from queue_snapshots import HIGH, LOW, NORMAL, busy, discovering, entry, idle, job
 
+from warpwatch_orchestrator.analysis.fair_share import Shares
+from warpwatch_orchestrator.dispatch import assignment
 from warpwatch_orchestrator.dispatch.assignment import (
-    JobSnapshot,
     PrepareNode,
     RunDiscovery,
     RunJob,
     ShareCells,
     StopWork,
-    WorkerSnapshot,
-    assign,
     claim_size,
 )
-
-LOW, NORMAL, HIGH = range(3)
-EVERYWHERE = frozenset("abcd")
+from warpwatch_orchestrator.dispatch.snapshots import Snapshot, WorkerSnapshot
 
 
-def job(id, priority=NORMAL, waiting=100, ready_on=EVERYWHERE, **rest):
-    by_model = waiting if isinstance(waiting, dict) else {"H100": waiting}
-    return JobSnapshot(id, priority, by_model, frozenset(ready_on), **rest)
-
-
-def idle(name, model="H100", **rest):
-    return WorkerSnapshot(name, model, is_idle=True, **rest)
-
-
-def busy(name, running, model="H100", groups=1, also_holds=(), **rest):
-    held = {running.id: groups} | {other.id: 1 for other in also_holds}
-    return WorkerSnapshot(
-        name, model, job=running.id, priority=running.priority, unstarted_groups=held, **rest
-    )
-
-
-def discovering(name, priority, seconds, queued=None):
-    most_urgent = priority if queued is None else queued
-    return WorkerSnapshot(
-        name, "H100", priority=priority, discovery_priority=most_urgent, discovery_seconds=seconds
-    )
+def assign(workers, jobs, **shares):
+    return assignment.assign(Snapshot(workers, jobs, {"H100": Shares(**shares)}))
 
 
 def test_the_assignment_does_not_import_ray():
-    script = f"import sys, {assign.__module__}; sys.exit('ray' in sys.modules)"
+    script = f"import sys, {assignment.__name__}; sys.exit('ray' in sys.modules)"
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
@@ -105,22 +84,22 @@ def test_a_node_whose_build_failed_is_not_asked_again():
 
 
 @pytest.mark.parametrize(
-    ("priority", "action"), [(HIGH, RunJob("a", 1, 100)), (NORMAL, RunDiscovery("a"))]
+    ("priority", "action"), [(HIGH, RunJob("a", 1, 100)), (NORMAL, RunDiscovery("a", 9))]
 )
 def test_a_discovery_goes_before_jobs_of_the_same_priority(priority, action):
-    assert assign([idle("a", discovery_priority=NORMAL)], [job(1, priority)]) == [action]
+    assert assign([idle("a", discoveries=[entry(9)])], [job(1, priority)]) == [action]
 
 
 @pytest.mark.parametrize(("priority", "actions"), [(HIGH, [StopWork("a")]), (NORMAL, [])])
 def test_only_a_more_urgent_discovery_interrupts_a_batch(priority, actions):
     running = job(1)
-    assert assign([busy("a", running, discovery_priority=priority)], [running]) == actions
+    assert assign([busy("a", running, discoveries=[entry(9, priority)])], [running]) == actions
 
 
 @pytest.mark.parametrize(("seconds", "actions"), [(1, []), (10, [StopWork("a")])])
 def test_a_discovery_is_interrupted_only_after_a_grace_period(seconds, actions):
     assert assign([discovering("a", LOW, seconds)], [job(1, HIGH)]) == actions
-    assert assign([discovering("a", LOW, seconds, queued=HIGH)], []) == actions
+    assert assign([discovering("a", LOW, seconds, discoveries=[entry(8, HIGH)])], []) == actions
 
 
 def test_a_job_does_not_preempt_one_of_the_same_priority():
@@ -189,3 +168,67 @@ def test_the_snapshots_are_not_changed():
     waiting = {"H100": 100}
     assign([idle("a")], [job(1, waiting=waiting)])
     assert waiting == {"H100": 100}
+
+
+def test_cells_that_a_worker_has_left_for_another_job_go_to_an_idle_worker():
+    left, other = job(1, waiting=0, served=frozenset("ab")), job(2, waiting=0, is_rerunning=True)
+    workers = [busy("a", other, also_holds=[left]), idle("b")]
+    assert assign(workers, [left, other]) == [ShareCells("b", 1, "a")]
+
+
+def test_the_project_that_has_had_less_time_goes_first():
+    jobs = [job(1, project=1), job(2, project=2)]
+    assert assign([idle("a")], jobs, used={(NORMAL, 1): 1}) == [RunJob("a", 2, 100)]
+
+
+def test_projects_divide_idle_workers_however_many_jobs_each_has():
+    jobs = [job(1, project=1), job(2, project=1), job(3, project=2)]
+    assert [run.job for run in assign(list(map(idle, "abcd")), jobs)] == [1, 3, 1, 3]
+
+
+@pytest.mark.parametrize(
+    ("lead", "is_between_cells", "stops"), [(25, True, True), (25, False, False), (15, True, False)]
+)
+def test_a_project_far_behind_interrupts_between_two_cells(lead, is_between_cells, stops):
+    first, second = job(1, project=1), job(2, project=2)
+    worker = busy("a", first, is_between_cells=is_between_cells)
+    assert assign([worker], [first, second], used={(NORMAL, 1): lead}) == [StopWork("a")] * stops
+
+
+def test_a_new_project_takes_half_of_the_workers():
+    first, second = job(1, project=1), job(2, project=2)
+    workers = [busy(name, first, is_between_cells=True) for name in "abcd"]
+    assert assign(workers, [first, second]) == [StopWork("a"), StopWork("b")]
+
+
+def test_a_job_in_rounds_yields_between_blocks_but_not_between_the_arms_of_one():
+    bisection, later = job(1, waiting=0, is_in_rounds=True), job(2)
+    holds, used = {"unstarted_groups": {1: 0}}, {bisection.entry.lane: 99}
+    assert assign([idle("a", **holds)], [bisection, later], used=used) == [RunJob("a", 2, 100)]
+    between_arms = idle("a", running=bisection.entry, block_seconds=99, **holds)
+    assert assign([between_arms], [bisection, later], used=used) == [RunJob("a", 1, 0)]
+    in_an_arm = busy("a", bisection, block_seconds=99, is_between_cells=True)
+    assert assign([in_an_arm], [bisection, later], used=used) == []
+
+
+@pytest.mark.parametrize(("seconds", "waits"), [(5, True), (15, False)])
+def test_a_higher_priority_waits_only_for_a_short_block(seconds, waits):
+    jobs = bisection, _ = job(1, waiting=0, is_in_rounds=True), job(2, HIGH)
+    assert assign([busy("a", bisection, block_seconds=seconds)], jobs) == [StopWork("a")][waits:]
+    worker = idle("a", running=bisection.entry, block_seconds=seconds, unstarted_groups={1: 0})
+    assert [run.job for run in assign([worker], jobs)] == [1 if waits else 2]
+
+
+def test_an_overdue_priority_takes_its_turn_on_a_quarter_of_the_workers():
+    nightly, urgent = job(1, LOW, is_overdue=True), job(2, HIGH)
+    workers = [busy(name, urgent, is_between_cells=name != "a") for name in "abcd"]
+    assert assign(workers, [nightly, urgent], on_turn={LOW}) == [StopWork("b")]
+    assert assign([busy("a", nightly)], [nightly, urgent], on_turn={LOW}) == []
+
+
+@pytest.mark.parametrize(
+    ("is_overdue", "lost", "stops"), [(True, 2, False), (True, 1, True), (False, 9, True)]
+)
+def test_an_overdue_job_that_keeps_losing_its_cell_may_finish_it(is_overdue, lost, stops):
+    nightly = job(1, LOW, is_overdue=is_overdue, lost_attempts=lost)
+    assert assign([busy("a", nightly)], [nightly, job(2, HIGH)]) == [StopWork("a")] * stops

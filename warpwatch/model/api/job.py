@@ -54,6 +54,10 @@ class StoredJob:
     """For an imported job, the format of its file."""
     merge_base: str | None = None
     """For an ad hoc job, the latest commit that it shares with the tracked branch."""
+    queue_position: int | None = None
+    """Its place among the jobs that wait for the same device model. 1 is next."""
+    waiting: str | None = None
+    """One sentence about what it waits for. It says nothing of other jobs but how many they are."""
 
 
 Packages = dict[str, list[str]]
