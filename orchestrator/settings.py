@@ -1,5 +1,7 @@
 """Reads and validates the `WARPWATCH_*` environment variables."""
 
+import re
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -12,10 +14,12 @@ from warpwatch.model.errors import BadInput
 
 # Allows no character that could end a link in Markdown, HTML or Slack.
 _WEB_ADDRESS = r"^https?://([A-Za-z0-9_.-]+|\[[0-9A-Fa-f:]+\])(:[0-9]+)?(/[A-Za-z0-9_.~%/-]*)?$"
+_HOURS = {"h": 1, "d": 24, "w": 168}
 _MESSAGES = {
     "node_name": "a node's name has up to 60 letters, digits and `_.-`, with no `_.-` at its ends",
     "dashboard_login": "write true or false",
     "dashboard_url": "write it like https://host:8741, with no credentials and no query",
+    "prune_older_than": "write an age of at least a day, such as 90d or 4w",
 }
 
 
@@ -36,6 +40,15 @@ class Settings(BaseSettings):
     max_jobs: int = Field(default=1000, ge=1)
     dashboard_login: bool | None = None
     dashboard_url: str | None = Field(default=None, pattern=_WEB_ADDRESS, max_length=200)
+    prune_older_than: timedelta | None = None
+
+    @field_validator("prune_older_than", mode="before")
+    @classmethod
+    def _at_least_a_day(cls, text: str | None) -> timedelta | None:
+        # A running comparison still needs the files of its A, which is a finished job.
+        if (age := None if text is None else parse_age(text)) is not None and age.days < 1:
+            raise ValueError
+        return age
 
     @field_validator("dashboard_url")
     @classmethod
@@ -47,6 +60,12 @@ class Settings(BaseSettings):
     @property
     def database_url(self) -> str:
         return self.db or sqlite_url(self.home.expanduser() / "warpwatch.db")
+
+
+def parse_age(text: str) -> timedelta:
+    if not (age := re.fullmatch(r"([0-9]{1,4})([hdw])", text)):
+        raise BadInput(f'"{text}" is not an age such as 12h, 90d or 4w.')
+    return timedelta(hours=int(age[1]) * _HOURS[age[2]])
 
 
 def sqlite_url(path: Path) -> str:

@@ -1,12 +1,10 @@
-"""`warpwatch db`: upgrade, back up, move and prune the database."""
+"""`warpwatch db`: upgrade, back up, restore, move and prune the database."""
 
-import re
 from contextlib import AbstractContextManager
-from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from warpwatch.model.errors import BadInput
+from warpwatch.model.errors import error_prefix
 from warpwatch.model.units import show_count
 
 from .command_group import command_group
@@ -16,10 +14,13 @@ from .output import present
 if TYPE_CHECKING:
     from sqlalchemy import Engine
 
-app = command_group("db", "Upgrade, back up, move or prune WARPWATCH_DB.", has_default=False)
+app = command_group(
+    "db", "Upgrade, back up, restore, move or prune WARPWATCH_DB.", has_default=False
+)
 
-_HOURS = {"h": 1, "d": 24, "w": 168}
 _FILE = argument("FILE", "Default: a dated name, beside a SQLite file or in the state folder.")
+_BACKUP = argument("FILE", "A file that `warpwatch db backup` wrote.")
+_OVERWRITE = option("--overwrite", "Replace the data in the database, after backing that up.")
 _URL = argument("URL", "An empty PostgreSQL database: postgresql://USER@HOST/NAME.")
 _AGE = option("--older-than AGE", "Prune what is older than this, such as 12h, 90d or 4w.")
 
@@ -55,6 +56,30 @@ def backup(file: Annotated[Path | None, _FILE] = None, as_json: AsJson = False) 
 
 
 @app.command()
+def restore(
+    file: Annotated[Path, _BACKUP],
+    overwrite: Annotated[bool, _OVERWRITE] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Restore the database from a backup. Stop the servers first.
+
+    A backup from an older warpwatch is upgraded. If the restore fails, the database is unchanged.
+    A PostgreSQL backup needs the program pg_restore.
+    """
+    from warpwatch_orchestrator.app.restore_database import restore_database
+    from warpwatch_orchestrator.render.progress_bar import ProgressBar
+    from warpwatch_orchestrator.store.sql.database import shown_url
+
+    with _open_database(upgrade=False) as database, ProgressBar() as progress:
+        restored = restore_database(database, file, progress, overwrite=overwrite)
+        for warning in restored.warnings:
+            progress.warn(warning)
+    text = f"Restored {show_count(restored.jobs, 'job')} to {shown_url(database.url)}."
+    text += f" The data from before is in {restored.previous}." if restored.previous else ""
+    present(as_json, restored, text)
+
+
+@app.command()
 def move(url: Annotated[str, _URL], as_json: AsJson = False) -> None:
     """Copy a SQLite database into PostgreSQL.
 
@@ -82,13 +107,13 @@ def prune(
 
     Results and series keep all their values. A job whose files are deleted cannot be re-run.
     """
-    from warpwatch_orchestrator.store.maintenance import prune as pruning
+    from warpwatch_orchestrator.app.prune_database import prune_older_than
+    from warpwatch_orchestrator.settings import parse_age
 
-    if not (age := re.fullmatch(r"([0-9]{1,4})([hdw])", older_than)):
-        raise BadInput(f'--older-than: "{older_than}" is not an age such as 12h, 90d or 4w.')
-    cutoff = datetime.now(UTC) - timedelta(hours=int(age[1]) * _HOURS[age[2]])
+    with error_prefix("--older-than: "):
+        age = parse_age(older_than)
     with _open_database(upgrade=True) as database:
-        pruned = pruning.prune(database, cutoff, dry_run=dry_run)
+        pruned = prune_older_than(database, age, dry_run=dry_run)
     verb = "Would drop" if dry_run else "Dropped"
     results, jobs = show_count(pruned.results, "result"), show_count(pruned.jobs, "job")
     code = f"the machine code of {show_count(pruned.kernels, 'kernel')}"

@@ -10,6 +10,7 @@ from .options import Gpus, Text, option
 Host = Annotated[str, option("--host ADDRESS", "The address to listen on. 0.0.0.0 means all.")]
 Port = Annotated[int, option("--port N", "The port. 0 chooses a free one.", min=0, max=65535)]
 _DASHBOARD_PORT = option("--dashboard-port N", "The dashboard's port.", min=0, max=65535)
+_PRUNE = option("--prune-older-than AGE", "Run `db prune` with this age every day, such as 90d.")
 _RAY_PORT = option("--port N", "The port that workers connect to.", min=1, max=65535)
 _CPU_WORKERS = option("--cpu-workers N", "Workers for CPU cells. Default: 1.", min=0, max=256)
 _NO_BROWSER = option("--no-browser", "Print the dashboard's address instead of opening a browser.")
@@ -20,6 +21,7 @@ def serve(
     port: Port = DEFAULT_PORT,
     dashboard_port: Annotated[int | None, _DASHBOARD_PORT] = None,
     no_dashboard: Annotated[bool, option("--no-dashboard", "Do not start the dashboard.")] = False,
+    prune_older_than: Annotated[Text, _PRUNE] = None,
 ) -> None:
     """Run the API, the dispatcher, the scheduler and the dashboard.
 
@@ -29,7 +31,11 @@ def serve(
     from warpwatch_orchestrator.settings import read_settings
 
     host = _reachable_host(host)
-    server.serve(read_settings(), host, port, dashboard_port, with_dashboard=not no_dashboard)
+    settings = read_settings()
+    if prune_older_than is not None:
+        with error_prefix("--prune-older-than: "):
+            settings = read_settings(prune_older_than=prune_older_than)
+    server.serve(settings, host, port, dashboard_port, with_dashboard=not no_dashboard)
 
 
 def dashboard(host: Host = "127.0.0.1", port: Port = DEFAULT_PORT + 1) -> None:

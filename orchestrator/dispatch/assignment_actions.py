@@ -77,7 +77,7 @@ class Assigner:
             is_stopping=bool(work and work.wind_down),
             is_between_cells=bool(work and now - work.progressed_at < _BETWEEN_CELLS_SECONDS),
             is_waiting_for_device=bool(work and work.is_waiting_for_device),
-            block_seconds=block and block.seconds,
+            block_seconds=block.seconds if block else None,
             discoveries=[self._entry(r.job_id) for r in worker.discoveries if not r.call],
             discovery_seconds=now - discovery.call.began if discovery and discovery.call else None,
             # Counting visits every claimed cell, and the count matters only to an idle worker.

@@ -29,6 +29,7 @@ from .dashboard_supervisor import NOT_INSTALLED, Dashboard, listen_beside
 from .housekeeper import Housekeeper, check_alerts
 from .interrupts import Interrupts
 from .local_tokens import dashboard_token, ensure_admin_token
+from .pruner import prune_every_day
 from .sockets import listen, local_url
 from .supervisor import Child, supervise
 
@@ -84,6 +85,8 @@ def serve(
             ),
             threading.Thread(target=OutboxSender(database, destinations).run, args=(stop,)),
         ]
+        if age := settings.prune_older_than:
+            threads.append(threading.Thread(target=prune_every_day, args=(database, age, stop)))
         for thread in threads:
             thread.start()
         logs.info("serving", url=url, **dashboard_fields, database=shown_url(settings.database_url))

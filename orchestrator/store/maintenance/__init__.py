@@ -1,1 +1,1 @@
-"""Occasional work on a whole database: pruning, copying, and encrypting old secrets."""
+"""Occasional work on a whole database: pruning, copying, restoring and encrypting old secrets."""

@@ -14,6 +14,7 @@ from warpwatch_orchestrator.store.sql.tables import jobs, leases, metadata
 
 # A server counts as running if it has renewed the dispatcher's lease within this time.
 _LEASE_TIMEOUT = timedelta(seconds=15)
+_TABLES = [table for table in metadata.sorted_tables if table is not leases]
 
 
 def copy_to_postgresql(
@@ -26,11 +27,15 @@ def copy_to_postgresql(
         _refuse_if_in_use(old)
         upgrade_schema(target, asked=False)
         with write_transaction(target) as new:
-            tables = [table for table in metadata.sorted_tables if table is not leases]
-            if any(new.scalar(select(exists().select_from(table))) for table in tables):
+            if any(new.scalar(select(exists().select_from(table))) for table in _TABLES):
                 raise Conflict(f"{shown_url(target.url)} is not empty. Nothing was changed.")
             new.execute(delete(leases))
-            return {table.name: _copy(old, new, table, say) for table in tables}
+            return copy_tables(old, new, say)
+
+
+def copy_tables(old: Connection, new: Connection, say: Callable[[str], None]) -> dict[str, int]:
+    """Copies from SQLite into PostgreSQL's empty tables. Returns each table's row count."""
+    return {table.name: _copy(old, new, table, say) for table in _TABLES}
 
 
 def _refuse_if_in_use(connection: Connection) -> None:

@@ -1,5 +1,6 @@
 """Deletes old samples, logs, uploads, machine code and profile reports. Values are kept."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -33,8 +34,14 @@ class Pruned:
     """The kernels that lost their machine code."""
 
 
-def prune(database: Engine, before: datetime, *, dry_run: bool) -> Pruned:
-    """Deletes what is older than `before`, for `warpwatch db prune`. A dry run only counts."""
+def prune(
+    database: Engine,
+    before: datetime,
+    *,
+    dry_run: bool,
+    should_stop: Callable[[], bool] = lambda: False,
+) -> Pruned:
+    """Deletes what is older than `before`, until `should_stop`. A dry run only counts."""
     old_results = select(attachments.c.result_id).join(results)
     old_results = old_results.where(results.c.measured_at < before)
     old_jobs = select(submissions.c.job_id).join(jobs).where(jobs.c.finished_at < before)
@@ -46,13 +53,16 @@ def prune(database: Engine, before: datetime, *, dry_run: bool) -> Pruned:
             return Pruned(*(_count(connection, query) for query in queries))
     result_count = last_id = 0
     while True:  # In short transactions, since a server may be writing too.
-        with write_transaction(database) as connection:
+        if should_stop():
+            return Pruned(result_count, 0, 0)
+        with database.connect() as connection:  # The search may be long, so it takes no lock.
             batch = old_results.where(attachments.c.result_id > last_id)
             batch = batch.order_by(attachments.c.result_id).limit(_BATCH_SIZE)
             if not (ids := list(connection.scalars(batch))):
                 break
-            connection.execute(delete(attachments).where(attachments.c.result_id.in_(ids)))
-        result_count, last_id = result_count + len(ids), ids[-1]
+        with write_transaction(database) as connection:
+            deletion = delete(attachments).where(attachments.c.result_id.in_(ids))
+            result_count, last_id = result_count + connection.execute(deletion).rowcount, ids[-1]
     with submit_transaction(database) as connection:
         dropped = connection.execute(delete(submissions).where(submissions.c.job_id.in_(old_jobs)))
         used = (exists().where(t.c.upload_id == uploads.c.id) for t in (submissions, schedules))

@@ -1,11 +1,12 @@
-"""Backs up a database, even while it is in use: for `db backup`, and before an upgrade."""
+"""Backs up a database, even while it is in use: for `db backup`, an upgrade or a restore."""
 
 import os
 import shutil
 import sqlite3
 import subprocess
 import tempfile
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -25,20 +26,34 @@ def default_backup_path(engine: Engine, label: str) -> Path:
 
 
 def back_up(engine: Engine, target: Path) -> Path:
-    """Writes a backup that only its owner can read. `target` appears only when it is complete."""
+    with new_backup_file(target) as partial:
+        write = _copy_sqlite if engine.dialect.name == "sqlite" else _run_pg_dump
+        write(engine, partial)
+    return target
+
+
+@contextmanager
+def new_backup_file(target: Path) -> Iterator[Path]:
+    """Yields a file that only its owner can read. It becomes `target` when the block succeeds."""
     if os.path.lexists(target):
         raise BadInput(f"{target}: it is already there. Choose another name.")
     try:
         with tempfile.TemporaryDirectory(dir=target.parent) as folder:
             partial = Path(folder, "backup")
             partial.touch(0o600)
-            write = _copy_sqlite if engine.dialect.name == "sqlite" else _run_pg_dump
-            write(engine, partial)
+            yield partial
             partial.rename(target)
     except (OSError, sqlite3.Error) as error:
         cause = getattr(error, "strerror", None) or error
         raise NoVerdict(f"cannot write the backup {target}: {cause}.") from None
-    return target
+
+
+def postgresql_program(name: str) -> str:
+    """Returns the path of `pg_dump` or `pg_restore`."""
+    if not (program := shutil.which(name)):
+        advice = "Install a PostgreSQL client as new as the server."
+        raise NoVerdict(f"{name} is not installed. {advice}")
+    return program
 
 
 def _copy_sqlite(engine: Engine, target: Path) -> None:
@@ -52,9 +67,7 @@ def _copy_sqlite(engine: Engine, target: Path) -> None:
 def _run_pg_dump(engine: Engine, target: Path) -> None:
     from psycopg.conninfo import make_conninfo
 
-    if not (program := shutil.which("pg_dump")):
-        advice = "Install a PostgreSQL client as new as the server."
-        raise NoVerdict(f"pg_dump is not installed. {advice}")
+    program = postgresql_program("pg_dump")
     options = dict(engine.dialect.create_connect_args(engine.url)[1])
     options.pop("context", None)  # A Python object for psycopg, and not a connection option.
     password = options.pop("password", None)  # Not on the command line, which any user can read.

@@ -6,9 +6,21 @@ import stat
 import sys
 import sysconfig
 import venv
+from datetime import datetime
 
 import pytest
-from processes import DISPATCHER, Daemon, Gates, Repository, free_port, is_alive, wait_for
+from processes import (
+    DISPATCHER,
+    Daemon,
+    Gates,
+    Repository,
+    free_port,
+    in_this_process,
+    is_alive,
+    wait_for,
+)
+
+from warpwatch_workers.worker.device_lock import DeviceLock
 
 BREAKS_WITH_A_FILE = """
 import importlib.abc, importlib.util, os, sys
@@ -19,6 +31,8 @@ class Finder(importlib.abc.MetaPathFinder):
             import torch
             mm = torch.mm
             torch.mm = lambda *inputs: mm(*inputs) + os.path.exists({flag!r})
+        if name == "warpwatch_orchestrator.dispatch.intake":  # So that a test need not wait.
+            sys.modules["warpwatch_orchestrator.dispatch.assignment"]._BLOCK_GRACE_SECONDS = 0
 
 sys.meta_path.insert(0, Finder())
 """
@@ -36,6 +50,7 @@ def server(tmp_path_factory):
         "WARPWATCH_TOKEN_OF_SLACK": "hunter2",
         "PGPASSWORD": "hunter2",
         "WARPWATCH_NODE_NAME": "serve",
+        "WARPWATCH_PRUNE_OLDER_THAN": "2w",
     }
     with Daemon(
         folder, "serve", "--port", free_port(), PYTHONPATH=str(folder / "site"), **secrets
@@ -120,6 +135,78 @@ def test_an_interactive_job_gets_ahead_of_a_running_nightly(client, tmp_path):
     nightly.open(2)
     nightly.assert_each_has_one_result(client, slow)
     assert len(nightly.tries(1)) == 1
+
+
+def test_waiting_jobs_show_their_places_and_projects_take_turns(server, client, tmp_path):
+    def waiting(job):
+        return wait_for(lambda: (found := client.job(job))["waiting"] and found)
+
+    model = wait_for(lambda: next(client.workers(status="idle"), None))["device"]
+    lock, spec = DeviceLock("serve-cpu-0"), Gates(tmp_path, 1).spec
+    wait_for(lock.try_acquire)
+    try:
+        first = client.submit(spec(project="busy"))["id"]
+        held = f"Waiting for {model}, which another warpwatch on its host is using."
+        wait_for(lambda: client.job(first)["waiting"] == held)
+        second, third = (client.submit(spec(project="busy"))["id"] for _ in range(2))
+        other = client.submit(spec(project="other"))["id"]
+        assert waiting(other)["waiting"].endswith("while another warpwatch is using the device.")
+        assert waiting(other)["queue_position"] < waiting(third)["queue_position"] == 4
+        variables = {"WARPWATCH_HOME": str(server.home)}
+        for command in ("jobs", f"jobs show {first}"):
+            said = " ".join(in_this_process(command, **variables).split())
+            assert f"number 1 in the queue. {held}" in said
+        assert client.cancel(third)["waiting"] is None
+    finally:
+        lock.release()
+    ended = [client.wait(job, timeout=60) for job in (first, other, second)]
+    assert sorted(ended, key=lambda job: job["finished_at"]) == ended
+    assert {(job["waiting"], job["queue_position"]) for job in ended} == {(None, None)}
+
+
+LOGS_ITS_ARM = """
+import os, time, warpwatch as ww
+
+@ww.benchmark(modes=["eager"])
+def logged():
+    with open({log!r}, "a+") as log:
+        print({arm!r}, end="", file=log)
+        number = log.tell()
+    while os.path.exists({log!r} + str(number)):
+        time.sleep(0.02)
+    return lambda: time.sleep(0.002)
+"""
+
+
+def test_other_jobs_run_between_rounds_and_never_split_one(client, tmp_path):
+    (log := tmp_path / "log").touch()
+
+    def spec(arm):
+        files = {"b.py": LOGS_ITS_ARM.format(log=str(log), arm=arm)}
+        return {"benchmarks": ["b.py"], "files": files, "confirm_seconds": 0}
+
+    for number in (3, 7):  # These calls block.
+        (tmp_path / f"log{number}").touch()
+    sides = {"a": spec("a"), "b": spec("b"), "threshold": 1000}
+    comparison = client._http.post("comparisons", sides)["id"]
+    wait_for(lambda: log.read_text() == "aba")
+    equal = client.submit(spec("="), project="equal")["id"]
+    wait_for(lambda: client.job(equal)["queue_position"] == 1)
+    (tmp_path / "log3").unlink()
+    wait_for(lambda: len(log.read_text()) == 7)
+    client.submit(spec("!"), priority="high")
+    assert client.wait(comparison, timeout=60)["verdict"] == "pass"
+    # The first runs, a round, the other project, a round that is interrupted, and that one again.
+    assert log.read_text().startswith("ab" + "ab" + "=" + "ba" + "!" + "ba" + "ab")
+    assert client.compare(comparison)["rows"][0]["rounds"] == log.read_text().count("a") - 2
+
+
+def test_it_prunes_by_itself_if_it_is_told_to(server):
+    pruned = wait_for(lambda: server.events("pruned"))[0]
+    age = datetime.fromisoformat(pruned["time"]) - datetime.fromisoformat(pruned["before"])
+    assert age.days == 14
+    said = in_this_process("serve --prune-older-than 12h", status=2)
+    assert "--prune-older-than: write an age of at least a day" in said
 
 
 def test_cancelling_ends_a_cell_or_an_import_that_hangs(remote, client, tmp_path):

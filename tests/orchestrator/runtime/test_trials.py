@@ -135,7 +135,8 @@ def test_a_failure_is_bisected_over_a_commit_that_does_not_build(client, reposit
     found = client.bisection(done(client, job)["id"])
     assert found["culprit"] == shas[3] and "ZeroDivisionError" in found["cells"][0]["reason"]
 
-    job = client.bisect(repository.folder / "bench.py", good=shas[3], bad="main")
+    job = client.bisect(repository.folder / "bench.py", good=shas[3], bad="main", priority="low")
+    assert job["priority"] == "low"
     assert "no cell runs at the good end" in client.wait(job["id"])["reason"]
     assert "no cell runs at the good end" in client.bisection(job["id"])["summary"]
     with pytest.raises(ww.ClientError, match="Submit that again"):
@@ -153,6 +154,7 @@ def test_refs_and_variants_are_measured_in_turn(server, client, repository):
 
     def compare(*words, status):
         line = ("compare", *words[:2], repository.folder / words[2], "--threshold", "50")
+        line += ("--priority", "high")
         return server.command.json(*line, status=status, WARPWATCH_URL=client.url)
 
     found = compare("HEAD~1", ".", ".", status=1)
@@ -164,6 +166,7 @@ def test_refs_and_variants_are_measured_in_turn(server, client, repository):
     assert found["rows"][0]["rounds"] >= 4 and client.compare(found["b"]["job"]) == found
     b = client.job(found["b"]["job"])
     assert (b["purpose"], b["verdict"], b["against"]) == ("ad hoc", "fail", found["a"]["job"])
+    assert b["priority"] == client.job(b["against"])["priority"] == "high"
 
     found = compare("slow", "default", "job.json", status=0)
     assert (found["a"]["variant"], found["rows"][0]["outcome"]) == ("slow", "better")

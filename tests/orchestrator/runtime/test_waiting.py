@@ -10,11 +10,13 @@ from warpwatch.model.result import Result
 from warpwatch_orchestrator.app.jobs.placement import place
 from warpwatch_orchestrator.app.submit import Sender, submit
 from warpwatch_orchestrator.model.claims import Delivery
+from warpwatch_orchestrator.model.queue_place import NO_WORKER, QueuePlace
 from warpwatch_orchestrator.runtime.housekeeper import Housekeeper
 from warpwatch_orchestrator.spec.submission import Submission
 from warpwatch_orchestrator.store.jobs import plans
 from warpwatch_orchestrator.store.jobs.job_queries import read_job_with_spec
 from warpwatch_orchestrator.store.jobs.queue import JobQueue
+from warpwatch_orchestrator.store.jobs.queue_places import save_places
 from warpwatch_orchestrator.store.service import workers
 from warpwatch_orchestrator.store.service.leases import Lease
 
@@ -71,6 +73,13 @@ def test_a_job_with_no_worker_says_so_and_ends_after_its_wait(job_after):
         f"{lack} The job waited 60 s for one (worker_timeout).",
         None,
     )
+
+
+def test_without_a_dispatcher_a_job_has_no_place_and_says_why(database, job_after):
+    save_places(database, {1: QueuePlace(3, "Waiting.")})
+    assert (job_after(0).queue_position, job_after(0).waiting) == (3, "Waiting.")
+    Lease(database, 60).release()
+    assert (job_after(1).queue_position, job_after(1).waiting) == NO_WORKER
 
 
 def test_a_model_that_stays_away_costs_its_own_cells_alone(database, job_after, matrix_of):

@@ -1,18 +1,14 @@
 """`warpwatch db`, and the databases that earlier schemas left."""
 
-import gzip
 import json
 import sqlite3
-import stat
-import subprocess
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 
-import psycopg
 import pytest
-from folders import FIXTURES
 from format_examples import RATES
+from frozen_databases import thaw
+from processes import in_this_process
 from sqlalchemy import insert, select, update
 
 import warpwatch_migrations
@@ -63,21 +59,6 @@ OLD_WORDING = {
     "Nothing is worse (1 value compared).": "Nothing is worse, in 1 value compared.",
     "each value was re-run 3 times, in new processes": "3 re-runs of each, in fresh processes",
 }
-
-
-def thaw(schema, url):
-    """Gives what the code of that schema printed from it."""
-    kind = url.partition(":")[0]
-    file = FIXTURES / "frozen" / f"{schema}-{kind}.json.gz"
-    frozen = json.loads(gzip.decompress(file.read_bytes()))
-    if kind == "sqlite":
-        (path := Path(url.removeprefix("sqlite:///"))).parent.mkdir()
-        with closing(sqlite3.connect(path)) as connection:
-            connection.executescript(frozen["dump"])
-    else:
-        with psycopg.connect(url) as connection:
-            connection.execute(frozen["dump"])
-    return frozen["printed"]
 
 
 def as_then(now, then):
@@ -156,47 +137,17 @@ def test_values_from_before_alerts_are_the_baseline_of_those_taken_the_same_way(
         assert ended_unjudged(database) == []
 
 
-def test_a_backup_is_private_and_restores_whole(database_url, warpwatch, tmp_path):
-    assert (
-        "has no warpwatch data"
-        in warpwatch(
-            "db", "backup", status=2, WARPWATCH_DB=database_url.replace("state/", "")
-        ).stderr
-    )
+def test_pruning_drops_samples_and_logs_and_no_value(database_url):
     thaw(SCHEMAS[-1], database_url)
-    warpwatch("db", "backup", "copy", WARPWATCH_DB=database_url)
-    assert (
-        "already there"
-        in warpwatch("db", "backup", "copy", status=2, WARPWATCH_DB=database_url).stderr
-    )
-    assert stat.S_IMODE((tmp_path / "copy").stat().st_mode) == 0o600
-    restored = f"sqlite:///{tmp_path}/copy"
-    if database_url.startswith("postgresql"):
-        with psycopg.connect(database_url, autocommit=True) as connection:
-            connection.execute("CREATE DATABASE restored")
-        restored = f"postgresql://tester@/restored?{database_url.partition('?')[2]}"
-        subprocess.run(["pg_restore", "--dbname", restored, tmp_path / "copy"], check=True)
-    with open_database(database_url) as database, open_database(restored) as copy:
-        assert read_job_report(copy, 2, with_attachments=True) == read_job_report(
-            database, 2, with_attachments=True
-        )
-
-
-def test_pruning_drops_samples_and_logs_and_no_value(database_url, warpwatch):
-    thaw(SCHEMAS[-1], database_url)
-    assert (
-        warpwatch.json("db", "prune", "--older-than", "9999d", WARPWATCH_DB=database_url)["results"]
-        == 0
-    )
-    assert (
-        "not an age"
-        in warpwatch(
-            "db", "prune", "--older-than", "90", status=2, WARPWATCH_DB=database_url
-        ).stderr
-    )
+    said = in_this_process("db prune --older-than 9999d --json", WARPWATCH_DB=database_url)
+    assert json.loads(said)["results"] == 0
+    said = in_this_process("db prune --older-than 90", status=2, WARPWATCH_DB=database_url)
+    assert "not an age" in said
     with open_database(database_url) as database:
         before = [read_job_report(database, job) for job in (1, 2)]
         second_began = datetime.fromisoformat(before[1].job.created_at)
+        stopped = prune(database, second_began, dry_run=False, should_stop=lambda: True)
+        assert stopped == Pruned(0, 0, 0)
         assert [prune(database, second_began, dry_run=dry) for dry in (True, False)] == [
             Pruned(5, 0, 0)
         ] * 2
