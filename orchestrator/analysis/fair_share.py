@@ -32,7 +32,7 @@ _MAX_DEBT_SECONDS = 1800
 _STRANDED_SECONDS = 60
 
 Account = tuple[int, ...]
-"""A priority and a project, or a priority, a project and a lane."""
+"""A priority, which may be followed by a project, and that by a lane."""
 
 
 @dataclass(frozen=True)
@@ -139,20 +139,40 @@ def _accounts(entries: Iterable[QueueEntry]) -> list[Account]:
     return [account for entry in entries for account in entry.accounts]
 
 
+class Occupancy:
+    """What each worker of one device model runs, and how many workers each account holds."""
+
+    def __init__(self, running: Mapping[str, QueueEntry | None]) -> None:
+        """`running` has every worker, by name."""
+        self.running: dict[str, QueueEntry | None] = dict.fromkeys(running)
+        self._counts: Counter[Account] = Counter()
+        for worker, entry in running.items():
+            self.give(worker, entry)
+
+    def give(self, worker: str, entry: QueueEntry | None) -> None:
+        self._counts.subtract(_charged(self.running[worker]))
+        self._counts.update(_charged(entry))
+        self.running[worker] = entry
+
+    def count(self, account: Account, without: str | None) -> int:
+        """Counts the account's workers, other than the worker `without`."""
+        own = _charged(self.running[without]) if without else ()
+        return self._counts[account] - (account in own)
+
+
+def _charged(entry: QueueEntry | None) -> tuple[Account, ...]:
+    return ((entry.priority,), *entry.accounts) if entry else ()
+
+
 class Ranking:
     """Compares jobs for one worker. A smaller key goes first."""
 
     def __init__(
-        self, shares: Shares, others: Sequence[QueueEntry], workers: int, held: Collection[int] = ()
+        self, shares: Shares, occupancy: Occupancy, worker: str | None, held: Collection[int] = ()
     ) -> None:
-        """`others` is what the other workers of the model run, and `workers` counts them all.
-
-        `held` are the jobs that have cells which only this worker can run.
-        """
-        self._shares, self._workers, self._held = shares, workers, held
-        self._workers_of = Counter(_accounts(others))
-        self._workers_at = Counter(entry.priority for entry in others)
-        self._max_for_a_turn = math.ceil(workers * OVERDUE_SHARE)
+        """`held` are the jobs that have cells which only this worker can run."""
+        self._shares, self._occupancy, self._worker, self._held = shares, occupancy, worker, held
+        self._workers = len(occupancy.running)
 
     def key(self, entry: QueueEntry) -> tuple[tuple[float, ...], ...]:
         """Equal for the jobs of one lane, among which the caller puts the oldest first."""
@@ -161,8 +181,9 @@ class Ranking:
     def level(self, entry: QueueEntry) -> tuple[bool, int, bool]:
         """The part of the key that does not depend on the shares of projects and lanes."""
         is_stranded = self._is_stranded(entry)
-        has_room = is_stranded or self._workers_at[entry.priority] < self._max_for_a_turn
-        is_its_turn = has_room and entry.priority in self._shares.on_turn
+        is_its_turn = entry.priority in self._shares.on_turn and (
+            is_stranded or self._standing((entry.priority,))[0] < self._workers * OVERDUE_SHARE
+        )
         return not is_its_turn, -entry.priority, not is_stranded
 
     def displaces(self, entry: QueueEntry, running: QueueEntry) -> bool:
@@ -176,7 +197,7 @@ class Ranking:
         return False
 
     def _standing(self, account: Account) -> tuple[int, float]:
-        return self._workers_of[account], self._shares.used.get(account, 0)
+        return self._occupancy.count(account, self._worker), self._shares.used.get(account, 0)
 
     def _is_stranded(self, entry: QueueEntry) -> bool:
         """True if the job needs this worker, and ranks low because its share is used on others."""

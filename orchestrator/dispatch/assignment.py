@@ -19,7 +19,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from warpwatch_orchestrator.analysis.fair_share import QueueEntry, Ranking, Shares
+from warpwatch_orchestrator.analysis.fair_share import Occupancy, QueueEntry, Ranking, Shares
 
 from .snapshots import JobSnapshot, Snapshot, WorkerSnapshot
 
@@ -118,8 +118,14 @@ class _AssignmentPlan:
         self._workers, self._jobs, self._shares = workers, {job.id: job for job in jobs}, shares
         self._waiting = {job.id: job.waiting[workers[0].model] for job in jobs}
         self._stopping = {worker.name for worker in workers if worker.is_stopping}
-        self._running = {worker.name: worker.running for worker in workers if worker.running}
+        self._occupancy = Occupancy({worker.name: worker.running for worker in workers})
         """What each worker will be running once the actions have taken effect."""
+        self._holders: dict[int, list[WorkerSnapshot]] = {job.id: [] for job in jobs}
+        """For each job, the workers that hold unstarted groups of it."""
+        for worker in workers:
+            for job_id, groups in worker.unstarted_groups.items():
+                if groups and job_id in self._holders:
+                    self._holders[job_id].append(worker)
 
     def find_work(self, worker: WorkerSnapshot) -> None:
         """Gives an idle worker a job or a discovery."""
@@ -133,18 +139,16 @@ class _AssignmentPlan:
                 self.actions.append(RunDiscovery(worker.name, entry.id))
             elif not self._try_job(worker, job):
                 continue
-            self._running[worker.name] = entry
+            self._occupancy.give(worker.name, entry)
             return
 
     def preempt(self, worker: WorkerSnapshot) -> None:
         """Stops a busy worker if a job should have it now, and keeps the worker for that job."""
-        ranking, candidates = self._ranked(worker)
+        ranking, candidates = self._ranked(worker, only_with_cells=True)
         is_stopping = worker.name in self._stopping
         for candidate in candidates:
             entry, job = candidate
             unclaimed = 0 if entry.id in worker.unstarted_groups else self._waiting.get(entry.id, 0)
-            if job and not (unclaimed or entry.id in worker.unstarted_groups):
-                continue
             if not (is_stopping or self._wins(candidate, worker, ranking)):
                 continue
             if job is None or self._ensure_ready(worker, job, max(unclaimed, 1)):
@@ -152,15 +156,18 @@ class _AssignmentPlan:
                     self.actions.append(StopWork(worker.name))
                 if unclaimed:
                     self._waiting[entry.id] -= 1
-                self._running[worker.name] = entry
+                self._occupancy.give(worker.name, entry)
                 return
 
-    def _ranked(self, worker: WorkerSnapshot) -> tuple[Ranking, list[_Candidate]]:
+    def _ranked(
+        self, worker: WorkerSnapshot, *, only_with_cells: bool = False
+    ) -> tuple[Ranking, list[_Candidate]]:
         """Returns the worker's candidates, best first. A discovery goes first in its lane."""
-        others = [entry for name, entry in self._running.items() if name != worker.name]
-        ranking = Ranking(self._shares, others, len(self._workers), worker.unstarted_groups)
+        ranking = Ranking(self._shares, self._occupancy, worker.name, worker.unstarted_groups)
         candidates = [_Candidate(entry, None) for entry in worker.discoveries]
-        candidates += [_Candidate(job.entry, job) for job in self._jobs.values()]
+        for job in self._jobs.values():
+            if not only_with_cells or self._waiting[job.id] or job.id in worker.unstarted_groups:
+                candidates.append(_Candidate(job.entry, job))
         candidates.sort(key=lambda c: (ranking.key(c.entry), c.job is not None, c.entry.id))
         return ranking, candidates
 
@@ -204,9 +211,8 @@ class _AssignmentPlan:
         """
         if worker.name in job.failed_on or job.is_rerunning:
             return
-        holders = [other for other in self._workers if other.unstarted_groups.get(job.id)]
-        runs = self._running
-        holder = next((w for w in holders if w.name in runs and runs[w.name].id != job.id), None)
+        holders, running = self._holders[job.id], self._occupancy.running
+        holder = next((w for w in holders if running[w.name] not in (None, job.entry)), None)
         if holder is None:
             if worker.name in job.served:
                 return

@@ -13,6 +13,8 @@ from .worker_state import WorkerState
 
 # A worker reports five times a second, so a cell that ended this recently is seen several times.
 _BETWEEN_CELLS_SECONDS = 1.0
+# While all workers are busy, the jobs are ranked at most this often. A large fleet has more steps.
+_BUSY_PAUSE_SECONDS = 0.1
 
 
 class Assigner:
@@ -40,7 +42,10 @@ class Assigner:
 
     def assign_work(self, workers: Sequence[WorkerState]) -> None:
         """Takes a snapshot, calls `assign`, and carries out the actions that it returns."""
-        snapshot, now = self.snapshot(workers), time.monotonic()
+        now = time.monotonic()
+        if now - self._charged_at < _BUSY_PAUSE_SECONDS and not any(w.is_idle for w in workers):
+            return
+        snapshot = self.snapshot(workers)
         self._shares, self._charged_at = snapshot.shares_after(now - self._charged_at), now
         ready, jobs = {worker.name: worker for worker in workers if worker.is_ready}, self._jobs
         for action in assignment.assign(snapshot):

@@ -6,11 +6,13 @@ and nothing that names another job, a project, a user or a path.
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 
 from warpwatch.model.units import show_count
-from warpwatch_orchestrator.analysis.fair_share import QueueEntry, Ranking, Shares
+from warpwatch_orchestrator.analysis.fair_share import Occupancy, QueueEntry, Ranking, Shares
 from warpwatch_orchestrator.model.queue_place import NO_WORKER, QueuePlace
 
+from .assignment import RunDiscovery, RunJob, assign
 from .snapshots import Snapshot, WorkerSnapshot
 
 _NO_CODE = QueuePlace(None, "Waiting for its code to be fetched and built.")
@@ -28,9 +30,8 @@ def queue_places(
 
     `unplanned` has the jobs whose planning has not begun, each with its device models.
     """
-    by_model, places = snapshot.by_model(), {}
-    for entry in unplanned:
-        places[entry.id] = NO_WORKER
+    snapshot = _once_assigned(snapshot)
+    places = {entry.id: NO_WORKER for entry in unplanned}
     for job in snapshot.jobs:
         if any(map(job.needs, snapshot.workers)):
             places[job.id] = _NO_CODE
@@ -42,7 +43,7 @@ def queue_places(
         for worker in snapshot.workers
         if worker.running and worker.is_waiting_for_device
     }
-    for model, workers in by_model.items():
+    for model, workers in snapshot.by_model().items():
         entries = [entry for entry, models in unplanned.items() if model in models]
         entries += _entries_waiting_for(workers, snapshot)
         queued = [entry for entry in entries if entry.id not in running and entry.id not in held]
@@ -51,6 +52,18 @@ def queue_places(
             if not (other and other.position and other.position <= (place.position or 0)):
                 places[job_id] = place
     return {job_id: place for job_id, place in (places | held).items() if job_id not in running}
+
+
+def _once_assigned(snapshot: Snapshot) -> Snapshot:
+    """Gives the idle workers their next jobs. A job between two of its batches is not waiting."""
+    entries = {entry.id: entry for worker in snapshot.workers for entry in worker.discoveries}
+    entries |= {job.id: job.entry for job in snapshot.jobs}
+    starts = {a.worker: a.job for a in assign(snapshot) if isinstance(a, RunJob | RunDiscovery)}
+    workers = [
+        replace(w, is_idle=False, running=entries[starts[w.name]]) if w.name in starts else w
+        for w in snapshot.workers
+    ]
+    return replace(snapshot, workers=workers)
 
 
 def _entries_waiting_for(workers: Sequence[WorkerSnapshot], snapshot: Snapshot) -> list[QueueEntry]:
@@ -70,29 +83,33 @@ def _places_on(
     running = [w.running for w in workers if w.running and not w.is_waiting_for_device]
     # A job whose worker waits for its device is the first in the queue.
     ahead = Counter(e.priority for e in {w.running for w in workers if w.running} - set(running))
-    ranking = Ranking(shares or Shares(), [] if len(workers) == 1 else running, len(workers))
+    occupancy = Occupancy({worker.name: worker.running for worker in workers})
+    ranking = Ranking(shares or Shares(), occupancy, workers[0].name if len(workers) == 1 else None)
     turns: Counter[tuple[int, int]] = Counter()
     keys = {}
     for entry in sorted(queued, key=lambda entry: (ranking.key(entry), entry.id)):
         turns[entry.priority, entry.project] += 1
         keys[entry] = (ranking.level(entry), turns[entry.priority, entry.project])
     places, priorities = {}, Counter(entry.priority for entry in set(running))
+    held_devices = _held_devices(workers)
     for entry in sorted(keys, key=keys.__getitem__):
         urgent = sum(n for priority, n in (priorities + ahead).items() if priority > entry.priority)
-        text = _sentence(workers, priorities.total(), ahead.total(), urgent)
+        behind = _behind(priorities.total(), ahead.total(), urgent)
+        text = f"Waiting for a worker with {workers[0].model}{behind}{held_devices}."
         places[entry.id] = QueuePlace(ahead.total() + 1, text)
         ahead[entry.priority] += 1
     return places
 
 
-def _sentence(workers: Sequence[WorkerSnapshot], running: int, queued: int, urgent: int) -> str:
-    counts = ((running, "running job"), (queued, "waiting job"))
-    text = f"Waiting for a worker with {workers[0].model}"
-    if behind := " and ".join(show_count(count, noun) for count, noun in counts if count):
-        text += f", behind {behind}"
-    if urgent:
-        text += f" ({urgent:,} of a higher priority)"
-    if held := sum(worker.is_waiting_for_device for worker in workers):
-        devices = "the device" if len(workers) == 1 else f"{held} of the {len(workers)} devices"
-        text += f", while another warpwatch is using {devices}"
-    return f"{text}."
+def _behind(running: int, waiting: int, urgent: int) -> str:
+    counts = ((running, "running job"), (waiting, "waiting job"))
+    if not (jobs := " and ".join(show_count(count, noun) for count, noun in counts if count)):
+        return ""
+    return f", behind {jobs}" + (f" ({urgent:,} of a higher priority)" if urgent else "")
+
+
+def _held_devices(workers: Sequence[WorkerSnapshot]) -> str:
+    if not (held := sum(worker.is_waiting_for_device for worker in workers)):
+        return ""
+    devices = "the device" if len(workers) == 1 else f"{held} of the {len(workers)} devices"
+    return f", while another warpwatch is using {devices}"

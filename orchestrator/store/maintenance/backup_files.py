@@ -64,7 +64,7 @@ def sqlite_code(error: BaseException | None) -> int:
 
 
 def damaged(cause: object) -> BadInput:
-    return BadInput(f"it is damaged or incomplete: {str(cause).removesuffix('.')}.")
+    return BadInput(f"the backup is damaged or incomplete: {str(cause).removesuffix('.')}.")
 
 
 @contextmanager
@@ -94,6 +94,8 @@ def _check_pages(copy: Path) -> None:
         if sqlite_code(error) in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
             raise NoVerdict(f"cannot check the backup in {copy.parent}: {error}.") from None
         raise damaged(error) from None
+    except UnicodeDecodeError:  # SQLite's message quotes the damaged bytes.
+        raise damaged("its list of tables cannot be read") from None
     if problem != "ok":
         raise damaged(" ".join(problem.split()))
     if copy.stat().st_size < expected:  # SQLite reads the missing end of a page as zeros.

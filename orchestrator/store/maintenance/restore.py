@@ -63,8 +63,8 @@ def _check_target(target: Engine) -> dict[str, str]:
     try:
         refuse_if_in_use(target)
         return read_tokens(target, revoked=True)
-    except DBAPIError as error:
-        if not is_damage(error.orig):  # A damaged file is the usual reason for a restore.
+    except (DBAPIError, UnicodeDecodeError) as error:
+        if not is_damage(getattr(error, "orig", error)):  # That is the usual reason for a restore.
             raise
         return {}
 

@@ -24,10 +24,10 @@ def restore_sqlite(target: Engine, backup: SqliteCopy, *, overwrite: bool) -> Pa
     try:
         try:
             return _replace(target, backup, overwrite=overwrite)
-        except sqlite3.DatabaseError as error:
+        except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
             if not is_damage(error):
                 raise
-            require_overwrite(target, overwrite, f"is damaged ({error})")
+            require_overwrite(target, overwrite, "is damaged")
         kept = _move_aside(target)
         try:
             _create_like(kept, _path_of(target))
@@ -46,6 +46,8 @@ def restore_sqlite(target: Engine, backup: SqliteCopy, *, overwrite: bool) -> Pa
 
 def is_damage(error: BaseException | None) -> bool:
     """True if SQLite's error says that the file is not a valid database."""
+    if isinstance(error, UnicodeDecodeError):  # SQLite's message quotes the damaged bytes.
+        return True
     return sqlite_code(error) in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 

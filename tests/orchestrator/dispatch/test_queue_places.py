@@ -63,3 +63,8 @@ def test_a_job_that_lacks_a_worker_or_its_code_has_no_place():
         2: no_worker,
         3: no_worker,
     }
+
+
+def test_a_job_between_two_of_its_batches_is_not_waiting():
+    found = places([idle("a", unstarted_groups={1: 5})], [job(1), job(2)])
+    assert found == {2: (1, f"{WAITING}, behind 1 running job.")}

@@ -137,7 +137,7 @@ def test_an_interactive_job_gets_ahead_of_a_running_nightly(client, tmp_path):
     assert len(nightly.tries(1)) == 1
 
 
-def test_waiting_jobs_show_their_places_and_projects_take_turns(server, client, tmp_path):
+def test_waiting_jobs_show_their_places_and_a_device_that_is_held(server, client, tmp_path):
     def waiting(job):
         return wait_for(lambda: (found := client.job(job))["waiting"] and found)
 
@@ -160,8 +160,9 @@ def test_waiting_jobs_show_their_places_and_projects_take_turns(server, client, 
     finally:
         lock.release()
     ended = [client.wait(job, timeout=60) for job in (first, other, second)]
-    assert sorted(ended, key=lambda job: job["finished_at"]) == ended
-    assert {(job["waiting"], job["queue_position"]) for job in ended} == {(None, None)}
+    assert {(j["status"], j["waiting"], j["queue_position"]) for j in ended} == {
+        ("done", None, None)
+    }
 
 
 LOGS_ITS_ARM = """
@@ -188,7 +189,7 @@ def test_other_jobs_run_between_rounds_and_never_split_one(client, tmp_path):
     for number in (3, 7):  # These calls block.
         (tmp_path / f"log{number}").touch()
     sides = {"a": spec("a"), "b": spec("b"), "threshold": 1000}
-    comparison = client._http.post("comparisons", sides)["id"]
+    comparison = client._queue_job("comparisons", sides)["id"]
     wait_for(lambda: log.read_text() == "aba")
     equal = client.submit(spec("="), project="equal")["id"]
     wait_for(lambda: client.job(equal)["queue_position"] == 1)

@@ -97,7 +97,7 @@ def test_a_bad_or_truncated_file_changes_nothing(cli, database_url, tmp_path):
     cuts = [20, len(whole) - 1, *random.Random(0).sample(range(20, len(whole)), 4)]
     for contents in (whole[:cut] for cut in cuts):
         Path("bad").write_bytes(contents)
-        assert "bad: it is damaged or incomplete" in cli("db restore bad --overwrite", 2)
+        assert "bad: the backup is damaged or incomplete" in cli("db restore bad --overwrite", 2)
     Path("empty").touch()
     for name, table in (("foreign", "notes"), ("newer", "warpwatch_version")):
         with closing(sqlite3.connect(name, isolation_level=None)) as other:
@@ -155,14 +155,18 @@ def test_a_file_that_another_connection_has_open_is_refused(cli, database, monke
 
 
 @only_sqlite
-def test_a_damaged_file_is_replaced_and_kept(cli, database_url):
+@pytest.mark.parametrize("text", [b"SQLite format", b"CREATE TABLE results"])
+def test_a_damaged_file_is_no_backup_and_is_replaced_and_kept(cli, database_url, text):
     thaw(RELEASED, database_url)
     cli("db backup copy")
-    Path("state/store.db").write_bytes(b"damaged" * 999)
+    damaged = Path("copy").read_bytes().replace(text, text[:7] + b"\xff" * (len(text) - 7))
+    Path("bad").write_bytes(damaged)
+    assert "warpwatch: bad: " in cli("db restore bad --overwrite", 2)
+    Path("state/store.db").write_bytes(damaged)
     Path("state/store.db").chmod(0o600)
     assert "is damaged" in cli("db restore copy", 2)
     kept = cli("db restore copy --overwrite --json")["previous"]
-    assert Path(kept).read_bytes() == b"damaged" * 999
+    assert Path(kept).read_bytes() == damaged
     assert stat.S_IMODE(Path("state/store.db").stat().st_mode) == 0o600
     assert len(rows(database_url)["jobs"]) == 5
 
