@@ -2,7 +2,7 @@
 
     python benchmarks/service/queue_waits.py
 
-It needs no GPU, and takes about six minutes.
+It needs no GPU, and takes about nine minutes.
 """
 
 import subprocess

@@ -73,11 +73,14 @@ def advanced(
     shares: Shares, running: Sequence[QueueEntry], waiting: Collection[QueueEntry], seconds: float
 ) -> Shares:
     """Returns the shares after `seconds`. `running` has an entry for each busy worker."""
-    owed = _owed(shares.owed, running, waiting, seconds)
+    overdue = {entry.priority for entry in (*running, *waiting) if entry.is_overdue}
+    # A job is absent while it is planned or built. What it was owed must last that long.
+    fading = OVERDUE_SHARE * seconds
+    owed = {p: s - math.copysign(fading, s) for p, s in shares.owed.items() if abs(s) > fading}
+    for priority in overdue:
+        owed[priority] = _owed(priority, shares.owed.get(priority, 0), running, waiting, seconds)
     on_turn = frozenset(
-        priority
-        for priority, amount in owed.items()
-        if amount > (0 if priority in shares.on_turn else _LAG_SECONDS)
+        p for p in overdue if owed[p] > (0 if p in shares.on_turn else _LAG_SECONDS)
     )
     waited = _waited(shares, running, waiting, seconds)
     return Shares(_used(shares.used, running, waiting, seconds), owed, on_turn, waited)
@@ -105,21 +108,18 @@ def _used(
 
 
 def _owed(
-    before: Mapping[int, float],
+    priority: int,
+    before: float,
     running: Sequence[QueueEntry],
     waiting: Collection[QueueEntry],
     seconds: float,
-) -> dict[int, float]:
-    owed = {}
-    for priority in {entry.priority for entry in (*running, *waiting) if entry.is_overdue}:
-        due = OVERDUE_SHARE * sum(entry.priority >= priority for entry in running)
-        held = sum(entry.priority == priority for entry in running)
-        amount = before.get(priority, 0)
-        # Time that no more urgent job was waiting for need not be paid back.
-        is_wanted = any(entry.priority > priority for entry in waiting)
-        floor = -_MAX_DEBT_SECONDS if is_wanted else min(amount, 0)
-        owed[priority] = min(max(amount + (due - held) * seconds, floor), _MAX_DEBT_SECONDS)
-    return owed
+) -> float:
+    due = OVERDUE_SHARE * sum(entry.priority >= priority for entry in running)
+    held = sum(entry.priority == priority for entry in running)
+    # Time that no more urgent job was waiting for need not be paid back.
+    is_wanted = any(entry.priority > priority for entry in waiting)
+    floor = -_MAX_DEBT_SECONDS if is_wanted else min(before, 0)
+    return min(max(before + (due - held) * seconds, floor), _MAX_DEBT_SECONDS)
 
 
 def _waited(

@@ -3,8 +3,10 @@
 import random
 
 import pytest
-from queue_snapshots import HIGH, LOW, NORMAL
+from queue_snapshots import HIGH, LOW, NORMAL, entry
 from simulated_queue import OVERDUE_SECONDS, Fleet, Job
+
+from warpwatch_orchestrator.analysis.fair_share import Shares, advanced
 
 
 def share(fleet, *jobs):
@@ -67,6 +69,15 @@ def test_an_overdue_nightly_gets_a_quarter_of_a_busy_fleet(workers, seconds):
     fleet.run(limit=3000 // workers)
     assert share(fleet, nightly) == pytest.approx(0.25, abs=0.06)
     assert (nightly.cells - nightly.unfinished) * seconds > fleet.time_of[nightly] / 2
+
+
+def test_what_a_nightly_is_owed_outlasts_its_build_but_not_the_day():
+    nightly, urgent = entry(1, LOW, is_overdue=True), entry(2, HIGH)
+    owed = advanced(Shares(), [urgent], [nightly], 120)
+    for absent, on_turn in [(10, {LOW}), (600, set())]:
+        shares = advanced(owed, [urgent], [], absent)
+        assert not shares.on_turn
+        assert advanced(shares, [urgent], [nightly], 1).on_turn == on_turn
 
 
 def test_a_long_cell_ends_although_short_jobs_keep_interrupting_it():

@@ -138,7 +138,8 @@ def test_values_from_before_alerts_are_the_baseline_of_those_taken_the_same_way(
 
 
 def test_pruning_drops_samples_and_logs_and_no_value(database_url):
-    thaw(SCHEMAS[-1], database_url)
+    thaw("0008", database_url)
+    in_this_process("db upgrade", WARPWATCH_DB=database_url)
     said = in_this_process("db prune --older-than 9999d --json", WARPWATCH_DB=database_url)
     assert json.loads(said)["results"] == 0
     said = in_this_process("db prune --older-than 90", status=2, WARPWATCH_DB=database_url)
