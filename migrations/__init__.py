@@ -14,11 +14,11 @@ def revisions() -> list[str]:
     return sorted(path.name.partition("_")[0] for path in _HERE.glob("versions/[0-9]*.py"))
 
 
-def upgrade(connection: Connection) -> None:
+def upgrade(connection: Connection, revision: str = "head") -> None:
     """Upgrades inside the caller's transaction, so that a failed upgrade changes nothing."""
     from alembic import command
     from alembic.config import Config
 
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", str(_HERE).replace("%", "%%"))
-    command.upgrade(config, "head")
+    command.upgrade(config, revision)

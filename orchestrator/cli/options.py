@@ -95,9 +95,9 @@ CompileTimeout = Annotated[Seconds, option("--compile-timeout SECONDS", _COMPILE
 _CONFIRM_HELP = "The time limit for re-running suspects. 0 re-runs none. Default: 300."
 ConfirmSeconds = Annotated[Seconds, option("--confirm-seconds SECONDS", _CONFIRM_HELP)]
 Include = Annotated[Texts, option("--include PATH", "Another file or folder that workers need.")]
-Priority = Annotated[
-    Text, option("--priority LEVEL", "low, normal or high. A job preempts those of lower priority.")
-]
+_PRIORITY_HELP = "low, normal or high. On a server, a job preempts those of lower priority."
+_IS_PRIORITY = one_of("priority", ("low", "normal", "high"))
+Priority = Annotated[Text, option("--priority LEVEL", _PRIORITY_HELP, callback=_IS_PRIORITY)]
 
 # Flags that say what a job's results are recorded under.
 Project = Annotated[Text, option("--project NAME", "The project. Default: the repository's.")]

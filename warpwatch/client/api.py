@@ -298,6 +298,7 @@ class Client:
         seconds: float | None = None,
         build: str | None = None,
         changed_only: bool = False,
+        priority: str | None = None,
         idempotency_key: str | None = None,
         **keys: Json,
     ) -> Record:
@@ -308,7 +309,7 @@ class Client:
         """
         builder = self._trial_builder(spec, keys, build)
         options = {"threshold": threshold, "seconds": seconds, "changed_only": changed_only or None}
-        body = builder.comparison(a, b, **options)
+        body = builder.comparison(a, b, priority=priority, **options)
         return self._queue_job("comparisons", body, idempotency_key)
 
     def bisect(
@@ -322,6 +323,7 @@ class Client:
         versions: Sequence[str] = (),
         metric: str | None = None,
         build: str | None = None,
+        priority: str | None = None,
         idempotency_key: str | None = None,
         **keys: Json,
     ) -> Record:
@@ -330,7 +332,7 @@ class Client:
         Give the commits `good` and `bad`, or a `package` and its `versions`.
         """
         body = self._trial_builder(spec, keys, build).bisection(
-            good, bad, package, versions, metric
+            good, bad, package, versions, metric, priority
         )
         return self._queue_job("bisections", body, idempotency_key)
 

@@ -106,7 +106,7 @@ class HttpBackend(TypedClient):
         self, subject: Draft | int, progress: ProgressBar, **options: Json
     ) -> tuple[StoredJob, Bisection]:
         if isinstance(subject, int):
-            queued = self.bisect_alert(subject)
+            queued = self.bisect_alert(subject, priority=options["priority"])
         else:
             queued = self.bisect(subject.in_place(), **options)
         assert queued.id

@@ -90,7 +90,7 @@ class Backend(Protocol):
     ) -> Comparison:
         """Measures two refs or variants, and waits for the result.
 
-        Limits: threshold, seconds, changed_only.
+        Limits: threshold, seconds, changed_only, priority.
         """
 
     def run_bisection(
@@ -98,7 +98,7 @@ class Backend(Protocol):
     ) -> tuple[StoredJob, Bisection]:
         """Bisects a spec, or the alert with this id, and waits for the result.
 
-        For a spec, `search` has: good, bad, package, versions, metric.
+        `search` has `priority`, and for a spec also: good, bad, package, versions, metric.
         """
 
     def run_backfill(

@@ -13,7 +13,7 @@ from warpwatch_orchestrator.store.sql.database import write_transaction
 from warpwatch_orchestrator.store.sql.tables import job_cells, jobs
 
 from .job_queries import read_job_record
-from .rows import IS_LOCAL, lock_active, update_job
+from .rows import IS_LOCAL, NO_ACTIVITY, lock_active, update_job
 
 EarlyStatus = Literal["failed", "cancelled"]
 """The status of a job that ends before its work is complete."""
@@ -98,4 +98,5 @@ def _end(
     ending = {"status": status, "reason": reason, "bad_input": bad_input}
     if is_complete(*connection.execute(progress.where(jobs.c.id == job_id)).one()):
         ending = {"status": "done", "reason": None}
-    update_job(connection, job_id, **ending, finished_at=datetime.now(UTC), owner=None, note=None)
+    now = datetime.now(UTC)
+    update_job(connection, job_id, **ending, **NO_ACTIVITY, finished_at=now, owner=None)

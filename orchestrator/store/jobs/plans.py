@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from itertools import chain
 
 from sqlalchemy import Connection, Engine, delete, select, update
@@ -39,11 +40,15 @@ class PendingJob:
 
     id: int
     priority: Priority
+    project_id: int
+    created_at: datetime
     is_planned: bool
 
 
 def pending_jobs(database: Engine) -> list[PendingJob]:
-    query = select(jobs.c.id, jobs.c.priority, jobs.c.models.is_not(None)).join(submissions)
+    job, is_planned = jobs.c, jobs.c.models.is_not(None)
+    query = select(job.id, job.priority, job.project_id, job.created_at, is_planned)
+    query = query.join(submissions)
     with database.connect() as connection:
         rows = connection.execute(query.where(jobs.c.status.in_(ACTIVE)).order_by(jobs.c.id))
         return [PendingJob(*row) for row in rows]

@@ -22,6 +22,11 @@ def has_died(owner: str) -> bool:
     return scope == _scope() and _start_time(int(pid)) != started
 
 
+def is_running_here(owner: str) -> bool:
+    """True if that process can be seen from this one, and is alive."""
+    return owner.startswith(f"{_scope()} ") and not has_died(owner)
+
+
 @cache
 def _name_of(pid: int) -> str:
     return f"{_scope()} {pid} {_start_time(pid)}"

@@ -100,7 +100,8 @@ def _checked_url(address: str | URL) -> URL:
     return url.set(drivername="sqlite")
 
 
-def _revision(connection: Connection) -> str | None:
+def schema_of(connection: Connection) -> str | None:
+    """The database's schema revision, or None if it has no warpwatch tables."""
     if not inspect(connection).has_table(warpwatch_migrations.VERSION_TABLE):
         return None
     query = text(f"SELECT version_num FROM {warpwatch_migrations.VERSION_TABLE}")
@@ -110,7 +111,7 @@ def _revision(connection: Connection) -> str | None:
 def require_store(engine: Engine) -> None:
     """Raises `BadInput` if the database has no warpwatch tables, as when the URL is wrong."""
     with engine.connect() as connection:
-        if _revision(connection) is None:
+        if schema_of(connection) is None:
             raise BadInput(f"{shown_url(engine.url)} has no warpwatch data. Check WARPWATCH_DB.")
 
 
@@ -131,11 +132,11 @@ def upgrade_schema(engine: Engine, *, asked: bool) -> Upgrade:
     """
     revisions = warpwatch_migrations.revisions()
     with engine.connect() as connection:
-        current = _revision(connection)
+        current = schema_of(connection)
     if current == revisions[-1]:
         return Upgrade(current, current)
     with write_transaction(engine, _MIGRATING) as connection:
-        current, backup = _revision(connection), None
+        current, backup = schema_of(connection), None
         if current is not None and current not in revisions:
             raise NoVerdict(
                 f"the database has schema {current}, from a newer warpwatch; this one knows "

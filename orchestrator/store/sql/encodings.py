@@ -63,5 +63,5 @@ def refuse_missing_character(error: BaseException) -> None:
         raise BadInput(
             f"the PostgreSQL database cannot hold this text: {cause}. Make a UTF8 database with "
             f"`{_CREATE_COMMAND}`, and copy the store into it with `warpwatch db backup` and "
-            "pg_restore."
+            "`warpwatch db restore`."
         ) from None

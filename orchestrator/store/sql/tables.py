@@ -101,7 +101,7 @@ jobs = _table(
     Column("submitted_by", Text),
     Column("schedule", Text),
     Column("rerun_of", BigId),
-    Column("note", EscapedText),  # What the job is waiting for.
+    Column("note", EscapedText),  # What the job is doing.
     # True if it failed because of a mistake in its spec or its benchmarks.
     Column("bad_input", Boolean, nullable=False, server_default=false()),
     Column("models", JsonText),  # Each device model's range of positions. Null until it is planned.
@@ -121,6 +121,8 @@ jobs = _table(
     Column("imported", Text),  # For an imported job, the format of its file.
     # For an ad hoc job, the row of `commits` that is its merge base with the tracked branch.
     Column("base_commit_id", BigId),
+    Column("queue_position", Integer),  # This and `waiting` are set while it needs a worker.
+    Column("waiting", EscapedText),
     Index("ix_jobs_judged", "judged"),
     Index("ix_jobs_status", "status"),
     Index("ix_jobs_project", "project_id", "id"),

@@ -56,6 +56,10 @@ class StoredJob:
     """For an ad hoc job, the latest commit that it shares with the tracked branch."""
     targets: list[str] = field(default_factory=list)
     """The files, suites and commands in its spec. For an imported job, the name of its file."""
+    queue_position: int | None = None
+    """Its place among the jobs that wait for the same device model. 1 is next."""
+    waiting: str | None = None
+    """One sentence about what it waits for. It says nothing of other jobs but how many they are."""
 
 
 Packages = dict[str, list[str]]
