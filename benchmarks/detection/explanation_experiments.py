@@ -1,6 +1,7 @@
 """Checks the explanations of planted slowdowns, and measures what machine code costs and saves."""
 
 import shutil
+import sys
 import time
 from pathlib import Path
 from statistics import median
@@ -8,6 +9,7 @@ from typing import NamedTuple
 
 from testbed import TABLE_HEADER, Testbed, print_row
 
+from warpwatch.model.api.job import ACTIVE
 from warpwatch.model.json_values import Json, canonical_json
 
 _HERE = Path(__file__).parent
@@ -117,6 +119,17 @@ def compare_changed_only(testbed: Testbed, max_seconds: float | None) -> None:
         job = client.submit_comparison(
             original, slower, spec, seconds=max_seconds, changed_only=is_changed_only
         )
-        comparison = client.compare(client.wait(job["id"])["id"])
+        _print_rounds(testbed, job["id"], began)
+        comparison = client.compare(job["id"])
         counts = {outcome: count for outcome, count in comparison["counts"].items() if count}
         print_row(is_changed_only, comparison["verdict"], counts, round(time.monotonic() - began))
+
+
+def _print_rounds(testbed: Testbed, job_id: int, began: float) -> None:
+    """Waits for a job. Prints when each round starts, and how many cells it has, on stderr."""
+    note = None
+    while (job := testbed.client.job(job_id))["status"] in ACTIVE:
+        if job["note"] and job["note"] != note:
+            note = job["note"]
+            print(f"{time.monotonic() - began:.0f} s: {note}", file=sys.stderr, flush=True)
+        time.sleep(0.5)

@@ -32,7 +32,7 @@ def job_values(job: StoredJob) -> None:
     """Shows a benchmark menu, and the values of the selected benchmark or of all of them."""
     assert job.id is not None
     client = api()
-    first = client.values(job.id)
+    first = client.values(job.id, limit=MAX_ROWS)
     heading("Values", "A change is relative to the baseline. Click a cell for all its metrics.")
     has_choice = len(first.benchmarks) > 1
     chosen = pickers.select_benchmark(first.benchmarks, with_all=True) if has_choice else None
@@ -40,7 +40,8 @@ def job_values(job: StoredJob) -> None:
     read: list[BenchmarkValues] = []
     for name in names[:_MAX_BENCHMARKS]:
         if sum(len(values.cells) for values in read) < MAX_ROWS:
-            read.append(first if name == first.benchmark else client.values(job.id, name))
+            is_first = name == first.benchmark
+            read.append(first if is_first else client.values(job.id, name, limit=MAX_ROWS))
     rows = [_Row(cell, values.units) for values in read for cell in values.cells]
     rows.sort(key=lambda row: not row.cell.values)
     is_whole = len(read) == len(names) and not any(values.more for values in read)

@@ -133,7 +133,7 @@ def _show_status(job: StoredJob) -> None:
         name = f"Against A, job {job.against}" if job.against else "Against the baseline"
         links.append(link(name, "compare", a=job.against or "baseline", b=job.id))
     facts = markup.facts(
-        ("Status", dotted(status_badge(job), job.note)),
+        ("Status", dotted(status_badge(job), job.activity)),
         ("Cells", progress(job)),
         ("Verdict", verdict(job)),
         ("Commit", badges.job_commit(job)),

@@ -28,7 +28,7 @@ _JOB_COLUMNS: list[Column[StoredJob]] = [
     Column("Commit", badges.job_commit, "long"),
     Column("From", origin),
     Column("Queued", lambda job: badges.when(job.created_at)),
-    Column("Note", lambda job: first_line(job.note or job.reason, 100), "long"),
+    Column("Note", lambda job: first_line(job.activity or job.reason, 160), "long"),
 ]
 _SCHEDULE_COLUMNS: list[Column[StoredSchedule]] = [
     Column("Schedule", lambda schedule: tag("b", schedule.name)),

@@ -1,5 +1,6 @@
 """`warpwatch alerts`: list, show and triage alerts."""
 
+from contextlib import suppress
 from typing import Annotated
 
 from warpwatch.model.api.alert import KINDS, Triage
@@ -68,11 +69,16 @@ def expect(alert_id: AlertId, note: Note = None, as_json: AsJson = False) -> Non
 @app.command()
 def mute(
     alert_id: AlertId,
-    until: Annotated[str, option("--until DATE", "When the mute ends, in UTC: 2027-01-31.")],
+    until: Annotated[str, option("--until DATE", "The last day of the mute: 2027-01-31.")],
     note: Note = None,
     as_json: AsJson = False,
 ) -> None:
-    """Stop an alert's notifications until a date."""
+    """Stop an alert's notifications until the end of a day, in your time zone."""
+    from warpwatch_orchestrator.spec.alert_requests import end_of_day
+
+    with suppress(OverflowError, ValueError):  # `_triage` reports a date that is out of range.
+        if moment := end_of_day(until):
+            until = moment.astimezone().isoformat()
     _triage(alert_id, "muted", note, as_json, until)
 
 

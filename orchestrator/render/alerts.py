@@ -63,8 +63,8 @@ def ended_line(alert: Alert) -> Text:
 
 
 def muted_until(moment: str) -> str:
-    """Shown in UTC, because the user gives the date in UTC."""
-    return f"muted until {datetime.fromisoformat(moment):%Y-%m-%d %H:%M} UTC"
+    """Shown in the local time zone, in which `alerts mute` reads a date."""
+    return f"muted until {datetime.fromisoformat(moment).astimezone():%Y-%m-%d %H:%M %Z}"
 
 
 def _title(alert: Alert) -> Text:

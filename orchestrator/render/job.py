@@ -18,7 +18,6 @@ from warpwatch_orchestrator.model.job import JobReport
 from . import alerts
 from .benchmark_table import benchmark_table
 from .details import detail_lines
-from .job_activity import activity_of
 from .terminal import join_blocks, plain, print_lines
 from .warning_groups import group_warnings
 
@@ -173,7 +172,7 @@ def _verdict(report: JobReport) -> Iterator[Text]:
     parts = [f"{counts[name]:,} {name}" for name in sorted(counts, key=lambda name: name != "ok")]
     if missing := job.cells - len(report.results):
         parts.append(f"{missing:,} {'to go' if job.status in ('queued', 'running') else 'not run'}")
-    state, why = job.status.capitalize(), job.reason or activity_of(job)
+    state, why = job.status.capitalize(), job.reason or job.activity
     failed = any(map(has_failed, report.results))
     style = "bold red" if failed or job.status != "done" or job.verdict == "fail" else "bold green"
     totals = f" {show_count(job.cells, 'cell')}: {', '.join(parts)}." if job.cells else ""

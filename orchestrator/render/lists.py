@@ -12,7 +12,6 @@ from warpwatch.model.api.schedule import StoredSchedule
 from warpwatch.model.api.token import Token
 from warpwatch.model.api.worker import StoredWorker
 
-from .job_activity import activity_of
 from .terminal import console, plain
 
 _TRIALS = {"a": "compare: A", "b": "compare: B", "search": "backfill: search"}
@@ -31,7 +30,7 @@ def print_jobs(jobs: Sequence[StoredJob]) -> None:
             " ".join(filter(None, [(job.commit or "")[:8], job.branch])),
             _origin(job),
             local_time(job.created_at),
-            _first_line(activity_of(job) or job.reason),
+            _first_line(job.activity or job.reason),
         ]
         for job in jobs
     )

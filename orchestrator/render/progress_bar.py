@@ -13,7 +13,6 @@ from warpwatch.model.labels import printable
 from warpwatch.model.result import Result, has_failed
 from warpwatch_orchestrator.model.progress import Progress
 
-from .job_activity import activity_of
 from .terminal import console
 
 _SECONDS_BETWEEN_LOG_LINES = 30
@@ -91,7 +90,7 @@ class ProgressBar(Progress):
         if job.cells and not self._cells:
             self.begin(job.cells)
         self._done, self._failed = job.cells_done, job.cells_failed
-        self.say(f"job {job.id}: {activity_of(job) or job.status}")
+        self.say(f"job {job.id}: {job.activity or job.status}")
         if self._cells:
             self._update()
 

@@ -1,7 +1,7 @@
 """Requests to triage an alert or to set a threshold, from a command or over HTTP."""
 
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime, time
 from typing import Annotated, Any
 
 from pydantic import AwareDatetime, BeforeValidator, Field
@@ -14,10 +14,17 @@ from .fields import Name, Strict
 MAX_NOTE = 2000
 
 
+def end_of_day(text: str) -> datetime | None:
+    """The last second of the day, without a time zone. None unless `text` is a date alone."""
+    with suppress(ValueError):
+        return datetime.combine(date.fromisoformat(text), time(23, 59, 59))
+    return None
+
+
 def _parse_time(value: Any) -> datetime:
-    """Parses an ISO 8601 time. A date alone means midnight, and the default zone is UTC."""
+    """Parses an ISO 8601 time. A date alone means the end of that day. The default zone is UTC."""
     with suppress(TypeError, ValueError, OverflowError):
-        moment = datetime.fromisoformat(value)
+        moment = end_of_day(value) or datetime.fromisoformat(value)
         return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).astimezone(UTC)
     raise ValueError(f'"{value}" is not a date. Write it as 2027-01-31, or 2027-01-31T18:00+01:00')
 

@@ -81,6 +81,10 @@ def test_the_list_is_paged_and_keeps_the_readers_place_while_it_changes(api, vis
     assert visitor.main.locator(".ww-scroll").first.evaluate("list => list.scrollTop") > 0
     place = link.bounding_box()
 
+    with write_transaction(api.database) as connection:
+        update_job(connection, active, queue_position=2, waiting="It waits.")
+    visitor.sees("number 2 in the queue. It waits.")
+
     api.client.cancel(active)
     newest = queue_and_cancel(api, "long")
     visitor.sees(f"job {newest}")

@@ -1,6 +1,7 @@
 """The routes of alerts and their kin, on a history that is stored without any worker."""
 
-from datetime import UTC, date, datetime
+import time
+from datetime import UTC, date, datetime, timedelta, timezone
 from functools import partial
 
 import pytest
@@ -50,7 +51,7 @@ def test_a_step_is_listed_counted_compared_and_triaged_in_the_tokens_name(api, h
         muted = theirs.triage(alert["id"], "muted", note="<b>\0", until=date(2999, 1, 31))
     last = muted["events"][-1]
     assert (last["by"], last["note"]) == ("ada", r"<b>\x00")
-    assert (muted["state"], muted["muted_until"]) == ("muted", "2999-01-31T00:00:00+00:00")
+    assert (muted["state"], muted["muted_until"]) == ("muted", "2999-01-31T23:59:59+00:00")
     assert 'warpwatch_alerts{kind="regression"} 0' in api.http.get("/metrics").text
 
 
@@ -63,6 +64,22 @@ def test_the_commands_print_the_same_from_a_server_as_from_its_database(api, his
     printed = list(map(remote, readings))
     assert ("muted until 2999-01-31" in printed[0], "40%" in printed[-1]) == (True, True)
     assert [in_this_process(line, WARPWATCH_DB=database_url) for line in readings] == printed
+
+
+@pytest.mark.parametrize("hours", [-12, 14])
+def test_a_mute_until_today_lasts_to_the_end_of_the_users_day(api, history, monkeypatch, hours):
+    now = datetime.now(timezone(timedelta(hours=hours))) + timedelta(minutes=1)
+    remote = partial(in_this_process, WARPWATCH_URL=api.url, WARPWATCH_TOKEN=api.tokens["report"])
+    try:
+        monkeypatch.setenv("TZ", f"LOCAL{-hours:+}")  # POSIX counts hours to the west.
+        time.tzset()
+        printed = remote(f"alerts mute 1 --until {now.date()}")
+    finally:
+        monkeypatch.undo()
+        time.tzset()
+    assert printed == f"Alert 1 is muted until {now.date()} 23:59 LOCAL.\n"
+    until = datetime.fromisoformat(api.client.alert(1)["muted_until"])
+    assert until == now.replace(hour=23, minute=59, second=59, microsecond=0)
 
 
 REFUSED = [

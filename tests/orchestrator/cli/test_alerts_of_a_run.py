@@ -108,9 +108,7 @@ def test_triage_says_who_did_it_and_takes_an_alert_off_the_list(story):
     assert re.search(rf"acknowledged +{getpass.getuser()} +\[red]on it", quickly("alerts show 1"))
     assert re.findall(r"^Alert (\d)", quickly("alerts"), re.MULTILINE) == ["2"]
     assert '--until: "friday" is not a date' in quickly("alerts mute 2 --until friday", status=2)
-    assert quickly("alerts mute 2 --until 2999-01-31") == (
-        "Alert 2 is muted until 2999-01-31 00:00 UTC.\n"
-    )
+    assert "Alert 2 is muted until 2999-01-31 23:59 " in quickly("alerts mute 2 --until 2999-01-31")
     assert "No open alert" in quickly("alerts")
 
 

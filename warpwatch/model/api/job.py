@@ -59,7 +59,14 @@ class StoredJob:
     queue_position: int | None = None
     """Its place among the jobs that wait for the same device model. 1 is next."""
     waiting: str | None = None
-    """One sentence about what it waits for. It says nothing of other jobs but how many they are."""
+    """One sentence about what it waits for. It counts other jobs, but does not name them."""
+
+    @property
+    def activity(self) -> str | None:
+        """The job's place in the queue and what it waits for, or else its note."""
+        if self.queue_position:
+            return f"number {self.queue_position:,} in the queue. {self.waiting}"
+        return self.note or self.waiting  # If no worker can run the job, its note has the cause.
 
 
 Packages = dict[str, list[str]]
