@@ -31,7 +31,7 @@ LONGEST_FILES = {
     *("test_alerts_of_a_run", "test_commands", "test_compile_modes", "test_declared", "test_demo"),
     *("test_fleet", "test_models", "test_packaging", "test_processes", "test_serve", "test_suites"),
     *("test_pages", "test_visits", "test_trials", "test_bisect_command", "test_api"),
-    *("test_backfill_command", "test_commands_of_a_spec", "test_tutorial"),
+    *("test_backfill_command", "test_commands_of_a_spec", "test_tutorial", "test_queue"),
     *("test_blame", "test_built_code", "test_preloading", "test_visitor", "test_explain_command"),
 }
 

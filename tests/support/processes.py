@@ -11,7 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx
@@ -228,6 +228,15 @@ class Daemon:
         url = wait_for(lambda: self.events("serving"))[-1]["url"]
         httpx.get(f"{url}/healthz", trust_env=False, timeout=60).raise_for_status()
         return ww.Client(url, (self.home / "token").read_text())
+
+    @contextmanager
+    def client_that_cancels_its_jobs(self):
+        """For tests that share a server: no job is left queued or running afterwards."""
+        with self.client() as client:
+            yield client
+            for job in client.jobs():
+                if job["status"] in ("queued", "running"):
+                    client.cancel(job["id"])
 
 
 class Repository:
