@@ -210,7 +210,7 @@ class ExportChunk:
     machine_code: dict[str, MachineCode]
     """By hash, the code of these results' kernels that no earlier chunk had."""
     job_values: dict[int, dict[str, float]]
-    """By result and metric, the job's values of the cells that were re-run."""
+    """By result and metric, the job's values of the cells that were re-run. Empty for `jsonl`."""
 
     def job_value(self, result_id: int, metric: str) -> float:
         """The job's value of one metric of a cell's first result."""

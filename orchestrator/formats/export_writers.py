@@ -16,8 +16,7 @@ from .export_lines import VERSION, ExportChunk, ExportedMetric, ResultLine
 
 _COLUMNS = ["project", "benchmark", "params", "mode", "cache", "variant", "device", "status"]
 _COLUMNS += ["reason", "metric", "value", "unit", "better", "date", "job", "result", "commit"]
-_COLUMNS += ["branch", "purpose", "timer", "environment"]
-_COLUMNS += ["first_value"]
+_COLUMNS += ["branch", "purpose", "timer", "environment", "first_value"]
 _PARQUET_GROUP_SIZE = 50_000
 _VERSIONS = ("torch", "triton", "cuda", "cudnn", "driver")
 

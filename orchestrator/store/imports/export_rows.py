@@ -85,7 +85,8 @@ def read_chunks(
                 lines, environments = _result_lines(connection, batch, positions, with_attachments)
                 new = _code_hashes(lines.values()) - code_read if with_attachments else set()
                 code = read_code(connection, sorted(new))
-                job_values = read_job_values(connection, batch)
+                # An export with attachments has each re-run as a line of its own.
+                job_values = {} if with_attachments else read_job_values(connection, batch)
             code_read |= new
             yield ExportChunk(job_id, job, lines, environments, code, job_values)
 
