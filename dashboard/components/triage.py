@@ -1,12 +1,12 @@
 """The controls that change an alert's state, and the log of those changes."""
 
-from datetime import date, datetime, time, timedelta
+from datetime import date, datetime, timedelta
 from functools import partial
 
 import streamlit as st
 
 from warpwatch.client.typed_client import TypedClient
-from warpwatch.model.api.alert import Alert
+from warpwatch.model.api.alert import END_OF_DAY, Alert
 from warpwatch.model.errors import BadInput
 from warpwatch_dashboard.markup import dotted, quiet, show, tag
 from warpwatch_dashboard.session import actions, browser
@@ -70,8 +70,7 @@ def _end_of_day(day: date | None) -> datetime:
         raise BadInput("choose the last day of the mute.")
     if day < datetime.now(zone).date():
         raise BadInput(f"{day} has passed. Mute the alert until today or a later day.")
-    # Where clocks go back at midnight, the day's last hour occurs twice.
-    return datetime.combine(day, time(23, 59, 59, fold=1), zone)
+    return datetime.combine(day, END_OF_DAY, zone)
 
 
 def event_log(alert: Alert) -> None:

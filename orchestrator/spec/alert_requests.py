@@ -1,12 +1,12 @@
 """Requests to triage an alert or to set a threshold, from a command or over HTTP."""
 
 from contextlib import suppress
-from datetime import UTC, date, datetime, time
+from datetime import UTC, date, datetime
 from typing import Annotated, Any
 
 from pydantic import AwareDatetime, BeforeValidator, Field
 
-from warpwatch.model.api.alert import Triage
+from warpwatch.model.api.alert import END_OF_DAY, Triage
 
 from .codebase import CodebaseSpec
 from .fields import Name, Strict
@@ -17,7 +17,7 @@ MAX_NOTE = 2000
 def end_of_day(text: str) -> datetime | None:
     """The last second of the day, without a time zone. None unless `text` is a date alone."""
     with suppress(ValueError):
-        return datetime.combine(date.fromisoformat(text), time(23, 59, 59))
+        return datetime.combine(date.fromisoformat(text), END_OF_DAY)
     return None
 
 

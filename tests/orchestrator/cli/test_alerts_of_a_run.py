@@ -7,6 +7,7 @@ import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
@@ -108,7 +109,9 @@ def test_triage_says_who_did_it_and_takes_an_alert_off_the_list(story):
     assert re.search(rf"acknowledged +{getpass.getuser()} +\[red]on it", quickly("alerts show 1"))
     assert re.findall(r"^Alert (\d)", quickly("alerts"), re.MULTILINE) == ["2"]
     assert '--until: "friday" is not a date' in quickly("alerts mute 2 --until friday", status=2)
-    assert "Alert 2 is muted until 2999-01-31 23:59 " in quickly("alerts mute 2 --until 2999-01-31")
+    assert quickly("alerts mute 2 --until 2999-01-31") == (
+        f"Alert 2 is muted until 2999-01-31 23:59 {datetime(2999, 1, 31).astimezone():%Z}.\n"
+    )
     assert "No open alert" in quickly("alerts")
 
 

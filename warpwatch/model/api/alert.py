@@ -4,6 +4,7 @@ A field named `change` is a relative change: 0.05 means that the value rose by 5
 """
 
 from dataclasses import dataclass, field
+from datetime import time
 from typing import Literal
 
 from warpwatch.model.cell_key import CellKey
@@ -26,6 +27,8 @@ LIVE: tuple[AlertState, ...] = ("open", "acknowledged", "muted")
 """While an alert is in one of these states, each new job is checked for its recovery."""
 ENDED: tuple[AlertState, ...] = ("fixed", "withdrawn")
 """In these states, the alert's change is gone or was never real."""
+END_OF_DAY = time(23, 59, 59, fold=1)
+"""When a mute ends on its last day. Where clocks go back at midnight, that time occurs twice."""
 ITSELF = "warpwatch"
 """The author of the alert events that no person caused."""
 
