@@ -8,6 +8,7 @@ from warpwatch.client.typed_client import TypedClient
 from warpwatch.model.api.job import StoredJob
 from warpwatch.model.api.job_values import BenchmarkValues, CellValues
 from warpwatch.model.labels import short_device
+from warpwatch.model.result import RATES
 from warpwatch.model.units import show_change, show_count
 from warpwatch_dashboard.markup import Content, heading, quiet, show
 from warpwatch_dashboard.session.visitor import api
@@ -18,7 +19,6 @@ from .tables import MAX_ROWS, Column, table
 
 _MAX_BENCHMARKS = 20
 """How many benchmarks the table reads when none is selected. Each takes one request."""
-_RATES = ("throughput", "bandwidth")
 _MAX_OTHER_METRICS = 4
 
 
@@ -70,7 +70,7 @@ def _columns(read: Sequence[BenchmarkValues]) -> list[Column[_Row]]:
 
 def _main_metrics(values: BenchmarkValues) -> list[str]:
     """Returns the metrics that can raise alerts, and the rates. Without any, the first few."""
-    main = [name for name in values.units if name in values.compared or name in _RATES]
+    main = [name for name in values.units if name in values.compared or name in RATES]
     return main or list(values.units)[:_MAX_OTHER_METRICS]
 
 

@@ -7,6 +7,7 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from warpwatch.model.api.job import StoredJob
+from warpwatch.model.api.pages import MAX_PAGE
 from warpwatch_dashboard.markup import copyable, link, quiet, show, tag, title
 from warpwatch_dashboard.session import browser, url
 from warpwatch_dashboard.session.visitor import api
@@ -16,8 +17,6 @@ from warpwatch_dashboard.viewmodels.short_names import benchmark_in_a_menu
 
 JOB_MENU_WIDTH = 480
 _JOBS_IN_MENU, _MORE_JOBS_FACTOR = 60, 4
-_MAX_PAGE = 1000
-"""The API's limit for one request."""
 _JOBS_LISTED = "jobs in a menu that is cut"
 _LAST_PROJECT = "last project"
 
@@ -34,7 +33,7 @@ def menu_width(labels: Iterable[str]) -> int:
 
 def latest_jobs(count: int, **filters: object) -> list[StoredJob]:
     """Fetches the latest `count` jobs that match `filters`."""
-    return list(islice(api().jobs(limit=min(count, _MAX_PAGE), **filters), count))
+    return list(islice(api().jobs(limit=min(count, MAX_PAGE), **filters), count))
 
 
 def all_projects() -> list[str]:

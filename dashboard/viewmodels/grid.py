@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 
 from warpwatch.model.api.job_values import CellValues
 from warpwatch.model.axis_values import show_value
+from warpwatch.model.cell import MODE_WITHOUT_GRAPHS
 from warpwatch.model.json_values import Json, canonical_json
 from warpwatch.model.result import FAILURES
 
@@ -20,8 +21,6 @@ ABSENT = "(none)"
 """A cell's value in a dimension that only other cells have."""
 EVERY_VALUE = "*"
 """Stands for all the values of a dimension in a URL, so no cell has it."""
-
-MODE_WITHOUT_GRAPHS = {"cudagraph": "eager", "compile-cudagraph": "compile"}
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from warpwatch.model.api.job_values import BenchmarkValues
-from warpwatch.model.cell import PROVIDER
+from warpwatch.model.cell import MODE_WITHOUT_GRAPHS, PROVIDER
 from warpwatch.model.labels import cell_label
 
 from . import grid
@@ -82,7 +82,7 @@ def kinds_of(values: BenchmarkValues) -> dict[str, str]:
     kinds = {"value": "Value"}
     if values.compared:
         kinds["change"] = "Change from the baseline"
-        if any(cell.mode in grid.MODE_WITHOUT_GRAPHS for cell in values.cells):
+        if any(cell.mode in MODE_WITHOUT_GRAPHS for cell in values.cells):
             kinds["graphs"] = "Speed-up of graphs"
         if len(providers_of(values)) > 1:
             kinds["provider"] = "Speed-up over a provider"

@@ -7,6 +7,7 @@ from fastapi import Depends, Path, Query, Request
 from fastapi.dependencies.models import Dependant
 from pydantic import AfterValidator, Field
 
+from warpwatch.model.api.pages import MAX_PAGE
 from warpwatch.model.cell import Cache, Mode
 from warpwatch.model.errors import BadInput, describe_unknown
 from warpwatch_orchestrator.spec.fields import printable
@@ -14,7 +15,6 @@ from warpwatch_orchestrator.store.projects.cell_filter import CellFilter
 from warpwatch_orchestrator.store.sql.columns import LARGEST_ID
 from warpwatch_orchestrator.store.sql.pages import PageRequest
 
-MAX_PAGE = 1000
 _CURSOR_HELP = "The `next` of the previous page. Leave it out for the first page."
 _PARAM_HELP = "Only cells with this param, such as `n=1024`. May be repeated."
 

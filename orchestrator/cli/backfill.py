@@ -25,7 +25,7 @@ _RETRY = option("--retry", "Try the commits again that could not be measured las
 _PRIORITY = option(
     "--priority LEVEL",
     "On a server: low (the default), normal or high.",
-    callback=options.one_of("priority", ("low", "normal", "high")),
+    callback=options.check_priority,
 )
 
 

@@ -3,6 +3,8 @@
 from itertools import islice
 from typing import Annotated
 
+from warpwatch.model.api.pages import MAX_PAGE
+
 from .backends import open_backend, open_server
 from .command_group import command_group
 from .job_output import print_queued, print_report, wait_and_exit
@@ -12,7 +14,6 @@ from .output import present
 app = command_group("jobs", "List, watch, cancel or re-run a server's jobs.")
 
 _STATUS = option("--status STATUS", "Only this status: queued, running, done, failed or cancelled.")
-_MAX_PAGE = 1000
 
 
 def results(
@@ -42,7 +43,7 @@ def list_jobs(
 
     filters = {"project": project, "status": status, "schedule": schedule}
     with open_server() as server:
-        jobs = list(islice(server.jobs(**filters, limit=min(limit, _MAX_PAGE)), limit))
+        jobs = list(islice(server.jobs(**filters, limit=min(limit, MAX_PAGE)), limit))
     present(as_json, {"jobs": jobs}, lambda: print_jobs(jobs))
 
 

@@ -96,8 +96,8 @@ _CONFIRM_HELP = "The time limit for re-running suspects. 0 re-runs none. Default
 ConfirmSeconds = Annotated[Seconds, option("--confirm-seconds SECONDS", _CONFIRM_HELP)]
 Include = Annotated[Texts, option("--include PATH", "Another file or folder that workers need.")]
 _PRIORITY_HELP = "low, normal or high. On a server, a job preempts those of lower priority."
-_IS_PRIORITY = one_of("priority", ("low", "normal", "high"))
-Priority = Annotated[Text, option("--priority LEVEL", _PRIORITY_HELP, callback=_IS_PRIORITY)]
+check_priority = one_of("priority", ("low", "normal", "high"))
+Priority = Annotated[Text, option("--priority LEVEL", _PRIORITY_HELP, callback=check_priority)]
 
 # Flags that say what a job's results are recorded under.
 Project = Annotated[Text, option("--project NAME", "The project. Default: the repository's.")]

@@ -37,7 +37,7 @@ def queue_places(
             places[job.id] = _NO_CODE
         elif any(job.waiting.values()):
             places[job.id] = NO_WORKER
-    running = {w.running.id for w in snapshot.workers if w.running and not w.is_waiting_for_device}
+    running = {worker.on_device.id for worker in snapshot.workers if worker.on_device}
     held = {
         worker.running.id: device_is_held(worker.model)
         for worker in snapshot.workers
@@ -80,7 +80,7 @@ def _places_on(
     workers: Sequence[WorkerSnapshot], queued: Sequence[QueueEntry], shares: Shares | None
 ) -> dict[int, QueuePlace]:
     """Orders the jobs that wait for one model, expecting that projects will alternate."""
-    running = [w.running for w in workers if w.running and not w.is_waiting_for_device]
+    running = [worker.on_device for worker in workers if worker.on_device]
     # A job whose worker waits for its device is the first in the queue.
     ahead = Counter(e.priority for e in {w.running for w in workers if w.running} - set(running))
     occupancy = Occupancy({worker.name: worker.running for worker in workers})

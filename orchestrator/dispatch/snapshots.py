@@ -31,6 +31,11 @@ class WorkerSnapshot:
     unstarted_groups: Mapping[int, int] = field(default_factory=dict)
     """For each job that it holds cells of, how many of its groups have no result yet."""
 
+    @property
+    def on_device(self) -> QueueEntry | None:
+        """`running`, unless that is still waiting for another process to release the device."""
+        return None if self.is_waiting_for_device else self.running
+
     def is_running(self, job_id: int) -> bool:
         return self.running is not None and self.running.id == job_id
 
@@ -80,7 +85,7 @@ class Snapshot:
         """Returns the shares after this state has lasted for `seconds`."""
         shares = {}
         for model, workers in self.by_model().items():
-            running = [w.running for w in workers if w.running and not w.is_waiting_for_device]
+            running = [worker.on_device for worker in workers if worker.on_device]
             waiting = [entry for worker in workers for entry in worker.discoveries]
             waiting += [job.entry for job in self.jobs if any(_waits_for(job, w) for w in workers)]
             shares[model] = advanced(self.shares.get(model, Shares()), running, waiting, seconds)

@@ -15,6 +15,8 @@ DEFAULT_MODES: tuple[Mode, ...] = ("eager", "cudagraph")
 
 COMPILED_MODES: tuple[Mode, ...] = ("compile", "compile-cudagraph")
 
+MODE_WITHOUT_GRAPHS: dict[str, str] = {"cudagraph": "eager", "compile-cudagraph": "compile"}
+
 CACHES: tuple[Cache, ...] = get_args(Cache)
 
 # The axis whose values are competing implementations of the same operation.

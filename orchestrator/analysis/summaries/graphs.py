@@ -6,10 +6,10 @@ from statistics import median
 from typing import NamedTuple
 
 from warpwatch.model.api.graph_summary import FailedCapture, SpeedUps
+from warpwatch.model.cell import MODE_WITHOUT_GRAPHS
 from warpwatch_orchestrator.model.job import JobRecord
 from warpwatch_orchestrator.model.result_views import BriefResult
 
-_MODE_WITHOUT_GRAPHS: dict[str | None, str] = {"cudagraph": "eager", "compile-cudagraph": "compile"}
 _NOTABLE_SPEED_UP = 1.05
 
 
@@ -36,7 +36,7 @@ def plain_counterparts(results: Sequence[BriefResult]) -> dict[BriefResult, Brie
     return {
         graphed: plain
         for graphed in results
-        if (mode := _MODE_WITHOUT_GRAPHS.get(graphed.cell.mode))
+        if (mode := MODE_WITHOUT_GRAPHS.get(graphed.cell.mode or ""))
         and (plain := by_cell.get(graphed.shape_in(mode)))
     }
 
@@ -67,7 +67,7 @@ def is_graph_failure(result: BriefResult, plain: BriefResult | None) -> bool:
 
     A capture can fail in any mode, because a benchmark's own set-up may capture a graph.
     """
-    if result.status == "wrong_result" and result.cell.mode in _MODE_WITHOUT_GRAPHS:
+    if result.status == "wrong_result" and result.cell.mode in MODE_WITHOUT_GRAPHS:
         return plain is None or plain.status != "wrong_result"
     return result.status == "capture_failed"
 

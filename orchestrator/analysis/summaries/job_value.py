@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from statistics import median
 
 from warpwatch.model.api.series import Mark
+from warpwatch.model.result import RATES
 
-_RATES = ("throughput", "bandwidth", "throughput_share", "bandwidth_share")
+_RATES_AND_SHARES = (*RATES, *(f"{rate}_share" for rate in RATES))
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,6 @@ def job_values(
     values = dict(first) | {metric: median(runs) for metric, runs in counted.items()}
     time = "gpu_time" if "gpu_time" in first else "wall_time"
     if values.get(time):
-        rates = (rate for rate in _RATES if rate in first and rate not in counted)
+        rates = (rate for rate in _RATES_AND_SHARES if rate in first and rate not in counted)
         values |= {rate: first[rate] * (first[time] / values[time]) for rate in rates}
     return values

@@ -5,6 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Path, Query
 
 from warpwatch.model.api.builds import Builds
+from warpwatch.model.api.pages import MAX_PAGE
 from warpwatch.model.api.series import Environment, Facets, Point, Series, Sparklines, Steps
 from warpwatch.model.api.series_history import SeriesHistory
 from warpwatch.model.json_values import Json
@@ -23,7 +24,7 @@ router = APIRouter(tags=["series and environments"], route_class=RecordRoute)
 
 SeriesId = Annotated[Id, Path(description="The id of the series.")]
 _SERIES = Query(max_length=100, description="The id of a series. May be repeated.")
-_SPARKLINE_LENGTH = Query(ge=1, le=parameters.MAX_PAGE, description="Maximum values per series.")
+_SPARKLINE_LENGTH = Query(ge=1, le=MAX_PAGE, description="Maximum values per series.")
 _HISTORY_LENGTH = Query(ge=1, le=summaries.MAX_VALUES, description="Maximum number of results.")
 
 

@@ -9,6 +9,7 @@ from sqlalchemy import Engine
 from warpwatch.model.api.graph_summary import GraphGain, Graphs, GraphSkip, TooManySizes
 from warpwatch.model.api.job_values import BenchmarkValues, CellValues, Rates, Roofline
 from warpwatch.model.errors import NotFound, describe_unknown
+from warpwatch.model.result import RATES
 from warpwatch_orchestrator.analysis.summaries import graphs
 from warpwatch_orchestrator.app.alerts.baselines import read_baselines_of_job
 from warpwatch_orchestrator.model.history import Value
@@ -19,8 +20,6 @@ from warpwatch_orchestrator.store.results import job_values
 from warpwatch_orchestrator.store.results.rerun_values import read_job_values
 from warpwatch_orchestrator.store.results.result_queries import metric_order
 from warpwatch_orchestrator.store.series.baselines import read_values
-
-_RATES = ("throughput", "bandwidth")
 
 
 def read_benchmark(
@@ -92,9 +91,9 @@ def read_roofline(database: Engine, job_id: int, limit: int | None = None) -> Ro
         for result in job_values.read_brief_results(connection, job):
             if result.status == "ok":
                 firsts.setdefault(result.shape_in(None), result)
-        wanted = [*_RATES, *(f"{rate}_share" for rate in _RATES)]
+        wanted = [*RATES, *(f"{rate}_share" for rate in RATES)]
         metrics = job_values.read_metrics(connection, [r.result for r in firsts.values()], wanted)
-    rated = [r for r in firsts.values() if all(map(metrics.get(r.result, {}).get, _RATES))]
+    rated = [r for r in firsts.values() if all(map(metrics.get(r.result, {}).get, RATES))]
     cells = [
         Rates(
             **result.api_fields(job),
