@@ -6,11 +6,9 @@ command take 60% longer. So most methods import the function that they call.
 
 from __future__ import annotations
 
-import getpass
-import os
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cached_property
@@ -28,6 +26,7 @@ from warpwatch.model.api.token import Token
 from warpwatch.model.json_values import Json
 from warpwatch.repository import codebase
 from warpwatch_orchestrator.app.jobs.abandoned_jobs import close_abandoned_jobs
+from warpwatch_orchestrator.cli.local_user import local_user_name
 from warpwatch_orchestrator.model.job import JobReport
 from warpwatch_orchestrator.model.run_options import RunOptions
 from warpwatch_orchestrator.notify.destinations import destinations_of
@@ -112,7 +111,7 @@ class LocalBackend:
     def change_state(self, alert_id: int, request: TriageRequest) -> Alert:
         from warpwatch_orchestrator.app.alerts.triage import triage
 
-        return triage(self.database, alert_id, request, _user_name())
+        return triage(self.database, alert_id, request, local_user_name())
 
     def list_series(self, limit: int, *, metric: str | None, **filters: Json) -> list[Series]:
         from warpwatch_orchestrator.app.summaries.series import list_series
@@ -223,10 +222,3 @@ class LocalBackend:
         from warpwatch_orchestrator.app.export_results import export
 
         return export(self.database, format, scope)
-
-
-def _user_name() -> str:
-    """Returns the name under which a local user's triage is recorded."""
-    with suppress(KeyError, OSError):  # A container's user may have no name.
-        return getpass.getuser()
-    return f"uid {os.getuid()}"

@@ -296,7 +296,26 @@ tokens = _table(
     _unique("digest"),  # A hash of the secret.
     _required("created_at", UtcDateTime),
     Column("revoked_at", UtcDateTime),
+    # True if it reaches only its `token_projects`. Deleting the last of those must not widen it.
+    Column("limited", Boolean, nullable=False, server_default=false()),
     Index("ix_tokens_name", "name", unique=True),
+)
+
+token_projects = _table(
+    "token_projects",
+    _link("token_id", "tokens", key=True),
+    _link("project_id", "projects", key=True),
+)
+
+# Who changed what. `project_id` is null for a change to the whole server, or to a deleted project.
+audit_log = _table(
+    "audit_log",
+    _id(),
+    _required("at", UtcDateTime),
+    _required("by", EscapedText),
+    _required("kind", Text),
+    _required("summary", EscapedText),
+    _link("project_id", "projects", nullable=True),
 )
 
 schedules = _table(

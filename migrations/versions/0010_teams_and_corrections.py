@@ -1,0 +1,22 @@
+"""Adds what teams need to share a server and to correct their data."""
+
+import sqlalchemy as sa
+from alembic import op
+
+from warpwatch_migrations.versions import create, texts
+
+revision = "0010"
+down_revision = "0009"
+
+
+def upgrade() -> None:
+    op.add_column(
+        "tokens", sa.Column("limited", sa.Boolean, nullable=False, server_default=sa.false())
+    )
+    links = {"token_id": "tokens", "project_id": "projects"}
+    create("token_projects", links, key=tuple(links))
+    create(
+        "audit_log",
+        {"at": sa.DateTime, **texts("by", "kind", "summary")},
+        {"project_id": "projects"},
+    )
