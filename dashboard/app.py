@@ -20,6 +20,7 @@ from warpwatch_dashboard.views import (
     overview,
     result,
     series,
+    settings,
 )
 
 _FILES = files("warpwatch_dashboard")
@@ -34,6 +35,7 @@ page = st.navigation(
         st.Page(compare.page, title="Compare", url_path="compare"),
         st.Page(fleet.page, title="Fleet", url_path="fleet"),
         st.Page(jobs.page, title="Jobs", url_path="jobs"),
+        st.Page(settings.page, title="Settings", url_path="settings"),
         st.Page(result.page, title="Result", url_path="result", visibility="hidden"),
     ],
     position="top",

@@ -45,5 +45,7 @@ def sign_in_page() -> None:
 def footer() -> None:
     if user := visitor.signed_in():
         with st.container(horizontal=True, vertical_alignment="center", key="footer"):
-            show(quiet("Signed in as ", tag("b", user.name), f", with the role {user.role}"))
+            role = f", with the role {user.role}"
+            projects = f" in {', '.join(user.projects)}" if user.projects else None
+            show(quiet("Signed in as ", tag("b", user.name), role, projects))
             show(tag("button.sign-out", "Sign out", type="button"))  # See token_storage.js.

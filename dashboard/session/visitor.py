@@ -58,7 +58,7 @@ def identify(token: str) -> Visitor:
     """Asks the server who owns `token`. This does not sign anyone in."""
     client = _new_client(token)
     caller = client.whoami()
-    return Visitor(caller.name, caller.role, client, token.strip())
+    return Visitor(caller.name, caller.role, caller.projects, client, token.strip())
 
 
 def sign_in(visitor: Visitor | None) -> None:
@@ -123,5 +123,7 @@ def _dashboard_client() -> TypedClient | None:
     """Returns the client that has the dashboard's own token, if this visitor may use it."""
     if NEEDS_LOGIN_HEADER in st.context.headers or st.session_state.get(_REFUSED):
         return None
+    if (visitor := signed_in()) and visitor.projects is not None:
+        return None  # The pages show only that visitor's projects.
     token = os.environ.get("WARPWATCH_TOKEN", "").strip()
     return _shared_client(token) if token else None

@@ -20,3 +20,4 @@ def upgrade() -> None:
         {"at": sa.DateTime, **texts("by", "kind", "summary")},
         {"project_id": "projects"},
     )
+    op.create_index("ix_results_environment", "results", ["environment_id", "job_id"])

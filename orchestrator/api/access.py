@@ -1,7 +1,8 @@
 """Authentication and roles, as FastAPI dependencies.
 
 Every route under /api/v1 needs a valid token. A route that needs more than the role `read` takes
-an argument of type `Reporter`, `Submitter` or `Admin`, and receives the caller's token in it.
+an argument of type `Reporter`, `Submitter`, `Admin` or `ServerAdmin`, and receives the caller's
+token in it. Its `Database` sees only that token's projects.
 """
 
 from collections.abc import Awaitable, Callable
@@ -13,6 +14,7 @@ from sqlalchemy import Engine
 
 from warpwatch.model.api.token import Role, Token
 from warpwatch_orchestrator.app.submit import Sender
+from warpwatch_orchestrator.store.projects.visibility import limited_to
 from warpwatch_orchestrator.store.service.tokens import find_token
 
 _BEARER = HTTPBearer(auto_error=False, description="A token from `warpwatch token create`.")
@@ -24,14 +26,12 @@ async def _database(request: Request) -> Engine:
     return database
 
 
-Database = Annotated[Engine, Depends(_database)]
+WholeDatabase = Annotated[Engine, Depends(_database)]
+"""The database with all its projects, for what happens without a token."""
+Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(_BEARER)]
 
 
-def authenticate(
-    request: Request,
-    database: Database,
-    bearer: Annotated[HTTPAuthorizationCredentials | None, Depends(_BEARER)],
-) -> Token:
+def authenticate(request: Request, database: WholeDatabase, bearer: Bearer) -> Token:
     """Returns the request's token. Responds with 401 if it is missing, unknown or revoked."""
     token = find_token(database, bearer.credentials) if bearer else None
     if token and not token.revoked_at:
@@ -45,6 +45,13 @@ def authenticate(
 
 
 Reader = Annotated[Token, Depends(authenticate)]
+
+
+async def _visible_database(token: Reader, database: WholeDatabase) -> Engine:
+    return limited_to(database, token.projects)
+
+
+Database = Annotated[Engine, Depends(_visible_database)]
 
 
 def _require_role(role: Role) -> Callable[[Token], Awaitable[Token]]:
@@ -61,6 +68,16 @@ def _require_role(role: Role) -> Callable[[Token], Awaitable[Token]]:
 Reporter = Annotated[Token, Depends(_require_role("report"))]
 Submitter = Annotated[Token, Depends(_require_role("submit"))]
 Admin = Annotated[Token, Depends(_require_role("admin"))]
+
+
+async def _server_admin(token: Admin) -> Token:
+    if token.projects is None:
+        return token
+    raise HTTPException(403, "this affects other teams, so it needs a token for all projects.")
+
+
+ServerAdmin = Annotated[Token, Depends(_server_admin)]
+"""The role `admin`, in a token that is not limited to some projects."""
 
 
 async def _sender(

@@ -12,9 +12,11 @@ from warpwatch_orchestrator.notify.destinations import Destination
 
 from . import bodies, monitoring
 from .access import authenticate
+from .boundary import check_boundary
 from .parameters import reject_unknown_parameters
 from .responses import Error, add_error_handlers
 from .routes import (
+    administration,
     alerts,
     explanations,
     import_export,
@@ -38,6 +40,7 @@ _ROUTE_MODULES = (
     schedules,
     workers,
     tokens,
+    administration,
 )
 _ERRORS: dict[int | str, dict[str, Any]] = {
     "4XX": {"model": Error, "description": "The request was rejected. `error` says why."},
@@ -74,7 +77,7 @@ def make_app(database: Engine, max_jobs: int, destinations: Sequence[Destination
     app.add_middleware(monitoring.RequestMonitor, registry=registry)
     add_error_handlers(app)
     app.include_router(monitoring.router)
-    checks = [Depends(authenticate), Depends(reject_unknown_parameters)]
+    checks = [Depends(authenticate), Depends(reject_unknown_parameters), Depends(check_boundary)]
     for module in _ROUTE_MODULES:
         app.include_router(module.router, prefix="/api/v1", dependencies=checks, responses=_ERRORS)
     return app

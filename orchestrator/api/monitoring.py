@@ -6,12 +6,14 @@ The two routes need no token, so their responses must not name a project or a no
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, get_args
 
 import prometheus_client as prometheus
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
+from fastapi.security.utils import get_authorization_scheme_param
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 from sqlalchemy import Engine
@@ -25,13 +27,15 @@ from warpwatch_orchestrator import logs
 from warpwatch_orchestrator.model.job import JobStatus
 from warpwatch_orchestrator.store.alerts.alert_queries import count_alerts
 from warpwatch_orchestrator.store.jobs.job_queries import count_jobs
+from warpwatch_orchestrator.store.projects.visibility import is_limited, limited_to
 from warpwatch_orchestrator.store.service.leases import is_dispatching
 from warpwatch_orchestrator.store.service.outbox import count_waiting
 from warpwatch_orchestrator.store.service.schedules import count_skipping
+from warpwatch_orchestrator.store.service.tokens import find_token
 from warpwatch_orchestrator.store.service.workers import list_workers
 from warpwatch_orchestrator.store.sql.disk_space import DISK_IS_FULL, is_disk_full
 
-from .access import Database
+from .access import WholeDatabase
 from .responses import Error, error_response, json_response
 
 router = APIRouter(tags=["monitoring"])
@@ -51,7 +55,7 @@ class Health:
 
 
 @router.get("/healthz", response_model=Health, responses={503: {"model": Error}})
-def health(database: Database) -> Response:
+def health(database: WholeDatabase) -> Response:
     """Check the server's health. Needs no token.
 
     The status is 503 if the database cannot be reached or its disk is full. A server that has no
@@ -64,9 +68,17 @@ def health(database: Database) -> Response:
 
 
 @router.get("/metrics", response_class=PlainTextResponse)
-def metrics(request: Request) -> Response:
-    """Get the server's metrics in Prometheus's text format. Needs no token."""
-    text = prometheus.generate_latest(request.app.state.metrics)
+def metrics(request: Request, database: WholeDatabase) -> Response:
+    """Get the server's metrics in Prometheus's text format. Needs no token.
+
+    With a token that is limited to some projects, only their jobs, results and alerts count.
+    """
+    _, secret = get_authorization_scheme_param(request.headers.get("Authorization"))
+    collector = request.app.state.metrics
+    with suppress(SQLAlchemyError):  # The metric `warpwatch_database_up` reports that.
+        if secret and (token := find_token(database, secret)) and token.projects is not None:
+            collector = DatabaseCollector(limited_to(database, token.projects))
+    text = prometheus.generate_latest(collector)
     return Response(text, media_type=prometheus.CONTENT_TYPE_LATEST)
 
 
@@ -94,12 +106,15 @@ def _read_metrics(database: Engine) -> Iterator[Metric]:
     yield _gauge_by("status", get_args(WorkerStatus), workers, "workers", "Workers")
     yield _gauge_by("kind", KINDS, alerts, "alerts", "Open alerts")
     pending = sum(row.cells - row.cells_done for row in totals if row.status in ACTIVE)
-    for name, text, value in (
+    gauges = [
         ("cells_pending", "Cells of planned jobs that have not run yet.", pending),
         ("dispatcher_up", "1 if any server is running a dispatcher.", is_dispatching(database)),
-        ("digests_waiting", "Notifications that have not been sent yet.", count_waiting(database)),
-        ("schedules_skipped", "Schedules whose last slot queued no job.", count_skipping(database)),
-    ):
+    ]
+    if not is_limited(database):
+        waiting, skipping = count_waiting(database), count_skipping(database)
+        gauges.append(("digests_waiting", "Notifications that have not been sent yet.", waiting))
+        gauges.append(("schedules_skipped", "Schedules whose last slot queued no job.", skipping))
+    for name, text, value in gauges:
         yield GaugeMetricFamily(f"warpwatch_{name}", text, value)
     done, failed = sum(row.cells_done for row in totals), sum(row.cells_failed for row in totals)
     yield CounterMetricFamily("warpwatch_results", "Results stored.", done)

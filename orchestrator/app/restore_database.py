@@ -12,6 +12,8 @@ from warpwatch_orchestrator.store.jobs import endings
 from warpwatch_orchestrator.store.jobs.job_queries import count_jobs
 from warpwatch_orchestrator.store.maintenance.old_secrets import read_unreadable_variables
 from warpwatch_orchestrator.store.maintenance.restore import restore
+from warpwatch_orchestrator.store.service import audit_log
+from warpwatch_orchestrator.store.sql.database import write_transaction
 from warpwatch_orchestrator.store.sql.variant_secrets import KEY_FILE
 
 
@@ -26,9 +28,11 @@ class Restored:
 
 
 def restore_database(
-    database: Engine, file: Path, progress: Progress, *, overwrite: bool
+    database: Engine, file: Path, progress: Progress, by: str, *, overwrite: bool
 ) -> Restored:
     done = restore(database, file, progress.say, overwrite=overwrite)
+    with write_transaction(database) as connection:
+        audit_log.record(connection, by, "database", f"restored the backup {file.name}")
     for job_id in endings.read_local_owners(database):
         endings.finish(database, job_id, "failed", "it was running when the backup was made")
     counts, warnings = count_jobs(database), []

@@ -21,11 +21,13 @@ from warpwatch.model.errors import (
     describe_unknown,
     error_prefix,
 )
+from warpwatch.model.json_values import Json
 from warpwatch_orchestrator.model.project import DEFAULT_PROJECT
 from warpwatch_orchestrator.model.schedule import ScheduleRecord
 from warpwatch_orchestrator.spec.schedule import MAX_SCHEDULES, ScheduleSpec, next_slot
 from warpwatch_orchestrator.spec.submission import Submission
-from warpwatch_orchestrator.store.service import schedules
+from warpwatch_orchestrator.store.projects.shared_rows import project_id
+from warpwatch_orchestrator.store.service import audit_log, schedules
 from warpwatch_orchestrator.store.sql.database import submit_transaction
 
 from .submit import Sender, queue_job, queue_once, store_files_and_project
@@ -77,8 +79,11 @@ def apply_schedules(
         with error_prefix(f"schedules.{name}.spec."):
             schedule.spec.check()
     with submit_transaction(database) as connection:
-        removed = schedules.delete_applied_except(connection, by_name) if prune else []
-        outcome = Applied([], [], [], removed)
+        outcome = Applied([], [], [], [])
+        for stored in schedules.read_prunable(connection) if prune else []:
+            if stored.name not in by_name:
+                _remove(connection, stored, by)
+                outcome.removed.append(stored.name)
         for name, schedule in by_name.items():
             list_name = _save(connection, name, schedule, by, now, applied=True)
             getattr(outcome, list_name).append(name)
@@ -94,12 +99,13 @@ def set_paused(database: Engine, name: str, paused: bool, by: str, now: datetime
             schedules.update_schedule(
                 connection, name, paused=paused, next_at=next_at, changed_by=by
             )
+            _record(connection, by, "paused" if paused else "resumed", stored)
     return read_schedule(database, name)
 
 
-def remove_schedule(database: Engine, name: str) -> None:
+def remove_schedule(database: Engine, name: str, by: str) -> None:
     with submit_transaction(database) as connection:
-        schedules.delete_schedule(connection, _require(connection, name).name)
+        _remove(connection, _require(connection, name), by)
 
 
 def fire_now(database: Engine, name: str, sender: Sender) -> tuple[int, bool]:
@@ -169,14 +175,37 @@ def _save(
     if changed & {"cron", "timezone", "paused"}:
         after = _not_before_last_slot(stored, now) if stored else now
         values["next_at"] = None if paused else next_slot(schedule.cron, schedule.timezone, after)
+    if stored and _may_change_project(stored, request):
+        values |= {"last_job_id": None, "last_skipped_because": None}  # They are the old project's.
     if stored is None:
-        if len(schedules.schedule_names(connection)) >= MAX_SCHEDULES:
+        if name in (names := schedules.names_in_use(connection)):
+            raise Conflict(f'the name "{name}" is not available for a schedule. Choose another.')
+        if len(names) >= MAX_SCHEDULES:
             raise BadInput(f"there may be at most {MAX_SCHEDULES:,} schedules. Remove one first.")
         schedules.insert_schedule(connection, name, changed_by=by, **values)
+        _record(connection, by, "created", _require(connection, name))
         return "created"
     if changed:
         schedules.update_schedule(connection, name, changed_by=by, **values)
+        _record(connection, by, "changed", _require(connection, name))
     return "changed" if changed else "unchanged"
+
+
+def _may_change_project(stored: ScheduleRecord, request: Json) -> bool:
+    if "project" in request:
+        return bool(stored.project != request["project"])
+    old_url, new_url = ((r.get("source") or {}).get("git") for r in (stored.request, request))
+    return "project" in stored.request or old_url != new_url
+
+
+def _remove(connection: Connection, stored: ScheduleRecord, by: str) -> None:
+    schedules.delete_schedule(connection, stored.name)
+    _record(connection, by, "removed", stored)
+
+
+def _record(connection: Connection, by: str, verb: str, stored: ScheduleRecord) -> None:
+    project = project_id(connection, stored.project) if stored.project else None
+    audit_log.record(connection, by, "schedule", f"{verb} the schedule {stored.name}", project)
 
 
 def _not_before_last_slot(stored: ScheduleRecord, now: datetime) -> datetime:
@@ -190,12 +219,13 @@ def _not_before_last_slot(stored: ScheduleRecord, now: datetime) -> datetime:
 def _require(connection: Connection, name: str) -> ScheduleRecord:
     if stored := schedules.find_schedule(connection, name):
         return stored
-    raise NotFound(describe_unknown("schedule", name, schedules.schedule_names(connection)))
+    names = [schedule.name for schedule in schedules.read_schedules(connection)]
+    raise NotFound(describe_unknown("schedule", name, names))
 
 
 def _api_record(stored: ScheduleRecord) -> StoredSchedule:
     # A git source that names no project is shown with the project of its last job.
-    project = stored.last_job_project or DEFAULT_PROJECT
+    project = stored.project or DEFAULT_PROJECT
     submission = Submission.model_validate({"project": project} | stored.request)
     return StoredSchedule(
         stored.name,

@@ -18,6 +18,7 @@ from warpwatch_orchestrator.spec.trials import BisectionRequest, ComparisonReque
 from warpwatch_orchestrator.store.jobs import submissions
 from warpwatch_orchestrator.store.jobs.job_queries import read_job_record
 from warpwatch_orchestrator.store.jobs.rows import update_job
+from warpwatch_orchestrator.store.projects.visibility import is_limited, require_visible
 from warpwatch_orchestrator.store.sql.database import submit_transaction
 
 _COLUMNS_COPIED_BY_RERUN = (
@@ -130,7 +131,9 @@ def store_files_and_project(
     request = submission.without_files()
     if submission.codebase and not submission.names_a_project:
         request["project"] = assign_project(connection, submission.codebase.to_codebase())
-    return request, submissions.store_upload(connection, submission.upload())
+    return _in_a_visible_project(connection, request), submissions.store_upload(
+        connection, submission.upload()
+    )
 
 
 def queue_job(
@@ -146,6 +149,7 @@ def queue_job(
         raise QueueFull(
             f"{active:,} jobs are queued or running, which is the limit. Try later, or cancel some."
         )
+    request = _in_a_visible_project(connection, request)
     submission = Submission.model_validate(request)
     repository = submission.checkout.repository if submission.checkout else None
     spec = submission.spec
@@ -164,3 +168,14 @@ def queue_job(
     )
     submissions.insert_submission(connection, job_id, request, upload_id)
     return job_id
+
+
+def _in_a_visible_project(connection: Connection, request: Json) -> Json:
+    """Makes a limited token's request name its project, or the dispatcher could choose another."""
+    if not is_limited(connection):
+        return request
+    source = request.get("source")
+    codebase = of_source(source["git"]) if source else None
+    project = request.get("project") or find_project(connection, codebase)
+    require_visible(connection, project)
+    return request | {"project": project}

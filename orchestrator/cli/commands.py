@@ -14,6 +14,7 @@ import warpwatch
 from . import (
     alerts,
     analyze,
+    audit,
     backfill,
     bisect,
     compare,
@@ -60,6 +61,7 @@ app.command("backfill")(backfill.backfill)
 app.command("import")(import_export.import_results)
 app.command("export")(import_export.export_results)
 app.command("analyze")(analyze.analyze)
+app.command("audit")(audit.audit)
 app.command("doctor")(doctor.doctor)
 app.command("serve")(serve.serve)
 app.command("dashboard")(serve.dashboard)

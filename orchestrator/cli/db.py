@@ -8,6 +8,7 @@ from warpwatch.model.errors import error_prefix
 from warpwatch.model.units import show_count
 
 from .command_group import command_group
+from .local_user import local_user_name
 from .options import AsJson, argument, option
 from .output import present
 
@@ -71,7 +72,9 @@ def restore(
     from warpwatch_orchestrator.store.sql.database import shown_url
 
     with _open_database(upgrade=False) as database, ProgressBar() as progress:
-        restored = restore_database(database, file, progress, overwrite=overwrite)
+        restored = restore_database(
+            database, file, progress, local_user_name(), overwrite=overwrite
+        )
         for warning in restored.warnings:
             progress.warn(warning)
     text = f"Restored {show_count(restored.jobs, 'job')} to {shown_url(database.url)}."
@@ -113,12 +116,9 @@ def prune(
     with error_prefix("--older-than: "):
         age = parse_age(older_than)
     with _open_database(upgrade=True) as database:
-        pruned = prune_older_than(database, age, dry_run=dry_run)
+        pruned = prune_older_than(database, age, local_user_name(), dry_run=dry_run)
     verb = "Would drop" if dry_run else "Dropped"
-    results, jobs = show_count(pruned.results, "result"), show_count(pruned.jobs, "job")
-    code = f"the machine code of {show_count(pruned.kernels, 'kernel')}"
-    text = f"{verb} the samples and logs of {results}, the files of {jobs}, and {code}."
-    present(as_json, vars(pruned) | {"dry_run": dry_run}, text)
+    present(as_json, vars(pruned) | {"dry_run": dry_run}, f"{verb} {pruned.describe()}.")
 
 
 def _open_database(*, upgrade: bool) -> AbstractContextManager["Engine"]:

@@ -26,3 +26,9 @@ class ScheduleRecord:
     last_job_id: int | None
     last_job_status: str | None
     last_job_project: str | None
+
+    @property
+    def project(self) -> str | None:
+        """None until its first job, if the schedule names no project."""
+        project: str | None = self.request.get("project") or self.last_job_project
+        return project

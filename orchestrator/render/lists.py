@@ -1,4 +1,4 @@
-"""Prints the lists of jobs, schedules, workers and tokens, and the plain table that they use."""
+"""Prints the lists of jobs, schedules, workers, tokens and changes, and their plain table."""
 
 import textwrap
 from collections.abc import Iterable, Sequence
@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 
 from rich.text import Text
 
+from warpwatch.model.api.audit import AuditEntry
 from warpwatch.model.api.job import StoredJob
 from warpwatch.model.api.schedule import StoredSchedule
 from warpwatch.model.api.token import Token
@@ -75,9 +76,16 @@ def print_tokens(tokens: Sequence[Token]) -> None:
     rows = []
     for token in tokens:
         note = f"revoked {local_time(token.revoked_at)}" if token.revoked_at else None
-        rows.append([token.name, token.role, local_time(token.created_at), note])
+        rows.append(
+            [token.name, token.role, token.describe_projects(), local_time(token.created_at), note]
+        )
     if_empty = "No token. To create one: warpwatch token create NAME --role ROLE"
-    print_table(["token", "role", "created", ""], rows, if_empty)
+    print_table(["token", "role", "projects", "created", ""], rows, if_empty)
+
+
+def print_audit_log(entries: Sequence[AuditEntry]) -> None:
+    rows = ([local_time(e.at), e.by, e.project, " ".join(e.summary.split())] for e in entries)
+    print_table(["when", "who", "project", "what"], rows, "No change matches.")
 
 
 def print_table(

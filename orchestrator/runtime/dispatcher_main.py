@@ -23,6 +23,7 @@ from warpwatch_orchestrator.dispatch.ray_connection import connect_to_ray, local
 from warpwatch_orchestrator.notify.destinations import Destination, destinations_of
 from warpwatch_orchestrator.settings import Settings, read_settings
 from warpwatch_orchestrator.store.jobs.queue_places import save_places
+from warpwatch_orchestrator.store.service import audit_log
 from warpwatch_orchestrator.store.service import workers as worker_rows
 from warpwatch_orchestrator.store.service.leases import Lease
 from warpwatch_orchestrator.store.sql.database import open_database
@@ -147,7 +148,7 @@ def _dispatch(
     from warpwatch_orchestrator.dispatch.worker_status_sync import WorkerStatusSync
 
     def set_aside(device_id: str, reason: str) -> None:
-        worker_rows.set_hold(database, device_id, "set_aside", reason)
+        worker_rows.set_hold(database, device_id, "set_aside", reason, audit_log.SERVER)
 
     fleet.kill_old_actors()
     dispatcher = Dispatcher(database, fleet, destinations, set_aside)

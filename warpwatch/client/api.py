@@ -434,24 +434,32 @@ class Client:
         self._http.request("DELETE", f"schedules/{_segment(name)}")
 
     def whoami(self) -> Record:
-        """Returns the `name` and `role` of this client's token."""
+        """Returns the `name`, `role` and `projects` of this client's token."""
         return self._http.get("whoami")
 
     def tokens(self) -> list[Record]:
-        """Returns the name and role of each token, without its secret."""
+        """Returns the name, role and projects of each token, without its secret."""
         return list(self._http.get("tokens")["tokens"])
 
-    def create_token(self, name: str, role: str) -> str:
+    def create_token(self, name: str, role: str, projects: Sequence[str] | None = None) -> str:
         """Creates a token, and returns its secret. The server never shows the secret again.
 
-        `role` is read, report, submit or admin.
+        `role` is read, report, submit or admin. With `projects`, the token sees only those.
         """
-        body = {"name": name, "role": role}
+        body = {"name": name, "role": role, "projects": projects}
         return str(self._http.request_json("POST", "tokens", body=body)["token"])
 
     def revoke_token(self, name: str) -> Record:
         """Makes the server refuse a token from now on. Returns its name and role."""
         return self._http.request_json("DELETE", f"tokens/{_segment(name)}")
+
+    def audit_log(self, **filters: Json) -> Iterator[Record]:
+        """Lists who changed what, newest first. Filters: project, kind, by."""
+        return self._http.items("audit-log", "entries", filters)
+
+    def prune(self, older_than: str, *, dry_run: bool = False) -> Record:
+        """Deletes the samples, logs and files that are older than an age, such as `90d`."""
+        return self._http.post("prune", older_than=older_than, dry_run=dry_run)
 
     def _queue_job(
         self, path: str, body: Json, key: str | None = None, priority: str | None = None

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import ParamSpec, TypeVar
 
 from warpwatch.model.api.alert import Alert, AlertChanges, Bisection
+from warpwatch.model.api.audit import AuditEntry
 from warpwatch.model.api.backfill import Backfill
 from warpwatch.model.api.builds import Builds
 from warpwatch.model.api.comparison import Comparison
@@ -15,6 +16,7 @@ from warpwatch.model.api.graph_summary import Graphs
 from warpwatch.model.api.imports import ImportReport
 from warpwatch.model.api.job import JobWithSpec, StoredJob
 from warpwatch.model.api.job_values import BenchmarkValues, Roofline
+from warpwatch.model.api.pruning import Pruned
 from warpwatch.model.api.result import StoredResult
 from warpwatch.model.api.result_diff import ResultDiff
 from warpwatch.model.api.schedule import Applied, StoredSchedule
@@ -99,6 +101,8 @@ class TypedClient:
         self.whoami = _returning(Caller, raw.whoami)
         self.tokens = _returning(list[Token], raw.tokens)
         self.revoke_token = _returning(Token, raw.revoke_token)
+        self.audit_log = _yielding(AuditEntry, raw.audit_log)
+        self.prune = _returning(Pruned, raw.prune)
 
     def wait(
         self, job_id: int, on_change: Callable[[JobWithSpec], None] = lambda job: None

@@ -74,16 +74,18 @@ def list_thresholds(database: Database, project: Project = None) -> Thresholds:
 
 @router.put("/thresholds")
 def set_threshold(
-    _: Reporter, request: Annotated[ThresholdRequest, body(ThresholdRequest)], database: Database
+    token: Reporter,
+    request: Annotated[ThresholdRequest, body(ThresholdRequest)],
+    database: Database,
 ) -> Thresholds:
     """Set a threshold, or remove it if `percent` is null. Needs the role `report`.
 
     Returns all thresholds of the project.
     """
-    return Thresholds(alert_settings.set_threshold(database, request))
+    return Thresholds(alert_settings.set_threshold(database, request, token.name))
 
 
 @router.post("/jobs/{id}/pin")
-def pin_job(_: Reporter, id: JobId, database: Database) -> Pinned:
+def pin_job(token: Reporter, id: JobId, database: Database) -> Pinned:
     """Make a job's values the reference for the drift of their series. Needs the role `report`."""
-    return alert_settings.pin_job(database, id)
+    return alert_settings.pin_job(database, id, token.name)

@@ -75,9 +75,9 @@ def set_schedule(
 
 
 @router.delete("/{name}", status_code=204)
-def remove_schedule(_: Submitter, name: Name, database: Database) -> Response:
+def remove_schedule(token: Submitter, name: Name, database: Database) -> Response:
     """Remove a schedule. Its jobs and their results are kept. Needs the role `submit`."""
-    schedules.remove_schedule(database, name)
+    schedules.remove_schedule(database, name, token.name)
     return Response(status_code=204)
 
 

@@ -4,50 +4,46 @@ from typing import Annotated
 
 from fastapi import APIRouter, Path
 
-from warpwatch.model.api.token import Caller, Role, Secret, Token, Tokens
+from warpwatch.model.api.token import Caller, Secret, Token, Tokens
 from warpwatch_orchestrator.api.access import Admin, Database, Reader
 from warpwatch_orchestrator.api.bodies import body
 from warpwatch_orchestrator.api.parameters import Text
 from warpwatch_orchestrator.api.routing import RecordRoute
-from warpwatch_orchestrator.spec.fields import Strict
+from warpwatch_orchestrator.spec.tokens import NewToken
 from warpwatch_orchestrator.store.service import tokens
 
 router = APIRouter(tags=["tokens"], route_class=RecordRoute)
 
 
-class NewToken(Strict, use_attribute_docstrings=True):
-    """A request to create a token."""
-
-    name: str
-    """Up to 100 letters, digits and `_.@-`. A name can be used only once, even after revoking."""
-    role: Role
-    """What the token may do. Each role includes the ones before it."""
-
-
 @router.get("/whoami")
 def whoami(token: Reader) -> Caller:
-    """Get the name and the role of the token that the request uses."""
-    return Caller(token.name, token.role)
+    """Get the name, the role and the projects of the token that the request uses."""
+    return Caller(token.name, token.role, token.projects)
 
 
 @router.get("/tokens")
 def list_tokens(_: Admin, database: Database) -> Tokens:
-    """List all tokens, including revoked ones, without their secrets. Needs the role `admin`."""
+    """List all tokens, including revoked ones, without their secrets. Needs the role `admin`.
+
+    A token that is limited to some projects sees only the tokens that are limited to those.
+    """
     return Tokens(tokens.list_tokens(database))
 
 
 @router.post("/tokens", status_code=201)
-def create_token(_: Admin, new: Annotated[NewToken, body(NewToken)], database: Database) -> Secret:
+def create_token(
+    token: Admin, new: Annotated[NewToken, body(NewToken)], database: Database
+) -> Secret:
     """Create a token and return its secret, which cannot be read again. Needs the role `admin`."""
-    return Secret(tokens.create_token(database, new.name, new.role))
+    return Secret(tokens.create_token(database, new.name, new.role, new.projects, by=token.name))
 
 
 @router.delete("/tokens/{name}")
 def revoke_token(
-    _: Admin, name: Annotated[Text, Path(description="The token's name.")], database: Database
+    token: Admin, name: Annotated[Text, Path(description="The token's name.")], database: Database
 ) -> Token:
     """Revoke a token. Needs the role `admin`.
 
     The schedules that were last changed with the token are paused. Its jobs keep running.
     """
-    return tokens.revoke_token(database, name)
+    return tokens.revoke_token(database, name, token.name)

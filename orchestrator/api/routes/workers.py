@@ -6,7 +6,7 @@ from fastapi import APIRouter, Path, Query
 
 from warpwatch.model.api.worker import StoredWorker, WorkerStatus
 from warpwatch.model.json_values import Json
-from warpwatch_orchestrator.api.access import Admin, Database
+from warpwatch_orchestrator.api.access import Database, ServerAdmin
 from warpwatch_orchestrator.api.parameters import Device, NameCursor, PageSize, Text, page_model
 from warpwatch_orchestrator.api.routing import RecordRoute
 from warpwatch_orchestrator.store.service import workers
@@ -35,17 +35,23 @@ def list_workers(
 
 @router.post("/{name}/drain", response_model=_WorkerPage)
 def drain(
-    token: Admin,
+    token: ServerAdmin,
     name: Name,
     database: Database,
     reason: Annotated[Text | None, Query(description="A note to show with the worker.")] = None,
 ) -> Json:
-    """Stop giving work to a worker. Other workers take its cells. Needs the role `admin`."""
+    """Stop giving work to a worker. Other workers take its cells.
+
+    Needs the role `admin`, for all projects.
+    """
     note = f"by {token.name}: {reason}" if reason else f"by {token.name}"
-    return {"workers": workers.set_hold(database, name, "drained", note), "next": None}
+    return {"workers": workers.set_hold(database, name, "drained", note, token.name), "next": None}
 
 
 @router.post("/{name}/undrain", response_model=_WorkerPage)
-def undrain(_: Admin, name: Name, database: Database) -> Json:
-    """Give work again to a worker that was drained or set aside. Needs the role `admin`."""
-    return {"workers": workers.set_hold(database, name, None, None), "next": None}
+def undrain(token: ServerAdmin, name: Name, database: Database) -> Json:
+    """Give work again to a worker that was drained or set aside.
+
+    Needs the role `admin`, for all projects.
+    """
+    return {"workers": workers.set_hold(database, name, None, None, token.name), "next": None}

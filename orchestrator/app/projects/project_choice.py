@@ -1,6 +1,9 @@
 """Chooses the project of a job that names none.
 
 The first codebase in a store gets `default`, and each unrelated one gets a project of its own.
+
+A token that is limited to some projects makes no new project, and stores no codebase. Otherwise it
+could claim another team's repository, and receive the results of that team's next job.
 """
 
 import itertools
@@ -11,6 +14,7 @@ from warpwatch.repository.codebase import Codebase
 from warpwatch_orchestrator.model.project import DEFAULT_PROJECT, KnownCodebase
 from warpwatch_orchestrator.store.projects import codebases
 from warpwatch_orchestrator.store.projects.shared_rows import project_names
+from warpwatch_orchestrator.store.projects.visibility import is_limited, visible_projects
 
 from . import codebase_match
 from .default_project import can_use_default
@@ -25,7 +29,12 @@ _MATCH_TESTS = (
 
 
 def find_project(connection: Connection, codebase: Codebase | None) -> str:
-    """Returns the project that the codebase already has, or `default`. Stores nothing."""
+    """Returns the project that the codebase already has, or `default`. Stores nothing.
+
+    If only one project is visible, returns that.
+    """
+    if len(visible := visible_projects(connection) or ()) == 1:
+        return visible[0]
     if codebase is None:
         return DEFAULT_PROJECT
     stored = codebases.read_codebases(connection)
@@ -36,7 +45,7 @@ def find_project(connection: Connection, codebase: Codebase | None) -> str:
 
 def propose_project(connection: Connection, codebase: Codebase | None) -> str:
     """Returns the project that `assign_project` would choose. Stores nothing."""
-    if codebase is None or not codebase.files:
+    if codebase is None or not codebase.files or is_limited(connection):
         return find_project(connection, codebase)
     stored = codebases.read_codebases(connection)
     if match := _match(stored, codebase):
@@ -55,6 +64,8 @@ def assign_project(connection: Connection, codebase: Codebase) -> str:
 
     A codebase with no files of its own, as in a job of built-in suites, is only looked up.
     """
+    if is_limited(connection):
+        return find_project(connection, codebase)
     codebases.lock_default_project(connection)  # Or two new codebases could both take it.
     project = propose_project(connection, codebase)
     accept_project(connection, project, codebase)
@@ -63,7 +74,7 @@ def assign_project(connection: Connection, codebase: Codebase) -> str:
 
 def accept_project(connection: Connection, project: str, codebase: Codebase | None) -> None:
     """Stores the choice that `propose_project` returned."""
-    if codebase is None or not codebase.files:
+    if codebase is None or not codebase.files or is_limited(connection):
         return
     if project not in {DEFAULT_PROJECT, *project_names(connection)}:
         # A threshold that was set before a codebase's first job is stored under `default`.
@@ -73,6 +84,8 @@ def accept_project(connection: Connection, project: str, codebase: Codebase | No
 
 def record_codebase(connection: Connection, project: str, codebase: Codebase) -> None:
     """Records that the codebase belongs to the project, unless it already belongs to another."""
+    if is_limited(connection):
+        return
     if (match := _match(codebases.read_codebases(connection), codebase)) is None:
         codebases.insert_codebase(connection, project, codebase)
     elif (combined := codebase_match.combined(match.codebase, codebase)) != match.codebase:

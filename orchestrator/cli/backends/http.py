@@ -13,6 +13,7 @@ from warpwatch.client.submissions import Draft
 from warpwatch.client.transport import is_local_server
 from warpwatch.client.typed_client import TypedClient
 from warpwatch.model.api.alert import Alert, Bisection
+from warpwatch.model.api.audit import AuditEntry
 from warpwatch.model.api.comparison import Comparison
 from warpwatch.model.api.job import JobWithSpec, StoredJob
 from warpwatch.model.api.series import Series
@@ -81,6 +82,9 @@ class HttpBackend(TypedClient):
     def change_threshold(self, request: ThresholdRequest) -> list[Threshold]:
         # The client adds the working directory's codebase by itself.
         return self.set_threshold(**request.model_dump(exclude={"codebase"}))
+
+    def list_audit_log(self, limit: int, **filters: Json) -> list[AuditEntry]:
+        return list(islice(self.audit_log(**filters), limit))
 
     def compare_stored(self, query: ComparisonQuery) -> Comparison:
         return self.compare(**{name: getattr(query, name) for name in _COMPARISON_PARAMETERS})

@@ -5,6 +5,7 @@ from typing import Protocol
 
 from warpwatch.client.submissions import Draft
 from warpwatch.model.api.alert import Alert, Bisection
+from warpwatch.model.api.audit import AuditEntry
 from warpwatch.model.api.backfill import Backfill
 from warpwatch.model.api.comparison import Comparison
 from warpwatch.model.api.imports import ImportReport
@@ -69,11 +70,14 @@ class Backend(Protocol):
     def tokens(self) -> list[Token]:
         """Returns all tokens, including revoked ones."""
 
-    def create_token(self, name: str, role: str, /) -> str:
+    def create_token(self, name: str, role: str, projects: list[str] | None, /) -> str:
         """Creates a token, and returns its secret."""
 
     def revoke_token(self, name: str, /) -> Token:
         """Revokes a token, and pauses the schedules that were last changed with it."""
+
+    def list_audit_log(self, limit: int, **filters: Json) -> list[AuditEntry]:
+        """Returns the newest entries. Filters: project, kind, by."""
 
     def compare_stored(self, query: ComparisonQuery, /) -> Comparison:
         """Compares stored results."""

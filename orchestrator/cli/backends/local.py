@@ -20,6 +20,7 @@ from warpwatch.client.result_files import codebase_of_import, result_files
 from warpwatch.client.submissions import Draft
 from warpwatch.client.trial_requests import TrialRequestBuilder
 from warpwatch.model.api.alert import Alert, Bisection
+from warpwatch.model.api.audit import AuditEntry
 from warpwatch.model.api.job import StoredJob
 from warpwatch.model.api.threshold import Pinned, Threshold
 from warpwatch.model.api.token import Token
@@ -33,7 +34,7 @@ from warpwatch_orchestrator.notify.destinations import destinations_of
 from warpwatch_orchestrator.settings import read_settings
 from warpwatch_orchestrator.store.projects import thresholds
 from warpwatch_orchestrator.store.projects.cell_filter import CellFilter
-from warpwatch_orchestrator.store.service import tokens
+from warpwatch_orchestrator.store.service import audit_log, tokens
 from warpwatch_orchestrator.store.sql.database import open_database
 from warpwatch_orchestrator.store.sql.pages import PageRequest
 
@@ -126,7 +127,7 @@ class LocalBackend:
     def pin(self, job_id: int) -> Pinned:
         from warpwatch_orchestrator.app.alerts.thresholds import pin_job
 
-        return pin_job(self.database, job_id)
+        return pin_job(self.database, job_id, local_user_name())
 
     def thresholds(self, *, project: str | None) -> list[Threshold]:
         return thresholds.list_thresholds(self.database, project)
@@ -134,16 +135,20 @@ class LocalBackend:
     def change_threshold(self, request: ThresholdRequest) -> list[Threshold]:
         from warpwatch_orchestrator.app.alerts.thresholds import set_threshold
 
-        return set_threshold(self.database, request)
+        return set_threshold(self.database, request, local_user_name())
 
     def tokens(self) -> list[Token]:
         return tokens.list_tokens(self.database)
 
-    def create_token(self, name: str, role: str) -> str:
-        return tokens.create_token(self.database, name, role)
+    def create_token(self, name: str, role: str, projects: list[str] | None) -> str:
+        return tokens.create_token(self.database, name, role, projects, by=local_user_name())
 
     def revoke_token(self, name: str) -> Token:
-        return tokens.revoke_token(self.database, name)
+        return tokens.revoke_token(self.database, name, local_user_name())
+
+    def list_audit_log(self, limit: int, **filters: Json) -> list[AuditEntry]:
+        wanted = audit_log.AuditFilter(**filters)
+        return audit_log.list_entries(self.database, wanted, PageRequest(limit))[0]
 
     def compare_stored(self, query: ComparisonQuery) -> Comparison:
         from warpwatch_orchestrator.app.comparisons.compare import compare

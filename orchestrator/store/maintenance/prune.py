@@ -1,12 +1,12 @@
 """Deletes old samples, logs, uploads, machine code and profile reports. Values are kept."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
 from sqlalchemy import Connection, Engine, Select, delete, exists, func, or_, select, update
 
+from warpwatch.model.api.pruning import Pruned
 from warpwatch_orchestrator.store.sql.database import submit_transaction, write_transaction
 from warpwatch_orchestrator.store.sql.tables import (
     attachments,
@@ -20,18 +20,6 @@ from warpwatch_orchestrator.store.sql.tables import (
 )
 
 _BATCH_SIZE = 2000
-
-
-@dataclass(frozen=True)
-class Pruned:
-    """How much was deleted, or would be in a dry run."""
-
-    results: int
-    """The results that lost their samples and log."""
-    jobs: int
-    """The jobs that lost their files, and can no longer be re-run."""
-    kernels: int
-    """The kernels that lost their machine code."""
 
 
 def prune(

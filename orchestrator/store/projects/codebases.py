@@ -10,11 +10,12 @@ from warpwatch_orchestrator.store.sql.row_mapping import from_row
 from warpwatch_orchestrator.store.sql.tables import codebases, commits, jobs, projects, thresholds
 
 from .shared_rows import project_id
+from .visibility import is_visible
 
 
 def read_codebases(connection: Connection) -> list[KnownCodebase]:
     query = select(codebases, projects.c.name).join(projects).order_by(codebases.c.id)
-    rows = connection.execute(query)
+    rows = connection.execute(query.where(is_visible(connection, codebases.c.project_id)))
     return [KnownCodebase(row.id, row.name, Codebase(**row.identity)) for row in rows]
 
 

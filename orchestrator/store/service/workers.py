@@ -5,6 +5,7 @@ one, `set_aside`, when the device keeps failing.
 """
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from itertools import chain
 from typing import Any, Literal
@@ -14,10 +15,12 @@ from sqlalchemy import ColumnElement, Connection, Engine, Row, delete, select, u
 from warpwatch.model.api.worker import StoredWorker
 from warpwatch.model.device_names import device_matches
 from warpwatch.model.errors import NotFound, describe_unknown
+from warpwatch_orchestrator.store.projects.visibility import is_limited, is_visible
 from warpwatch_orchestrator.store.sql.bulk import insert_all
 from warpwatch_orchestrator.store.sql.database import write_transaction
-from warpwatch_orchestrator.store.sql.tables import workers
+from warpwatch_orchestrator.store.sql.tables import jobs, workers
 
+from . import audit_log
 from .leases import is_dispatching, is_held_by_another_process
 
 Hold = Literal["drained", "set_aside"]
@@ -72,7 +75,7 @@ def read_holds(database: Engine) -> set[str]:
 
 
 def set_hold(
-    database: Engine, name: str, hold: Hold | None, reason: str | None
+    database: Engine, name: str, hold: Hold | None, reason: str | None, by: str
 ) -> list[StoredWorker]:
     """Sets or clears the hold of the worker, or of all workers of the node, called `name`."""
     named = update(workers).where((workers.c.id == name) | (workers.c.node == name))
@@ -80,6 +83,8 @@ def set_hold(
         if not connection.execute(named.values(hold=hold, hold_reason=reason)).rowcount:
             names = chain.from_iterable(connection.execute(select(workers.c.id, workers.c.node)))
             raise NotFound(describe_unknown("worker or node", name, names))
+        verb = {"drained": "drained", "set_aside": "set aside", None: "returned to service"}[hold]
+        audit_log.record(connection, by, "worker", f"{verb}: {name}")
     return [worker for worker in list_workers(database) if name in (worker.id, worker.node)]
 
 
@@ -89,7 +94,8 @@ def list_workers(database: Engine, *, with_environments: bool = True) -> list[St
     has_dispatcher = is_dispatching(database)
     with database.connect() as connection:
         rows = connection.execute(select(*columns).order_by(workers.c.id))
-        return [_worker(row, has_dispatcher) for row in rows]
+        stored = [_worker(row, has_dispatcher) for row in rows]
+        return _without_other_projects(connection, stored) if is_limited(database) else stored
 
 
 def find_workers(
@@ -102,6 +108,20 @@ def find_workers(
         if node in (None, worker.node)
         and status in (None, worker.status)
         and (device is None or device_matches(device, worker.device or ""))
+    ]
+
+
+def _without_other_projects(
+    connection: Connection, stored: Sequence[StoredWorker]
+) -> list[StoredWorker]:
+    """Hides what workers do for other projects, and their errors, which may quote any job."""
+    running = select(jobs.c.id).where(jobs.c.id.in_(select(workers.c.job_id)))
+    visible = set(connection.scalars(running.where(is_visible(connection, jobs.c.project_id))))
+    return [
+        replace(w, reason=None)
+        if w.job in visible
+        else replace(w, reason=None, job=None, doing=None)
+        for w in stored
     ]
 
 

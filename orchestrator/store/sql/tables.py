@@ -173,6 +173,7 @@ results = _table(
     Column("findings", JsonText, nullable=False, server_default="{}"),  # Non-empty `Findings`.
     Column("worker", Text),
     UniqueConstraint("job_id", "cell_id", "attempt"),
+    Index("ix_results_environment", "environment_id", "job_id"),
     # It covers all that a cell's history needs. The table has each result on a different page.
     Index(
         "ix_results_cell", "cell_id", "id", "status", "job_id", "purpose", "environment_id", "timer"

@@ -27,6 +27,7 @@ from warpwatch_orchestrator.store.sql import tables
 
 SMOKE = {"benchmarks": ["builtin:smoke"]}
 NEEDS = {"jobs": "submit", "schedules": "submit", "workers": "admin", "tokens": "admin"}
+NEEDS |= dict.fromkeys(["prune"], "admin")
 NEEDS |= dict.fromkeys(["alerts", "imports", "thresholds", "jobs/1/pin"], "report")
 NEEDS |= dict.fromkeys(["backfills", "bisections", "comparisons", "alerts/1/bisect"], "submit")
 

@@ -152,7 +152,7 @@ def test_a_state_folder_makes_one_token_and_a_revoked_one_stays_revoked(
     first, other = from_folder("a"), from_folder("b")
     assert (from_folder("a"), from_folder("b")) == (first, other)
     assert [token.role for token in tokens.list_tokens(database)] == ["read", "read"]
-    tokens.revoke_token(database, "local-dashboard")
+    tokens.revoke_token(database, "local-dashboard", "ada")
     assert (from_folder("a"), from_folder("b")) == (None, other)
 
 

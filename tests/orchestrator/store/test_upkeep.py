@@ -12,6 +12,7 @@ from processes import in_this_process
 from sqlalchemy import insert, select, update
 
 import warpwatch_migrations
+from warpwatch.model.api.pruning import Pruned
 from warpwatch.model.findings import Compilation
 from warpwatch.model.json_encoding import encode
 from warpwatch_orchestrator.app.alerts.baselines import read_baselines
@@ -27,7 +28,7 @@ from warpwatch_orchestrator.store.alerts.alert_queries import read_alert
 from warpwatch_orchestrator.store.jobs.job_queries import JobFilter, list_jobs
 from warpwatch_orchestrator.store.jobs.submissions import read_submission, read_upload
 from warpwatch_orchestrator.store.jobs.verdicts import ended_unjudged
-from warpwatch_orchestrator.store.maintenance.prune import Pruned, prune
+from warpwatch_orchestrator.store.maintenance.prune import prune
 from warpwatch_orchestrator.store.projects.cell_filter import CellFilter
 from warpwatch_orchestrator.store.projects.thresholds import list_thresholds
 from warpwatch_orchestrator.store.results.result_queries import read_job_report

@@ -16,10 +16,15 @@ class Token:
     role: Role
     created_at: str
     revoked_at: str | None
+    projects: list[str] | None = None
+    """The only projects that it may see. Null means all, including future ones."""
 
     def may(self, role: Role) -> bool:
         """True if this token has `role`, or a role that may do more."""
         return ROLES.index(self.role) >= ROLES.index(role)
+
+    def describe_projects(self) -> str:
+        return "all projects" if self.projects is None else ", ".join(self.projects) or "no project"
 
 
 @dataclass(frozen=True)
@@ -40,3 +45,5 @@ class Caller:
 
     name: str
     role: Role
+    projects: list[str] | None
+    """The only projects that it may see. Null means all."""

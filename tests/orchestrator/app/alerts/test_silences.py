@@ -113,6 +113,6 @@ def test_a_paused_schedule_is_not_silent(nights, nightly):
 def test_removing_a_schedule_ends_its_alert(nights, nightly):
     late = nightly.next_slot + timedelta(hours=1)
     nights.pass_time(late)
-    schedules.remove_schedule(nights.database, "nightly")
+    schedules.remove_schedule(nights.database, "nightly", "ada")
     nights.pass_time(late)
     assert [alert.state for alert in nights.alerts()] == ["fixed"]

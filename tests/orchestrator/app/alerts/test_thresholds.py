@@ -10,7 +10,7 @@ from warpwatch_orchestrator.store.projects.thresholds import list_thresholds
 
 def set_percent(nights, project, benchmark, metric, percent):
     request = ThresholdRequest(project=project, benchmark=benchmark, metric=metric, percent=percent)
-    set_threshold(nights.database, request)
+    set_threshold(nights.database, request, "ada")
 
 
 def test_a_benchmarks_threshold_wins_over_a_glob_and_a_glob_over_its_projects(nights):

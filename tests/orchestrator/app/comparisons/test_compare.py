@@ -77,7 +77,7 @@ def test_two_device_models_are_compared_in_one_job_or_by_their_latest(store, ask
 
 def test_the_flag_replaces_the_projects_thresholds(database, store, ask):
     a, b = store({"mm": 1}), store({"mm": 1.1})
-    set_threshold(database, ThresholdRequest(benchmark="mm", metric="gpu_time", percent=20))
+    set_threshold(database, ThresholdRequest(benchmark="mm", metric="gpu_time", percent=20), "ada")
     assert (ask(a, b).verdict, ask(a, b, threshold=2).verdict) == ("pass", "fail")
 
 

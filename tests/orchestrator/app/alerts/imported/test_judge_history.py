@@ -114,7 +114,7 @@ def test_an_accepted_level_and_a_chosen_pin_outlast_a_backfill(nights, load):
     nights.triage(nights.alerts()[0], "expected")
     load(nightly(steady(10, 5), first=5))
     assert nights.series("gemm", "time").baseline == millis(15)
-    pin_job(nights.database, load(nightly([15.2], first=17)).job.id)
+    pin_job(nights.database, load(nightly([15.2], first=17)).job.id, "ada")
     load(nightly(steady(10, 5)))
     assert nights.series("gemm", "time").pinned == 15.2e-3
     assert [alert.state for alert in nights.alerts()] == ["expected"]

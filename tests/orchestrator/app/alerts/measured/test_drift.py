@@ -10,7 +10,7 @@ def drifted(nights):
     """From 100 µs, which is pinned, to 110 µs. Gives the night that tells of it."""
     first = nights.quiet(100)
     nights.triage(nights.run(110).alert, "expected")
-    pin_job(nights.database, first.job)
+    pin_job(nights.database, first.job, "ada")
     nights.quiet(110, 110, 110)
     return nights.run(110)
 
@@ -29,7 +29,7 @@ def test_drift_passes_and_ends_when_it_is_undone(nights, drifted):
 
 
 def test_pinning_a_later_job_ends_the_drift(nights, drifted):
-    pin_job(nights.database, drifted.job)
+    pin_job(nights.database, drifted.job, "ada")
     assert [alert.id for alert in nights.run(110).ended] == [drifted.alert.id]
 
 
@@ -50,12 +50,12 @@ def test_a_step_is_not_told_again_as_drift(nights):
 def test_a_pin_takes_a_jobs_values_but_not_its_flukes(nights):
     nights.quiet({"mm": 100, "copy": 100})
     night = nights.quiet({"mm": 100.5, "copy": 150}, again={"copy": 100})
-    pin_job(nights.database, night.job)
+    pin_job(nights.database, night.job, "ada")
     assert (nights.series("mm").pinned, nights.series("copy").pinned) == (micros(100.5), None)
 
 
 def test_only_a_tracked_job_that_is_over_can_be_pinned(nights):
     with pytest.raises(Conflict, match="it is on feature, not on main"):
-        pin_job(nights.database, nights.run(100, branch="feature").job)
+        pin_job(nights.database, nights.run(100, branch="feature").job, "ada")
     with pytest.raises(Conflict, match="is not finished"):
-        pin_job(nights.database, nights.measure(100).id)
+        pin_job(nights.database, nights.measure(100).id, "ada")
