@@ -23,7 +23,7 @@ def job_label(job: StoredJob, zone: tzinfo) -> str:
         job.status if job.status != "done" else None,
         _what_ran(job),
         job.branch if job.purpose != "tracked" else None,
-        f"{short_commit(job.commit)} {first_line(job.subject, 32)}".strip(),
+        f"{short_commit(job.commit, job.tags)} {first_line(job.subject, 32)}".strip(),
         clock_time(job.created_at, zone),
         f"{cells}, {job.cells_failed:,} failed" if job.cells_failed else cells,
     ]

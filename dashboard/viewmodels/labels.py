@@ -1,10 +1,11 @@
 """Formats metrics, values, commits and times as text."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, tzinfo
 
 from warpwatch.model import axis_values
 from warpwatch.model.json_values import Json
+from warpwatch.model.labels import commit_label
 from warpwatch.model.units import show_count, show_quantity
 
 _METRICS = {
@@ -48,8 +49,8 @@ def setting(value: Json) -> str:
     return "none" if value is None else axis_values.show_value(value)
 
 
-def short_commit(sha: str | None) -> str:
-    return (sha or "")[:8]
+def short_commit(sha: str | None, tags: Sequence[str]) -> str:
+    return commit_label(sha, tags, length=8)
 
 
 def first_line(text: str | None, max_length: int = 160) -> str:

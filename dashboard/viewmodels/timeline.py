@@ -146,6 +146,7 @@ def _segments(history: SeriesHistory) -> Iterator[tuple[int, PlacedPoint]]:
 
 
 def _result_row(name: str, record: PlacedPoint | FailedResult, subject: str | None = None) -> Row:
+    commit = short_commit(record.commit, record.tags)
     return {
         "at": _millis(record.at),
         "result": record.result,
@@ -153,7 +154,7 @@ def _result_row(name: str, record: PlacedPoint | FailedResult, subject: str | No
         "series": name,
         "is_tracked": record.purpose == "tracked",
         "run": f"job {record.job}, {kind_of_run(record)}",
-        "commit": f"{short_commit(record.commit)} {first_line(subject, 60)}".strip() or "none",
+        "commit": f"{commit} {first_line(subject, 60)}".strip() or "none",
     }
 
 

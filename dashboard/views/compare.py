@@ -157,7 +157,7 @@ def _side(side: Side) -> Content:
     return dotted(
         "the tracked baseline" if side.kind == "baseline" else badges.job_link(side.job),
         side.variant and f"variant {side.variant}",
-        badges.commit(side.commit, None, side.branch, side.dirty),
+        badges.commit(side.commit, side.tags, None, side.branch, side.dirty),
         *map(short_device, side.devices),
     )
 

@@ -19,8 +19,8 @@ _METRIC = option("--metric NAME", "The metric that got worse. Default: it is det
 
 def bisect(
     targets: Annotated[Texts, argument("TARGET", options.TARGET_HELP)] = None,
-    good: Annotated[Text, option("--good REF", "A commit from before the change.")] = None,
-    bad: Annotated[Text, option("--bad REF", "A later commit that is slower, or fails.")] = None,
+    good: Annotated[Text, option("--good REF", "A commit or tag before the change.")] = None,
+    bad: Annotated[Text, option("--bad REF", "A later one that is slower, or fails.")] = None,
     alert: Annotated[int | None, _ALERT] = None,
     package: Annotated[Text, _PACKAGE] = None,
     versions: Annotated[Texts, _VERSIONS] = None,

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 _STATUS = {"pass": exit_status.OK, "fail": exit_status.FAILED, "no verdict": exit_status.NO_VERDICT}
 
-_A = argument("A", "Before: a job id, branch, commit, variant or device model.")
+_A = argument("A", "Before: a job id, branch, commit, tag, variant or device model.")
 _JOB = option("--job ID", "The job whose variants or device models A and B name.", min=1)
 _ACROSS_DEVICES = option("--across-devices", "Compare one device model with another.")
 _THRESHOLD = option("--threshold PERCENT", "The smallest change of a time that counts.")
@@ -67,7 +67,7 @@ def compare(
     include: options.Include = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Compare two jobs, commits, variants or device models.
+    """Compare two jobs, commits, tags, variants or device models.
 
     Without TARGET, it compares stored results. Without B, it compares the job A, by default the
     latest, with its baseline.
@@ -139,6 +139,8 @@ def compare(
     except (BadInput, NoVerdict, ClientError) as error:
         publish(None, str(error))
         raise
+    for note in comparison.notes:
+        print(f"warpwatch: {note}", file=sys.stderr)
     _print(comparison, "json" if wants_json else format, everything)
     sys.stdout.flush()  # Posting may wait for a rate limit.
     publish(comparison)

@@ -1,6 +1,5 @@
 """`warpwatch import` and `warpwatch export`."""
 
-import re
 import shutil
 import sys
 import tempfile
@@ -13,7 +12,7 @@ from warpwatch.client.result_files import format_for, write_atomically
 from warpwatch.model.api.alert import KINDS
 from warpwatch.model.errors import BadInput, error_prefix
 from warpwatch.model.json_values import Json
-from warpwatch.repository import git
+from warpwatch.repository.tags import read_named_commit
 from warpwatch_orchestrator.model.file_formats import ExportFormat, Format
 
 from . import exit_status, options
@@ -44,7 +43,7 @@ def import_results(
     device: Annotated[Text, _DEVICE] = None,
     better: Annotated[Texts, _BETTER] = None,
     project: options.Project = None,
-    commit: Annotated[Text, option("--commit REF", "The commit that was measured.")] = None,
+    commit: Annotated[Text, option("--commit REF", "The commit or tag that was measured.")] = None,
     branch: Annotated[Text, option("--branch NAME", "The branch that was measured.")] = None,
     date: Annotated[Text, option("--date WHEN", "For a file without dates. Default: now.")] = None,
     tracked: Annotated[bool, _TRACKED] = False,
@@ -90,10 +89,8 @@ def _commit_options(name: Text) -> dict[str, Json]:
     If the local checkout has the commit, they include its date and its ancestors, which decide its
     position in a history.
     """
-    commit = git.read_commit(Path(), git.checked_name(name)) if name else None
-    # A hash is accepted although the checkout lacks it, because a clone may be shallow.
-    if name and not commit and not re.fullmatch("[0-9a-f]{6,}", name) and git.top_of(Path()):
-        raise BadInput(f'--commit: this checkout has no "{name}". Give a commit\'s hash.')
+    with error_prefix("--commit: "):
+        commit = read_named_commit(Path(), name, min_hash_length=6) if name else None
     if not (commit and commit.committed_at and commit.ordered_at):
         return {"commit": name}
     return {
@@ -119,6 +116,7 @@ def export_results(
     job: Annotated[int | None, option("--job ID", "Only this job.", min=1)] = None,
     benchmark: options.OnlyBenchmark = None,
     since: Annotated[Text, option("--since DATE", "Only jobs from this date on.")] = None,
+    commit: Annotated[Text, option("--commit REF", "Only jobs at this commit or tag.")] = None,
 ) -> None:
     """Write stored results to a file.
 
@@ -133,7 +131,8 @@ def export_results(
     if format == "parquet" and output is None and sys.stdout.isatty():
         raise BadInput("Parquet cannot be printed to a terminal. Give --output FILE.")
     with error_prefix("--since: "):
-        scope = ExportScope(project, job, parse_date_option(since) if since else None, benchmark)
+        start = parse_date_option(since) if since else None
+    scope = ExportScope(project, job, start, benchmark, commit)
     with open_backend() as backend:
         chunks = backend.export(cast(ExportFormat, format), scope)
         if output:

@@ -65,6 +65,7 @@ class ExportedCommit(TypedDict):
     subject: str
     ordered_at: NotRequired[Time | None]
     ancestors: NotRequired[tuple[_Name, ...]]
+    tags: NotRequired[list[_Name]]
 
 
 @dataclass
@@ -122,6 +123,8 @@ class ExportedMetric(TypedDict):
     method: NotRequired[_Name]
     mark: NotRequired[Mark]
     pin: NotRequired[float]
+    outlier: NotRequired[bool]
+    """True if `value` was an outlier. An import ignores this, and reads `mark`."""
 
 
 class KernelDetails(TypedDict, total=False):

@@ -17,6 +17,7 @@ from .export_lines import VERSION, ExportChunk, ExportedMetric, ResultLine
 _COLUMNS = ["project", "benchmark", "params", "mode", "cache", "variant", "device", "status"]
 _COLUMNS += ["reason", "metric", "value", "unit", "better", "date", "job", "result", "commit"]
 _COLUMNS += ["branch", "purpose", "timer", "environment", "first_value"]
+_COLUMNS += ["first_value_is_outlier", "commit_date", "tags"]
 _PARQUET_GROUP_SIZE = 50_000
 _VERSIONS = ("torch", "triton", "cuda", "cudnn", "driver")
 
@@ -59,7 +60,9 @@ def write_parquet(chunks: Iterable[ExportChunk]) -> Iterator[bytes]:
 
     types = dict.fromkeys(_COLUMNS, "string")
     types |= {"value": "double", "first_value": "double", "job": "int64", "result": "int64"}
-    schema = pa.schema((types | {"date": pa.timestamp("us", "UTC")}).items())
+    types["first_value_is_outlier"] = "bool"
+    times = dict.fromkeys(("date", "commit_date"), pa.timestamp("us", "UTC"))
+    schema = pa.schema((types | times).items())
     buffer, rows = io.BytesIO(), list[list[Json]]()
 
     def table() -> Json:
@@ -94,8 +97,11 @@ def write_pytorch_v3(chunks: Iterable[ExportChunk], *, with_untracked: bool) -> 
 def _table_rows(chunk: ExportChunk) -> Iterator[list[Json]]:
     """One row for each value of each cell, or one for a cell that has none. No re-runs."""
     job = chunk.job
-    job_columns = {"project": job.project, "job": chunk.job_id, "branch": job.branch}
-    job_columns["commit"] = job.commit["sha"] if job.commit else None
+    job_columns = {"project": job.project, "job": chunk.job_id, "branch": job.branch, "tags": ""}
+    job_columns["first_value_is_outlier"] = False  # For a cell that has no value.
+    if commit := job.commit:
+        job_columns |= {"commit": commit["sha"], "commit_date": commit["committed_at"].isoformat()}
+        job_columns["tags"] = " ".join(commit.get("tags", ()))  # git allows no space in a name.
     for result_id, result in chunk.results.items():
         if "position" not in result:  # A re-run.
             continue
@@ -107,6 +113,7 @@ def _table_rows(chunk: ExportChunk) -> Iterator[list[Json]]:
         values = [
             {**metric, "metric": name, "better": _direction(name, metric) or "neither"}
             | {"value": chunk.job_value(result_id, name), "first_value": metric["value"]}
+            | {"first_value_is_outlier": metric.get("outlier", False)}
             for name, metric in result.get("metrics", {}).items()
         ]
         yield from (list(map((row | value).get, _COLUMNS)) for value in values or [{}])

@@ -38,6 +38,8 @@ class Run(NamedTuple):
     """Separates two runs that have the same time and commit."""
     is_untracked: bool = False
     """True if the file says that the run must stay out of baselines."""
+    tags: tuple[str, ...] = ()
+    """The git tags of `commit`."""
 
 
 class Disambiguator(NamedTuple):

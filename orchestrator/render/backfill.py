@@ -3,7 +3,7 @@
 from rich.text import Text
 
 from warpwatch.model.api.backfill import Backfill, BackfillStep, SampledCommit
-from warpwatch.model.labels import cell_label, short_device
+from warpwatch.model.labels import cell_label, commit_label, short_device
 from warpwatch.model.units import show_change, show_count, show_quantity
 
 from .lists import print_table
@@ -16,12 +16,12 @@ _MAX_REASON_LENGTH = 200
 def print_backfill(backfill: Backfill) -> None:
     if not any(sample.cells_ok for sample in backfill.samples):
         return
-    print_table(["commit", "tag", "job", "cells", ""], map(_row, backfill.samples))
+    print_table(["commit", "job", "cells", ""], map(_row, backfill.samples))
     sampled = f"{len(backfill.samples):,} of {show_count(backfill.commits, 'commit')}"
     ran = show_count(len(backfill.jobs), "job") if backfill.jobs else "no job: all was stored"
     summary = [plain(f"Sampled {sampled} for the project {backfill.project}. Ran {ran}.", "dim")]
     if untracked := [sample for sample in backfill.samples if sample.untracked_because]:
-        names = ", ".join(sample.commit[:10] for sample in untracked)
+        names = ", ".join(commit_label(sample.commit, sample.tags) for sample in untracked)
         reason = untracked[0].untracked_because
         summary.append(plain(f"Not in the tracked history, because {reason}: {names}", "yellow"))
     found = show_count(len(backfill.steps), "step") if backfill.steps else "no step"
@@ -32,9 +32,9 @@ def print_backfill(backfill: Backfill) -> None:
 def step_title(step: BackfillStep) -> str:
     """Returns text such as `Slowdown of +12% at 4f1c09a2b3: Use atomics`."""
     size = "" if step.change is None else f" of {show_change(step.change)}"
-    if step.commit:
-        return f"{_KINDS[step.kind][0]}{size} at {step.commit[:10]}: {step.subject}"
-    return f"{_KINDS[step.kind][0]}{size} in {step.good[:10]}..{step.bad[:10]}"
+    good, bad = commit_label(step.good, step.good_tags), commit_label(step.bad, step.bad_tags)
+    where = f"at {bad}: {step.subject}" if step.commit else f"in {good}..{bad}"
+    return f"{_KINDS[step.kind][0]}{size} {where}"
 
 
 def _step_lines(step: BackfillStep) -> list[Text]:
@@ -59,4 +59,4 @@ def _row(sample: SampledCommit) -> list[object]:
     if not sample.cells_ok:
         cells = plain("skipped", "yellow")
         remark = " ".join((sample.skipped_because or "").split())[:_MAX_REASON_LENGTH]
-    return [sample.commit[:10], next(iter(sample.tags), None), sample.job, cells, remark]
+    return [commit_label(sample.commit, sample.tags), sample.job, cells, remark]

@@ -26,7 +26,7 @@ def print_bisection(bisection: Bisection) -> None:
 def _row(probe: Probe) -> list[object]:
     return [
         probe.index,
-        phrases.short_name(probe.name),
+        phrases.short_name(probe.name, probe.tags),
         plain(probe.standing or "unsure", _STYLES.get(probe.standing or "", "")),
         "" if probe.change is None else show_change(probe.change),
         probe.rounds,

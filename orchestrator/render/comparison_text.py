@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from warpwatch.model.api.alert import Alert
 from warpwatch.model.api.comparison import UNCHANGED, Comparison, ComparisonRow, Side
 from warpwatch.model.axis_values import show_params
-from warpwatch.model.labels import printable
+from warpwatch.model.labels import commit_label, printable
 from warpwatch.model.units import show_count, show_percent, show_quantity
 from warpwatch_orchestrator.analysis.explanation.phrases import evidence
 
@@ -31,7 +31,7 @@ def show_side(side: Side) -> str:
     if side.kind == "baseline":
         return one_line(f"the tracked baseline · {side.project}")
     title = f"variant {side.variant} of job {side.job}" if side.variant else f"job {side.job}"
-    source = " on ".join(filter(None, [side.commit and side.commit[:10], side.branch]))
+    source = " on ".join(filter(None, [commit_label(side.commit, side.tags), side.branch]))
     parts = [title, side.project, source + (", modified" if side.dirty else ""), *side.devices]
     return one_line(" · ".join(filter(None, parts)))
 

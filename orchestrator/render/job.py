@@ -9,7 +9,7 @@ from rich.text import Text
 
 from warpwatch.model.api.result import StoredResult
 from warpwatch.model.json_values import Json, distinct_values
-from warpwatch.model.labels import cell_label
+from warpwatch.model.labels import cell_label, commit_label
 from warpwatch.model.result import TIMERS, has_failed
 from warpwatch.model.units import show_count
 from warpwatch_orchestrator.analysis.explanation.causes import UNBUILT
@@ -76,7 +76,7 @@ def _heading(report: JobReport) -> Iterator[Text]:
     """The job's id and commit, and the software versions on each device."""
     job, parts = report.job, []
     if job.commit or job.branch:
-        parts.append(" on ".join(filter(None, [job.commit and job.commit[:10], job.branch])))
+        parts.append(" on ".join(filter(None, [commit_label(job.commit, job.tags), job.branch])))
     variants = {result.variant for result in report.results}
     if len(variants) == 1 and variants != {"default"}:
         parts.append(f"variant {variants.pop()}")

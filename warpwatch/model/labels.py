@@ -1,10 +1,20 @@
-"""Short texts that name cells, devices, kernels and causes in reports."""
+"""Short texts that name cells, commits, devices, kernels and causes in reports."""
 
+import re
+from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 from .axis_values import show_params
 from .json_values import Json
 
+TAG_PREFIX = "refs/tags/"
+"""A name that starts with this is a git tag, whatever else has the same name."""
+MIN_HASH_LENGTH = 7
+"""A commit that is stored under a shorter name is not taken as an abbreviated hash."""
+
+TagsByCommit = Mapping[str | None, list[str]]
+
+_TAGS_SHOWN, _MAX_TAG_LENGTH = 3, 60
 _MAX_KERNEL_LENGTH = 110
 _BLAMES = {
     "code": "the code is to blame",
@@ -42,6 +52,26 @@ def cell_label(cell: CellLike) -> str:
     return " ".join(filter(None, [cell.benchmark, show_params(cell.params), cell.mode, *unusual]))
 
 
+def commit_label(sha: str | None, tags: Sequence[str] = (), length: int = 10) -> str:
+    """Returns text such as `4f1c09a2b3 (v1.2, stable)`. It is not escaped for any markup."""
+    short = (sha or "")[:length]
+    names = sorted(set(tags) - {short}, key=lambda name: (len(name), name))
+    shown = [_shortened(name, _MAX_TAG_LENGTH) for name in names[:_TAGS_SHOWN]]
+    if len(names) > _TAGS_SHOWN:
+        shown.append(f"+{len(names) - _TAGS_SHOWN} more")
+    return f"{short} ({', '.join(shown)})" if shown else short
+
+
+def with_commit_labels(sentence: str, tags: TagsByCommit) -> str:
+    """Adds their tags to the commits in a sentence that was written without tags."""
+    labels = {
+        commit_label(sha): commit_label(sha, names)
+        for sha, names in tags.items()
+        if sha and names and len(sha) >= MIN_HASH_LENGTH
+    }
+    return re.sub(r"\w+", lambda word: labels.get(word[0], word[0]), sentence)
+
+
 def show_blame(blame: str | None, measured: int | None, cells: int) -> str:
     """Describes what caused an alert. A control showed this for `measured` of its `cells`."""
     if measured is not None and measured < cells:
@@ -55,7 +85,11 @@ def short_device(model: str) -> str:
 
 def short_kernel(name: str) -> str:
     name = name.removeprefix("void ").replace("(anonymous namespace)::", "")
-    return name if len(name) <= _MAX_KERNEL_LENGTH else f"{name[: _MAX_KERNEL_LENGTH - 1]}…"
+    return _shortened(name, _MAX_KERNEL_LENGTH)
+
+
+def _shortened(text: str, max_length: int) -> str:
+    return text if len(text) <= max_length else f"{text[: max_length - 1]}…"
 
 
 def printable(text: str) -> str:

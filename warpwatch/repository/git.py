@@ -23,6 +23,7 @@ _URL = re.compile(
     r"|(?:file://)?/.*",
     re.ASCII,
 )
+_NAME = re.compile(r"[^\s-]\S{0,199}")
 _MAX_RANGE = 20_000  # In commits.
 MAX_ANCESTORS = 50
 _CLOCK_SKEW_SECONDS = 24 * 3600
@@ -110,9 +111,13 @@ def checked_url(url: str) -> str:
     )
 
 
+def is_name(name: str) -> bool:
+    """True for a valid name of a branch, tag or commit, which git cannot mistake for an option."""
+    return _NAME.fullmatch(name) is not None and name.isprintable()
+
+
 def checked_name(name: str) -> str:
-    """Returns a valid name of a branch, tag or commit, which git cannot mistake for an option."""
-    if not (re.fullmatch(r"[^\s-]\S{0,199}", name) and name.isprintable()):
+    if not is_name(name):
         raise BadInput(f'"{name}" is not a name that git would use.')
     return name
 
@@ -154,6 +159,12 @@ def submodule_commits(top: Path, environ: Mapping[str, str]) -> dict[str, str]:
     # Each entry is "MODE SHA STAGE<tab>PATH".
     links = (entry.split("\t", 1) for entry in entries if entry.startswith(_SUBMODULE_MODE))
     return {path: facts.split()[1] for facts, path in links}
+
+
+def current_branch(folder: Path) -> str | None:
+    # With --short, git would print `heads/main` if a tag is named `main` too.
+    ref = query(folder, "symbolic-ref", "--quiet", "HEAD")
+    return ref and ref.removeprefix("refs/heads/")
 
 
 def is_shallow(folder: Path) -> bool:

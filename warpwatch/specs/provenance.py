@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
@@ -12,6 +12,7 @@ from warpwatch.model.errors import BadInput, error_prefix
 from warpwatch.repository import git
 from warpwatch.repository.codebase import Codebase, of_repository
 from warpwatch.repository.git import Commit, read_commit
+from warpwatch.repository.tags import TagTargets, read_named_commit, read_tags
 
 Purpose = Literal["tracked", "ad hoc", "confirmation", "bisect"]
 
@@ -31,6 +32,8 @@ class Provenance:
     """For an ad hoc job, the latest commit that it shares with the tracked branch."""
     codebase: Codebase | None = None
     """For a git source, the commits that identify the repository."""
+    tags: TagTargets = field(default_factory=dict)
+    """The tags of the whole repository, since a commit is often tagged after its job."""
 
     @property
     def purpose(self) -> Purpose:
@@ -58,8 +61,9 @@ def discover(
     if (head := read_commit(folder, "HEAD")) is None:
         reason = off_branch(branch, [tracked] if tracked else USUAL_BRANCHES) if branch else None
         return Provenance(Commit(commit) if commit else None, branch, None, reason)
-    measured = (read_commit(folder, commit) or Commit(commit)) if commit else head
-    branch = branch or git.query(folder, "symbolic-ref", "--quiet", "--short", "HEAD")
+    with error_prefix("--commit: "):
+        measured = (read_named_commit(folder, commit) or Commit(commit)) if commit else head
+    branch = branch or git.current_branch(folder)
     names = [tracked] if tracked else default_branches(folder)
     is_clean = git.query(folder, "status", "--porcelain", "--untracked-files=no") == ""
     provenance = _of_clean_commit(folder, measured, branch, names)
@@ -109,7 +113,7 @@ def _of_clean_commit(
     branch = branch or next((name for name in tracked if _contains(folder, name, commit.sha)), None)
     reason = off_branch(branch, tracked)
     base = _merge_base(folder, commit.sha, tracked) if reason else None
-    return Provenance(commit, branch, False, reason, base)
+    return Provenance(commit, branch, False, reason, base, tags=read_tags(folder, commit))
 
 
 def off_branch(branch: str | None, tracked: Sequence[str]) -> str | None:
@@ -123,10 +127,8 @@ def off_branch(branch: str | None, tracked: Sequence[str]) -> str | None:
 
 def default_branches(folder: Path) -> list[str]:
     """Returns the repository's default branch, or the usual names if it is not known."""
-    if remote := git.query(
-        folder, "symbolic-ref", "--quiet", "--short", "refs/remotes/origin/HEAD"
-    ):
-        return [remote.removeprefix("origin/")]
+    if remote := git.query(folder, "symbolic-ref", "--quiet", "refs/remotes/origin/HEAD"):
+        return [remote.removeprefix("refs/remotes/origin/")]
     listed = git.query(
         folder, "for-each-ref", "--format=%(refname)", "refs/heads", "refs/remotes/origin"
     )

@@ -15,6 +15,7 @@ from pathlib import Path
 
 from warpwatch.model.errors import BadInput, NoVerdict, describe_unknown
 from warpwatch.repository import git
+from warpwatch.repository.tags import read_tags
 from warpwatch.specs.provenance import Provenance, of_commit
 
 from .git_process import Git, branches_of
@@ -32,7 +33,8 @@ class BorrowedClone:
         self._local = local
         url = local.remotes[local.origin] if local.origin else str(local.path)
         self._git = Git(url, git.with_settings(environ, local.access))
-        self._default = local.query("symbolic-ref", "--quiet", "--short", "HEAD") or "main"
+        head = local.query("symbolic-ref", "--quiet", "HEAD") or "main"
+        self._default = head.removeprefix("refs/heads/")
 
     def resolve(self, ref: str | None, tracked: str | None) -> Provenance:
         """Returns the commit that `ref`, or else the checked-out branch, points to."""
@@ -98,9 +100,8 @@ class BorrowedClone:
             self._fetch_history(folder, f'"{name}"')
         if commit := git.read_commit(folder, name) or git.read_commit(folder, f"origin/{name}"):
             return commit
-        raise BadInput(
-            f"source.ref: in {self._local.path}, {describe_unknown('ref', name, branches)}"
-        )
+        unknown = describe_unknown("ref", name, [*branches, *read_tags(folder)])
+        raise BadInput(f"source.ref: in {self._local.path}, {unknown}")
 
     def _fetch_commit(self, folder: Path, sha: str) -> None:
         depth = ["--depth=1"] if self._local.is_shallow else []

@@ -10,6 +10,7 @@ from warpwatch.client.state_folder import state_folder
 from warpwatch.model.errors import BadInput, NoVerdict, describe_unknown
 from warpwatch.model.json_values import json_digest
 from warpwatch.repository import git
+from warpwatch.repository.tags import read_tags
 from warpwatch.specs.provenance import Provenance, of_commit
 
 from .folder_cache import locked
@@ -53,9 +54,8 @@ class Mirror:
             else:
                 commit = git.read_commit(self._folder, name) or self._fetch_by_name(name)
             if commit is None:
-                raise BadInput(
-                    f"source.ref: in {self._url}, {describe_unknown('ref', name, branches)}"
-                )
+                unknown = describe_unknown("ref", name, [*branches, *read_tags(self._folder)])
+                raise BadInput(f"source.ref: in {self._url}, {unknown}")
             self._protect(commit.sha)
         on_branch = branch if branch in branches else None
         return of_commit(self._folder, commit, on_branch, [tracked or default])

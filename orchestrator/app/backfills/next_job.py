@@ -14,6 +14,7 @@ from sqlalchemy import Connection, Engine
 
 from warpwatch.model.api.backfill import Backfill
 from warpwatch.model.errors import BadInput, describe_unknown
+from warpwatch.model.labels import commit_label
 from warpwatch.model.units import show_count
 from warpwatch.repository.codebase import of_source
 from warpwatch_orchestrator.analysis.backfill.gaps import SEARCHED_METRICS, open_gaps
@@ -28,6 +29,7 @@ from warpwatch_orchestrator.spec.backfill import BackfillRequest
 from warpwatch_orchestrator.spec.submission import Submission
 from warpwatch_orchestrator.spec.trials import Trial
 from warpwatch_orchestrator.store.jobs.job_queries import read_job_record, read_stored_job
+from warpwatch_orchestrator.store.projects.tags import tags_by_commit
 from warpwatch_orchestrator.store.projects.thresholds import read_thresholds
 from warpwatch_orchestrator.store.sql.database import submit_transaction
 
@@ -74,7 +76,12 @@ class BackfillState:
         readings = [
             reading for reading in work.readings if request.metric in (None, reading.metric)
         ]
-        self._steps = group_steps(readings, commits, work.indices)
+        steps = group_steps(readings, commits, work.indices)
+        # The request's tags would not do: they include those of side branches.
+        tags = tags_by_commit(
+            connection, self._project, (c for s in steps for c in (s.good, s.bad))
+        )
+        self._steps = [replace(s, good_tags=tags[s.good], bad_tags=tags[s.bad]) for s in steps]
         self._sides = list(dict.fromkeys(sha for s in self._steps for sha in (s.bad, s.good)))
         work.add_ordinary_jobs({*chosen, *(work.indices[sha] for sha in self._sides)})
         runs = {index: work.runs(index) for index in work.tried}
@@ -96,7 +103,8 @@ class BackfillState:
         if self._measured:
             return replace(report, status="done"), None
         newest = samples[-1]
-        reason = f"no commit could be measured. At {newest.commit[:10]}: {newest.skipped_because}"
+        name = commit_label(newest.commit, newest.tags)
+        reason = f"no commit could be measured. At {name}: {newest.skipped_because}"
         is_bad_input = read_job_record(self._connection, newest.job).bad_input
         return replace(report, reason=reason, bad_input=is_bad_input), None
 
@@ -154,7 +162,7 @@ class BackfillState:
 
     def _name(self, index: int) -> str:
         commit = self._request.commits[index]
-        return f"{commit.sha[:10]} ({commit.tags[0]})" if commit.tags else commit.sha[:10]
+        return commit_label(commit.sha, commit.tags)
 
 
 def _project_of(connection: Connection, spec: Submission) -> str:

@@ -34,12 +34,14 @@ from warpwatch_orchestrator.model.metric_rules import RULES, TIMES
 from warpwatch_orchestrator.store.alerts.alert_queries import FIRST_CHANGES, alerts_of_job
 from warpwatch_orchestrator.store.jobs.job_queries import read_job_record
 from warpwatch_orchestrator.store.jobs.round_results import read_rounds
+from warpwatch_orchestrator.store.projects.tags import tags_by_commit
 from warpwatch_orchestrator.store.projects.thresholds import read_thresholds
 from warpwatch_orchestrator.store.results.comparison_inputs import JobPart
 
 from . import side_names
 from .explained_rows import with_explanations
 from .inputs import expected_cells, read_conditions, read_measured, read_unchanged
+from .tag_names import note_on_hidden_tag
 
 _MAX_NAME_LENGTH = 1000
 _MAX_THRESHOLD = 10_000
@@ -88,28 +90,37 @@ def compare(database: Engine, query: ComparisonQuery) -> Comparison:
     """Compares stored results. Nothing is measured."""
     a, b, project, job = query.a, query.b, query.project, query.job
     with database.connect() as connection:
-        names = filter(None, (a, b))
+        names = list(filter(None, (a, b)))
         project = side_names.project_to_search(connection, project, names, query.codebase)
+        advise = partial(side_names.project_for_advice, connection, project, names, query.codebase)
         if a is None or b is None:
             if job is None and a is not None:
-                job = side_names.job_named(connection, a, project)
+                job = side_names.job_named(connection, a, project, advise).id
             job = side_names.latest_job(connection, project) if job is None else job
             parts = [JobPart(read_job_record(connection, job))]
             if against := parts[0].job.against:  # It is side B of a measured comparison.
                 parts.insert(0, JobPart(read_job_record(connection, against)))
         else:
-            parts = side_names.parts_named(connection, a, b, project, job)
+            parts = side_names.parts_named(connection, a, b, project, job, advise)
         if len(parts) == 1:
             comparison = _with_baseline(connection, parts[0].job, query)
         elif parts[1].job.against == parts[0].job.id and not parts[1].device:
             comparison = _interleaved(connection, parts[0].job, parts[1].job, query)
         else:
             comparison = _two_sides(connection, parts, query)
+        named = zip(names, parts[-len(names) :], strict=False)
+        notes = [note for pair in named if (note := note_on_hidden_tag(connection, *pair))]
+        side_a, side_b = (_with_tags(connection, side) for side in (comparison.a, comparison.b))
+    comparison = replace(comparison, a=side_a, b=side_b, notes=notes)
     wanted = [row for row in comparison.rows if row.outcome in (query.outcomes or OUTCOMES)]
     if query.largest_first:
         wanted.sort(key=_size, reverse=True)
     rows = wanted[: query.limit]
     return replace(comparison, rows=rows, more=len(rows) < len(wanted))
+
+
+def _with_tags(connection: Connection, side: Side) -> Side:
+    return replace(side, tags=tags_by_commit(connection, side.project, [side.commit])[side.commit])
 
 
 def _size(row: ComparisonRow) -> float:

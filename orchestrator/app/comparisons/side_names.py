@@ -1,22 +1,29 @@
 """Resolves the names A and B of a comparison into jobs, variants or device models."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 
 from sqlalchemy import Connection
 
 from warpwatch.model.device_names import device_matches
 from warpwatch.model.errors import BadInput, NotFound, describe_unknown, did_you_mean
+from warpwatch.model.labels import TAG_PREFIX
 from warpwatch.repository.codebase import Codebase
 from warpwatch_orchestrator.app.projects.project_choice import find_project
 from warpwatch_orchestrator.model.job import JobRecord
 from warpwatch_orchestrator.store.jobs import job_queries
 from warpwatch_orchestrator.store.jobs.job_queries import read_job_record
 from warpwatch_orchestrator.store.projects.shared_rows import project_names
+from warpwatch_orchestrator.store.projects.tags import find_tag, suggest_tag
 from warpwatch_orchestrator.store.results import comparison_inputs
 from warpwatch_orchestrator.store.results.comparison_inputs import JobPart, jobs_named, names_in_job
 
+from . import tag_names
+
 _CANDIDATES_SHOWN = 6
+
+ProjectForAdvice = Callable[[], str | None]
+"""Calls `project_for_advice`, whose queries only an error needs."""
 
 
 def project_to_search(
@@ -33,13 +40,26 @@ def project_to_search(
         return project
     if codebase is None:
         return None
-    projects_by_name = [
-        {job.project for job in jobs_named(connection, name, None)} for name in names
-    ]
+    projects_by_name = [_projects_with(connection, name) for name in names]
     if not any(len(projects) > 1 for projects in projects_by_name):
         return None
     project = find_project(connection, codebase)
     return project if all(project in projects for projects in projects_by_name) else None
+
+
+def project_for_advice(
+    connection: Connection, project: str | None, names: Iterable[str], codebase: Codebase | None
+) -> str | None:
+    """The project whose tags an error may suggest. None if it is not clear which one is meant."""
+    if project is not None:
+        return project
+    for candidates in (
+        {found for name in names for found in _projects_with(connection, name)},
+        project_names(connection),
+    ):
+        if len(candidates) == 1:
+            return min(candidates)
+    return find_project(connection, codebase) if codebase else None
 
 
 def latest_job(connection: Connection, project: str | None) -> int:
@@ -48,37 +68,63 @@ def latest_job(connection: Connection, project: str | None) -> int:
     return latest
 
 
-def job_named(connection: Connection, name: str, project: str | None) -> int:
-    """The job that `name` refers to: a job's id, a branch, or the start of a commit's hash."""
+def job_named(
+    connection: Connection, name: str, project: str | None, advise: ProjectForAdvice
+) -> JobRecord:
+    """The job that `name` refers to: a job's id, a branch, the start of a hash, or else a tag."""
     if _is_id(name):
-        return int(name)
+        return _job_with_id(connection, name, advise)
     matches = jobs_named(connection, name, project)
+    taken = {named.project for named in matches}
+    matches += [
+        n for n in tag_names.jobs_of_tag(connection, name, project) if n.project not in taken
+    ]
     if not matches:
-        raise NotFound(_explain_unknown(connection, name, project))
+        raise NotFound(_explain_unknown(connection, name, project, project or advise()))
     if len({named.job for named in matches}) > 1:
         shown = [f"{n.kind} {n.name} in project {n.project} (job {n.job})" for n in matches]
         if len(shown) > _CANDIDATES_SHOWN:
             shown[_CANDIDATES_SHOWN:] = ["..."]
         flag = ", or add --project" if len({named.project for named in matches}) > 1 else ""
         raise BadInput(f'"{name}" is ambiguous: {", ".join(shown)}. Give the job\'s id{flag}.')
-    return matches[0].job
+    return read_job_record(connection, matches[0].job)
 
 
 def parts_named(
-    connection: Connection, a: str, b: str, project: str | None, job: int | None
+    connection: Connection,
+    a: str,
+    b: str,
+    project: str | None,
+    job: int | None,
+    advise: ProjectForAdvice,
 ) -> list[JobPart]:
     """The two sides. The names are tried as variants, then as jobs, and then as device models."""
     if job is not None:
         return _parts_of_job(connection, a, b, read_job_record(connection, job))
     if ids := [name for name in (a, b) if _is_id(name)]:
         # When one side is a job's id, the other side is looked up in that job's project.
-        project = read_job_record(connection, int(ids[0])).project if project is None else project
+        project = project or _job_with_id(connection, ids[0], advise).project
     elif parts := _variants_or_models(connection, a, b, project):
         return parts
-    return [
-        JobPart(read_job_record(connection, job_named(connection, name, project)))
-        for name in (a, b)
-    ]
+    return [JobPart(job_named(connection, name, project, advise)) for name in (a, b)]
+
+
+def _projects_with(connection: Connection, name: str) -> set[str]:
+    """The projects that have a branch, commit or tag of that name."""
+    named = {job.project for job in jobs_named(connection, name, None)}
+    return named if _is_id(name) else named | {t.project for t in find_tag(connection, name, None)}
+
+
+def _job_with_id(connection: Connection, name: str, advise: ProjectForAdvice) -> JobRecord:
+    try:
+        return read_job_record(connection, int(name))
+    except NotFound:
+        if not ((project := advise()) and find_tag(connection, name, project)):
+            raise
+        raise NotFound(
+            f"there is no job {name}. A number is taken as a job's id. For the tag, write "
+            f"{TAG_PREFIX}{name}"
+        ) from None
 
 
 def _variants_or_models(
@@ -140,8 +186,12 @@ def _is_id(name: str) -> bool:
     return re.fullmatch("[0-9]+", name) is not None and len(name) != 40
 
 
-def _explain_unknown(connection: Connection, name: str, project: str | None) -> str:
-    """The error message for a name that refers to no job."""
+def _explain_unknown(
+    connection: Connection, name: str, project: str | None, tags_of: str | None
+) -> str:
+    """The error message for a name that refers to no job. `tags_of` is a project."""
+    if tags_of and (message := tag_names.explain_unmeasured_tag(connection, name, tags_of)):
+        return message
     latest = latest_job(connection, project)
     variants = names_in_job(connection, latest, "variant")
     if name in variants:
@@ -158,10 +208,11 @@ def _explain_unknown(connection: Connection, name: str, project: str | None) -> 
             f"finished job: {', '.join(sorted(models))}."
         )
     guess = did_you_mean(name, [*comparison_inputs.branch_names(connection, project), *variants])
+    guess = guess or (tags_of and suggest_tag(connection, name, tags_of))
     where = f" in project {project}" if project else ""
     return (
-        f'"{name}" is not a branch or commit with a finished job{where}, and not a variant of the '
-        f"latest job, {latest}. "
+        f'"{name}" is not a branch or commit with a finished job{where}, not the tag of such a '
+        f"commit, and not a variant of the latest job, {latest}. "
         f"{guess or 'Give the id of a job, or add --job ID for the variants of another job.'} "
         "To measure two refs or variants now, add a TARGET."
     )

@@ -19,6 +19,7 @@ from warpwatch_orchestrator.spec.fields import GitName, Name
 from warpwatch_orchestrator.spec.hints import Hints
 
 from .fingerprints import file_digest
+from .import_tags import ImportTags
 from .matching.cell_matcher import CellMatcher
 from .new_jobs import why_untracked
 from .spool import RunSource
@@ -37,7 +38,7 @@ class ImportOptions(Hints):
     device: Name | None = None
     """The device model, for rows that name none."""
     commit: GitName | None = None
-    """The commit that was measured. It replaces the file's commit."""
+    """The commit or tag that was measured. It replaces the file's commit."""
     committed_at: Time | None = None
     """The date of `commit`."""
     depth: Count = 0
@@ -57,7 +58,12 @@ class ImportOptions(Hints):
 
 
 def read_file_rows(
-    file: File, format: Format, options: ImportOptions, default_time: datetime, matcher: CellMatcher
+    file: File,
+    format: Format,
+    options: ImportOptions,
+    default_time: datetime,
+    matcher: CellMatcher,
+    tags: ImportTags,
 ) -> Iterator[tuple[ImportedRow, RunSource]]:
     """Yields each row, matched to its cell, with its run. An undated run gets `default_time`."""
     name, reader = one_line(posixpath.basename(file.name)) or "file", reader_for(format)
@@ -69,7 +75,9 @@ def read_file_rows(
         undated_key = None if run.at else f"{digest()}{options.date}"
         given_date = "" if run.at else options.date or ""
         run = _apply_options(run, options, default_time, file)
-        return RunSource(run, format, name, undated_key, given_date)
+        tags.add_run(run)
+        # Without its tags, which would split a run whose rows do not all name them.
+        return RunSource(run._replace(tags=()), format, name, undated_key, given_date)
 
     unwatched, changed_case = dict[str, None](), dict[str, str]()
     run, source = None, None
@@ -123,6 +131,8 @@ def _apply_options(run: Run, options: ImportOptions, default_time: datetime, fil
     if not (run.at or options.date or options.committed_at or (commit and commit.committed_at)):
         file.note("the file has no date, so it counts as measured now. Give --date to set one.")
     if options.commit:
+        if commit and not options.commit.startswith(commit.sha):
+            run = run._replace(tags=())  # They belong to the commit that is being replaced.
         ancestry = (options.ordered_at, tuple(options.ancestors))
         commit = Commit(options.commit, options.committed_at, options.depth, "", *ancestry)
     branch = options.branch or run.branch

@@ -17,6 +17,7 @@ from warpwatch.model.cell_key import CellKey
 from warpwatch.model.errors import BadInput, error_prefix
 from warpwatch.model.labels import cell_label
 from warpwatch.model.units import show_quantity
+from warpwatch.repository.tags import TagTargets
 from warpwatch_orchestrator.app.projects.project_choice import accept_project, propose_project
 from warpwatch_orchestrator.formats.dates import parse_date_option
 from warpwatch_orchestrator.formats.export_reader import check_export
@@ -27,11 +28,14 @@ from warpwatch_orchestrator.notify.destinations import Destination
 from warpwatch_orchestrator.spec.codebase import parse_codebase
 from warpwatch_orchestrator.store.imports.bulk_loader import BulkLoader, add_fingerprints
 from warpwatch_orchestrator.store.imports.known_cells import KnownCells
+from warpwatch_orchestrator.store.projects.shared_rows import project_id
+from warpwatch_orchestrator.store.projects.tags import commits_of_tags
 from warpwatch_orchestrator.store.sql.database import import_transaction
 
 from .file_rows import ImportOptions, read_file_rows
 from .finish_import import ImportJudge
 from .import_report import build_import_report
+from .import_tags import ImportTags
 from .matching.cell_matcher import CellMatcher
 from .new_jobs import new_job
 from .repeats import RepeatCounter
@@ -54,9 +58,10 @@ def import_and_report(
     limit: int,
     details: bool,
     by: str | None = None,
+    git_tags: TagTargets | None = None,
 ) -> ImportReport:
     """Imports the files, and reports up to `limit` results. The API and the command call this."""
-    imported = import_files(database, files, options, destinations, by)
+    imported = import_files(database, files, options, destinations, by, git_tags)
     return build_import_report(database, imported, limit, details=details)
 
 
@@ -66,16 +71,20 @@ def import_files(
     options: ImportOptions,
     destinations: Sequence[Destination] = (),
     by: str | None = None,
+    git_tags: TagTargets | None = None,
 ) -> Imported:
-    """Imports the files, and queues notifications of any alerts. `by` is a token's name."""
+    """Imports the files, and queues notifications of any alerts.
+
+    `by` is a token's name. `git_tags` are those of the repository that the import is run in.
+    """
     if not 0 < len(files) <= _MAX_FILES:
         raise BadInput(f"give 1 to {_MAX_FILES:,} result files, not {len(files):,}.")
     codebase = None if options.project else parse_codebase(options.codebase)
     with database.connect() as connection:
         project = options.project or propose_project(connection, codebase)
-    imported = Imported(dry_run=options.dry_run)
+    imported, tags = Imported(dry_run=options.dry_run), ImportTags(git_tags)
     with closing(Spool(project)) as spool:
-        exports = _read_files(files, options, KnownCells(database, project), spool, imported)
+        exports = _read_files(files, options, KnownCells(database, project), spool, tags, imported)
         if options.dry_run:
             imported.notes += map(_describe_row, spool.first_rows(_ROWS_IN_A_DRY_RUN))
             imported.added = spool.row_count + sum(exports.values())
@@ -86,6 +95,9 @@ def import_files(
         if spool.row_count:
             with import_transaction(database) as connection:
                 accept_project(connection, project, codebase)
+                # The repository chose the project, or it has the commit that was measured.
+                is_related = bool(not options.project or options.ordered_at)
+                tags.store(connection, project, is_related=is_related)
         judge = _store_runs(database, spool, project, options.tracked, by, imported)
     judge.judge(database, destinations, imported)
     return imported
@@ -96,6 +108,7 @@ def _read_files(
     options: ImportOptions,
     known_cells: KnownCells,
     spool: Spool,
+    tags: ImportTags,
     imported: Imported,
 ) -> dict[File, int]:
     """Spools other tools' files, and checks exports. Returns each export's count of results."""
@@ -108,7 +121,7 @@ def _read_files(
                 exports[file] = check_export(file)
             else:
                 default_time = now + timedelta(microseconds=index)  # Keeps the files in order.
-                spool.add(read_file_rows(file, format, options, default_time, matcher))
+                spool.add(read_file_rows(file, format, options, default_time, matcher, tags))
         if format not in imported.formats:
             imported.formats.append(format)
         imported.notes += [f"{file.name}: {note}" for note in file.notes]
@@ -130,6 +143,7 @@ def _store_runs(
         for batch in _batches(spool):
             with import_transaction(database) as connection:
                 runs = _register_new_rows(connection, batch, imported)
+                runs = _with_tags_resolved(connection, project, runs)
                 jobs = [new_job(*run, project, by, tracked=tracked) for run in runs]
                 loader.add_jobs(connection, jobs)
                 loader.add_results(connection, jobs)
@@ -143,6 +157,16 @@ def _store_runs(
             collect()
     imported.notes += repeats.notes()
     return judge
+
+
+def _with_tags_resolved(connection: Connection, project: str, runs: _SpooledJobs) -> _SpooledJobs:
+    """Replaces each commit that is given as a tag. A row's fingerprint keeps the given name."""
+    given = [source.run.commit for source, _ in runs]
+    resolved = commits_of_tags(connection, project_id(connection, project), given)
+    return [
+        (source._replace(run=source.run._replace(commit=resolved.get(commit, commit))), rows)
+        for commit, (source, rows) in zip(given, runs, strict=True)
+    ]
 
 
 def _batches(spool: Spool) -> Iterator[_SpooledJobs]:

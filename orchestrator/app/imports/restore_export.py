@@ -1,6 +1,6 @@
 """Stores the jobs of a warpwatch export as they were, with their marks and pinned baselines."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
@@ -28,6 +28,7 @@ from warpwatch_orchestrator.store.projects.thresholds import add_threshold
 from warpwatch_orchestrator.store.sql.database import import_transaction
 from warpwatch_orchestrator.store.sql.raw_inserts import time_as_text
 
+from .import_tags import ImportTags
 from .spool import MAX_JOB_SIZE
 
 _DETAIL_KEYS = frozenset(ResultDetails.__dataclass_fields__)
@@ -50,6 +51,7 @@ def restore_export(
     line = next(lines, None)
     while line:
         job_ids, counts, size = list[int | None](), list[int](), 0
+        tags = defaultdict[str, ImportTags](ImportTags)
         with import_transaction(database) as connection:
             while line:
                 _, kind, record = line
@@ -61,6 +63,7 @@ def restore_export(
                     size += 1
                 elif kind == "job":
                     job_ids.append(writer.start_job(connection, _new_job(record, project)))
+                    _add_tags(tags[project or record.project], record)
                     counts.append(0)
                     size += _JOB_WEIGHT
                 elif kind == "environment":
@@ -77,6 +80,8 @@ def restore_export(
                     add_threshold(connection, project or record["project"], *values)
                 line = next(lines, None)
             writer.flush(connection)
+            for name, of_project in tags.items():
+                of_project.store(connection, name)
         yield from zip(job_ids, counts, strict=True)
 
 
@@ -125,8 +130,16 @@ def _new_job(line: JobLine, project: str | None) -> NewJob:
     # been allowed to submit.
     imported = line.imported or "warpwatch"
     fields = replace(line, project=name, imported=imported, spec=line.spec | {"project": name})
-    commit, base = (Commit(**data) if data else None for data in (line.commit, line.merge_base))
-    return NewJob(fields, commit, [], merge_base=base)
+    return NewJob(fields, _commit(line.commit), [], merge_base=_commit(line.merge_base))
+
+
+def _commit(data: Json) -> Commit | None:
+    return Commit(**{key: value for key, value in data.items() if key != "tags"}) if data else None
+
+
+def _add_tags(tags: ImportTags, line: JobLine) -> None:
+    for commit in filter(None, (line.commit, line.merge_base)):
+        tags.add(commit.get("tags", ()), commit["sha"], line.created_at)
 
 
 def _new_result(line: ResultLine, environments: dict[str, str]) -> NewResult:

@@ -28,6 +28,7 @@ _RARE_COLUMNS = ["metric", "better", "device", "status", "reason", "params"]
 _RARE_COLUMNS += ["mode", "cache", "variant"]
 # A table that has all of these was written by `warpwatch export`.
 _EXPORT_COLUMNS = ("project", "job", "purpose", "result", "timer", "environment")
+_UNREAD_EXPORT_COLUMNS = ("first_value", "first_value_is_outlier", "commit_date")
 _STATUSES: dict[str, Status] = {status: status for status in get_args(Status)}
 _STATUSES |= {"": "ok", "pass": "ok", "passed": "ok", "success": "ok"}
 _STATUSES |= {"fail": "error", "failed": "error", "skip": "skipped"}
@@ -80,7 +81,11 @@ class _RowParser:
         self._exported = select(_EXPORT_COLUMNS) if set(_EXPORT_COLUMNS) <= set(names) else None
         not_params = {"", *_COMMON_COLUMNS, *_RARE_COLUMNS}
         if self._exported:
-            not_params.update(_EXPORT_COLUMNS, ["first_value"])
+            not_params.update(_EXPORT_COLUMNS, _UNREAD_EXPORT_COLUMNS)
+        # In any other table, `tags` may well describe a benchmark, so it is a param.
+        tags = "tags" if self._exported else "git_tags"
+        self._tags_at = names.index(tags) if tags in names else -1
+        not_params.add(tags)
         not_params |= {name.lower() for name in hints.ignore}
         axes = {i: sheet.header[i] for i, name in enumerate(names) if name not in not_params}
         if axis_names := ", ".join(axes.values()):
@@ -118,6 +123,8 @@ class _RowParser:
                 )
             self._project = project
             row.run = row.run._replace(label=job, is_untracked=purpose != "tracked")
+        if tags := cells[self._tags_at]:
+            row.run = row.run._replace(tags=tuple(tags.split()))
         metric = better = ""
         if self._rare:
             metric, better, *others = self._rare(cells)

@@ -6,12 +6,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields
 from datetime import datetime
 
-from sqlalchemy import Connection, Engine, RowMapping, select
+from sqlalchemy import Connection, Engine, RowMapping, Select, select
 
 from warpwatch.model.api.job import ACTIVE
 from warpwatch.model.cell_key import CellIdentity
 from warpwatch.model.json_values import Json
 from warpwatch.model.result import Kernel
+from warpwatch_orchestrator.analysis.summaries.job_value import rates_of
 from warpwatch_orchestrator.formats.export_lines import ExportChunk, JobFields, JobLine, ResultLine
 from warpwatch_orchestrator.model.job import JobRecord
 from warpwatch_orchestrator.store.jobs.job_queries import read_job_record
@@ -19,12 +20,14 @@ from warpwatch_orchestrator.store.kernels import kernel_column
 from warpwatch_orchestrator.store.kernels.stored_code import read_code
 from warpwatch_orchestrator.store.projects.cell_filter import CELL_KEY_COLUMNS
 from warpwatch_orchestrator.store.projects.environments import environments_by_id
+from warpwatch_orchestrator.store.projects.tags import is_commit_named, tags_by_commit
 from warpwatch_orchestrator.store.results.rerun_values import read_job_values
 from warpwatch_orchestrator.store.sql.bulk import among, chunks
 from warpwatch_orchestrator.store.sql.pages import equal_where_given
 from warpwatch_orchestrator.store.sql.tables import (
     attachments,
     cells,
+    commits,
     fingerprints,
     job_cells,
     jobs,
@@ -57,6 +60,13 @@ class ExportScope:
     job: int | None = None
     since: datetime | None = None
     benchmark: str | None = None
+    commit: str | None = None
+    """A prefix of the commit's hash, or a tag."""
+
+
+def has_commit(connection: Connection, name: str, project: str | None) -> bool:
+    query = _commits_named(connection, name, project)
+    return connection.scalar(query.limit(1)) is not None
 
 
 def read_chunks(
@@ -68,11 +78,14 @@ def read_chunks(
     query = select(jobs.c.id).join(projects).where(jobs.c.status.not_in(ACTIVE), *in_scope)
     of_benchmark = equal_where_given((cells.c.benchmark, scope.benchmark))
     with database.connect() as connection:
+        if scope.commit:
+            named = _commits_named(connection, scope.commit, scope.project)
+            query = query.where(jobs.c.commit_id.in_(named.correlate(None)))
         job_ids = connection.scalars(query.order_by(jobs.c.id)).all()
     code_read = set[str]()
     for job_id in job_ids:
         with database.connect() as connection:
-            job = _job_line(read_job_record(connection, job_id))
+            job = _job_line(connection, read_job_record(connection, job_id))
             wanted = select(results.c.id).join(cells).where(results.c.job_id == job_id)
             ids = sorted(connection.scalars(wanted.where(*of_benchmark)))
             accepted = select(job_cells.c.result_id, job_cells.c.position).filter_by(job_id=job_id)
@@ -103,10 +116,17 @@ def read_fingerprints(database: Engine) -> Iterator[list[int]]:
         query = first_page.where(column > page[-1])
 
 
-def _job_line(job: JobRecord) -> JobLine:
+def _commits_named(connection: Connection, name: str, project: str | None) -> Select[int]:
+    query = select(commits.c.id).join(projects).where(is_commit_named(connection, name, project))
+    return query.where(*equal_where_given((projects.c.name, project)))
+
+
+def _job_line(connection: Connection, job: JobRecord) -> JobLine:
+    tags = tags_by_commit(connection, job.project, [job.sha, job.merge_base])
+
     def commit(sha: str | None, prefix: str) -> Json:
         names = ("committed_at", "depth", "subject", "ordered_at")
-        values: dict[str, Json] = {"sha": sha} | {
+        values: dict[str, Json] = {"sha": sha, "tags": tags[sha]} | {
             name: getattr(job, prefix + name) for name in names
         }
         values["ancestors"] = (getattr(job, f"{prefix}ancestors") or "").split()
@@ -143,7 +163,7 @@ def _result_lines(
             line["position"] = positions[row["id"]]
         optional = {name: row.get(name) for name in _OPTIONAL_COLUMNS}
         optional["kernels"] = [kernel.as_list() for kernel in its_kernels]
-        optional["metrics"] = {point["metric"]: _metric(point) for point in values}
+        optional["metrics"] = _metrics(values)
         if values and values[0]["cell_id"] != row["cell_id"]:
             renamed_to = connection.execute(select(cells).filter_by(id=values[0]["cell_id"]))
             optional["history_in"] = _cell(renamed_to.mappings().one())
@@ -159,6 +179,14 @@ def _code_hashes(lines: Iterable[ResultLine]) -> set[str]:
 def _cell(row: RowMapping) -> dict[str, Json]:
     key = {name: row[name] for name in CellIdentity._fields}
     return key | {"params": json.loads(row["params"])}
+
+
+def _metrics(values: Sequence[RowMapping]) -> dict[str, Json]:
+    metrics = {point["metric"]: _metric(point) for point in values}
+    if marked := {point["metric"] for point in values if point["mark"] == "stray"}:
+        for name in marked.union(*(rates_of(time, metrics) for time in marked)):
+            metrics[name]["outlier"] = True
+    return metrics
 
 
 def _metric(point: RowMapping) -> dict[str, Json]:

@@ -1,6 +1,6 @@
 """What a backfill has measured and found, as the API returns it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from warpwatch.model.cell_key import CellKey
@@ -41,6 +41,9 @@ class BackfillStep(MovedSeries):
     """For a range: True if no single commit made the change. False if its commits do not run."""
     cells: list[MovedSeries]
     """All the series that moved, worst first."""
+    good_tags: list[str] = field(default_factory=list)
+    bad_tags: list[str] = field(default_factory=list)
+    """The git tags of `bad`, which is also `commit` if that is known."""
 
 
 @dataclass(frozen=True)

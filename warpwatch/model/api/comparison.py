@@ -1,6 +1,6 @@
 """A comparison of two sides, A and B, as the CLI prints it and the API returns it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, get_args
 
 from warpwatch.model.cell_key import CellKey
@@ -41,6 +41,8 @@ class Side:
     commit: str | None = None
     dirty: bool | None = None
     variant: str | None = None
+    tags: list[str] = field(default_factory=list)
+    """The git tags of `commit`."""
 
 
 @dataclass(frozen=True)
@@ -111,3 +113,5 @@ class Comparison:
     """The job's alerts, if it is compared with the baseline."""
     more: bool = False
     """True if a limit cut `rows` short. The other fields still cover all rows."""
+    notes: list[str] = field(default_factory=list)
+    """For each of A and B that has two meanings, a sentence that says which was used."""

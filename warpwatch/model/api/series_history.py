@@ -1,6 +1,6 @@
 """The data of the dashboard's chart of one series. Each `at` is a position on the time axis."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from .alert import Difference
 from .series import Point, Series, Step
@@ -22,7 +22,7 @@ class PlacedPoint(Point):
     """If the job re-ran this result's cell: the job's value, with the re-runs."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class PlacedStep(Step):
     at: str
 
@@ -39,6 +39,7 @@ class FailedResult:
     job: int
     result: int
     commit: str | None
+    tags: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
