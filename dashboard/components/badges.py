@@ -3,6 +3,8 @@
 Colour is never the only signal: each badge also has a sign or a word.
 """
 
+from collections.abc import Sequence
+
 from markupsafe import Markup
 
 from warpwatch.model.api.alert import Alert
@@ -82,15 +84,22 @@ def cell_link(cell: CellKey, result: int | None) -> Content:
     return link(cell_label(cell), "result", id=result) if result else cell_label(cell)
 
 
+def commit_name(sha: str, tags: Sequence[str]) -> Markup:
+    return tag("code", labels.short_commit(sha, tags), title=" ".join([sha, *tags]))
+
+
 def commit(
-    sha: str | None, subject: str | None, branch: str | None = None, is_dirty: bool | None = None
+    sha: str | None,
+    tags: Sequence[str],
+    subject: str | None,
+    branch: str | None = None,
+    is_dirty: bool | None = None,
 ) -> Markup | None:
     if not sha:
         return None
-    short = tag("code", labels.short_commit(sha), title=sha)
-    text = tag("span", short, " ", labels.first_line(subject, 80))
+    text = tag("span", commit_name(sha, tags), " ", labels.first_line(subject, 80))
     return dotted(text, branch, "modified" if is_dirty else None)
 
 
 def job_commit(job: StoredJob) -> Markup | None:
-    return commit(job.commit, job.subject, job.branch, job.dirty)
+    return commit(job.commit, job.tags, job.subject, job.branch, job.dirty)

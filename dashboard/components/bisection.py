@@ -10,7 +10,7 @@ from warpwatch_dashboard.markup import Content, Tone, dotted, heading, notice, q
 from warpwatch_dashboard.session import actions
 from warpwatch_dashboard.session.live import live
 from warpwatch_dashboard.session.visitor import api
-from warpwatch_dashboard.viewmodels.labels import first_line, quantity, short_commit
+from warpwatch_dashboard.viewmodels.labels import first_line, quantity
 
 from . import badges
 from .evidence import DIFFERENCE_COLUMNS, KERNEL_COLUMNS
@@ -36,7 +36,7 @@ _CELL_COLUMNS: list[Column[BisectedCell]] = [
 ]
 _PROBE_COLUMNS: list[Column[Probe]] = [
     Column("#", lambda probe: probe.index, "number"),
-    Column("Candidate", lambda probe: [_name(probe.name), " ", probe.subject], "long"),
+    Column("Candidate", lambda probe: [_name(probe.name, probe.tags), " ", probe.subject], "long"),
     Column("Status", lambda p: badges.state(_BADGE_STATES[p.standing], p.standing or "undecided")),
     Column("Change from the good end", lambda probe: _change(probe), "number"),
     Column("Rounds", lambda probe: probe.rounds, "number"),
@@ -99,8 +99,12 @@ def _answer(bisection: Bisection) -> Content:
     if not bisection.culprit:
         tone, opening = _OUTCOMES[bisection.outcome]
         return notice(tone, tag("b", opening), bisection.summary)
-    name = [_name(bisection.culprit), " ", bisection.subject]
-    merged = ["a merge of ", _name(bisection.merged)] if bisection.merged else None
+    name = [_name(bisection.culprit, bisection.tags), " ", bisection.subject]
+    merged = (
+        ["a merge of ", _name(bisection.merged, bisection.merged_tags)]
+        if bisection.merged
+        else None
+    )
     author = f"by {bisection.author}" if bisection.author else None
     links = (
         tag("a.external", label, href=url, target="_blank", rel="noopener noreferrer")
@@ -110,9 +114,9 @@ def _answer(bisection: Bisection) -> Content:
     return notice("worse", tag("b", "The culprit: "), details)
 
 
-def _name(candidate: str) -> Content:
+def _name(candidate: str, tags: list[str]) -> Content:
     """Formats a commit's hash, or a package version such as `triton==3.4`."""
-    return tag("code", candidate if "==" in candidate else short_commit(candidate), title=candidate)
+    return tag("code", candidate) if "==" in candidate else badges.commit_name(candidate, tags)
 
 
 def _change(probe: Probe) -> Content:

@@ -6,6 +6,8 @@ two things to compare.
 
 from dataclasses import dataclass, replace
 
+from warpwatch.model.api.job import StoredJob
+from warpwatch.model.labels import MIN_HASH_LENGTH, TAG_PREFIX
 from warpwatch_dashboard.session import url
 from warpwatch_dashboard.session.visitor import api
 from warpwatch_dashboard.viewmodels.labels import first_line, short_commit
@@ -13,7 +15,7 @@ from warpwatch_dashboard.viewmodels.labels import first_line, short_commit
 from . import pickers
 
 _BASELINE = "baseline"
-_MIN_HASH_LENGTH = 7
+_JOBS_SEARCHED = 100  # A release may be the A of many comparisons, which do not count.
 
 
 @dataclass(frozen=True)
@@ -38,26 +40,34 @@ def jobs() -> SelectedSides | None:
 
 def commits() -> SelectedSides | None:
     jobs = pickers.jobs_of_selected_project()
-    # A link may name an older commit, or abbreviate a hash. Its text becomes that option's value.
-    text_of_sha: dict[str | None, str] = {}
-    for text in filter(None, [url.get("a"), url.get("b")]):
-        if len(text) >= _MIN_HASH_LENGTH:
-            project = url.selected("project")
-            for job in pickers.latest_jobs(1, project=project, commit=text, status="done"):
-                jobs.append(job)
-                text_of_sha[job.commit] = text
-    options = {
-        text_of_sha.get(sha, sha): f"{short_commit(sha)} {first_line(job.subject, 50)}"
-        for job in jobs
-        if (sha := job.commit) and job.status == "done" and job.trial in (None, "backfill")
+    # A link may name an older commit, by a hash or a tag. Its text becomes that option's value.
+    linked = {
+        text: job for text in (url.get("a"), url.get("b")) if text and (job := _job_named(text))
     }
-    sha_of_text: dict[str | None, str | None] = {text: sha for sha, text in text_of_sha.items()}
+    sha_of_text: dict[str | None, str | None] = {text: job.commit for text, job in linked.items()}
+    options: dict[str, str] = {}
+    for job in filter(_stands_for_its_commit, [*jobs, *linked.values()]):
+        label = f"{short_commit(job.commit, job.tags)} {first_line(job.subject, 50)}"
+        texts = [text for text in linked if sha_of_text[text] == job.commit]
+        options |= dict.fromkeys(texts or [job.commit or ""], label)
     sides = _select(options, width=pickers.JOB_MENU_WIDTH)
     if sides is None:
         return None
     return replace(
         sides, a=sha_of_text.get(sides.a) or sides.a, b=sha_of_text.get(sides.b) or sides.b
     )
+
+
+def _job_named(text: str) -> StoredJob | None:
+    """A finished job at the commit that a link names. A text too short for a hash is a tag."""
+    name = text if len(text) >= MIN_HASH_LENGTH else TAG_PREFIX + text
+    project = url.selected("project")
+    jobs = pickers.latest_jobs(_JOBS_SEARCHED, project=project, commit=name, status="done")
+    return next(filter(_stands_for_its_commit, jobs), None)
+
+
+def _stands_for_its_commit(job: StoredJob) -> bool:
+    return bool(job.commit) and job.status == "done" and job.trial in (None, "backfill")
 
 
 def variants() -> SelectedSides | None:

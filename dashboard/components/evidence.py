@@ -72,7 +72,8 @@ def _control(control: Control | None, cells: int) -> Content:
     changes = ([f"{arm} ", badges.change(share)] for arm, share in arms.items() if share)
     old: Content = [badges.job_link(control.job), " was measured again"]
     if control.merge_base:
-        old = ["the merge base, ", tag("code", short_commit(control.merge_base)), ", was measured"]
+        base = badges.commit_name(control.merge_base, control.merge_base_tags)
+        old = ["the merge base, ", base, ", was measured"]
     rounds = f" beside the new code, for {show_count(control.rounds, 'round')}"
     blame = show_blame(control.blame, control.cells, cells).capitalize()
     return dotted(tag("b", blame), *changes, quiet(old, rounds))
@@ -87,7 +88,8 @@ def _commits(alert: Alert) -> Content:
     if not (commits := alert.explanation.commits):
         return None
     good, bad = commits.good, commits.bad
-    old, new = (tag("code", short_commit(sha) or "none recorded") for sha in (good, bad))
+    ends = ((good, commits.good_tags), (bad, commits.bad_tags))
+    old, new = (tag("code", short_commit(*end) or "none recorded") for end in ends)
     if alert.job and (job := api().job(alert.job)).commit == bad:
         new = badges.job_commit(job) or new
     if good == bad:

@@ -215,4 +215,5 @@ def _values_table(histories: dict[str, SeriesHistory]) -> None:
 
 
 def _commit(record: PlacedPoint | FailedResult) -> str | None:
-    return badges.commit(record.commit, record.subject if isinstance(record, PlacedPoint) else None)
+    subject = record.subject if isinstance(record, PlacedPoint) else None
+    return badges.commit(record.commit, record.tags, subject)

@@ -20,3 +20,9 @@ def upgrade() -> None:
         {"at": sa.DateTime, **texts("by", "kind", "summary")},
         {"project_id": "projects"},
     )
+    create(
+        "tags",
+        {"project_id": "projects", **texts("name", "sha"), "seen_at": sa.DateTime},
+        key=("project_id", "name"),
+    )
+    op.create_index("ix_tags_commit", "tags", ["project_id", "sha"])

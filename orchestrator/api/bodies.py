@@ -100,7 +100,7 @@ def _check_spec_sizes(value: Json, spec_depth: int) -> None:
         for inner in value.values():
             _check_spec_sizes(inner, spec_depth - 1)
     elif isinstance(value, dict):
-        without_files = {key: inner for key, inner in value.items() if key != "files"}
-        if len(canonical_json(without_files)) > documents.MAX_BYTES:
+        spec = {key: inner for key, inner in value.items() if key not in ("files", "git_tags")}
+        if len(canonical_json(spec)) > documents.MAX_BYTES:
             limit = documents.MAX_BYTES >> 10
             raise BadInput(f"a spec may have at most {limit} KiB, not counting its files.")

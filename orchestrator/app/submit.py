@@ -18,6 +18,8 @@ from warpwatch_orchestrator.spec.trials import BisectionRequest, ComparisonReque
 from warpwatch_orchestrator.store.jobs import submissions
 from warpwatch_orchestrator.store.jobs.job_queries import read_job_record
 from warpwatch_orchestrator.store.jobs.rows import update_job
+from warpwatch_orchestrator.store.projects.shared_rows import project_id
+from warpwatch_orchestrator.store.projects.tags import record_tags
 from warpwatch_orchestrator.store.sql.database import submit_transaction
 
 _COLUMNS_COPIED_BY_RERUN = (
@@ -130,6 +132,9 @@ def store_files_and_project(
     request = submission.without_files()
     if submission.codebase and not submission.names_a_project:
         request["project"] = assign_project(connection, submission.codebase.to_codebase())
+    if submission.git_tags:
+        project = _project_of(connection, Submission.model_validate(request))
+        record_tags(connection, project_id(connection, project), submission.git_tags)
     return request, submissions.store_upload(connection, submission.upload())
 
 
@@ -149,9 +154,8 @@ def queue_job(
     submission = Submission.model_validate(request)
     repository = submission.checkout.repository if submission.checkout else None
     spec = submission.spec
-    if not spec.names_a_project and (origin := spec.source or repository):
-        # Only the URL is known so far. `pin_source` makes the final choice for a git source.
-        spec = spec.model_copy(update={"project": find_project(connection, of_source(origin.git))})
+    if not spec.names_a_project and (spec.source or repository):
+        spec = spec.model_copy(update={"project": _project_of(connection, submission)})
     job_id = submissions.insert_job(
         connection,
         spec,
@@ -164,3 +168,11 @@ def queue_job(
     )
     submissions.insert_submission(connection, job_id, request, upload_id)
     return job_id
+
+
+def _project_of(connection: Connection, submission: Submission) -> str:
+    origin = submission.source or (submission.checkout and submission.checkout.repository)
+    if submission.names_a_project or not origin:
+        return submission.project
+    # Only the URL is known so far. `pin_source` makes the final choice for a git source.
+    return find_project(connection, of_source(origin.git))

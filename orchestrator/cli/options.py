@@ -101,7 +101,7 @@ Priority = Annotated[Text, option("--priority LEVEL", _PRIORITY_HELP, callback=c
 
 # Flags that say what a job's results are recorded under.
 Project = Annotated[Text, option("--project NAME", "The project. Default: the repository's.")]
-Commit = Annotated[Text, option("--commit SHA", "Record this commit instead of the checkout's.")]
+Commit = Annotated[Text, option("--commit REF", "Record this commit or tag, not the checkout's.")]
 Branch = Annotated[Text, option("--branch NAME", "Record this branch instead of the checkout's.")]
 Ref = Annotated[Text, option("--ref NAME", "The branch, tag or commit of the spec's git source.")]
 

@@ -11,6 +11,7 @@ from warpwatch.model.api.job import StoredJob
 from warpwatch.model.api.schedule import StoredSchedule
 from warpwatch.model.api.token import Token
 from warpwatch.model.api.worker import StoredWorker
+from warpwatch.model.labels import commit_label
 
 from .terminal import console, plain
 
@@ -27,7 +28,7 @@ def print_jobs(jobs: Sequence[StoredJob]) -> None:
             _status(job.status),
             _cell_count(job),
             job.project,
-            " ".join(filter(None, [(job.commit or "")[:8], job.branch])),
+            " ".join(filter(None, [commit_label(job.commit, job.tags, 8), job.branch])),
             _origin(job),
             local_time(job.created_at),
             _first_line(job.activity or job.reason),

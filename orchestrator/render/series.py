@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from warpwatch.model.api.series import Series, Steps
 from warpwatch.model.api.threshold import Threshold
-from warpwatch.model.labels import cell_label, short_device
+from warpwatch.model.labels import cell_label, commit_label, short_device
 from warpwatch.model.units import show_change, show_quantity
 from warpwatch_orchestrator.model.metric_rules import RULES, is_watched
 
@@ -37,7 +37,7 @@ def print_steps(history: Steps) -> None:
         [
             local_time(step.measured_at),
             step.job,
-            (step.commit or "")[:10],
+            commit_label(step.commit, step.tags),
             show_quantity(step.before, series.unit),
             show_quantity(step.after, series.unit),
             "" if step.change is None else show_change(step.change),

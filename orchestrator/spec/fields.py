@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 from warpwatch.repository import git
+from warpwatch.repository.tags import MAX_TAGS
 
 MAX_SECONDS = 86_400
 
@@ -44,6 +45,7 @@ Text = Annotated[str, Field(min_length=1, max_length=4096), AfterValidator(print
 Name = Annotated[str, Field(min_length=1, max_length=200), AfterValidator(printable)]
 Seconds = Annotated[float, BeforeValidator(not_a_bool), Field(gt=0, le=MAX_SECONDS)]
 GitName = Annotated[str, AfterValidator(git.checked_name)]
+GitTags = Annotated[dict[GitName, GitName], Field(max_length=MAX_TAGS)]
 GitUrl = Annotated[str, Field(max_length=2000), AfterValidator(git.checked_url)]
 Argument = Annotated[str, Field(max_length=4096), AfterValidator(_without_nul)]
 ShellLine = Annotated[str, Field(min_length=1, max_length=2**15), AfterValidator(_without_nul)]

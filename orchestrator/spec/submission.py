@@ -16,7 +16,7 @@ from warpwatch.specs import documents, targets, uploads
 from warpwatch.specs.entries import is_builtin, path_of
 from warpwatch.specs.provenance import USUAL_BRANCHES, Provenance, off_branch
 from warpwatch_orchestrator.spec.codebase import CodebaseSpec
-from warpwatch_orchestrator.spec.fields import GitName, GitUrl, Strict, Text
+from warpwatch_orchestrator.spec.fields import GitName, GitTags, GitUrl, Strict, Text
 from warpwatch_orchestrator.spec.schema import Spec
 from warpwatch_workers.workspaces.workspaces import Code, Upload
 
@@ -103,6 +103,9 @@ class Submission(Spec):
     priority: Priority | None = None
     codebase: CodebaseSpec | None = Field(default=None, exclude=True)
     """Chooses the project if none is named. It is neither stored nor included in a digest."""
+    git_tags: GitTags = Field(default={}, exclude=True)
+    """The hash of each tag's commit in `checkout`'s repository. They are stored with the project,
+    and not with the request, so that a re-run or a schedule cannot move a tag back."""
 
     @property
     def spec(self) -> Spec:

@@ -19,7 +19,7 @@ from warpwatch.model.errors import BadInput
 from warpwatch.model.json_values import Json
 from warpwatch.repository import codebase
 
-from .result_files import Paths, as_dataframe, as_one_file, codebase_of_import
+from .result_files import Paths, as_dataframe, as_one_file, codebase_of_import, tags_of_import
 from .submissions import Draft, SpecInput, draft_of, read_schedules
 from .transport import Record, Transport, is_local_server
 from .trial_requests import TrialRequestBuilder
@@ -86,7 +86,7 @@ class Client:
     def jobs(self, **filters: Json) -> Iterator[Record]:
         """Lists jobs, newest first.
 
-        Filters: project, status, schedule, submitted_by, commit, purpose.
+        Filters: project, status, schedule, submitted_by, commit (a hash prefix or a tag), purpose.
         """
         return self._http.items("jobs", "jobs", filters)
 
@@ -274,7 +274,7 @@ class Client:
         return self._http.get(f"environments/{_segment(environment_id)}")
 
     def compare(self, a: int | str, b: int | str | None = None, **options: Json) -> Record:
-        """Compares two jobs, commits, branches, variants or device models, from stored results.
+        """Compares stored jobs, commits, tags, branches, variants or device models.
 
         Without `b`, compares job `a` with the baseline.
         Options: project, job (the one that ran both variants or models), across_devices, threshold
@@ -360,15 +360,18 @@ class Client:
         paths = [files] if isinstance(files, str | os.PathLike) else files
         if not options.get("project"):
             options["codebase"] = codebase_of_import(paths).for_a_url()
+        tags = tags_of_import(paths) or None
+        if tags:
+            options["git_tags_line"] = True
         with as_one_file(paths) as (file, name):
             return self._http.request_json(
-                "POST", "imports", query={"name": name, **options}, file=file
+                "POST", "imports", query={"name": name, **options}, body=tags, file=file
             )
 
     def export(self, format: str = "jsonl", **filters: Json) -> Iterator[bytes]:
         """Yields results as the chunks of a jsonl, csv, parquet or pytorch-v3 file.
 
-        Filters: project, job, benchmark, since.
+        Filters: project, job, benchmark, since, commit (a hash prefix or a tag).
         """
         return self._http.download("export", {"format": format, **filters})
 

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 
 from warpwatch.model.errors import BadInput
 from warpwatch.repository import codebase, git
+from warpwatch.repository.tags import TagTargets, read_tags
 from warpwatch.specs.targets import files_under
 
 if TYPE_CHECKING:
@@ -50,10 +51,19 @@ def codebase_of_import(paths: Paths) -> codebase.Codebase:
     and that must not start a new project.
     """
     files = result_files(paths)
-    for folder in (Path.cwd(), *(file.parent for file in files[:1])):
-        if git.top_of(folder):
-            return codebase.of_folders([folder], map(str, files))
+    if folder := _folder_in_git(files):
+        return codebase.of_folders([folder], map(str, files))
     return codebase.of_working_directory()
+
+
+def tags_of_import(paths: Paths) -> TagTargets:
+    """Returns the tags of the repository that `codebase_of_import` describes."""
+    folder = _folder_in_git(result_files(paths))
+    return read_tags(folder) if folder else {}
+
+
+def _folder_in_git(files: Sequence[Path]) -> Path | None:
+    return next(filter(git.top_of, (Path.cwd(), *(file.parent for file in files[:1]))), None)
 
 
 @contextmanager

@@ -116,7 +116,10 @@ class Draft:
         else:
             body.pop("codebase", None)
         if commit or branch or has_code:
-            checkout = _checkout(discover(home, commit, branch, self.spec.get("tracked_branch")))
+            provenance = discover(home, commit, branch, self.spec.get("tracked_branch"))
+            checkout = _checkout(provenance)
+            if provenance.tags and "checkout" not in body:
+                body.setdefault("git_tags", provenance.tags)
             if has_code and (repo := repository_of(home, package.root, shares_disk=shares_disk)):
                 names = fallback_file_names(package, self.files, git.top_of(home) or home)
                 checkout["repository"] = repo | {"lendable": names}

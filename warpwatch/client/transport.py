@@ -8,6 +8,8 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
@@ -29,6 +31,7 @@ LOOPBACK_HOSTS = ("127.0.0.1", "localhost", "::1")
 # No response at all, bad gateway, service unavailable, and gateway timeout.
 _TEMPORARY_STATUSES = (None, 502, 503, 504)
 _SECONDS_BETWEEN_TRIES = 0.5
+_CHUNK_BYTES = 2**16
 _PAGE_SIZE = 1000
 # The server closes a connection after 5 idle seconds. A request that is sent just then is lost, so
 # the client must give the connection up well before that.
@@ -114,7 +117,7 @@ class Transport:
         idempotency_key: str | None = None,
         file: Path | None = None,
     ) -> "httpx.Response":
-        """Sends `body` as JSON, or the bytes of `file`.
+        """Sends `body` as a line of JSON, and then the bytes of `file`. Each is optional.
 
         A request that is safe to repeat is retried while the server restarts. Nothing is retried
         before the server's first response, so that a wrong URL is reported at once.
@@ -129,8 +132,10 @@ class Transport:
             options["timeout"] = None  # The server can take minutes to store a large file.
 
         def send() -> "httpx.Response":
-            content = file.open("rb") if file else nullcontext(encoded)
-            with self._connection_errors(), content as data:
+            with self._connection_errors(), file.open("rb") if file else nullcontext() as stream:
+                data: Any = stream or encoded
+                if stream and encoded:
+                    data = chain([encoded], iter(partial(stream.read, _CHUNK_BYTES), b""))
                 response = self._http.request(method, path, content=data, **options)
             self._check_status(response)
             self._has_responded = True

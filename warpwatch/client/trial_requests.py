@@ -13,7 +13,7 @@ from typing import Literal
 
 from warpwatch.model.errors import BadInput, did_you_mean
 from warpwatch.model.json_values import Json
-from warpwatch.repository import elf, git, lfs
+from warpwatch.repository import elf, git, lfs, tags
 from warpwatch.specs import uploads
 from warpwatch.specs.entries import is_builtin, with_path
 from warpwatch.specs.provenance import repository_of
@@ -164,7 +164,9 @@ class TrialRequestBuilder:
         if not (commit := git.read_commit(top, name)):
             if git.is_shallow(top):
                 return self._ref_in_origin(top, name)
-            raise BadInput(f'{top} has no commit "{name}".')
+            guess = tags.suggest_tag(top, name) or ""
+            raise BadInput(f'{top} has no commit "{name}". {guess}'.rstrip())
+        tags.warn_if_ambiguous(top, name, commit.sha)
         is_relative = "~" in name or "^" in name
         branch = None if is_relative else git.read_commit(top, f"refs/heads/{name}")
         # If a tag has the same name, git resolves `name` to the tag instead of the branch.

@@ -1,6 +1,6 @@
 """Formats the parts of an alert as plain text, for a terminal, a message or a pull request."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from warpwatch.model.api.alert import (
     Alert,
@@ -12,7 +12,7 @@ from warpwatch.model.api.alert import (
     KernelChange,
 )
 from warpwatch.model.axis_values import show_value
-from warpwatch.model.labels import cell_label, short_device, short_kernel, show_blame
+from warpwatch.model.labels import cell_label, commit_label, short_device, short_kernel, show_blame
 from warpwatch.model.units import show_change, show_count, show_percent, show_quantity
 
 # The items that are shown under one label.
@@ -89,7 +89,8 @@ def _show_bisected_cell(cell: BisectedCell) -> str:
 
 
 def show_commits(commits: CommitRange) -> str:
-    good, bad = ((sha or "")[:10] for sha in (commits.good, commits.bad))
+    good = commit_label(commits.good, commits.good_tags)
+    bad = commit_label(commits.bad, commits.bad_tags)
     if good == bad:
         return f"{bad}, the same as before"
     if not (good and bad):
@@ -106,8 +107,8 @@ def _show_control(control: Control, cells: int) -> str:
     }
     sizes = [f"{arm}{show_change(change)}" for arm, change in changes.items() if change is not None]
     outcome = ", ".join(sizes) or "the old one still runs"
-    base = control.merge_base
-    old = f"the merge base, {short_name(base)}," if base else f"a new run of job {control.job}"
+    base = commit_label(control.merge_base, control.merge_base_tags)
+    old = f"the merge base, {base}," if base else f"a new run of job {control.job}"
     blame = show_blame(control.blame, control.cells, cells)
     return f"compared with {old} in {control.rounds} rounds: {outcome}; {blame}"
 
@@ -120,7 +121,7 @@ def show_culprit(bisection: Bisection) -> str | None:
         return culprit
     kind = "merge" if bisection.merged else "commit"
     author = f", by {bisection.author}" if bisection.author else ""
-    return f'{kind} {short_name(culprit)}, "{bisection.subject or ""}"{author}'
+    return f'{kind} {short_name(culprit, bisection.tags)}, "{bisection.subject or ""}"{author}'
 
 
 def is_package_version(candidate: str) -> bool:
@@ -128,9 +129,9 @@ def is_package_version(candidate: str) -> bool:
     return "==" in candidate
 
 
-def short_name(candidate: str) -> str:
-    """Abbreviates a commit hash. A `NAME==VERSION` is returned whole."""
-    return candidate if is_package_version(candidate) else candidate[:10]
+def short_name(candidate: str, tags: Sequence[str] = ()) -> str:
+    """Abbreviates a commit hash, and adds its tags. A `NAME==VERSION` is returned whole."""
+    return candidate if is_package_version(candidate) else commit_label(candidate, tags)
 
 
 def show_difference(difference: Difference) -> str:

@@ -4,7 +4,7 @@ The job's value is the median of the measurements that count. Every table, compa
 a job shows it, so that they all agree.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import median
 
@@ -42,6 +42,12 @@ class Measurements:
         return [min(reruns) if median(reruns) <= self.first else max(reruns)]
 
 
+def rates_of(metric: str, metrics: Collection[str]) -> list[str]:
+    """Those of a result's `metrics` that warpwatch computes from `metric`."""
+    time = "gpu_time" if "gpu_time" in metrics else "wall_time"
+    return [rate for rate in _RATES_AND_SHARES if rate in metrics] if metric == time else []
+
+
 def job_values(
     first: Mapping[str, float], counted: Mapping[str, Sequence[float]]
 ) -> dict[str, float]:
@@ -50,8 +56,7 @@ def job_values(
     warpwatch computes a rate from the cell's time, so a rate follows the job's value of that time.
     """
     values = dict(first) | {metric: median(runs) for metric, runs in counted.items()}
-    time = "gpu_time" if "gpu_time" in first else "wall_time"
-    if values.get(time):
-        rates = (rate for rate in _RATES_AND_SHARES if rate in first and rate not in counted)
+    for time in (metric for metric in first if values[metric]):
+        rates = (rate for rate in rates_of(time, first) if rate not in counted)
         values |= {rate: first[rate] * (first[time] / values[time]) for rate in rates}
     return values

@@ -16,6 +16,7 @@ from warpwatch_orchestrator.api.access import Database, Reporter
 from warpwatch_orchestrator.api.bodies import read_chunks
 from warpwatch_orchestrator.api.parameters import Benchmark, Job, Project, Text
 from warpwatch_orchestrator.api.responses import json_response
+from warpwatch_orchestrator.api.tags_line import parse_tags_line, read_tags_line
 from warpwatch_orchestrator.app.export_results import export
 from warpwatch_orchestrator.app.imports.file_rows import ImportOptions
 from warpwatch_orchestrator.app.imports.import_report import MAX_REPORTED_RESULTS
@@ -46,6 +47,8 @@ class _ImportQuery(ImportOptions, use_attribute_docstrings=True):
     """The maximum number of `results` to return. All results are imported in any case."""
     details: bool = False
     """Add the samples and the log to each result that is returned."""
+    git_tags_line: bool = False
+    """The body has one line before the file: a JSON object with the hash of each tag's commit."""
 
 
 @router.post("/imports", response_model=ImportReport, openapi_extra=_FILE_BODY)
@@ -57,7 +60,8 @@ async def import_file(
     The body is the file, which may be gzipped, or a zip archive of several files.
     """
 
-    def import_body(path: Path) -> Response:
+    def import_body(path: Path, tags_line: bytes) -> Response:
+        git_tags = parse_tags_line(tags_line) if query.git_tags_line else None
         files, destinations = open_files(path, query.name), request.app.state.destinations
         report = import_and_report(
             database,
@@ -67,16 +71,20 @@ async def import_file(
             limit=query.limit,
             details=query.details,
             by=token.name,
+            git_tags=git_tags,
         )
         imported = report.imported
         logs.info("imported", results=imported.added, jobs=imported.jobs_added, by=token.name)
         return json_response(report)
 
+    chunks = read_chunks(request, MAX_BYTES, _TOO_LARGE)
+    tags_line, start = await read_tags_line(chunks) if query.git_tags_line else (b"", b"")
     with tempfile.TemporaryDirectory() as folder:
         with (path := Path(folder, "body")).open("wb") as file:
-            async for chunk in read_chunks(request, MAX_BYTES, _TOO_LARGE):
+            file.write(start)
+            async for chunk in chunks:
                 file.write(chunk)
-        return await run_in_threadpool(import_body, path)
+        return await run_in_threadpool(import_body, path, tags_line)
 
 
 @router.get("/export", response_class=Response, responses={200: {"content": _EXPORT_CONTENT}})
@@ -87,8 +95,10 @@ def export_results(
     job: Job = None,
     since: Annotated[Text | None, Query(description="Only jobs from this date on.")] = None,
     benchmark: Benchmark = None,
+    commit: Annotated[Text | None, Query(description="Only this tag or hash prefix.")] = None,
 ) -> Response:
     """Stream stored results as a file. Importing a `jsonl` export restores the same series."""
     with error_prefix("since: "):
-        scope = ExportScope(project, job, parse_date_option(since) if since else None, benchmark)
+        start = parse_date_option(since) if since else None
+    scope = ExportScope(project, job, start, benchmark, commit)
     return StreamingResponse(export(database, format, scope), media_type=_MEDIA_TYPES[format])

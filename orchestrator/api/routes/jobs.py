@@ -55,7 +55,7 @@ def list_jobs(
     status: Annotated[JobStatus | None, Query(description="Only jobs with this status.")] = None,
     schedule: Annotated[Text | None, Query(description="Only jobs of this schedule.")] = None,
     submitted_by: Annotated[Text | None, Query(description="Only jobs of this token name.")] = None,
-    commit: Annotated[Text | None, Query(description="Only commits with this prefix.")] = None,
+    commit: Annotated[Text | None, Query(description="Only this tag or hash prefix.")] = None,
     purpose: Annotated[Purpose | None, Query(description="Only jobs with this purpose.")] = None,
 ) -> Json:
     """List jobs, newest first."""

@@ -25,7 +25,7 @@ from .jobs import QUEUES_A_JOB, queued_response
 
 router = APIRouter(tags=["comparisons and bisections"], route_class=RecordRoute)
 
-_A = Query(description="Before: a job id, branch, commit, variant or device model.")
+_A = Query(description="Before: a job id, branch, commit, tag, variant or device model.")
 _B = Query(description="After. It names the same kinds of thing as `a`.")
 _PROJECT = Query(description="The project in which to look for `a` and `b`.")
 _JOB = Query(description="The job whose variants or device models `a` and `b` name.")

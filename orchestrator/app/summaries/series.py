@@ -23,6 +23,7 @@ from warpwatch_orchestrator.store.results.rerun_values import read_job_values
 from warpwatch_orchestrator.store.series import series_queries
 from warpwatch_orchestrator.store.series.baselines import read_histories
 from warpwatch_orchestrator.store.series.marks import read_pins
+from warpwatch_orchestrator.store.series.record_tags import with_tags
 from warpwatch_orchestrator.store.series.timeline import latest_entries
 from warpwatch_orchestrator.store.sql.pages import PageRequest
 
@@ -72,14 +73,16 @@ def read_history(database: Engine, series_id: int, limit: int) -> SeriesHistory:
         environments = environments_by_id(connection, {entry.environment_id for entry in entries})
         with_reruns = {entry.job for entry in values if entry.purpose == "confirmation"}
         rerun = read_job_values(connection, [e.result for e in values if e.job in with_reruns])
-    history = series_history.assemble(series, entries, limit, baselines, steps, environments)
+        history = series_history.assemble(series, entries, limit, baselines, steps, environments)
+        tagged = with_tags(connection, series.project, history.points)
+        failures = with_tags(connection, series.project, history.failures)
     points = [
         replace(point, job_value=rerun[point.result][series.metric])
         if point.result in rerun
         else point
-        for point in history.points
+        for point in tagged
     ]
-    return replace(history, points=points)
+    return replace(history, points=points, failures=failures)
 
 
 def _with_baselines(connection: Connection, all_series: Sequence[Series]) -> list[Series]:
@@ -113,7 +116,8 @@ def _steps(connection: Connection, series: Series) -> list[Step]:
     values = series_queries.tracked_values(connection, series.id, MAX_VALUES)
     confirmed = backfills.read_step_results(connection, series)
     levels = series_history.find_steps(values, series.metric, confirmed)
-    return series_queries.describe_steps(connection, series.id, levels)
+    steps = series_queries.describe_steps(connection, series.id, levels)
+    return with_tags(connection, series.project, steps)
 
 
 def _past_baselines(

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import Engine
 
-from warpwatch.client.result_files import codebase_of_import, result_files
+from warpwatch.client.result_files import codebase_of_import, result_files, tags_of_import
 from warpwatch.client.submissions import Draft
 from warpwatch.client.trial_requests import TrialRequestBuilder
 from warpwatch.model.api.alert import Alert, Bisection
@@ -212,7 +212,13 @@ class LocalBackend:
         destinations = destinations_of(self._settings)
         files = [file for path in result_files(paths) for file in open_files(path, str(path))]
         report = import_and_report(
-            self.database, files, import_options, destinations, limit=limit, details=details
+            self.database,
+            files,
+            import_options,
+            destinations,
+            limit=limit,
+            details=details,
+            git_tags=tags_of_import(paths),
         )
         for failure in OutboxSender(self.database, destinations).deliver(datetime.now(UTC)):
             print(f"warpwatch: {failure}", file=sys.stderr)

@@ -38,6 +38,8 @@ from warpwatch_orchestrator.store.sql.tables import (
     series,
 )
 
+from .alert_tags import tagged_alerts
+
 FIRST_CHANGES = 20
 """In a list of alerts, each alert has at most this many of its changes."""
 
@@ -172,7 +174,7 @@ def _records(connection: Connection, rows: Sequence[Row[Any]], limit: int | None
             imported=row.is_imported,
         )
         records.append(replace(alert, proof=proof_of(alert, counts.get(row.id, RerunCounts()))))
-    return records
+    return tagged_alerts(connection, records)
 
 
 def _rerun_counts(connection: Connection, alert_ids: Sequence[int]) -> dict[int, RerunCounts]:

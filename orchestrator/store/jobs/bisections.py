@@ -8,8 +8,10 @@ from warpwatch.model.api.alert import Bisection
 from warpwatch.model.errors import NotFound
 from warpwatch.model.json_encoding import as_json, decode
 from warpwatch_orchestrator.analysis.trials.bisection_report import stopped
+from warpwatch_orchestrator.store.projects.tags import tags_by_commit
 from warpwatch_orchestrator.store.sql.tables import alert_events, alerts, jobs
 
+from .bisection_tags import commits_of_bisection, tagged_bisection
 from .job_queries import read_job_record
 
 _EARLIER_BISECTIONS_SEARCHED = 20
@@ -31,9 +33,11 @@ def read_bisection(database: Engine, job_id: int) -> Bisection:
     """Returns a job's answer. If the job has ended in mid-search, the outcome is `stopped`."""
     with database.connect() as connection:
         job = read_job_record(connection, job_id)
-    if job.trial != "bisect":
-        raise NotFound(f"job {job_id} is not a bisection.")
-    bisection = decode(Bisection, job.answer)
+        if job.trial != "bisect":
+            raise NotFound(f"job {job_id} is not a bisection.")
+        bisection = decode(Bisection, job.answer)
+        tags = tags_by_commit(connection, job.project, commits_of_bisection(bisection))
+    bisection = tagged_bisection(bisection, tags)
     return stopped(bisection, job.status, job.reason) if job.finished_at else bisection
 
 

@@ -1,5 +1,6 @@
 """Reads one job, a page of jobs or the counts of jobs. Their results are in `store/results/`."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -9,6 +10,7 @@ from warpwatch.model.api.job import JobWithSpec, StoredJob
 from warpwatch.model.errors import NotFound
 from warpwatch.specs.entries import target_of
 from warpwatch_orchestrator.model.job import JobRecord, JobStatus
+from warpwatch_orchestrator.store.projects.tags import is_commit_named, tags_in_projects
 from warpwatch_orchestrator.store.sql.columns import LARGEST_ID
 from warpwatch_orchestrator.store.sql.pages import PageRequest, equal_where_given, page_of
 from warpwatch_orchestrator.store.sql.row_mapping import from_row
@@ -45,7 +47,7 @@ class JobFilter:
     schedule: str | None = None
     submitted_by: str | None = None
     commit: str | None = None
-    """A prefix of the commit's hash."""
+    """A prefix of the commit's hash, or a tag."""
     purpose: str | None = None
 
 
@@ -67,14 +69,14 @@ def read_job_record(connection: Connection, job_id: int) -> JobRecord:
 
 def read_stored_job(connection: Connection, job_id: int) -> StoredJob:
     """Returns the job as the API lists it, or raises `NotFound`."""
-    return _api_record(StoredJob, _find(connection, job_id))
+    return _api_records(connection, StoredJob, [_find(connection, job_id)])[0]
 
 
 def read_job_with_spec(database: Engine, job_id: int) -> JobWithSpec:
     with database.connect() as connection:
         row = _find(connection, job_id)
-    versus = from_row(JobRecord, row).versus
-    return _api_record(JobWithSpec, row, versus=versus, packages=row.packages or {})
+        extra = {"versus": from_row(JobRecord, row).versus, "packages": row.packages or {}}
+        return _api_records(connection, JobWithSpec, [row], **extra)[0]
 
 
 def latest_job(connection: Connection, project: str | None = None) -> int | None:
@@ -99,11 +101,11 @@ def list_jobs(
             (jobs.c.purpose, wanted.purpose),
         )
     )
-    if wanted.commit:
-        query = query.where(commits.c.sha.startswith(wanted.commit, autoescape=True))
     with database.connect() as connection:
+        if wanted.commit:
+            query = query.where(is_commit_named(connection, wanted.commit, wanted.project))
         rows, cursor = page_of(connection, query, jobs.c.id, window, newest_first=True)
-    return [_api_record(StoredJob, row) for row in rows], cursor
+        return _api_records(connection, StoredJob, rows), cursor
 
 
 def count_jobs(database: Engine) -> list[JobCounts]:
@@ -119,6 +121,13 @@ def _find(connection: Connection, job_id: int) -> Row[Any]:
         return row
     latest = latest_job(connection)
     raise NotFound(f"there is no job {job_id}." + (f" The latest is {latest}." if latest else ""))
+
+
+def _api_records(
+    connection: Connection, kind: type[J], rows: Sequence[Row[Any]], **extra: object
+) -> list[J]:
+    tags = tags_in_projects(connection, ((row.project, row.sha) for row in rows))
+    return [_api_record(kind, row, tags=tags[row.project][row.sha], **extra) for row in rows]
 
 
 def _api_record(kind: type[J], row: Row[Any], **extra: object) -> J:

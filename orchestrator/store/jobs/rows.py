@@ -9,6 +9,7 @@ from warpwatch.model.api.job import ACTIVE
 from warpwatch.repository.git import Commit
 from warpwatch.specs.provenance import Provenance, Purpose
 from warpwatch_orchestrator.store.projects.commit_order import store_commits
+from warpwatch_orchestrator.store.projects.tags import commits_of_tags, record_tags
 from warpwatch_orchestrator.store.sql.tables import jobs, submissions
 
 IS_LOCAL = ~exists().where(submissions.c.job_id == jobs.c.id)
@@ -69,17 +70,20 @@ def commit_id(connection: Connection, project_id: int, commit: Commit | None) ->
 def provenance_columns(
     connection: Connection, project_id: int, provenance: Provenance, trial: str | None = None
 ) -> dict[str, Any]:
-    """Returns the columns that say which code a job measures, and stores its commits."""
+    """Returns the columns that say which code a job measures, and stores its commits and tags."""
+    record_tags(connection, project_id, provenance.tags)
+    given = provenance.commit
+    commit = commits_of_tags(connection, project_id, [given]).get(given, given)
     purpose, untracked_because = _PURPOSE_BY_TRIAL.get(
         trial, (provenance.purpose, provenance.untracked_because)
     )
     # A side of a comparison may be a tracked commit. That has no merge base, so use the commit.
-    base = provenance.merge_base if provenance.untracked_because else provenance.commit
+    base = provenance.merge_base if provenance.untracked_because else commit
     has_base = purpose == "ad hoc" and base is not None and base.committed_at is not None
     return {
         "purpose": purpose,
         "untracked_because": untracked_because,
-        "commit_id": commit_id(connection, project_id, provenance.commit),
+        "commit_id": commit_id(connection, project_id, commit),
         "base_commit_id": commit_id(connection, project_id, base) if has_base else None,
         "branch": provenance.branch,
         "dirty": provenance.dirty,

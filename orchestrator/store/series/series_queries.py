@@ -22,6 +22,7 @@ from warpwatch_orchestrator.store.sql.tables import (
 )
 
 from .baselines import HISTORY_ORDER, LATEST_FIRST
+from .record_tags import with_tags
 
 _FEW_CELLS = 2000
 _SERIES = select(series, projects.c.name.label("project"), *CELL_KEY_COLUMNS).select_from(
@@ -100,7 +101,7 @@ def list_points(
     order, of_series = (*HISTORY_ORDER, points.c.result_id), points.c.series_id == series_id
     query = _POINTS.where(of_series, *equal_where_given((points.c.purpose, purpose)))
     with database.connect() as connection:
-        find_series(connection, series_id)  # Raises NotFound.
+        project = find_series(connection, series_id).project
         if window.cursor is not None:
             last = select(*order).where(of_series, points.c.result_id == window.cursor)
             if not (place := connection.execute(last).first()):
@@ -108,5 +109,5 @@ def list_points(
             query = query.where(tuple_(*order) < tuple(place))
         query = query.order_by(*LATEST_FIRST).limit(window.limit and window.limit + 1)
         rows = connection.execute(query).all()
-    page = [from_row(Point, row) for row in rows[: window.limit]]
+        page = with_tags(connection, project, [from_row(Point, r) for r in rows[: window.limit]])
     return page, page[-1].result if len(rows) > len(page) else None

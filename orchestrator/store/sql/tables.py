@@ -77,6 +77,16 @@ commits = _table(
     UniqueConstraint("project_id", "sha"),
 )
 
+# A git tag. Its commit need not be in `commits`.
+tags = _table(
+    "tags",
+    _link("project_id", "projects", key=True),
+    Column("name", EscapedText, primary_key=True),
+    _required("sha", Text),
+    _required("seen_at", UtcDateTime),  # When it was first seen on this commit.
+    Index("ix_tags_commit", "project_id", "sha"),
+)
+
 # `facts` has the GPU, driver, library versions and so on. `digest`, their hash, is the API's id.
 environments = _table("environments", _id(), _unique("digest"), _required("facts", JsonText))
 

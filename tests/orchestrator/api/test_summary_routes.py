@@ -51,6 +51,8 @@ def test_a_history_has_its_bands_steps_failures_and_changes_of_environment(api, 
     )
 
     latest = client.history(series, 3)
+    for point in (*points, *latest["points"]):
+        assert point.pop("tags") == []  # `approx` cannot compare a list.
     assert latest["points"] == [pytest.approx(point) for point in points[-3:]]
     assert (latest["more"], latest["steps"], latest["failures"]) == (True, [], [])
     (line,) = client.sparklines([series], 4)["sparklines"]

@@ -172,6 +172,8 @@ class CommitRange:
     bad: str | None
     count: int | None
     """The number of commits in `good..bad`, if it is known."""
+    good_tags: list[str] = field(default_factory=list)
+    bad_tags: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -190,6 +192,7 @@ class Control:
     """For a branch: the commit that was measured instead of that job's code."""
     cells: int | None = None
     """How many of the alert's cells have a control with this `blame`."""
+    merge_base_tags: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -206,6 +209,7 @@ class Probe:
     change: float | None
     """Relative to the good end."""
     reason: str | None
+    tags: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -259,6 +263,9 @@ class Bisection:
     """The culprit's page on the site that hosts the repository."""
     pull_request_url: str | None = None
     """The page of the pull request that the culprit's message names."""
+    tags: list[str] = field(default_factory=list)
+    """The git tags of `culprit`."""
+    merged_tags: list[str] = field(default_factory=list)
 
     @property
     def links(self) -> dict[str, str]:

@@ -60,6 +60,8 @@ class StoredJob:
     """Its place among the jobs that wait for the same device model. 1 is next."""
     waiting: str | None = None
     """One sentence about what it waits for. It counts other jobs, but does not name them."""
+    tags: list[str] = field(default_factory=list)
+    """The git tags of its commit."""
 
     @property
     def activity(self) -> str | None:

@@ -1,6 +1,6 @@
 """A series, which is the history of one metric of one cell, and the records about it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from warpwatch.model.cell_key import CellKey
@@ -54,6 +54,8 @@ class Point:
     job: int
     result: int
     mark: Mark | None = None
+    tags: list[str] = field(default_factory=list)
+    """The git tags of `commit`."""
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,7 @@ class Step:
     measured_at: str
     job: int
     result: int
+    tags: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
