@@ -21,3 +21,9 @@ def upgrade() -> None:
         {"project_id": "projects"},
     )
     op.create_index("ix_results_environment", "results", ["environment_id", "job_id"])
+    create(
+        "tags",
+        {"project_id": "projects", **texts("name", "sha"), "seen_at": sa.DateTime},
+        key=("project_id", "name"),
+    )
+    op.create_index("ix_tags_commit", "tags", ["project_id", "sha"])

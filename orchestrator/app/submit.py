@@ -18,6 +18,8 @@ from warpwatch_orchestrator.spec.trials import BisectionRequest, ComparisonReque
 from warpwatch_orchestrator.store.jobs import submissions
 from warpwatch_orchestrator.store.jobs.job_queries import read_job_record
 from warpwatch_orchestrator.store.jobs.rows import update_job
+from warpwatch_orchestrator.store.projects.shared_rows import project_id
+from warpwatch_orchestrator.store.projects.tags import record_tags
 from warpwatch_orchestrator.store.projects.visibility import is_limited, require_visible
 from warpwatch_orchestrator.store.sql.database import submit_transaction
 
@@ -131,9 +133,11 @@ def store_files_and_project(
     request = submission.without_files()
     if submission.codebase and not submission.names_a_project:
         request["project"] = assign_project(connection, submission.codebase.to_codebase())
-    return _in_a_visible_project(connection, request), submissions.store_upload(
-        connection, submission.upload()
-    )
+    request = _in_a_visible_project(connection, request)
+    if submission.git_tags:
+        project = _project_of(connection, Submission.model_validate(request))
+        record_tags(connection, project_id(connection, project), submission.git_tags)
+    return request, submissions.store_upload(connection, submission.upload())
 
 
 def queue_job(
@@ -153,9 +157,8 @@ def queue_job(
     submission = Submission.model_validate(request)
     repository = submission.checkout.repository if submission.checkout else None
     spec = submission.spec
-    if not spec.names_a_project and (origin := spec.source or repository):
-        # Only the URL is known so far. `pin_source` makes the final choice for a git source.
-        spec = spec.model_copy(update={"project": find_project(connection, of_source(origin.git))})
+    if not spec.names_a_project and (spec.source or repository):
+        spec = spec.model_copy(update={"project": _project_of(connection, submission)})
     job_id = submissions.insert_job(
         connection,
         spec,
@@ -174,8 +177,14 @@ def _in_a_visible_project(connection: Connection, request: Json) -> Json:
     """Makes a limited token's request name its project, or the dispatcher could choose another."""
     if not is_limited(connection):
         return request
-    source = request.get("source")
-    codebase = of_source(source["git"]) if source else None
-    project = request.get("project") or find_project(connection, codebase)
+    project = _project_of(connection, Submission.model_validate(request))
     require_visible(connection, project)
     return request | {"project": project}
+
+
+def _project_of(connection: Connection, submission: Submission) -> str:
+    if submission.names_a_project:
+        return submission.project
+    # Only the URL is known so far. `pin_source` makes the final choice for a git source.
+    origin = submission.source or (submission.checkout and submission.checkout.repository)
+    return find_project(connection, of_source(origin.git) if origin else None)

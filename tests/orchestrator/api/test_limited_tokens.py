@@ -1,17 +1,18 @@
 """What a token that is limited to some projects does by default, and what it may manage."""
 
 from datetime import UTC, datetime
-from sqlalchemy import update
-from warpwatch_orchestrator.store.sql.database import write_transaction
-from warpwatch_orchestrator.store.sql.tables import results
+
 import pytest
 from judged_jobs import Nights
+from sqlalchemy import update
 
 import warpwatch as ww
 from warpwatch.model.api.worker import StoredWorker
 from warpwatch_orchestrator.store.jobs.submissions import read_submission
 from warpwatch_orchestrator.store.service import workers
 from warpwatch_orchestrator.store.service.leases import Lease
+from warpwatch_orchestrator.store.sql.database import write_transaction
+from warpwatch_orchestrator.store.sql.tables import results
 
 SMOKE = {"benchmarks": ["builtin:smoke"]}
 
