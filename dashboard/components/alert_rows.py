@@ -17,8 +17,6 @@ from warpwatch_dashboard.viewmodels.night_summary import is_raised_by, worst_cel
 
 from . import badges
 
-NEEDS_ATTENTION = ["open", "acknowledged"]
-"""The states of the alerts that someone still has to deal with."""
 _MAX_SPARKLINES = 100
 """The API's limit for one request."""
 
@@ -57,6 +55,12 @@ def other_cells(alert: Alert) -> Content:
     return quiet(f" and {show_count(alert.cells - 1, 'more cell')}") if alert.cells > 1 else None
 
 
+def assigned_to(alert: Alert) -> Content:
+    """Returns text such as `assigned to ada`. The name links to that person's alerts."""
+    name = alert.assignee
+    return ["assigned to ", link(name, "alert", assignee=name)] if name else None
+
+
 def _plotted_change(alert: Alert) -> Change | None:
     """Returns the worst change that has a series."""
     return next((change for change in alert.changes if change.series), None)
@@ -77,6 +81,7 @@ def _row(
         [" ", badge("new", "busy")] if is_new else None,
         [" ", badges.state(alert.state)] if alert.state != "open" else None,
         None if alert.confirmed else [" ", badges.state("unconfirmed")],
+        quiet(" · ", assigned_to(alert)) if alert.assignee else None,
         tag("div", alert.summary) if alert.benchmarks else None,
         tag("div", cause_label, first_line(alert.cause, 240)) if alert.cause else None,
     ]

@@ -9,7 +9,7 @@ from warpwatch_dashboard import markup
 from warpwatch_dashboard.charts.base import draw
 from warpwatch_dashboard.charts.history import history_chart, legend
 from warpwatch_dashboard.components import badges, bisection, evidence, pickers, triage
-from warpwatch_dashboard.components.alert_rows import alert_name, other_cells
+from warpwatch_dashboard.components.alert_rows import alert_name, assigned_to, other_cells
 from warpwatch_dashboard.components.result_diff import sentences
 from warpwatch_dashboard.components.result_panel import opened_result
 from warpwatch_dashboard.components.series_links import main_series
@@ -36,6 +36,7 @@ def show_alert(alert_id: int) -> None:
     with right if alert.changes else left:
         show(tag("span.name", "Triage"))
         triage.triage_controls(alert)
+        triage.assignment_controls(alert)
         triage.event_log(alert)
     opened_result()
     if alert.changes:
@@ -50,9 +51,10 @@ def show_alert(alert_id: int) -> None:
             has_more=len(alert.changes) > MAX_ROWS,
             csv_rows=lambda: client.alert(alert_id).changes,
         )
-    if command := alert.explanation.reproduce:
-        heading("Reproduce it", "Run this where the job's code is." if alert.changes else None)
-        show(markup.copyable(command))
+    command, hint = alert.explanation.reproduce, alert.explanation.reproduce_hint
+    if command or hint:
+        heading("Reproduce it")
+        show(command and markup.copyable(command), hint and tag("p.faint", hint))
 
 
 def _show_title(alert: Alert) -> None:
@@ -63,6 +65,7 @@ def _show_title(alert: Alert) -> None:
     details = dotted(
         [badges.state(alert.state), muted],
         badges.state("ok", "confirmed") if alert.confirmed else badges.state("unconfirmed"),
+        assigned_to(alert),
         f"alert {alert.id}",
         alert.project,
         [badges.job_link(alert.job), untracked] if alert.job else None,

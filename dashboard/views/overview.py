@@ -3,11 +3,11 @@
 from datetime import UTC, datetime
 from itertools import groupby
 
-from warpwatch.model.api.alert import KINDS, Alert, AlertKind
+from warpwatch.model.api.alert import KINDS, NEEDS_ATTENTION, Alert, AlertKind
 from warpwatch.model.api.job import ACTIVE, StoredJob
 from warpwatch.model.units import magnitude, show_count
 from warpwatch_dashboard.components import alert_rows, badges, pickers
-from warpwatch_dashboard.components.alert_rows import NEEDS_ATTENTION, latest_alerts
+from warpwatch_dashboard.components.alert_rows import latest_alerts
 from warpwatch_dashboard.markup import Content, dotted, heading, link, quiet, show, tag
 from warpwatch_dashboard.session.visitor import api
 from warpwatch_dashboard.viewmodels.night_summary import (

@@ -5,40 +5,27 @@ wanted here: emoji, backslash escapes, its own retries, and reporting a failure 
 """
 
 import logging
-from collections.abc import Container
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from queue import Empty, SimpleQueue
 from threading import Thread
 
 from apprise import Apprise, AppriseAsset, NotifyBase, NotifyFormat, NotifyType, OverflowMode
-from apprise.conversion import convert_between
 from apprise.plugins import url_to_dict
+from apprise.plugins.custom_json import NotifyJSON
 
+from warpwatch.model.errors import BadInput
 from warpwatch_orchestrator.model.message import Message
 from warpwatch_orchestrator.render import links
 
-from . import markup, slack
-from .delivery_errors import diagnose
+from . import slack, target_rules
+from .delivery_errors import APPRISE_DOCS, diagnose
+from .service_text import render
 
 SECONDS = 20.0
 """The limit for a whole attempt. Apprise's own timeouts apply only to each single read."""
 
-# The next three sets hold names of Apprise's plugin classes. Programs and mail get the text
-# unchanged, because they render no markup and have no @mentions.
-_FOR_PROGRAMS = {"NotifyJSON", "NotifyForm", "NotifyXML", "NotifyMQTT", "NotifyAMQP"}
-_MAIL = {
-    *("NotifyEmail", "NotifyBrevo", "NotifyMailgun", "NotifyOffice365", "NotifyPostmark"),
-    *("NotifyResend", "NotifySendGrid", "NotifySES", "NotifySMTP2Go", "NotifySparkPost"),
-}
-_RENDER_TEXT_AS_MARKDOWN = {
-    *("NotifyDiscord", "NotifyFluxer", "NotifyGuilded", "NotifyMattermost"),
-    *("NotifyNextcloudTalk", "NotifyRevolt", "NotifyRyver", "NotifyZulip"),
-}
-_LINK_TEMPLATES = {
-    NotifyFormat.TEXT: "{0}",
-    NotifyFormat.MARKDOWN: "<{0}>",
-    NotifyFormat.HTML: '<a href="{0}">{0}</a>',
-}
 _logged: ContextVar[list[str] | None] = ContextVar("logged", default=None)
 
 
@@ -59,48 +46,93 @@ for _name in ("apprise", "urllib3.connection", "urllib3.connectionpool", "urllib
     logging.getLogger(_name).addFilter(_capture_log)
 
 
-def can_send_to(url: str) -> bool:
-    """True if Apprise understands the URL. Nothing is sent."""
-    token = _logged.set([])
+@contextmanager
+def _captured_log() -> Iterator[list[str]]:
+    logged: list[str] = []
+    token = _logged.set(logged)
     try:
-        _service(url)
-    except Exception:  # Each plugin parses its own URLs, and may raise any exception.
-        return False
+        yield logged
     finally:
         _logged.reset(token)
-    return True
 
 
-def send(url: str, message: Message, dashboard: str | None = None) -> str | None:
-    """Returns why the message was not delivered, or None if the service accepted it."""
+def can_send_to(url: str) -> bool:
+    """True if Apprise understands the URL. Nothing is sent."""
+    # Each plugin parses its own URLs, and may raise any exception.
+    with _captured_log(), suppress(Exception):
+        _service(url)
+        return True
+    return False
+
+
+def scheme_of_target(url: str) -> str:
+    """Returns the Apprise scheme of a URL. Raises `BadInput` if a project may not use the URL."""
+    parsed = None
+    with _captured_log(), suppress(Exception):
+        parsed = url_to_dict(url)  # type: ignore[no-untyped-call]
+    if not parsed:
+        raise BadInput(
+            "url is not a URL that Apprise can use. For a webhook at https://HOST/PATH, write "
+            f"jsons://HOST/PATH. Each service's form is at {APPRISE_DOCS}"
+        )
+    return target_rules.allowed_scheme(parsed)
+
+
+def send(
+    url: str, message: Message, dashboard: str | None = None, *, is_target: bool = False
+) -> str | None:
+    """Returns why the message was not delivered, or None if the service accepted it.
+
+    `is_target` applies the rules for a project's target.
+    """
     outcome: SimpleQueue[str | None] = SimpleQueue()
+    attempt = _attempt_for_target if is_target else _attempt
     # A daemon thread, so that an attempt that hangs does not prevent the process from exiting.
-    Thread(target=lambda: outcome.put(_attempt(url, message, dashboard)), daemon=True).start()
+    Thread(target=lambda: outcome.put(attempt(url, message, dashboard)), daemon=True).start()
     try:
         return outcome.get(timeout=SECONDS)
     except Empty:
         return diagnose(["timed out"])
 
 
-def _attempt(url: str, message: Message, dashboard: str | None) -> str | None:
-    logged: list[str] = []
-    _logged.set(logged)
+def _attempt_for_target(url: str, message: Message, dashboard: str | None) -> str | None:
     try:
-        service = _service(url)
-        text_format = service.resolve_format(NotifyFormat.TEXT)
-        labels = links.labels_in(message, dashboard)
-        title, body = _render(service, text_format, message, labels)
-        with slack.links_in_own_block(service, title, body, labels) as body:
-            accepted = service.notify(
+        scheme_of_target(url)  # Apprise may have been upgraded since the target was added.
+    except BadInput as error:
+        return str(error)
+    with target_rules.without_netrc():
+        return _attempt(url, message, dashboard)
+
+
+def _attempt(url: str, message: Message, dashboard: str | None) -> str | None:
+    try:
+        with _captured_log() as logged:
+            accepted = _notify(_service(url), message, dashboard)
+    except Exception as error:  # The error's text may quote the URL, so only its type is reported.
+        return f"Apprise failed with {type(error).__name__}. Try its URL with `apprise -vv`."
+    return None if accepted else diagnose(logged)
+
+
+def _notify(service: NotifyBase, message: Message, dashboard: str | None) -> bool:
+    text_format = service.resolve_format(NotifyFormat.TEXT)
+    labels = links.labels_in(message, dashboard)
+    title, body = render(service, text_format, message, labels)
+    if isinstance(service, NotifyJSON):
+        # The URL's own fields win. As for Apprise's fields, `:NAME=` leaves one out.
+        fields = message.data | service.payload_extras
+        service.payload_extras = {
+            name: value for name, value in fields.items() if value != "" or name not in message.data
+        }
+    with slack.links_in_own_block(service, title, body, labels) as body:
+        return bool(
+            service.notify(
                 body=body,
                 title=title,
                 notify_type=NotifyType(message.tone),
                 body_format=text_format,
                 overflow=OverflowMode.TRUNCATE,
             )
-    except Exception as error:  # The error's text may quote the URL, so only its type is reported.
-        return f"Apprise failed with {type(error).__name__}. Try its URL with `apprise -vv`."
-    return None if accepted else diagnose(logged)
+        )
 
 
 def _service(url: str) -> NotifyBase:
@@ -115,42 +147,3 @@ def _service(url: str) -> NotifyBase:
     if service is None:
         raise ValueError
     return service
-
-
-def _render(
-    service: NotifyBase, text_format: NotifyFormat, message: Message, urls: Container[str]
-) -> tuple[str, str]:
-    """The title and body in `text_format`. Everything but the lines in `urls` is escaped."""
-    kind = type(service).__name__
-    is_unescaped = kind in _MAIL or (kind in _FOR_PROGRAMS and text_format == NotifyFormat.TEXT)
-    text_is_markdown = kind in _RENDER_TEXT_AS_MARKDOWN and text_format == NotifyFormat.TEXT
-
-    def converted(text: str) -> str:
-        return str(convert_between(NotifyFormat.TEXT, text_format, text))  # type: ignore[no-untyped-call]
-
-    def render_line(line: str) -> str:
-        if line in urls:
-            return _LINK_TEMPLATES[
-                NotifyFormat.MARKDOWN if text_is_markdown else text_format
-            ].format(line)
-        line = line if is_unescaped else markup.without_mentions(line)
-        return markup.escape_markdown(line) if text_is_markdown else converted(line)
-
-    def render_body(text: str) -> str:
-        return converted("\n").join(map(render_line, text.split("\n")))
-
-    def fits(text: str) -> bool:
-        # Some services count the title towards the body's maximum length.
-        title_counts = service.title_maxlen <= 0 or service.overflow_amalgamate_title
-        opening = converted(f"{title}\r\n") if title_counts else ""
-        sent = service.dialect_convert(opening + render_body(text), text_format)
-        return len(sent) <= service.body_maxlen - service.overflow_max_display_count_width
-
-    if is_unescaped:
-        title = markup.mail_subject(message.title) if kind in _MAIL else message.title
-        body = message.body
-    else:
-        title = markup.escape_title(message.title)
-        body = markup.fit(message.body, fits)
-    # For a service without titles, Apprise puts the title at the top of the body.
-    return converted(title) if service.title_maxlen <= 0 else title, render_body(body)

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterable
 
-_CHECK_URL = "Check its URL in WARPWATCH_NOTIFY."
+APPRISE_DOCS = "https://appriseit.com/services/"
+_CHECK_URL = "Check its URL."
 _CHECK_HOST = "Check its host and port, and that it is up."
 _STATUS = re.compile(r"error=([1-5][0-9][0-9])\b")
 _CAUSES_BY_PATTERN = {

@@ -1,27 +1,33 @@
-"""Composes and queues a digest: one message about all the alerts that a job changed."""
+"""Composes and queues the messages about alerts. A digest covers all that one job changed."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
 from functools import partial
+from typing import Literal, get_args
 
 from sqlalchemy import Connection
 
 from warpwatch.model.api.alert import ENDED, ITSELF, KINDS, Alert
+from warpwatch.model.json_values import Json
 from warpwatch.model.labels import printable
 from warpwatch.model.units import magnitude, show_count
 from warpwatch_orchestrator.analysis.explanation import phrases
 from warpwatch_orchestrator.model.message import Message, Tone
 from warpwatch_orchestrator.render import links
+from warpwatch_orchestrator.settings import read_settings
 from warpwatch_orchestrator.store.service import outbox
 
-from .destinations import Destination
+from .destinations import Destination, destinations_for
+from .webhook_data import webhook_data
 
 MAX_BODY_LENGTH = 2800
 """In characters. A section of a Slack message holds 3,000."""
-_MAX_LINE_LENGTH = 240
+_MAX_LINE_LENGTH, _MAX_COMMAND_LENGTH = 240, 1500
 _MAX_NAME_LENGTH, _MAX_CELL_LENGTH = 60, 100
 _ROOM_FOR_LAST_LINE = 80
+_Form = Literal["whole", "without evidence", "shortest"]
+"""An alert is written in the first of these forms that fits. The last has the short command."""
 
 
 def queue_digest(
@@ -33,6 +39,7 @@ def queue_digest(
 ) -> None:
     """Queues a digest of `alerts` for each destination that wants the project.
 
+    `destinations` are those in WARPWATCH_NOTIFY. The project's own targets are added to them.
     Call this in the transaction that changed the alerts, so that both are stored or neither is.
     """
     if alerts:
@@ -49,11 +56,29 @@ def queue_bisection_digest(
 
     def message(dashboard: str | None) -> Message:
         title = f"{_one_line(alert.project, _MAX_NAME_LENGTH)}: alert {alert.id} has been bisected"
-        body = _body([alert, *split_off], alert.job, dashboard)
-        return Message(title, body, "info", _culprit_links([alert], body))
+        alerts = [alert, *split_off]
+        body = _body(alerts, alert.job, dashboard)
+        data = webhook_data("bisection", alert.project, alert.job, alerts, dashboard)
+        return _message(title, body, "info", alerts, data)
 
     if alert.tracked and alert.state != "muted":
         _queue(connection, destinations, alert.project, message)
+
+
+def queue_assignment(
+    connection: Connection, destinations: Sequence[Destination], alert: Alert
+) -> None:
+    """Queues a message about the alert's latest event, which must be an assignment."""
+
+    def message(dashboard: str | None) -> Message:
+        event = alert.events[-1]
+        project, by = (_one_line(name, _MAX_NAME_LENGTH) for name in (alert.project, event.by))
+        title = f"{project}: {by} assigned alert {alert.id} to {_one_line(alert.assignee or '')}"
+        body = _body([alert], alert.job, dashboard, with_transitions=False)
+        data = webhook_data("assignment", alert.project, alert.job, [alert], dashboard)
+        return _message(title, body, "info", [alert], data | {"by": event.by, "note": event.note})
+
+    _queue(connection, destinations, alert.project, message)
 
 
 def _queue(
@@ -62,10 +87,10 @@ def _queue(
     project: str,
     message: Callable[[str | None], Message],
 ) -> None:
-    """`message` is called with the dashboard's URL, which is the same for all destinations."""
-    if interested := [destination for destination in destinations if destination.wants(project)]:
-        keys = dict.fromkeys(destination.key for destination in interested)
-        outbox.add(connection, keys, message(interested[0].dashboard), datetime.now(UTC))
+    """`message` is called with the dashboard's URL."""
+    if interested := destinations_for(connection, destinations, project):
+        keys = [destination.key for destination in interested]
+        outbox.add(connection, keys, message(read_settings().dashboard_url), datetime.now(UTC))
 
 
 def compose(
@@ -80,13 +105,24 @@ def compose(
     cell = phrases.worst_cell(worst) if worst else None
     ending = f"; {_one_line(cell, _MAX_CELL_LENGTH)}" if cell else ""
     title = f"{source}: {_count_alerts(ordered, job)}{ending}"
-    return Message(title, body, _tone(ordered[0]), _culprit_links(ordered, body))
+    data = webhook_data("digest", project, job, ordered, dashboard)
+    return _message(title, body, _tone(ordered[0]), ordered, data)
 
 
-def _culprit_links(alerts: Sequence[Alert], body: str) -> dict[str, str]:
-    """The labels of the links to commits and pull requests that are in `body`, by URL."""
+def _message(
+    title: str, body: str, tone: Tone, alerts: Sequence[Alert], data: dict[str, Json]
+) -> Message:
+    """Builds a message, and records which lines of its body are links and commands."""
+    lines = set(body.split("\n"))
     bisections = filter(None, (alert.explanation.bisection for alert in alerts))
-    return {url: label for found in bisections for url, label in found.links.items() if url in body}
+    urls = {url: label for found in bisections for url, label in found.links.items() if url in body}
+    commands: dict[str, str] = {}
+    for alert in alerts:
+        short = _command_line(alert, brief=True)
+        for line in (_command_line(alert, brief=False), short):
+            if line in lines:
+                commands.setdefault(line, short)
+    return Message(title, body, tone, urls, commands, data)
 
 
 def _urgency(alert: Alert) -> tuple[int, int, bool, float, int]:
@@ -126,13 +162,19 @@ def _count_alerts(ordered: Sequence[Alert], job: int | None) -> str:
     return ", ".join(parts)
 
 
-def _body(ordered: Sequence[Alert], job: int | None, dashboard: str | None) -> str:
+def _body(
+    ordered: Sequence[Alert],
+    job: int | None,
+    dashboard: str | None,
+    *,
+    with_transitions: bool = True,
+) -> str:
     paragraphs: list[str] = []
     ending = f"\n\n{links.to_job(dashboard, job)}" if dashboard and job is not None else ""
     room = MAX_BODY_LENGTH - _ROOM_FOR_LAST_LINE - len(ending)
     for alert in ordered:
-        # An alert that is too long may still fit without its evidence.
-        forms = ("\n".join(_lines(alert, job, dashboard, brief=brief)) for brief in (False, True))
+        transition = _transition(alert, job) if with_transitions or alert.state in ENDED else None
+        forms = ("\n".join(_lines(alert, transition, dashboard, form)) for form in get_args(_Form))
         if not (paragraph := next((form for form in forms if len(form) <= room), None)):
             rest = show_count(len(ordered) - len(paragraphs), "more alert")
             paragraphs.append(f"And {rest}: warpwatch alerts")
@@ -142,8 +184,9 @@ def _body(ordered: Sequence[Alert], job: int | None, dashboard: str | None) -> s
     return "\n\n".join(paragraphs) + ending
 
 
-def _lines(alert: Alert, job: int | None, dashboard: str | None, *, brief: bool) -> Iterator[str]:
-    transition = _transition(alert, job)
+def _lines(
+    alert: Alert, transition: str | None, dashboard: str | None, form: _Form
+) -> Iterator[str]:
     yield phrases.heading(alert) + (f": {transition}" if transition else "")
     yield _one_line(alert.summary)
     if alert.state not in ENDED:
@@ -154,25 +197,41 @@ def _lines(alert: Alert, job: int | None, dashboard: str | None, *, brief: bool)
             if bisection.author and _one_line(f"cause: {alert.cause}").endswith("…"):
                 yield _one_line(f"author: {bisection.author}")
             yield from bisection.links
-        if notes := [event for event in alert.events if event.note and event.by != ITSELF]:
-            yield _one_line(
-                f"note by {_one_line(notes[-1].by, _MAX_NAME_LENGTH)}: {notes[-1].note}"
-            )
-        if not brief:
+        if alert.assignee:
+            yield _one_line(f"assigned to: {alert.assignee}")
+        yield from _last_note(alert)
+        if form == "whole":
             yield from _evidence(alert)
+        if alert.explanation.reproduce:
+            yield _command_line(alert, brief=form == "shortest")
+        if hint := alert.explanation.reproduce_hint:
+            yield _one_line(hint)
+    elif alert.events and alert.events[-1].kind == "assignment":
+        yield from _last_note(alert)
     yield f"warpwatch alerts show {alert.id}"
     if dashboard:
         yield links.to_alert(dashboard, alert.id)
 
 
+def _last_note(alert: Alert) -> Iterator[str]:
+    if notes := [event for event in alert.events if event.note and event.by != ITSELF]:
+        yield _one_line(f"note by {_one_line(notes[-1].by, _MAX_NAME_LENGTH)}: {notes[-1].note}")
+
+
 def _evidence(alert: Alert) -> Iterator[str]:
-    """The first line of each kind of evidence. A command that is too long is left out, not cut."""
+    """The first line of each kind of evidence, other than the command."""
     firsts: dict[str, str] = {}
     for label, text in phrases.evidence(alert):
         firsts.setdefault(label, f"{label}: {text}")
-    for label, text in firsts.items():
-        if label != "reproduce" or _one_line(text) == text:
-            yield _one_line(text)
+    return (_one_line(text) for label, text in firsts.items() if label != "reproduce")
+
+
+def _command_line(alert: Alert, *, brief: bool) -> str:
+    """The line that reproduces the alert. A command is never cut: a short one runs it instead."""
+    command = alert.explanation.reproduce
+    if brief or not command or _one_line(command, _MAX_COMMAND_LENGTH) != command:
+        command = f"warpwatch alerts reproduce {alert.id}"
+    return f"reproduce: {command}"
 
 
 def _one_line(text: str, max_length: int = _MAX_LINE_LENGTH) -> str:

@@ -5,7 +5,7 @@ mentions, nor the body for services that accept "text" and then render it as Mar
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 _ZERO_WIDTH = "\N{ZERO WIDTH SPACE}"
 # No service has an escape for these: @name, <!channel>, <#room>, <url|label> and :emoji:.
@@ -36,10 +36,13 @@ def mail_subject(title: str) -> str:
     return title.replace("=?", f"={_ZERO_WIDTH}?")
 
 
-def fit(body: str, fits: Callable[[str], bool]) -> str:
-    """Keeps as many whole lines as fit, and at least one. An ellipsis marks the cut."""
-    lines, cut = body.split("\n"), body
-    while len(lines) > 1 and not fits(cut):
-        lines.pop()
-        cut = "\n".join([*lines, "…"])
+def fit(lines: Sequence[str], fits: Callable[[str], bool], keep: str | None) -> str:
+    """Keeps as many whole lines as fit, and at least the first and the line `keep`.
+
+    An ellipsis marks the cut.
+    """
+    kept, cut = list(lines), "\n".join(lines)
+    while len(kept) > 1 and not fits(cut):
+        kept.pop()
+        cut = "\n".join([*kept, *([keep] if keep and keep not in kept else []), "…"])
     return cut

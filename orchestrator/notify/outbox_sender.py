@@ -5,19 +5,25 @@ The time of a message's next attempt is stored in the outbox, so that back-off s
 
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
 from sqlalchemy import Engine
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
+from warpwatch.model.api.notification_target import DeliveryTest
 from warpwatch_orchestrator import logs
+from warpwatch_orchestrator.model.message import Message
+from warpwatch_orchestrator.settings import read_settings
 from warpwatch_orchestrator.store.service import outbox
+from warpwatch_orchestrator.store.service.notification_targets import CANNOT_DECRYPT
 from warpwatch_orchestrator.store.sql.database import cause_of
 
-from .destinations import Destination
+from .destinations import Destination, stored_destinations
+from .webhook_data import webhook_data
 
+UNKNOWN_DESTINATION = "a destination that is not in WARPWATCH_NOTIFY"
 GIVE_UP_AFTER = timedelta(days=3)
 DELETE_AFTER = timedelta(days=30)
 CLAIM_DURATION = timedelta(minutes=2)
@@ -35,54 +41,89 @@ def pause_after(tries: int) -> timedelta:
     return timedelta(seconds=min(_FIRST_PAUSE * 2 ** (tries - 1), _MAX_PAUSE))
 
 
+def send_test(destination: Destination) -> DeliveryTest:
+    """Sends a test message, without the outbox."""
+    data = webhook_data("test", destination.project)
+    message = Message("warpwatch: a test", "Digests of alerts will arrive here.", "info", data=data)
+    trouble = _send(destination, message)
+    return DeliveryTest(destination.name, destination.project, not trouble, trouble)
+
+
 class OutboxSender:
-    """Sends queued messages: once with `deliver`, or continuously with `run`."""
+    """Sends queued messages: once with `deliver`, or continuously with `run`.
+
+    `destinations` are those in WARPWATCH_NOTIFY. The targets of projects are read from the database
+    whenever a message is due, so a new target needs no restart.
+    """
 
     def __init__(self, database: Engine, destinations: Sequence[Destination]) -> None:
         self._database = database
-        self._destinations: dict[str, Destination] = {}
+        self._server_wide: dict[str, Destination] = {}
         for destination in destinations:  # Two projects may share a URL.
-            self._destinations.setdefault(destination.key, destination)
+            self._server_wide.setdefault(destination.key, destination)
+
+    def destinations(self, keys: Collection[str] | None = None) -> dict[str, Destination]:
+        """Returns the destinations that it can send to, by key. With `keys`, only those."""
+        with self._database.connect() as connection:
+            stored = stored_destinations(connection, keys=keys)
+        known = self._server_wide | {destination.key: destination for destination in stored}
+        return {key: known[key] for key in known if keys is None or key in keys}
 
     def deliver(self, now: datetime) -> list[str]:
         """Tries each due message once, in half a minute at most. Returns errors safe to print."""
         errors: list[str] = []
         never_set = threading.Event()
 
-        def collect(work: Callable[[], list[str]]) -> None:
+        def collect(work: _Task) -> None:
             try:
-                errors.extend(work())
+                errors.extend(work(now))
             except SQLAlchemyError as error:
                 errors.append(f"the outbox cannot be used: {_cause(error)}")
 
-        collect(partial(self._clean_up, now))
-        sends = [partial(self._send_due, d, never_set, now) for d in self._destinations.values()]
-        for thread in [_start(partial(collect, work)) for work in sends]:
-            thread.join()
+        def send_all(now: datetime) -> list[str]:
+            sends = [partial(self._send_due, due, never_set) for due in self._due(now)]
+            for thread in [_start(partial(collect, work)) for work in sends]:
+                thread.join()
+            return []
+
+        collect(self._clean_up)
+        collect(send_all)
         return list(dict.fromkeys(errors))
 
     def deliver_all(self, now: datetime) -> list[str]:
         """Like `deliver`, but also tries the messages that are backing off after a failure."""
-        outbox.end_backoffs(self._database, self._destinations, now)
+        outbox.end_backoffs(self._database, self.destinations(), now)
         return self.deliver(now)
 
     def run(self, stop: threading.Event) -> None:
         """Sends until `stop` is set. An attempt that does not end soon after is repeated later."""
-        tasks: list[tuple[_Task, float]] = [(self._clean_up, _CLEAN_UP_SECONDS)]
-        for destination in self._destinations.values():
-            tasks.append((partial(self._send_due, destination, stop), _POLL_SECONDS))
+        senders: dict[str, threading.Thread] = {}
+
+        def start_senders(now: datetime) -> list[str]:
+            for key in [key for key, thread in senders.items() if not thread.is_alive()]:
+                del senders[key]
+            for destination in self._due(now):
+                if destination.key not in senders:
+                    work = partial(self._send_due, destination, stop)
+                    senders[destination.key] = _start(partial(_run_and_log, work))
+            return []
+
+        tasks = [(self._clean_up, _CLEAN_UP_SECONDS), (start_senders, _POLL_SECONDS)]
         threads = [_start(partial(_repeat, work, seconds, stop)) for work, seconds in tasks]
         stop.wait()
         deadline = time.monotonic() + _STOPPING_SECONDS
-        for thread in threads:
+        for thread in (*threads, *senders.copy().values()):
             thread.join(max(0, deadline - time.monotonic()))
+
+    def _due(self, now: datetime) -> list[Destination]:
+        with self._database.connect() as connection:
+            keys = outbox.due_keys(connection, now)
+        return list(self.destinations(keys).values()) if keys else []
 
     def _send_due(
         self, destination: Destination, stop: threading.Event, now: datetime
     ) -> list[str]:
         """Sends one destination's messages in order, and stops at the first failure."""
-        from .delivery import send  # Apprise is slow to import.
-
         deadline = time.monotonic() + _SEND_SECONDS
         while not stop.is_set() and time.monotonic() < deadline:
             if not (
@@ -90,7 +131,7 @@ class OutboxSender:
             ):
                 break
             title = claimed.message.title
-            if error := send(destination.url, claimed.message, destination.dashboard):
+            if error := _send(destination, claimed.message):
                 outbox.mark_failed(self._database, claimed, error, now + pause_after(claimed.tries))
                 return [f'"{title}" waits in the outbox for {destination.name}: {error}']
             outbox.mark_sent(self._database, claimed, now)
@@ -104,13 +145,23 @@ class OutboxSender:
         return [self._give_up_message(entry) for entry in expired]
 
     def _give_up_message(self, entry: outbox.OutboxEntry) -> str:
-        destination = self._destinations.get(entry.target)
-        name = destination.name if destination else "a destination that is not in WARPWATCH_NOTIFY"
+        destination = self.destinations([entry.target]).get(entry.target)
+        name = destination.name if destination else UNKNOWN_DESTINATION
         opening = f'gave up on "{entry.title}" for {name} after {GIVE_UP_AFTER.days} days'
         return f"{opening}: {entry.trouble}" if entry.trouble else f"{opening}."
 
 
-def _start(work: Callable[[], None]) -> threading.Thread:
+def _send(destination: Destination, message: Message) -> str | None:
+    """Returns why the message was not delivered, or None if it was."""
+    from .delivery import send  # Apprise is slow to import.
+
+    if destination.url is None:
+        return CANNOT_DECRYPT
+    is_target = destination.stored_key is not None
+    return send(destination.url, message, read_settings().dashboard_url, is_target=is_target)
+
+
+def _start(work: Callable[[], object]) -> threading.Thread:
     thread = threading.Thread(target=work, name="outbox-sender", daemon=True)
     thread.start()
     return thread
@@ -120,17 +171,22 @@ def _repeat(work: _Task, seconds: float, stop: threading.Event) -> None:
     """Calls `work` until `stop` is set. A database outage is logged once, not on every call."""
     outage = None
     while not stop.is_set():
-        try:
-            for reason in work(datetime.now(UTC)):
-                logs.warning("digest not sent", reason=reason)
-            outage = None
-        except SQLAlchemyError as error:
-            if _cause(error) != outage:
-                outage = _cause(error)
-                logs.warning("outbox unreachable", reason=outage)
-        except Exception:
-            logs.exception("sending notifications failed")
+        outage = _run_and_log(work, outage)
         stop.wait(seconds)
+
+
+def _run_and_log(work: _Task, known_outage: str | None = None) -> str | None:
+    """Calls `work`, and logs its errors. Returns the cause if the database failed."""
+    try:
+        for reason in work(datetime.now(UTC)):
+            logs.warning("digest not sent", reason=reason)
+    except SQLAlchemyError as error:
+        if _cause(error) != known_outage:
+            logs.warning("outbox unreachable", reason=_cause(error))
+        return _cause(error)
+    except Exception:
+        logs.exception("sending notifications failed")
+    return None
 
 
 def _cause(error: SQLAlchemyError) -> str:

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from rich.text import Text
 
-from warpwatch.model.api.alert import KINDS, Alert, Change
+from warpwatch.model.api.alert import KINDS, Alert, AlertEvent, Change
 from warpwatch.model.labels import cell_label
 from warpwatch.model.units import show_change, show_quantity
 from warpwatch_orchestrator.analysis.explanation.phrases import evidence, heading
@@ -17,11 +17,14 @@ from .terminal import console, labelled, plain, print_lines
 _LINES_UNDER_A_JOB, _LINES_ALONE, _CHANGES_SHOWN = 4, 20, 40
 
 
-def print_alerts(alerts: Sequence[Alert], *, include_closed: bool) -> None:
+def print_alerts(
+    alerts: Sequence[Alert], states: Sequence[str] | None, assignee: str | None
+) -> None:
+    """Prints a list. `states` and `assignee` are its filters, which an empty list names."""
     if not alerts:
-        console().print(
-            "No alert." if include_closed else "No open alert. For the others, add --all."
-        )
+        which = f"{' or '.join(states)} alert" if states else "alert"
+        whose = f" is assigned to {assignee}" if assignee else ""
+        print_lines([plain(f"No {which}{whose}.{' For the others, add --all.' if states else ''}")])
         return
     lines = []
     for alert in alerts:
@@ -33,6 +36,8 @@ def print_alerts(alerts: Sequence[Alert], *, include_closed: bool) -> None:
 
 def print_alert(alert: Alert, dashboard: str | None = None) -> None:
     lines = [_title(alert), plain(f"  {alert.summary}"), *_evidence(alert, _LINES_ALONE)]
+    if hint := alert.explanation.reproduce_hint:
+        lines.append(labelled("" if alert.explanation.reproduce else "reproduce", hint))
     if diff := alert.explanation.diff:
         lines += [labelled("note", note) for note in diff.notes]
         lines.append(labelled("details", f"warpwatch explain {alert.id}"))
@@ -45,8 +50,8 @@ def print_alert(alert: Alert, dashboard: str | None = None) -> None:
         if (more := len(alert.changes) - _CHANGES_SHOWN) > 0:
             console().print(plain(f"and {more:,} more: see --json.", "dim"))
         console().print()
-    events = ([local_time(e.at), e.state, e.by, e.note] for e in alert.events)
-    print_table(["when", "state", "by", "note"], events)
+    events = (row for event in alert.events for row in _event_rows(event))
+    print_table(["when", "event", "by", "note"], events)
 
 
 def lines_under_job(alert: Alert) -> Iterator[Text]:
@@ -70,7 +75,8 @@ def muted_until(moment: str) -> str:
 def _title(alert: Alert) -> Text:
     state = muted_until(alert.muted_until) if alert.muted_until else alert.state
     origin = f"{'' if alert.tracked else 'ad hoc '}job {alert.job}" if alert.job else None
-    parts = filter(None, [state, alert.project, origin, local_time(alert.created_at)])
+    assignee = alert.assignee and f"assigned to {alert.assignee}"
+    parts = filter(None, [state, assignee, alert.project, origin, local_time(alert.created_at)])
     details = plain("".join(f" · {part}" for part in parts), "dim")
     return Text.assemble(plain(heading(alert), _style(alert)), details)
 
@@ -91,6 +97,13 @@ def _evidence(alert: Alert, max_lines: int) -> Iterator[Text]:
     for name, text in (*lines, *evidence(alert, max_lines)):
         yield labelled("" if name == previous_label else name, text)
         previous_label = name
+
+
+def _event_rows(event: AlertEvent) -> list[list[str]]:
+    """Each line of a note stays in its column, so that it cannot look like another event."""
+    first, *others = (event.note or "").splitlines() or [""]
+    header = [local_time(event.at), event.label, event.by]
+    return [[*header, first], *(["", "", "", line] for line in others)]
 
 
 def _row(change: Change) -> list[str]:

@@ -1,17 +1,15 @@
-"""Requests to triage an alert or to set a threshold, from a command or over HTTP."""
+"""Requests to triage, assign or comment on an alert, or to set a threshold."""
 
 from contextlib import suppress
 from datetime import UTC, date, datetime
 from typing import Annotated, Any
 
-from pydantic import AwareDatetime, BeforeValidator, Field
+from pydantic import AfterValidator, AwareDatetime, BeforeValidator, Field
 
-from warpwatch.model.api.alert import END_OF_DAY, Triage
+from warpwatch.model.api.alert import END_OF_DAY, MAX_ASSIGNEE_LENGTH, MAX_NOTE_LENGTH, Triage
 
 from .codebase import CodebaseSpec
-from .fields import Name, Strict
-
-MAX_NOTE = 2000
+from .fields import Name, Strict, printable
 
 
 def end_of_day(text: str) -> datetime | None:
@@ -37,12 +35,42 @@ def _parse_percent(value: Any) -> float:
     raise ValueError(f'it must be a number of percent from 0.1 to 10000, such as 3, not "{value}"')
 
 
+def _not_blank(text: str) -> str:
+    if not text.strip():
+        raise ValueError("it is empty")
+    return text
+
+
+Note = Annotated[str, Field(max_length=MAX_NOTE_LENGTH)]
+Assignee = Annotated[
+    str,
+    Field(max_length=MAX_ASSIGNEE_LENGTH),
+    AfterValidator(_not_blank),
+    AfterValidator(str.strip),
+    AfterValidator(printable),
+]
+
+
 class TriageRequest(Strict):
     """Changes the state of an alert."""
 
     state: Triage
-    note: Annotated[str, Field(max_length=MAX_NOTE)] | None = None
+    note: Note | None = None
     until: Annotated[AwareDatetime, BeforeValidator(_parse_time)] | None = None
+
+
+class AssignmentRequest(Strict, use_attribute_docstrings=True):
+    """Assigns an alert."""
+
+    assignee: Assignee | None
+    """A person's name: that of their token, if they have one. Null unassigns the alert."""
+    note: Note | None = None
+
+
+class NoteRequest(Strict):
+    """Adds a note to an alert."""
+
+    note: Annotated[Note, AfterValidator(_not_blank)]
 
 
 class ThresholdRequest(Strict):

@@ -1,11 +1,12 @@
-"""Builds the shell command that measures one cell again, in the same way as its job did."""
+"""Builds the shell command that measures one cell again, and says where to run it."""
 
 import json
+import posixpath
 import shlex
 from dataclasses import replace
 
 from warpwatch.environment.variables import HIDDEN
-from warpwatch.model import axis_values
+from warpwatch.model import axis_values, builtin_suites
 from warpwatch.model.cell_key import CellKey
 from warpwatch.model.errors import BadInput
 from warpwatch.model.json_values import Json
@@ -13,33 +14,102 @@ from warpwatch.model.source_options import SourceOptions
 from warpwatch.specs.commands import PREFIX
 from warpwatch.specs.entries import entry_for, target_for
 from warpwatch_orchestrator.model.job import JobRecord
+from warpwatch_orchestrator.spec.schema import Spec
+
+from .phrases import short_name
+
+_FLAG_FOR_LIMIT = {"timeout": "--timeout", "compile_timeout": "--compile-timeout"}
 
 
-def command_for(cell: CellKey, job: JobRecord) -> str:
-    """Returns `warpwatch run` with flags or, if flags cannot describe the cell, with a spec."""
-    source, spec = job.benchmarks[cell.benchmark]["source"], job.spec
-    target = target_for(f"./{source}" if source.startswith("-") else source, cell.benchmark)
-    options = job.options_of(cell.benchmark)
+def command_for(cell: CellKey, job: JobRecord) -> str | None:
+    """Returns the command that measures the cell as the job did. None if it was imported."""
+    if job.imported:
+        return None
+    path = _path_of(cell, job)
+    in_checkout = _path_in_checkout(path, job)
+    source = job.benchmarks[cell.benchmark]["source"]
     if source.startswith(PREFIX):
         name = source.removeprefix(PREFIX)
-        return _with_a_spec(cell, job, {"commands": {name: _without_empty(spec["commands"][name])}})
+        command = job.spec["commands"][name] | {"directory": in_checkout or path}
+        return _with_a_spec(cell, job, {"commands": {name: _without_empty(command)}})
+    if not in_checkout or (folder := job.repository.get("directory", ".")) == ".":
+        return _running_a_file(cell, job, in_checkout or path)
+    # The file's arguments, and the paths in its code, are relative to the job's working directory.
+    run = _running_a_file(cell, job, posixpath.relpath(f"/{in_checkout}", f"/{folder}"))
+    return f'cd "$(git rev-parse --show-toplevel)"/{shlex.quote(folder)} && {run}'
+
+
+def hint_for(cell: CellKey, job: JobRecord, good_job: int | None) -> str | None:
+    """Says where to run `command_for`, or what to do without one. `good_job` was as usual."""
+    commit = short_name(job.sha) if job.sha else None
+    at_commit = f" at commit {commit}" if commit else ""
+    if job.imported:
+        advice = f"These results were imported. To measure again, run their own tool{at_commit}."
+        to_compare = f" To see the stored values: warpwatch compare {good_job} {job.id}"
+        return advice + ("" if good_job in (None, job.id) else to_compare)
+    if job.spec["source"]:
+        return f"Run it in any folder. It fetches commit {commit} itself."
+    if (path := _path_of(cell, job)).startswith(builtin_suites.PREFIX):
+        return None
+    modified = f", with the uncommitted changes of job {job.id}" if job.dirty else ""
+    if _path_in_checkout(path, job):
+        where = f"Run it at the top of a checkout{at_commit}{modified}."
+    elif posixpath.isabs(path):
+        where = f"Run it on the machine and in the folder where job {job.id} ran"
+        where += f",{at_commit}{modified}." if commit else "."
+    else:
+        where = f"Run it in the folder whose files job {job.id} uploaded{at_commit}{modified}."
+    on_server = f" Or repeat the whole job on the server: warpwatch jobs rerun {job.id}"
+    return where + (on_server if job.submitted_by else "")
+
+
+def _path_of(cell: CellKey, job: JobRecord) -> str:
+    """Returns the cell's file or suite, or the directory of its command, as the job stored it."""
+    source: str = job.benchmarks[cell.benchmark]["source"]
+    if source.startswith(PREFIX):
+        return str(job.spec["commands"][source.removeprefix(PREFIX)]["directory"])
+    return source
+
+
+def _path_in_checkout(path: str, job: JobRecord) -> str | None:
+    """For a path in an upload that came from git, returns it relative to the repository's top."""
+    is_uploaded = not (job.spec["source"] or path.startswith(("/", builtin_suites.PREFIX)))
+    if not (is_uploaded and job.repository):
+        return None
+    located = posixpath.normpath(posixpath.join(job.repository.get("root", "."), path))
+    return None if located.split("/")[0] in ("", "..") else located
+
+
+def _running_a_file(cell: CellKey, job: JobRecord, path: str) -> str:
+    """Returns `warpwatch run` with flags or, if flags cannot describe the cell, with a spec."""
+    spec, options = job.spec, job.options_of(cell.benchmark)
+    target = target_for(f"./{path}" if path.startswith("-") else path, cell.benchmark)
+    limits = {
+        name: spec[name]
+        for name in _FLAG_FOR_LIMIT
+        if spec[name] != Spec.model_fields[name].default
+    }
     has_options = replace(options, style=None, args=[]) != SourceOptions()
     needs_a_spec = spec["source"] or _variant(cell, job) or has_options
-    if needs_a_spec or not all(map(_fits_a_flag, cell.params.values())):
+    fits_flags = (
+        all(map(_fits_a_flag, cell.params.values())) and "".join(options.args).isprintable()
+    )
+    if needs_a_spec or not fits_flags:
         axes = {name: [value] for name, value in cell.params.items()}
         entry = entry_for(target, options)
         chosen = {"benchmarks": [entry], "modes": [cell.mode], "cache": [cell.cache], "axes": axes}
-        limits = {name: spec[name] for name in ("timeout", "compile_timeout")}
         return _with_a_spec(cell, job, chosen | limits)
     assert cell.mode and cell.cache
     device = device_named(cell.device)
     words = ["warpwatch", "run", target, "--no-store", "--device", device, "--mode", cell.mode]
+    for name, seconds in limits.items():
+        words += [_FLAG_FOR_LIMIT[name], f"{seconds:g}"]
     for name, value in cell.params.items():
         words += ["--axis", f"{name}={axis_values.show_value(value)}"]
     if cell.cache != "cold":
         words += ["--cache", cell.cache]
     # A built-in suite may have variants of its own, and would otherwise run them all.
-    if cell.variant != "default" or source.startswith("builtin:"):
+    if cell.variant != "default" or path.startswith(builtin_suites.PREFIX):
         words += ["--variant", cell.variant]
     return shlex.join([*words, "--", *options.args] if options.args else words)
 

@@ -16,9 +16,10 @@ from warpwatch_orchestrator.model.alerts import AlertHeader, ReportedChange
 from warpwatch_orchestrator.model.history import MarkedValue, Pin, as_new_level
 from warpwatch_orchestrator.spec.alert_requests import TriageRequest
 from warpwatch_orchestrator.store.alerts import alert_writer
-from warpwatch_orchestrator.store.alerts.alert_queries import read_alert, read_header
+from warpwatch_orchestrator.store.alerts.alert_queries import project_id_of, read_alert, read_header
 from warpwatch_orchestrator.store.alerts.reported_changes import changes_of_alert, past_states
 from warpwatch_orchestrator.store.series import marks
+from warpwatch_orchestrator.store.service import audit_log
 from warpwatch_orchestrator.store.sql.database import judge_transaction
 
 # The marks that keep a value out of the baseline until a person accepts it.
@@ -46,6 +47,10 @@ def triage(database: Engine, alert_id: int, request: TriageRequest, by: str) -> 
         if state in LIVE and alert.tracked and _was_expected(connection, alert_id):
             _restore_levels(connection, alert)
         alert_writer.set_state(connection, alert_id, state, request.note, by=by, until=until)
+        summary = f"changed alert {alert_id} from {alert.state} to {state}"
+        summary += f" until {until:%Y-%m-%d %H:%M %Z}" if until else ""
+        summary += ", with a note" if request.note else ""
+        audit_log.record(connection, by, "alert", summary, project_id_of(connection, alert_id))
     return read_alert(database, alert_id)
 
 

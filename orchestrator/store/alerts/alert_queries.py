@@ -66,7 +66,8 @@ class AlertFilter:
     """One state, or any of several."""
     kind: str | None = None
     job: int | None = None
-    """An ad hoc job's alerts are listed only when the job is given here."""
+    assignee: str | None = None
+    """An ad hoc job's alerts are listed only when `job` or `assignee` is given."""
 
 
 def list_alerts(
@@ -74,9 +75,11 @@ def list_alerts(
 ) -> tuple[list[Alert], int | None]:
     """Returns one page of alerts, newest first, and the cursor of the next page."""
     query = _ALERTS.where(
-        alerts.c.tracked if wanted.job is None else alerts.c.job_id == wanted.job,
         *equal_where_given((projects.c.name, wanted.project), (alerts.c.kind, wanted.kind)),
+        *equal_where_given((alerts.c.job_id, wanted.job), (alerts.c.assignee, wanted.assignee)),
     )
+    if wanted.job is None and wanted.assignee is None:
+        query = query.where(alerts.c.tracked)
     if states := wanted.state:
         query = query.where(alerts.c.state.in_([states] if isinstance(states, str) else states))
     with database.connect() as connection:
@@ -115,6 +118,10 @@ def read_alert(database: Engine, alert_id: int, max_changes: int | None = None) 
 
 def read_header(connection: Connection, alert_id: int) -> AlertHeader:
     return from_row(AlertHeader, _row(connection, alert_id))
+
+
+def project_id_of(connection: Connection, alert_id: int) -> int:
+    return int(_row(connection, alert_id).project_id)
 
 
 def changes_by_cell(connection: Connection, alert_id: int) -> tuple[int, dict[int, Change]]:

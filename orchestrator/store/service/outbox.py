@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal
 
-from sqlalchemy import Connection, Engine, Row, delete, func, insert, select, update
+from sqlalchemy import ColumnElement, Connection, Engine, Row, delete, func, insert, select, update
 
 from warpwatch.model.json_encoding import decode
 from warpwatch_orchestrator.model.message import Message
@@ -26,6 +26,7 @@ class OutboxClaim:
     """A message that one sender may now try to send."""
 
     id: int
+    target: str
     message: Message
     tries: int
     """The number of attempts, including this one. It distinguishes claims on the same row."""
@@ -52,6 +53,13 @@ def add(connection: Connection, keys: Iterable[str], message: Message, now: date
     connection.execute(insert(outbox), [row | {"target": key} for key in keys])
 
 
+def due_keys(connection: Connection, now: datetime) -> set[str]:
+    """The keys of the destinations whose oldest waiting row is due."""
+    oldest = select(func.min(outbox.c.id)).where(_IS_WAITING).group_by(outbox.c.target)
+    query = select(outbox.c.target).where(outbox.c.id.in_(oldest), outbox.c.due_at <= now)
+    return set(connection.scalars(query))
+
+
 def claim(database: Engine, key: str, now: datetime, until: datetime) -> OutboxClaim | None:
     """Claims a destination's oldest waiting row, if it is due. So messages are sent in order."""
     oldest = (
@@ -63,24 +71,20 @@ def claim(database: Engine, key: str, now: datetime, until: datetime) -> OutboxC
         return None
     tries = row.tries + 1
     with write_transaction(database) as connection:
-        is_claimed = _update_if_untouched(
-            connection, row.id, row.tries, tries=tries, due_at=until, trouble=None
-        )
-    return OutboxClaim(row.id, decode(Message, row.digest), tries) if is_claimed else None
+        is_claimed = _update_if_untouched(connection, row, tries=tries, due_at=until, trouble=None)
+    return OutboxClaim(row.id, key, decode(Message, row.digest), tries) if is_claimed else None
 
 
 def mark_sent(database: Engine, claimed: OutboxClaim, now: datetime) -> None:
     """Records a delivery, even if the claim has expired: the message did arrive."""
-    change = update(outbox).where(outbox.c.id == claimed.id)
+    change = update(outbox).where(_is_row(claimed))
     with write_transaction(database) as connection:
         connection.execute(change.values(due_at=None, sent_at=now, trouble=None))
 
 
 def mark_failed(database: Engine, claimed: OutboxClaim, trouble: str, again_at: datetime) -> None:
     with write_transaction(database) as connection:
-        _update_if_untouched(
-            connection, claimed.id, claimed.tries, due_at=again_at, trouble=trouble
-        )
+        _update_if_untouched(connection, claimed, due_at=again_at, trouble=trouble)
 
 
 def end_backoffs(database: Engine, keys: Iterable[str], now: datetime) -> None:
@@ -98,9 +102,7 @@ def give_up(database: Engine, queued_before: datetime, now: datetime) -> list[Ou
     if not rows:
         return []
     with write_transaction(database) as connection:
-        ended = [
-            row for row in rows if _update_if_untouched(connection, row.id, row.tries, due_at=None)
-        ]
+        ended = [row for row in rows if _update_if_untouched(connection, row, due_at=None)]
     return [_entry(row, due_at=None) for row in ended]
 
 
@@ -127,11 +129,16 @@ def list_entries(database: Engine, latest: int) -> list[OutboxEntry]:
         return [_entry(row, row.due_at) for row in connection.execute(query)]
 
 
+def _is_row(seen: Row[Any] | OutboxClaim) -> ColumnElement[bool]:
+    """The id is not enough: SQLite reuses those of the rows that a removed target had."""
+    return (outbox.c.id == seen.id) & (outbox.c.target == seen.target)
+
+
 def _update_if_untouched(
-    connection: Connection, row_id: int, seen_tries: int, **values: object
+    connection: Connection, seen: Row[Any] | OutboxClaim, **values: object
 ) -> bool:
     """Updates the row and returns True, unless another process has claimed or ended it."""
-    untouched = outbox.c.id == row_id, outbox.c.tries == seen_tries, _IS_WAITING
+    untouched = _is_row(seen), outbox.c.tries == seen.tries, _IS_WAITING
     return connection.execute(update(outbox).where(*untouched).values(values)).rowcount == 1
 
 

@@ -103,16 +103,17 @@ def test_an_alerts_command_measures_just_its_cell_in_a_shell(story):
         assert result["metrics"]["wall_time"]["value"] >= SLOW
 
 
-def test_triage_says_who_did_it_and_takes_an_alert_off_the_list(story):
+def test_triage_says_who_did_it_and_a_mute_takes_an_alert_off_the_list(story):
     quickly = story.quickly
     quickly("alerts acknowledge 1 --note '[red]on it'")
     assert re.search(rf"acknowledged +{getpass.getuser()} +\[red]on it", quickly("alerts show 1"))
-    assert re.findall(r"^Alert (\d)", quickly("alerts"), re.MULTILINE) == ["2"]
+    assert re.findall(r"^Alert (\d)", quickly("alerts"), re.MULTILINE) == ["2", "1"]
     assert '--until: "friday" is not a date' in quickly("alerts mute 2 --until friday", status=2)
     assert quickly("alerts mute 2 --until 2999-01-31") == (
         f"Alert 2 is muted until 2999-01-31 23:59 {datetime(2999, 1, 31).astimezone():%Z}.\n"
     )
-    assert "No open alert" in quickly("alerts")
+    assert re.findall(r"^Alert (\d)", quickly("alerts"), re.MULTILINE) == ["1"]
+    assert "No open alert" in quickly("alerts --state open")
 
 
 def test_a_series_shows_its_new_baseline_and_what_its_threshold_lets_it_detect(story):

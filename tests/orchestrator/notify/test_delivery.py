@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from notification_servers import MailServer, Webhook
 
-from warpwatch.model.api.alert import AlertEvent, Bisection, Explanation
+from warpwatch.model.api.alert import AlertEvent, Bisection, Change, CommitRange, Explanation
 from warpwatch_orchestrator.analysis.explanation.phrases import show_culprit
 from warpwatch_orchestrator.notify.delivery import send
 from warpwatch_orchestrator.notify.digest import compose
@@ -189,3 +189,45 @@ def test_a_service_with_little_room_gets_one_message_of_whole_lines(hook, alert)
     section = slack["attachments"][0]["blocks"][1]["text"]["text"]
     for text, room in ((discord["content"], 2000), (section, 3000)):
         assert len(text) <= room and text.endswith("\n…")
+
+
+def test_a_json_webhook_gets_the_alerts_as_data_beside_the_text(hook, alert):
+    cell = ("mm", {"n": 8}, "eager", "cold", "default", "H100")
+    change = Change(*cell, 3, "gpu_time", "s", 1.0, 1.08, 0.08, [], None, True, False, 5, 4)
+    why = Explanation(CommitRange("a" * 40, "b" * 40, 3), reproduce="warpwatch run bench.py::mm")
+    news = [alert(changes=[change], explanation=why), *(alert(id=n) for n in range(8, 120))]
+    digest = compose("k", 12, news, "https://bench.test")
+    assert send(hook.url, digest) is send(f"{hook.url}?:alerts=&:project=mine", digest) is None
+    whole, customised = hook.received[-2:]
+    assert (whole["title"], whole["message"], whole["type"]) == (
+        digest.title,
+        digest.body,
+        "failure",
+    )
+    assert (whole["project"], whole["job"], whole["alert_count"]) == ("k", 12, 113)
+    first, *others = whole["alerts"]
+    assert (first["id"], first["cells"], first["change"], len(others)) == (7, 4, 0.08, 99)
+    assert (first["changes"], first["commits"]) == ([vars(change)], vars(why.commits))
+    assert (first["link"], first["reproduce"]) == ("https://bench.test/alert?id=7", why.reproduce)
+    assert "alerts" not in customised and customised["project"] == "mine"
+
+
+def test_a_command_arrives_exactly_or_else_in_its_short_form(hook, mail, alert):
+    def digest_with(command, **fields):
+        return compose("k", 12, [alert(explanation=Explanation(reproduce=command), **fields)])
+
+    def command_in_discord(command, **fields):
+        assert send("discord://1/secret", digest_with(command, **fields)) is None
+        content = hook.received[-1]["content"]
+        assert len(content) <= 2000
+        return " ".join(rendered(re.search("reproduce: (.*)", content)[1]))
+
+    piped = f"""printf %s '{{"benchmarks": ["{"a_" * 200}.py::mm"]}}' | warpwatch run -"""
+    short = "warpwatch alerts reproduce 7"
+    assert command_in_discord(piped) == piped
+    assert command_in_discord("warpwatch run git@host") == command_in_discord("*" * 1400) == short
+    assert send(f"{mail.url}&format=html", digest_with(piped)) is None
+    assert piped in html.unescape(mail.received.pop().get_body(["html"]).get_content())
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(NotifyDiscord, "body_maxlen", 200)
+        assert command_in_discord(piped, summary="long " * 40) == short

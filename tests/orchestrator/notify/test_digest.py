@@ -65,7 +65,10 @@ def test_a_digest_is_bounded_and_counts_what_it_leaves_out(alert):
     digest = compose(long, 12, [*news, alert(id=1000, kind="failure")])
     assert len(digest.body) <= MAX_BODY_LENGTH and len(digest.title) < 150
     shown = re.findall(r"alerts show (\d+)", digest.body)
-    assert shown[0] == "1000" and "reproduce" not in digest.body
+    assert shown[0] == "1000"
+    assert re.findall(r"reproduce: (.*)", digest.body) == [
+        f"warpwatch alerts reproduce {n}" for n in shown[1:]
+    ]
     assert digest.body.endswith(f"And {1001 - len(shown)} more alerts: warpwatch alerts")
 
 

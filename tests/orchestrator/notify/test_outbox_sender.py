@@ -11,7 +11,7 @@ from notification_servers import MailServer, Webhook
 from processes import free_port, wait_for
 from sqlalchemy import select, text
 
-from warpwatch_orchestrator.model.message import TEST_MESSAGE
+from warpwatch_orchestrator.model.message import Message
 from warpwatch_orchestrator.notify import delivery, outbox_sender
 from warpwatch_orchestrator.notify.destinations import parse_destinations
 from warpwatch_orchestrator.notify.digest import queue_digest
@@ -177,5 +177,5 @@ def test_a_plugin_that_raises_is_a_trouble_without_its_words(hook, monkeypatch, 
         raise KeyError("hunter2")
 
     monkeypatch.setattr(f"apprise.plugins.custom_json.NotifyJSON.{method}", broken)
-    trouble = delivery.send(hook.url, TEST_MESSAGE)
+    trouble = delivery.send(hook.url, Message("a test", "text", "info"))
     assert "KeyError" in trouble and "hunter2" not in trouble

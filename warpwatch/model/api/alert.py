@@ -17,13 +17,16 @@ AlertKind = Literal["regression", "improvement", "failure", "drift", "machine", 
 Triage = Literal["open", "acknowledged", "expected", "fixed", "muted"]
 """The states that a person can give an alert."""
 AlertState = Literal[Triage, "withdrawn"]
+EventKind = Literal["state", "note", "assignment"]
 KernelChangeKind = Literal["appeared", "vanished", "slower", "faster"]
 Blame = Literal["code", "packages", "variant", "both", "together", "partly", "neither"]
 """What a control showed to be the cause. `model/labels.py` has a sentence for each value."""
 ProbeStatus = Literal["good", "bad", "skipped"]
 Verdict = Literal["pass", "fail", "no verdict"]
 
-LIVE: tuple[AlertState, ...] = ("open", "acknowledged", "muted")
+NEEDS_ATTENTION: tuple[AlertState, ...] = ("open", "acknowledged")
+"""The states of the alerts that someone still has to deal with. Lists show these by default."""
+LIVE: tuple[AlertState, ...] = (*NEEDS_ATTENTION, "muted")
 """While an alert is in one of these states, each new job is checked for its recovery."""
 ENDED: tuple[AlertState, ...] = ("fixed", "withdrawn")
 """In these states, the alert's change is gone or was never real."""
@@ -31,6 +34,7 @@ END_OF_DAY = time(23, 59, 59, fold=1)
 """When a mute ends on its last day. Where clocks go back at midnight, that time occurs twice."""
 ITSELF = "warpwatch"
 """The author of the alert events that no person caused."""
+MAX_NOTE_LENGTH, MAX_ASSIGNEE_LENGTH = 2000, 100
 
 
 @dataclass(frozen=True)
@@ -295,18 +299,31 @@ class Explanation:
     """Why the change is unconfirmed although its re-runs repeat it."""
     diff: ResultDiff | None = None
     """What differs in the kernels of the worst cell. None if its results have no kernels."""
+    reproduce_hint: str | None = None
+    """Where to run `reproduce`. For imported results, what can be done instead."""
 
 
 @dataclass(frozen=True)
 class AlertEvent:
-    """One entry in an alert's log: a change of state, or a note."""
+    """One entry in an alert's log: a change of state, a note or an assignment."""
 
     at: str
     by: str
     state: AlertState
+    """The alert's state after the event."""
     note: str | None
     job: int | None = None
     """The job that caused the event."""
+    kind: EventKind = "state"
+    assignee: str | None = None
+    """For an assignment, the new assignee. None if the alert was unassigned."""
+
+    @property
+    def label(self) -> str:
+        """What happened, such as `acknowledged`, `note` or `assigned to ada`."""
+        if self.kind == "assignment":
+            return f"assigned to {self.assignee}" if self.assignee else "unassigned"
+        return "note" if self.kind == "note" else self.state
 
 
 @dataclass(frozen=True)
@@ -339,6 +356,8 @@ class Alert:
     """True if the values were imported, so they could not be measured again."""
     proof: str | None = None
     """One sentence on why the change is, or is not yet, known to be real."""
+    assignee: str | None = None
+    """The name of the person who is responsible for it."""
 
     @property
     def fails_gate(self) -> bool:
