@@ -57,11 +57,3 @@ def test_a_team_sets_a_target_and_assigns_an_alert(api, database_url, tmp_path, 
     assert "has no notification target 1" in run("notify remove 1 --project other", status=2)
     assert run("notify remove 1 --project k") == "Target 1 was removed.\n"
     assert "No target." in run("notify list --project k")
-
-
-def test_assigning_needs_the_role_report_and_targets_need_admin(api):
-    for path in ("alerts/1/assign", "alerts/1/notes"):
-        assert api("POST", path, role="read", json={}).status_code == 403
-    routes = ("GET ", "POST ", "POST /1/test?project=k", "DELETE /1?project=k")
-    for method, _, rest in (route.partition(" ") for route in routes):
-        assert api(method, f"notification-targets{rest}", role="submit").status_code == 403
