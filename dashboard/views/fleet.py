@@ -3,11 +3,12 @@
 from collections import Counter
 
 from warpwatch.client.typed_client import TypedClient
+from warpwatch.model.api.alert import NEEDS_ATTENTION
 from warpwatch.model.api.worker import StoredWorker
 from warpwatch.model.json_values import Json
 from warpwatch.model.units import show_count
 from warpwatch_dashboard.components import badges, pickers
-from warpwatch_dashboard.components.alert_rows import NEEDS_ATTENTION, alert_rows, latest_alerts
+from warpwatch_dashboard.components.alert_rows import alert_rows, latest_alerts
 from warpwatch_dashboard.components.builds import compatibility_table
 from warpwatch_dashboard.components.tables import Column, table
 from warpwatch_dashboard.markup import dotted, heading, link, show, tag, title

@@ -20,3 +20,18 @@ def upgrade() -> None:
         {"at": sa.DateTime, **texts("by", "kind", "summary")},
         {"project_id": "projects"},
     )
+    op.add_column("alerts", sa.Column("assignee", sa.Text))
+    op.add_column(
+        "alert_events", sa.Column("kind", sa.Text, nullable=False, server_default="state")
+    )
+    op.add_column("alert_events", sa.Column("assignee", sa.Text))
+    create(
+        "notification_targets",
+        {
+            "project_id": "projects",
+            "created_at": sa.DateTime,
+            **texts("outbox_key", "scheme", "url", "created_by"),
+        },
+        texts("label"),
+        unique=("outbox_key",),
+    )

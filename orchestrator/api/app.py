@@ -15,10 +15,12 @@ from .access import authenticate
 from .parameters import reject_unknown_parameters
 from .responses import Error, add_error_handlers
 from .routes import (
+    alert_threads,
     alerts,
     explanations,
     import_export,
     jobs,
+    notification_targets,
     results,
     schedules,
     series,
@@ -32,6 +34,8 @@ _ROUTE_MODULES = (
     results,
     series,
     alerts,
+    alert_threads,
+    notification_targets,
     explanations,
     trials,
     import_export,

@@ -12,7 +12,7 @@ from warpwatch_orchestrator.store.jobs import endings
 from warpwatch_orchestrator.store.jobs.job_queries import count_jobs
 from warpwatch_orchestrator.store.maintenance.old_secrets import read_unreadable_variables
 from warpwatch_orchestrator.store.maintenance.restore import restore
-from warpwatch_orchestrator.store.sql.variant_secrets import KEY_FILE
+from warpwatch_orchestrator.store.sql.secret_key import KEY_FILE
 
 
 @dataclass(frozen=True)

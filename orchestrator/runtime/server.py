@@ -50,13 +50,14 @@ def serve(
         elif with_dashboard:
             logs.warning("no dashboard", reason=NOT_INSTALLED)
         dashboard_url = dashboard.public_url if dashboard else settings.dashboard_url
-        destinations = parse_destinations(settings.notify, dashboard_url)
+        # Notifications link to it, whether this process or the dispatcher queues them.
+        os.environ["WARPWATCH_DASHBOARD_URL"] = dashboard_url or ""
+        destinations = parse_destinations(settings.notify)
         database = stack.enter_context(open_database(settings.database_url))
         ensure_admin_token(database)
         encrypt_old_secrets(database)
         url = local_url(host, listener.getsockname()[1])
-        environ = os.environ | {"WARPWATCH_DASHBOARD_URL": dashboard_url or ""}
-        children, dashboard_fields = [Child("dispatcher", _DISPATCHER, environ)], {}
+        children, dashboard_fields = [Child("dispatcher", _DISPATCHER, dict(os.environ))], {}
         if dashboard:
             token = None if dashboard.needs_login else dashboard_token(database)
             children.append(dashboard.child(url, token, no_proxy="*"))  # The API is on this host.

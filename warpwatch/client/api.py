@@ -202,7 +202,7 @@ class Client:
         return self._http.get("builds")
 
     def alerts(self, **filters: Json) -> Iterator[Record]:
-        """Lists alerts, newest first. Filters: project, state (one, or a list), kind, job."""
+        """Lists alerts, newest first. Filters: project, state (or a list), kind, job, assignee."""
         return self._http.items("alerts", "alerts", filters)
 
     def alert(self, alert_id: int, limit: int | None = None) -> Record:
@@ -234,6 +234,35 @@ class Client:
         until_text = until.isoformat() if isinstance(until, date) else until
         body = {"state": state, "note": note, "until": until_text}
         return self._http.request_json("POST", f"alerts/{_id(alert_id)}/triage", body=body)
+
+    def assign(self, alert_id: int, assignee: str | None, *, note: str | None = None) -> Record:
+        """Assigns an alert and notifies, or unassigns it if `assignee` is None. Returns it."""
+        body = {"assignee": assignee, "note": note}
+        return self._http.request_json("POST", f"alerts/{_id(alert_id)}/assign", body=body)
+
+    def add_note(self, alert_id: int, note: str) -> Record:
+        """Adds a note to an alert's `events`, without changing its state. Returns the alert."""
+        return self._http.request_json("POST", f"alerts/{_id(alert_id)}/notes", body={"note": note})
+
+    def notification_targets(self, *, project: str | None = None) -> list[Record]:
+        """Returns the notification targets of projects, without their URLs."""
+        return list(self._http.get("notification-targets", project=project)["targets"])
+
+    def add_notification_target(
+        self, url: str, *, project: str, label: str | None = None
+    ) -> Record:
+        """Sends a project's notifications to an Apprise URL from now on. Returns the target."""
+        body = {"project": project, "url": url, "label": label}
+        return self._http.request_json("POST", "notification-targets", body=body)
+
+    def test_notification_target(self, target_id: int, *, project: str) -> Record:
+        """Sends a test message to a target. Returns whether it was `sent`, and any `trouble`."""
+        return self._http.post(f"notification-targets/{_id(target_id)}/test", project=project)
+
+    def remove_notification_target(self, target_id: int, *, project: str) -> Record:
+        """Removes a target, and drops the messages that wait for it. Returns the target."""
+        path = f"notification-targets/{_id(target_id)}"
+        return self._http.request_json("DELETE", path, query={"project": project})
 
     def thresholds(self, *, project: str | None = None) -> list[Record]:
         """Returns the thresholds that have been set, which are the smallest changes to report."""

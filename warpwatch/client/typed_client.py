@@ -15,6 +15,7 @@ from warpwatch.model.api.graph_summary import Graphs
 from warpwatch.model.api.imports import ImportReport
 from warpwatch.model.api.job import JobWithSpec, StoredJob
 from warpwatch.model.api.job_values import BenchmarkValues, Roofline
+from warpwatch.model.api.notification_target import DeliveryTest, NotificationTarget
 from warpwatch.model.api.result import StoredResult
 from warpwatch.model.api.result_diff import ResultDiff
 from warpwatch.model.api.schedule import Applied, StoredSchedule
@@ -73,6 +74,14 @@ class TypedClient:
         self.explain_results = _returning(ResultDiff, raw.explain_results)
         self.profile_report = raw.profile_report
         self.triage = _returning(Alert, raw.triage)
+        self.assign = _returning(Alert, raw.assign)
+        self.add_note = _returning(Alert, raw.add_note)
+        self.notification_targets = _returning(list[NotificationTarget], raw.notification_targets)
+        self.add_notification_target = _returning(NotificationTarget, raw.add_notification_target)
+        self.test_notification_target = _returning(DeliveryTest, raw.test_notification_target)
+        self.remove_notification_target = _returning(
+            NotificationTarget, raw.remove_notification_target
+        )
         self.thresholds = _returning(list[Threshold], raw.thresholds)
         self.set_threshold = _returning(list[Threshold], raw.set_threshold)
         self.pin = _returning(Pinned, raw.pin)

@@ -21,6 +21,7 @@ from warpwatch_orchestrator.store.projects import thresholds
 router = APIRouter(tags=["alerts"], route_class=RecordRoute)
 
 _STATE_HELP = "Only alerts in this state. May be repeated. All states by default."
+_ASSIGNEE_HELP = "Only alerts that are assigned to this name. `/whoami` gives your own."
 _LIMIT_HELP = "The maximum number of `changes`, largest first. All by default."
 
 
@@ -32,9 +33,10 @@ def list_alerts(
     state: Annotated[list[AlertState], Query(max_length=16, description=_STATE_HELP)] = [],  # noqa: B006
     kind: Annotated[AlertKind | None, Query(description="Only alerts of this kind.")] = None,
     job: parameters.Job = None,
+    assignee: Annotated[parameters.Text | None, Query(description=_ASSIGNEE_HELP)] = None,
 ) -> Json:
-    """List alerts, newest first. The alerts of an ad hoc job are listed only if `job` names it."""
-    filters = alert_queries.AlertFilter(project, state, kind, job)
+    """List alerts, newest first. Those of ad hoc jobs are listed only with `job` or `assignee`."""
+    filters = alert_queries.AlertFilter(project, state, kind, job, assignee)
     alerts, cursor = alert_queries.list_alerts(database, filters, page)
     return {"alerts": alerts, "next": cursor}
 

@@ -19,7 +19,7 @@ from warpwatch.model.api.alert import (
 from warpwatch.model.api.result import StoredResult
 from warpwatch.model.api.result_diff import ResultDiff
 from warpwatch_orchestrator.analysis.explanation import alert_titles, causes, shared_traits
-from warpwatch_orchestrator.analysis.explanation.reproduce_command import command_for
+from warpwatch_orchestrator.analysis.explanation.reproduce_command import command_for, hint_for
 from warpwatch_orchestrator.app.explanations.result_diffs import diff_of
 from warpwatch_orchestrator.model.alerts import AlertDraft, Finding, ReportedChange
 from warpwatch_orchestrator.model.job import JobRecord
@@ -142,7 +142,7 @@ class AlertBuilder:
         """Collects the evidence. `of_kind` are the findings in `group` with the alert's kind."""
         pairs = list({f.cell: self.compared(f) for f in group if f.result}.values())
         slowed = [(f.metric, self.compared(f)) for f in of_kind if f.metric in TIMES and f.size > 0]
-        worst = self._pair(of_kind[0])[1]
+        last_good, worst = self._pair(of_kind[0])
         worst_job = self._job_of(worst.job)
         return Explanation(
             self._commits(of_kind),
@@ -150,10 +150,11 @@ class AlertBuilder:
             causes.of_kernels(pairs),
             causes.most_common(d for pair in pairs for d in causes.of_code(*pair)),
             causes.where_time_was_added(slowed),
-            None if worst_job.imported else command_for(worst, worst_job),
+            command_for(worst, worst_job),
             _control_of(of_kind),
             doubt=next(filter(None, (finding.doubt for finding in of_kind)), None),
             diff=self._diff(of_kind[0]),
+            reproduce_hint=hint_for(worst, worst_job, last_good.job),
         )
 
     def _diff(self, worst: Finding) -> ResultDiff | None:

@@ -14,7 +14,7 @@ from warpwatch_orchestrator.model.alerts import AlertDraft, Finding
 from warpwatch_orchestrator.model.job import JobRecord
 from warpwatch_orchestrator.notify.destinations import Destination
 from warpwatch_orchestrator.notify.digest import queue_bisection_digest
-from warpwatch_orchestrator.store.alerts import alert_writer
+from warpwatch_orchestrator.store.alerts import alert_threads, alert_writer
 from warpwatch_orchestrator.store.alerts.alert_queries import alerts_by_id, read_header
 from warpwatch_orchestrator.store.alerts.reported_changes import changes_of_alert
 from warpwatch_orchestrator.store.jobs import bisections, verdicts
@@ -112,6 +112,7 @@ def _split(connection: Connection, alert_id: int, cells: Collection[int], job: i
     alert_writer.set_state(
         connection, new_id, alert.state, note, until=alert.muted_until, job_id=job
     )
+    alert_threads.inherit_assignee(connection, new_id, alert_id)
     for each_id, group in ((alert_id, staying), (new_id, moving)):
         alert_writer.move_changes(
             connection, each_id, [change_of[id(finding)] for finding in group]

@@ -75,6 +75,9 @@ class HttpBackend(TypedClient):
     def change_state(self, alert_id: int, request: TriageRequest) -> Alert:
         return self.triage(alert_id, request.state, note=request.note, until=request.until)
 
+    def user_name(self) -> str:
+        return self.whoami().name
+
     def list_series(self, limit: int, **filters: Json) -> list[Series]:
         return list(islice(self.series(**filters), limit))
 

@@ -9,6 +9,7 @@ from warpwatch.model.api.backfill import Backfill
 from warpwatch.model.api.comparison import Comparison
 from warpwatch.model.api.imports import ImportReport
 from warpwatch.model.api.job import StoredJob
+from warpwatch.model.api.notification_target import DeliveryTest, NotificationTarget
 from warpwatch.model.api.result_diff import ProfileSide, ResultDiff
 from warpwatch.model.api.series import Series, Steps
 from warpwatch.model.api.threshold import Pinned, Threshold
@@ -34,7 +35,7 @@ class Backend(Protocol):
         """Returns a job, by default the latest, with its results and alerts."""
 
     def list_alerts(self, limit: int, **filters: Json) -> list[Alert]:
-        """Returns the newest alerts. Filters: project, state, kind, job."""
+        """Returns the newest alerts. Filters: project, state, kind, job, assignee."""
 
     def alert(self, alert_id: int, /) -> Alert:
         """Returns an alert with all its changes."""
@@ -50,6 +51,29 @@ class Backend(Protocol):
 
     def change_state(self, alert_id: int, request: TriageRequest, /) -> Alert:
         """Triages an alert, and returns the changed alert."""
+
+    def user_name(self) -> str:
+        """Returns the name under which changes are recorded: the token's, or the local user's."""
+
+    def assign(self, alert_id: int, assignee: str | None, /, *, note: str | None) -> Alert:
+        """Assigns an alert and notifies, or unassigns it. Returns the alert."""
+
+    def add_note(self, alert_id: int, note: str, /) -> Alert:
+        """Adds a note to an alert, and returns the alert."""
+
+    def notification_targets(self, *, project: str | None) -> list[NotificationTarget]:
+        """Returns the notification targets of projects."""
+
+    def add_notification_target(
+        self, url: str, /, *, project: str, label: str | None
+    ) -> NotificationTarget:
+        """Adds a notification target to a project."""
+
+    def test_notification_target(self, target_id: int, /, *, project: str) -> DeliveryTest:
+        """Sends a test message to a target."""
+
+    def remove_notification_target(self, target_id: int, /, *, project: str) -> NotificationTarget:
+        """Removes a target, and drops the messages that wait for it."""
 
     def list_series(self, limit: int, *, metric: str | None, **filters: Json) -> list[Series]:
         """Returns series. Filters: project, benchmark, mode, variant, device."""

@@ -29,7 +29,7 @@ from warpwatch_orchestrator.app.jobs.abandoned_jobs import close_abandoned_jobs
 from warpwatch_orchestrator.cli.local_user import local_user_name
 from warpwatch_orchestrator.model.job import JobReport
 from warpwatch_orchestrator.model.run_options import RunOptions
-from warpwatch_orchestrator.notify.destinations import destinations_of
+from warpwatch_orchestrator.notify.destinations import Destination, destinations_of
 from warpwatch_orchestrator.settings import read_settings
 from warpwatch_orchestrator.store.projects import thresholds
 from warpwatch_orchestrator.store.projects.cell_filter import CellFilter
@@ -41,6 +41,7 @@ if TYPE_CHECKING:
     from warpwatch.model.api.backfill import Backfill
     from warpwatch.model.api.comparison import Comparison
     from warpwatch.model.api.imports import ImportReport
+    from warpwatch.model.api.notification_target import DeliveryTest, NotificationTarget
     from warpwatch.model.api.result_diff import ProfileSide, ResultDiff
     from warpwatch.model.api.series import Series, Steps
     from warpwatch_orchestrator.app.backfills.requests import BackfillOptions
@@ -112,6 +113,61 @@ class LocalBackend:
         from warpwatch_orchestrator.app.alerts.triage import triage
 
         return triage(self.database, alert_id, request, local_user_name())
+
+    def user_name(self) -> str:
+        return local_user_name()
+
+    def assign(self, alert_id: int, assignee: str | None, *, note: str | None) -> Alert:
+        from warpwatch_orchestrator.app.alerts.assignments_and_notes import assign
+        from warpwatch_orchestrator.spec.alert_requests import AssignmentRequest
+        from warpwatch_orchestrator.spec.schema import validate_as
+
+        request = validate_as(AssignmentRequest, {"assignee": assignee, "note": note}, "")
+        destinations = destinations_of(self._settings)
+        alert = assign(self.database, alert_id, request, local_user_name(), destinations)
+        self._send_notifications(destinations)
+        return alert
+
+    def add_note(self, alert_id: int, note: str) -> Alert:
+        from warpwatch_orchestrator.app.alerts.assignments_and_notes import add_note
+        from warpwatch_orchestrator.spec.alert_requests import NoteRequest
+        from warpwatch_orchestrator.spec.schema import validate_as
+
+        request = validate_as(NoteRequest, {"note": note}, "")
+        return add_note(self.database, alert_id, request, local_user_name())
+
+    def notification_targets(self, *, project: str | None) -> list[NotificationTarget]:
+        from warpwatch_orchestrator.app.projects.notification_targets import list_targets
+
+        return list_targets(self.database, project)
+
+    def add_notification_target(
+        self, url: str, *, project: str, label: str | None
+    ) -> NotificationTarget:
+        from warpwatch_orchestrator.app.projects.notification_targets import add_target
+        from warpwatch_orchestrator.spec.notification_requests import NewNotificationTarget
+        from warpwatch_orchestrator.spec.schema import validate_as
+
+        request = validate_as(
+            NewNotificationTarget, {"project": project, "url": url, "label": label}, ""
+        )
+        return add_target(self.database, request, local_user_name())
+
+    def test_notification_target(self, target_id: int, *, project: str) -> DeliveryTest:
+        from warpwatch_orchestrator.app.projects.notification_targets import send_test_message
+
+        return send_test_message(self.database, project, target_id)
+
+    def remove_notification_target(self, target_id: int, *, project: str) -> NotificationTarget:
+        from warpwatch_orchestrator.app.projects.notification_targets import remove_target
+
+        return remove_target(self.database, project, target_id, local_user_name())
+
+    def _send_notifications(self, destinations: list[Destination]) -> None:
+        from warpwatch_orchestrator.notify.outbox_sender import OutboxSender
+
+        for failure in OutboxSender(self.database, destinations).deliver(datetime.now(UTC)):
+            print(f"warpwatch: {failure}", file=sys.stderr)
 
     def list_series(self, limit: int, *, metric: str | None, **filters: Json) -> list[Series]:
         from warpwatch_orchestrator.app.summaries.series import list_series
@@ -204,7 +260,6 @@ class LocalBackend:
         from warpwatch_orchestrator.app.imports.file_rows import ImportOptions
         from warpwatch_orchestrator.app.imports.import_results import import_and_report
         from warpwatch_orchestrator.formats.files import open_files
-        from warpwatch_orchestrator.notify.outbox_sender import OutboxSender
         from warpwatch_orchestrator.spec.schema import validate_as
 
         options["codebase"] = codebase_of_import(paths).for_a_url()
@@ -214,8 +269,7 @@ class LocalBackend:
         report = import_and_report(
             self.database, files, import_options, destinations, limit=limit, details=details
         )
-        for failure in OutboxSender(self.database, destinations).deliver(datetime.now(UTC)):
-            print(f"warpwatch: {failure}", file=sys.stderr)
+        self._send_notifications(destinations)
         return report
 
     def export(self, format: ExportFormat, scope: ExportScope) -> Iterator[bytes]:

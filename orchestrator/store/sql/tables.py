@@ -382,6 +382,7 @@ alerts = _table(
     Column("muted_until", UtcDateTime),
     # True while it waits for an automatic bisection.
     Column("bisect_due", Boolean, nullable=False, server_default=false()),
+    Column("assignee", EscapedText),
     Index("ix_alerts_bisect_due", "bisect_due"),
     Index("ix_alerts_state", "state", "project_id"),
     Index("ix_alerts_job", "job_id"),
@@ -416,6 +417,8 @@ alert_events = _table(
     _required("state", Text),
     Column("note", EscapedText),
     _link("job_id", "jobs", nullable=True),  # The job that caused the event.
+    Column("kind", Text, nullable=False, server_default="state"),  # state, note or assignment.
+    Column("assignee", EscapedText),
     Index("ix_alert_events_alert", "alert_id"),
     Index("ix_alert_events_job", "job_id"),
 )
@@ -440,11 +443,23 @@ thresholds = _table(
     _required("percent", Double),
 )
 
+notification_targets = _table(
+    "notification_targets",
+    _id(),
+    _link("project_id", "projects"),
+    _unique("outbox_key"),  # A random text, which is the `target` of its rows in the outbox.
+    _required("scheme", Text),
+    _required("url", JsonText),  # Encrypted by `secret_key.py`.
+    Column("label", EscapedText),
+    _required("created_at", UtcDateTime),
+    _required("created_by", EscapedText),
+)
+
 # One row for each digest and each of its destinations.
 outbox = _table(
     "outbox",
     _id(),
-    _required("target", Text),  # A hash of the destination's URL, which is a secret.
+    _required("target", Text),  # A `Destination.key`. The URL itself is a secret.
     _required("digest", JsonText),  # The `Message`. Unlike the other `digest` columns, not a hash.
     _required("created_at", UtcDateTime),
     _required("tries", Integer),

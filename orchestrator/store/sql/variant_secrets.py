@@ -4,32 +4,23 @@ A server needs them to resume a job, to re-run it and to fire a schedule. The ke
 database, so neither the database nor a backup of it reveals them.
 """
 
-import base64
-import hashlib
-import os
-import secrets
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from sqlalchemy import Dialect, TypeDecorator
 
-from warpwatch.client import state_folder
 from warpwatch.environment.variables import HIDDEN, recorded_value
 from warpwatch.model.errors import NoVerdict
 from warpwatch.model.json_values import Json
 
 from .columns import JsonText
+from .secret_key import KEY_FILE, decrypt, encrypt
 
 if TYPE_CHECKING:
-    from cryptography.fernet import Fernet
-
     from warpwatch_orchestrator.spec.schema import Spec
 
-KEY_FILE = "secret-key"
 UNREADABLE = "(encrypted with another key)"
 """Stands for a value that none of this machine's keys can decrypt."""
-_MIN_TOKEN_LENGTH = 20  # Characters. A shorter Ray token could be guessed.
 
 
 class EncryptedRequest(TypeDecorator[Json]):
@@ -86,45 +77,9 @@ def _may_be_secret(name: str, value: str) -> bool:
 
 
 def _encrypted(name: str, value: Json) -> Json:
-    if not _may_be_secret(name, value):
-        return value
-    _make_key_if_missing()
-    return [cipher.encrypt(value.encode()).decode() for cipher in _ciphers()]
+    return encrypt(value) if _may_be_secret(name, value) else value
 
 
 def _decrypted(_: str, value: Json) -> Json:
-    if isinstance(value, str):
-        return value
-    from cryptography.fernet import InvalidToken
-
-    for cipher in _ciphers():
-        for ciphertext in value:
-            with suppress(InvalidToken):
-                return cipher.decrypt(ciphertext).decode()
-    return UNREADABLE
-
-
-def _ciphers() -> Iterator["Fernet"]:
-    """Yields a cipher for the state folder's key, and one for the cluster's shared Ray token."""
-    from cryptography.fernet import Fernet
-
-    token = os.environ.get("RAY_AUTH_TOKEN", "")
-    keys = (
-        state_folder.read_state_file(KEY_FILE),
-        token if len(token) >= _MIN_TOKEN_LENGTH else None,
-    )
-    for key in filter(None, keys):
-        derived = hashlib.sha256(b"warpwatch variant secrets\0" + os.fsencode(key)).digest()
-        yield Fernet(base64.urlsafe_b64encode(derived))
-
-
-def _make_key_if_missing() -> None:
-    if state_folder.read_state_file(KEY_FILE):
-        return
-    from filelock import FileLock
-
-    state_folder.state_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
-    # Without the lock, one server could overwrite the key that another has just made.
-    with FileLock(state_folder.state_folder() / f"{KEY_FILE}.lock"):
-        if not state_folder.read_state_file(KEY_FILE):
-            state_folder.write_state_file(KEY_FILE, secrets.token_urlsafe(32))
+    text = value if isinstance(value, str) else decrypt(value)
+    return UNREADABLE if text is None else text

@@ -27,6 +27,7 @@ from warpwatch_orchestrator.store.sql import tables
 
 SMOKE = {"benchmarks": ["builtin:smoke"]}
 NEEDS = {"jobs": "submit", "schedules": "submit", "workers": "admin", "tokens": "admin"}
+NEEDS |= {"notification-targets": "admin"}
 NEEDS |= dict.fromkeys(["alerts", "imports", "thresholds", "jobs/1/pin"], "report")
 NEEDS |= dict.fromkeys(["backfills", "bisections", "comparisons", "alerts/1/bisect"], "submit")
 
@@ -42,7 +43,8 @@ def test_every_route_needs_a_token_with_its_role(api):
     assert len(routes) >= 30
     for method, path in routes:
         kind = path.partition("/")[0]
-        needed = NEEDS.get(path, NEEDS.get(kind)) if method != "GET" or kind == "tokens" else "read"
+        is_public = method == "GET" and kind not in ("tokens", "notification-targets")
+        needed = "read" if is_public else NEEDS.get(path, NEEDS.get(kind))
         assert [api(method, path, token).status_code for token in (None, "ww_wrong")] == [401, 401]
         refused = [role for role in ROLES if api(method, path, role).status_code == 403]
         assert refused == list(ROLES[: ROLES.index(needed)]), (method, path)

@@ -12,7 +12,7 @@ from warpwatch.model.api.alert import KINDS, AlertState, Verdict
 from warpwatch_orchestrator.app.alerts import state_changes
 from warpwatch_orchestrator.app.alerts.alert_builder import AlertBuilder, as_findings
 from warpwatch_orchestrator.model.alerts import AlertDraft, AlertHeader, ReportedChange
-from warpwatch_orchestrator.store.alerts import alert_writer
+from warpwatch_orchestrator.store.alerts import alert_threads, alert_writer
 from warpwatch_orchestrator.store.alerts.imported_series import jobs_of
 from warpwatch_orchestrator.store.alerts.judged_cells import shapes
 from warpwatch_orchestrator.store.jobs.job_queries import read_job_record
@@ -124,6 +124,8 @@ class AlertReconciler:
             alert_id = alert_writer.add_alert(connection, draft, findings)
             if news:
                 self.raised.append(alert_id)
+            if previous:
+                alert_threads.inherit_assignee(connection, alert_id, previous[0].id)
             if previous and previous[0].state != "open":  # The new alert inherits the triage.
                 state, until = previous[0].state, previous[0].muted_until
                 note = f"split from alert {previous[0].id}"

@@ -2,7 +2,9 @@ from judged_jobs import BROKEN, TARGETS, on_both_databases
 from sqlalchemy import update
 
 from warpwatch.model.api.alert import Bisection
+from warpwatch_orchestrator.app.alerts.assignments_and_notes import assign
 from warpwatch_orchestrator.app.alerts.finish_trial import end_bisection
+from warpwatch_orchestrator.spec.alert_requests import AssignmentRequest
 from warpwatch_orchestrator.store.alerts.alert_queries import changes_by_cell
 from warpwatch_orchestrator.store.sql.database import write_transaction
 from warpwatch_orchestrator.store.sql.tables import jobs
@@ -27,8 +29,10 @@ def test_cells_that_the_culprit_does_not_explain_move_to_a_new_alert(nights):
     changed = {"a": 300, "b": 150, "c": 200, "d": BROKEN}
     alert = nights.run(changed, environment={"driver": "590"}).alert
     nights.triage(alert, "acknowledged")
+    assign(nights.database, alert.id, AssignmentRequest(assignee="bo"), "ada", [])
     bisect(nights, alert, ("b", "c"))
     old, new = nights.alerts()
+    assert (old.assignee, new.assignee) == ("bo", "bo")
     assert (old.benchmarks, old.cells, new.benchmarks, new.cells) == (["a", "d"], 2, ["c", "b"], 2)
     assert [change.benchmark for change in new.changes if change.metric == "gpu_time"] == ["c", "b"]
     assert (old.cause, new.cause) == ('commit ababababab, "Tile it"', "driver: 580.1 → 590")
