@@ -27,3 +27,18 @@ def upgrade() -> None:
         key=("project_id", "name"),
     )
     op.create_index("ix_tags_commit", "tags", ["project_id", "sha"])
+    op.add_column("alerts", sa.Column("assignee", sa.Text))
+    op.add_column(
+        "alert_events", sa.Column("kind", sa.Text, nullable=False, server_default="state")
+    )
+    op.add_column("alert_events", sa.Column("assignee", sa.Text))
+    create(
+        "notification_targets",
+        {
+            "project_id": "projects",
+            "created_at": sa.DateTime,
+            **texts("outbox_key", "scheme", "url", "created_by"),
+        },
+        texts("label"),
+        unique=("outbox_key",),
+    )

@@ -17,10 +17,12 @@ from .parameters import reject_unknown_parameters
 from .responses import Error, add_error_handlers
 from .routes import (
     administration,
+    alert_threads,
     alerts,
     explanations,
     import_export,
     jobs,
+    notification_targets,
     results,
     schedules,
     series,
@@ -34,6 +36,8 @@ _ROUTE_MODULES = (
     results,
     series,
     alerts,
+    alert_threads,
+    notification_targets,
     explanations,
     trials,
     import_export,

@@ -14,7 +14,7 @@ from warpwatch_orchestrator.store.maintenance.old_secrets import read_unreadable
 from warpwatch_orchestrator.store.maintenance.restore import restore
 from warpwatch_orchestrator.store.service import audit_log
 from warpwatch_orchestrator.store.sql.database import write_transaction
-from warpwatch_orchestrator.store.sql.variant_secrets import KEY_FILE
+from warpwatch_orchestrator.store.sql.secret_key import KEY_FILE
 
 
 @dataclass(frozen=True)
