@@ -20,7 +20,7 @@ _COLUMNS: list[Column[AuditEntry]] = [
 
 
 def audit_log() -> None:
-    user = visitor.signed_in()
+    user = visitor.still_signed_in()
     client = user.client if user else visitor.api()
     projects = {"": "All"} | {name: name for name in pickers.all_projects()}
     kinds = {"": "All"} | {kind: kind for kind in get_args(AuditKind)}

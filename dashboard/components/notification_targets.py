@@ -4,25 +4,25 @@ from functools import partial
 
 import streamlit as st
 
-from warpwatch.client.transport import ClientError
 from warpwatch.client.typed_client import TypedClient
 from warpwatch.model.api.notification_target import MAX_LABEL_LENGTH, NotificationTarget
 from warpwatch.model.errors import BadInput
 from warpwatch.model.units import show_count
 from warpwatch_dashboard.markup import Content, dotted, heading, quiet, show, tag
-from warpwatch_dashboard.session import actions, visitor
+from warpwatch_dashboard.session import actions
 
 from . import badges
+from .admin_only import signed_in_admin
 
 _EXAMPLES = "slack://TOKEN_A/TOKEN_B/TOKEN_C or jsons://ci.example.com/hook"
 
 
 def notification_targets(project: str) -> None:
     """Shows the section, with its heading. It reads with the visitor's own token."""
-    heading("Notification targets", "They get this project's alerts and assignments.")
-    if (targets := _readable_targets(project)) is None:
-        show(quiet("Sign in with a token that has the role admin to see and change them."))
+    heading(f"Notification targets of {project}", "They get this project's alerts and assignments.")
+    if (user := signed_in_admin("notification targets")) is None:
         return
+    targets = user.client.notification_targets(project=project)
     for target in targets:
         with st.container(
             key=f"target-{target.id}", border=True, horizontal=True, vertical_alignment="center"
@@ -37,19 +37,6 @@ def notification_targets(project: str) -> None:
     if not targets:
         show(quiet("This project has no target of its own."))
     _add_form(project)
-
-
-def _readable_targets(project: str) -> list[NotificationTarget] | None:
-    user = visitor.signed_in()
-    if not user or user.role != "admin":
-        return None
-    try:
-        return user.client.notification_targets(project=project)
-    except ClientError as error:
-        if error.status != 401:
-            raise
-    visitor.sign_out()  # The token has been revoked.
-    return None
 
 
 def _description(target: NotificationTarget) -> Content:

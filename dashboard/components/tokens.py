@@ -7,9 +7,10 @@ import streamlit as st
 from warpwatch.client.typed_client import TypedClient
 from warpwatch.model.api.token import ROLES, Token
 from warpwatch_dashboard.markup import copyable, heading, notice, show
-from warpwatch_dashboard.session import actions, visitor
+from warpwatch_dashboard.session import actions
 
 from . import badges, pickers
+from .admin_only import signed_in_admin
 from .tables import Column, table
 
 _COLUMNS: list[Column[Token]] = [
@@ -24,10 +25,7 @@ _NAME, _ROLE, _PROJECTS, _SECRET = "token name", "token role", "token projects",
 
 
 def tokens() -> None:
-    user = visitor.signed_in()
-    if user is None or user.role != "admin":
-        show("Only the role admin can see and change tokens.")
-        actions.button("Sign in as an admin", "admin", _check_role)
+    if (user := signed_in_admin("tokens")) is None:
         return
     stored = user.client.tokens()
     heading("Create a token")
@@ -51,11 +49,6 @@ def tokens() -> None:
         if name := st.selectbox("Token to revoke", live, index=None, width=260):
             tooltip = "This cannot be undone. Schedules that it last changed are paused."
             actions.button("Revoke", "admin", partial(_revoke, name), tooltip)
-
-
-def _check_role(client: TypedClient) -> str:
-    client.tokens()
-    return "You are signed in as an admin."
 
 
 def _create(client: TypedClient) -> actions.Done:

@@ -54,6 +54,18 @@ def signed_in() -> Visitor | None:
     return visitor
 
 
+def still_signed_in() -> Visitor | None:
+    """Like `signed_in`, but asks the server, and signs out if the token has been revoked."""
+    if visitor := signed_in():
+        try:
+            visitor.client.whoami()
+        except ClientError as error:
+            if error.status != 401:
+                raise
+            sign_out()
+    return signed_in()
+
+
 def identify(token: str) -> Visitor:
     """Asks the server who owns `token`. This does not sign anyone in."""
     client = _new_client(token)

@@ -4,13 +4,17 @@ from collections.abc import Callable
 
 from warpwatch_dashboard.components import pickers
 from warpwatch_dashboard.components.audit_log import audit_log
+from warpwatch_dashboard.components.notification_targets import notification_targets
 from warpwatch_dashboard.components.pruning import pruning
 from warpwatch_dashboard.components.thresholds import thresholds
 from warpwatch_dashboard.components.tokens import tokens
 from warpwatch_dashboard.markup import show, title
 from warpwatch_dashboard.session import url
 
-_OF_A_PROJECT: dict[str, Callable[[str], None]] = {"thresholds": thresholds}
+_OF_A_PROJECT: dict[str, Callable[[str], None]] = {
+    "thresholds": thresholds,
+    "notifications": notification_targets,
+}
 _OF_THE_SERVER: dict[str, Callable[[], None]] = {
     "tokens": tokens,
     "pruning": pruning,

@@ -23,6 +23,7 @@ _PATH_KINDS: dict[str, RecordKind | None] = {
     "series": "series",
     "results": "result",
     "environments": None,
+    "notification-targets": None,
 }
 _QUERY_KINDS: dict[str, RecordKind] = {"job": "job", "series": "series", "before": "result"}
 _ID = TypeAdapter[int](Id)

@@ -18,6 +18,7 @@ from warpwatch_orchestrator.store.projects.codebases import read_codebases
 from warpwatch_orchestrator.store.projects.shared_rows import project_names
 from warpwatch_orchestrator.store.projects.tags import find_tag, suggest_tag
 from warpwatch_orchestrator.store.projects.thresholds import list_thresholds
+from warpwatch_orchestrator.store.projects.visibility import is_limited
 
 
 def export(database: Engine, format: ExportFormat, scope: ExportScope) -> Iterator[bytes]:
@@ -48,7 +49,8 @@ def export(database: Engine, format: ExportFormat, scope: ExportScope) -> Iterat
         if scope.project in (None, stored.project)
     ]
     # A fingerprint does not say which result it is of, so only a complete export has them.
-    fingerprints = read_fingerprints(database) if scope == ExportScope() else ()
+    is_complete = scope == ExportScope() and not is_limited(database)
+    fingerprints = read_fingerprints(database) if is_complete else ()
     return export_writers.write_json_lines(settings, chunks, fingerprints)
 
 

@@ -12,7 +12,7 @@ from warpwatch.client.result_files import format_for, write_atomically
 from warpwatch.model.api.alert import KINDS
 from warpwatch.model.errors import BadInput, error_prefix
 from warpwatch.model.json_values import Json
-from warpwatch.repository.tags import read_named_commit
+from warpwatch.repository.tags import require_commit_or_hash
 from warpwatch_orchestrator.model.file_formats import ExportFormat, Format
 
 from . import exit_status, options
@@ -90,7 +90,7 @@ def _commit_options(name: Text) -> dict[str, Json]:
     position in a history.
     """
     with error_prefix("--commit: "):
-        commit = read_named_commit(Path(), name, min_hash_length=6) if name else None
+        commit = require_commit_or_hash(Path(), name) if name else None
     if not (commit and commit.committed_at and commit.ordered_at):
         return {"commit": name}
     return {

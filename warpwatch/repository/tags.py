@@ -15,6 +15,7 @@ MAX_TAGS = 5000
 TagTargets = dict[str, str]
 """The hash of each tag's commit, by the tag's name."""
 
+_MIN_HASH_LENGTH = 6
 _HASH = re.compile("[0-9a-fA-F]+")
 _NUMBER = re.compile("[0-9a-f]{7,}|[0-9]+")
 
@@ -48,14 +49,18 @@ def _in_turns(names: list[str]) -> list[str]:
     return sorted(names, key=turn.__getitem__)
 
 
-def read_named_commit(folder: Path, name: str, min_hash_length: int = 1) -> git.Commit | None:
-    """Returns the commit that the flag `--commit` names.
-
-    Returns None outside git, and for a hash that the checkout lacks, as a shallow clone may.
-    """
+def read_named_commit(folder: Path, name: str) -> git.Commit | None:
+    """Returns the commit that the flag `--commit` names, or None if git does not know it."""
     if commit := git.read_commit(folder, git.checked_name(name)):
         warn_if_ambiguous(folder, name, commit.sha)
-    elif not (_HASH.fullmatch(name) and len(name) >= min_hash_length) and git.top_of(folder):
+    return commit
+
+
+def require_commit_or_hash(folder: Path, name: str) -> git.Commit | None:
+    """Like `read_named_commit`, but in a checkout an unknown name must look like a hash."""
+    commit = read_named_commit(folder, name)
+    is_hash = _HASH.fullmatch(name) and len(name) >= _MIN_HASH_LENGTH
+    if not (commit or is_hash) and git.top_of(folder):
         advice = suggest_tag(folder, name) or "Give a commit's hash, or run `git fetch --tags`."
         raise BadInput(f'this checkout has no "{name}". {advice}')
     return commit

@@ -61,8 +61,7 @@ def discover(
     if (head := read_commit(folder, "HEAD")) is None:
         reason = off_branch(branch, [tracked] if tracked else USUAL_BRANCHES) if branch else None
         return Provenance(Commit(commit) if commit else None, branch, None, reason)
-    with error_prefix("--commit: "):
-        measured = (read_named_commit(folder, commit) or Commit(commit)) if commit else head
+    measured = (read_named_commit(folder, commit) or Commit(commit)) if commit else head
     branch = branch or git.current_branch(folder)
     names = [tracked] if tracked else default_branches(folder)
     is_clean = git.query(folder, "status", "--porcelain", "--untracked-files=no") == ""

@@ -30,6 +30,7 @@ from warpwatch_orchestrator.store.imports.bulk_loader import BulkLoader, add_fin
 from warpwatch_orchestrator.store.imports.known_cells import KnownCells
 from warpwatch_orchestrator.store.projects.shared_rows import project_id
 from warpwatch_orchestrator.store.projects.tags import commits_of_tags
+from warpwatch_orchestrator.store.projects.visibility import require_visible
 from warpwatch_orchestrator.store.sql.database import import_transaction
 
 from .file_rows import ImportOptions, read_file_rows
@@ -39,7 +40,7 @@ from .import_tags import ImportTags
 from .matching.cell_matcher import CellMatcher
 from .new_jobs import new_job
 from .repeats import RepeatCounter
-from .restore_export import restore_export
+from .restore_export import check_projects, restore_export
 from .spool import MAX_JOB_SIZE, RunSource, Spool, SpooledRow
 
 _MAX_FILES = 10_000
@@ -82,9 +83,12 @@ def import_files(
     codebase = None if options.project else parse_codebase(options.codebase)
     with database.connect() as connection:
         project = options.project or propose_project(connection, codebase)
+    require_visible(database, project)
     imported, tags = Imported(dry_run=options.dry_run), ImportTags(git_tags)
     with closing(Spool(project)) as spool:
         exports = _read_files(files, options, KnownCells(database, project), spool, tags, imported)
+        for file in exports:
+            check_projects(database, file, options.project)
         if options.dry_run:
             imported.notes += map(_describe_row, spool.first_rows(_ROWS_IN_A_DRY_RUN))
             imported.added = spool.row_count + sum(exports.values())

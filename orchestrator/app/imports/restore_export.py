@@ -7,6 +7,7 @@ from functools import lru_cache
 
 from sqlalchemy import Connection, Engine
 
+from warpwatch.model.errors import error_prefix
 from warpwatch.model.json_values import Json, canonical_json
 from warpwatch.model.machine_code import MachineCode
 from warpwatch.model.result import Kernel
@@ -25,6 +26,7 @@ from warpwatch_orchestrator.store.imports.bulk_loader import (
 from warpwatch_orchestrator.store.jobs.job_queries import latest_job
 from warpwatch_orchestrator.store.kernels.stored_code import store_code
 from warpwatch_orchestrator.store.projects.thresholds import add_threshold
+from warpwatch_orchestrator.store.projects.visibility import is_limited, require_visible
 from warpwatch_orchestrator.store.sql.database import import_transaction
 from warpwatch_orchestrator.store.sql.raw_inserts import time_as_text
 
@@ -36,6 +38,17 @@ _DETAIL_KEYS = frozenset(ResultDetails.__dataclass_fields__)
 _JOB_WEIGHT = _DETAILED_RESULT_WEIGHT = 10
 
 _cached_time_as_text = lru_cache(maxsize=1024)(time_as_text)
+
+
+def check_projects(database: Engine, file: File, project: str | None) -> None:
+    """Raises `NotFound` if the export would be stored in a project that is not visible."""
+    if project is None and is_limited(database):
+        with error_prefix(f"{file.name}: "):
+            for _, kind, record in read_export(file):
+                if kind == "job":
+                    require_visible(database, record.project)
+                elif isinstance(record, dict) and "project" in record:
+                    require_visible(database, record["project"])
 
 
 def restore_export(
@@ -71,7 +84,7 @@ def restore_export(
                 elif kind == "machine_code":
                     code = MachineCode(record["architecture"], record["compressed"])
                     store_code(connection, {record["hash"]: code})
-                elif kind == "imported" and not project:
+                elif kind == "imported" and not (project or is_limited(connection)):
                     bulk_loader.add_fingerprints(connection, record["fingerprints"])
                 elif kind == "codebase" and not project:
                     record_codebase(connection, record["project"], record["identity"].to_codebase())

@@ -23,6 +23,7 @@ from warpwatch_orchestrator.model.alert_proof import RerunCounts, proof_of
 from warpwatch_orchestrator.model.alerts import AlertHeader, is_worse
 from warpwatch_orchestrator.store.jobs.job_queries import read_job_record
 from warpwatch_orchestrator.store.projects.cell_filter import CELL_KEY_COLUMNS
+from warpwatch_orchestrator.store.projects.visibility import is_visible
 from warpwatch_orchestrator.store.sql.bulk import chunks
 from warpwatch_orchestrator.store.sql.columns import LARGEST_ID
 from warpwatch_orchestrator.store.sql.pages import PageRequest, equal_where_given, page_of
@@ -77,6 +78,7 @@ def list_alerts(
 ) -> tuple[list[Alert], int | None]:
     """Returns one page of alerts, newest first, and the cursor of the next page."""
     query = _ALERTS.where(
+        is_visible(database, alerts.c.project_id),
         *equal_where_given((projects.c.name, wanted.project), (alerts.c.kind, wanted.kind)),
         *equal_where_given((alerts.c.job_id, wanted.job), (alerts.c.assignee, wanted.assignee)),
     )
@@ -138,6 +140,7 @@ def changes_by_cell(connection: Connection, alert_id: int) -> tuple[int, dict[in
 def count_alerts(database: Engine) -> dict[AlertKind, int]:
     """Returns the number of open, tracked alerts of each kind that has any."""
     query = select(alerts.c.kind, func.count().label("alerts")).group_by(alerts.c.kind)
+    query = query.where(is_visible(database, alerts.c.project_id))
     with database.connect() as connection:
         rows = connection.execute(query.where(alerts.c.state == "open", alerts.c.tracked))
         return {row.kind: row.alerts for row in rows}

@@ -21,6 +21,7 @@ from warpwatch_orchestrator.store.kernels.stored_code import read_code
 from warpwatch_orchestrator.store.projects.cell_filter import CELL_KEY_COLUMNS
 from warpwatch_orchestrator.store.projects.environments import environments_by_id
 from warpwatch_orchestrator.store.projects.tags import is_commit_named, tags_by_commit
+from warpwatch_orchestrator.store.projects.visibility import is_visible
 from warpwatch_orchestrator.store.results.rerun_values import read_job_values
 from warpwatch_orchestrator.store.sql.bulk import among, chunks
 from warpwatch_orchestrator.store.sql.pages import equal_where_given
@@ -74,6 +75,7 @@ def read_chunks(
 ) -> Iterator[ExportChunk]:
     """Yields the finished jobs in order. No connection is held while the caller writes a chunk."""
     in_scope = equal_where_given((projects.c.name, scope.project), (jobs.c.id, scope.job))
+    in_scope.append(is_visible(database, jobs.c.project_id))
     in_scope += [jobs.c.created_at >= scope.since] if scope.since else []
     query = select(jobs.c.id).join(projects).where(jobs.c.status.not_in(ACTIVE), *in_scope)
     of_benchmark = equal_where_given((cells.c.benchmark, scope.benchmark))
@@ -118,6 +120,7 @@ def read_fingerprints(database: Engine) -> Iterator[list[int]]:
 
 def _commits_named(connection: Connection, name: str, project: str | None) -> Select[int]:
     query = select(commits.c.id).join(projects).where(is_commit_named(connection, name, project))
+    query = query.where(is_visible(connection, projects.c.id))
     return query.where(*equal_where_given((projects.c.name, project)))
 
 

@@ -11,6 +11,8 @@ from warpwatch.model.json_values import canonical_json, json_digest
 from warpwatch_orchestrator.store.sql.bulk import RowValues, among, chunks, insert_all, rows_among
 from warpwatch_orchestrator.store.sql.tables import environments, kernel_names, projects, series
 
+from .visibility import is_visible, require_visible
+
 # Never change these names. They are part of each cell's digest, so no stored cell would be found.
 _DIGESTED_COLUMNS = ("benchmark", "params", "mode", "cache", "variant", "device", "project_id")
 
@@ -47,7 +49,8 @@ def find_or_insert(
 
 
 def project_id(connection: Connection, name: str) -> int:
-    """The id of the project, which is created if it is missing."""
+    """The id of the project, which is created if it is missing. It must be a visible one."""
+    require_visible(connection, name)
     return find_or_insert(connection, projects, ["name"], [{"name": name}])[0]
 
 
@@ -78,7 +81,8 @@ def _find(
 
 
 def project_names(connection: Connection) -> list[str]:
-    return sorted(connection.scalars(select(projects.c.name)))
+    visible = select(projects.c.name).where(is_visible(connection, projects.c.id))
+    return sorted(connection.scalars(visible))
 
 
 class SeriesDescription(NamedTuple):

@@ -20,6 +20,8 @@ from warpwatch_orchestrator.store.sql.bulk import insert_all, rows_among
 from warpwatch_orchestrator.store.sql.pages import equal_where_given
 from warpwatch_orchestrator.store.sql.tables import commits, projects, tags
 
+from .visibility import is_visible
+
 MAX_TAGS_OF_A_COMMIT = 100
 _ABBREVIATED_HASH = re.compile(f"[0-9a-f]{{{MIN_HASH_LENGTH},39}}")
 
@@ -97,6 +99,7 @@ def find_tag(connection: Connection, name: str, project: str | None) -> list[Sto
     """The tag in `project`, or in each project that has it. `name` may start with `refs/tags/`."""
     query = select(projects.c.id, projects.c.name, tags.c.sha).join_from(projects, tags)
     query = query.where(*equal_where_given((projects.c.name, project))).order_by(projects.c.name)
+    query = query.where(is_visible(connection, projects.c.id))
     found = []
     for row in connection.execute(query.where(tags.c.name == name.removeprefix(TAG_PREFIX))).all():
         stored = select(commits.c.sha, commits.c.id).filter_by(project_id=row.id)
@@ -108,6 +111,7 @@ def find_tag(connection: Connection, name: str, project: str | None) -> list[Sto
 def suggest_tag(connection: Connection, name: str, project: str) -> str | None:
     """Returns a sentence that suggests the project's most similar tag, if any is similar."""
     query = select(tags.c.name).join(projects).where(projects.c.name == project)
+    query = query.where(is_visible(connection, projects.c.id))
     return did_you_mean(name.removeprefix(TAG_PREFIX), connection.scalars(query))
 
 

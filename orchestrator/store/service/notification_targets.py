@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from sqlalchemy import Connection, delete, exists, func, insert, select
 
 from warpwatch.model.api.notification_target import NotificationTarget
+from warpwatch_orchestrator.store.projects.visibility import is_visible
 from warpwatch_orchestrator.store.sql import secret_key
 from warpwatch_orchestrator.store.sql.pages import equal_where_given
 from warpwatch_orchestrator.store.sql.row_mapping import from_row
@@ -75,7 +76,8 @@ def list_targets(connection: Connection, project: str | None) -> list[Notificati
     """Returns the targets of one project or of all, with the state of their deliveries."""
     is_own = outbox.c.target == _TARGET.outbox_key
     latest_attempt = select(outbox.c.trouble).where(is_own, outbox.c.tries > 0)
-    query = _TARGETS.where(*equal_where_given((projects.c.name, project))).add_columns(
+    query = _TARGETS.where(is_visible(connection, _TARGET.project_id))
+    query = query.where(*equal_where_given((projects.c.name, project))).add_columns(
         select(func.count(outbox.c.due_at)).where(is_own).label("waiting"),
         select(func.max(outbox.c.sent_at)).where(is_own).label("last_sent_at"),
         latest_attempt.order_by(outbox.c.id.desc()).limit(1).label("trouble"),

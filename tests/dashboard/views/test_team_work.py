@@ -6,11 +6,6 @@ from playwright.sync_api import expect
 from slowed_project import slowed_results
 
 MARKUP = "![x](http://leak.test/x) <b>"
-TARGETS_ON_A_PAGE = """
-from warpwatch_dashboard.components.notification_targets import notification_targets
-from warpwatch_dashboard.views import fleet
-fleet.page = lambda: notification_targets("k")
-"""
 
 
 def test_an_alert_is_assigned_and_noted_and_a_target_is_added_and_removed(
@@ -20,7 +15,7 @@ def test_an_alert_is_assigned_and_noted_and_a_target_is_added_and_removed(
     with (
         empty_server(tmp_path) as api,
         Webhook() as hook,
-        dashboard(api.url, api.tokens["read"], TARGETS_ON_A_PAGE) as url,
+        dashboard(api.url, api.tokens["read"]) as url,
         Visitor(browser, url) as visitor,
     ):
 
@@ -54,7 +49,7 @@ def test_an_alert_is_assigned_and_noted_and_a_target_is_added_and_removed(
         expect(rows).to_have_count(1)
         visitor.sees("copy on H200", "acknowledged", "assigned to admin")
 
-        visitor.go("fleet").sees("no target of its own")
+        visitor.go("settings?section=notifications").sees("no target of its own")
         address = type_in("Apprise URL", f"{hook.url}/hunter2")
         visitor.press("Add target")
         visitor.sees("Target 1 · json://")

@@ -3,7 +3,7 @@ from processes import Repository
 
 from warpwatch.model.errors import BadInput
 from warpwatch.model.labels import commit_label, with_commit_labels
-from warpwatch.repository.tags import MAX_TAGS, read_tags
+from warpwatch.repository.tags import MAX_TAGS, read_tags, require_commit_or_hash
 from warpwatch.specs.provenance import discover
 from warpwatch_workers.workspaces import refs
 
@@ -27,8 +27,9 @@ def test_every_kind_of_tag_leads_to_its_commit(repository, tmp_path):
     assert (fetched.commit.sha, fetched.tags) == (old, expected)
     with pytest.raises(BadInput, match=r'Did you mean "release/1\.0"'):
         refs.resolve(repository.url, "release/1.1", None, environ)
-    with pytest.raises(BadInput, match=r'--commit: .* no "release/1\.1"\. Did you mean "release/1'):
-        discover(repository.folder, "release/1.1", None, None)
+    with pytest.raises(BadInput, match=r'no "release/1\.1"\. Did you mean "release/1'):
+        require_commit_or_hash(repository.folder, "release/1.1")
+    assert discover(repository.folder, "build-17", None, None).commit.sha == "build-17"
 
 
 def test_of_too_many_tags_those_of_the_commit_and_the_releases_are_kept(repository):
