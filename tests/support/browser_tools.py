@@ -143,7 +143,7 @@ class Visitor:
 
     def sign_in(self, token):
         self.page.get_by_role("textbox", name="Token").fill(token)
-        self.page.get_by_role("button", name="Sign in").click()
+        self.page.get_by_role("button", name="Sign in", exact=True).click()
 
     def store_token(self, token):
         """Signs in before the first load, as if in an earlier visit."""
