@@ -7,8 +7,10 @@ from warpwatch_dashboard.session.visitor import api
 def main_series(project: str, cell: CellKey) -> int | None:
     """Returns the id of the cell's `gpu_time` series, or else `wall_time`, or else its first.
 
-    A cell that has never produced a value has none.
+    A cell that has never produced a value has none. A joined cell's id leads to its new history.
     """
-    matches = api().series(project=project, **cell.key_fields())
-    ids = {series.metric: series.id for series in matches if series.identity == cell.identity}
-    return ids.get("gpu_time") or ids.get("wall_time") or next(iter(ids.values()), None)
+    for status in ("all", "joined"):
+        matches = api().series(project=project, status=status, **cell.key_fields())
+        if ids := {s.metric: s.id for s in matches if s.identity == cell.identity}:
+            return ids.get("gpu_time") or ids.get("wall_time") or next(iter(ids.values()))
+    return None

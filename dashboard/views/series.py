@@ -16,7 +16,7 @@ from warpwatch.model.labels import cell_label, short_device
 from warpwatch.model.units import show_change
 from warpwatch_dashboard.charts.base import MAX_LINES, draw
 from warpwatch_dashboard.charts.history import history_chart, legend
-from warpwatch_dashboard.components import badges, pickers
+from warpwatch_dashboard.components import badges, pickers, series_actions
 from warpwatch_dashboard.components.evidence import DIFFERENCE_COLUMNS
 from warpwatch_dashboard.components.result_panel import opened_result
 from warpwatch_dashboard.components.tables import Column, table
@@ -34,6 +34,7 @@ _MAX_DRAWN_BY_DEFAULT = 4
 _SCALES = {"linear": "Linear", "log": "Logarithmic", "relative": "Relative"}
 _LENGTHS, _DEFAULT_LENGTH = {"30": "30", "100": "100", "400": "400", "5000": "5,000"}, "100"
 _OLDER_LEFT_OUT = 'Older results are left out: see "Latest values".'
+_WITH_RETIRED = "Include retired"
 _FILTERS = ("mode", "cache", "variant", "device")
 
 
@@ -75,11 +76,14 @@ def page() -> None:
     length = next((text for text in _LENGTHS if text == url.get("last")), _DEFAULT_LENGTH)
     history = cache(partial(api().history, limit=int(length)))
     linked = [history(series_id).series for series_id in url.get_ids("id")[:MAX_LINES]]
+    if any(s.id != series_id for s, series_id in zip(linked, url.get_ids("id"), strict=False)):
+        _follow_joins(linked)
     matches, is_cut = _filter_series(linked[0] if linked else None)
     if not (offered := {str(series.id): series for series in (*linked, *matches)}):
         show(quiet("No series matches. A cell gets a series once it has produced a value."))
+        url.toggle(_WITH_RETIRED, "retired")
         return
-    options = dict(zip(offered, short_names(list(offered.values())), strict=True))
+    options = dict(zip(offered, _names(list(offered.values())), strict=True))
     default = list(offered) if len(offered) <= _MAX_DRAWN_BY_DEFAULT else list(offered)[:1]
     hint = "Choose series"
     ids = url.multiselect("Overlay", "id", options, default, placeholder=hint, limit=MAX_LINES)
@@ -95,25 +99,42 @@ def page() -> None:
         scale = url.switch("Scale", "scale", {"relative": "Relative"} if is_mixed else _SCALES)
         url.switch("Latest values", "last", _LENGTHS, length)
         url.toggle("Keep these while I filter", "keep")
+        url.toggle(_WITH_RETIRED, "retired")
     if selected:
         histories = [history(series.id) for series in selected]
+        series_actions.series_notes(histories)
         _show_histories(dict(zip(short_names(selected), histories, strict=True)), scale)
+
+
+def _follow_joins(linked: list[Series]) -> None:
+    """Replaces a link to a series that was joined with one to the series that has its values."""
+    kept = {name: st.query_params.get_all(name) for name in ("last", "scale", "result", "edit")}
+    query = kept | {"id": [str(series.id) for series in linked]}
+    st.query_params.from_dict({name: values for name, values in query.items() if values})
+
+
+def _names(all_series: list[Series]) -> list[str]:
+    named = zip(short_names(all_series), all_series, strict=True)
+    return [f"{name} (retired)" if series.retired_at else name for name, series in named]
 
 
 def _filter_series(linked: Series | None) -> tuple[list[Series], bool]:
     """Shows the filters, and returns what `_fetch_series` does. `linked` supplies the defaults."""
     resets = () if url.get("keep") == "1" else ("id",)
     resets_all = (*resets, "param", *_FILTERS)
+    # A link to a retired series must find its benchmark and params in the menus.
+    status = "all" if url.get("retired") == "1" or (linked and linked.retired_at) else "active"
     with pickers.controls():
         project = pickers.select_project(linked.project if linked else None, resets=resets_all)
-        names, default = api().facets(project).benchmarks, linked.benchmark if linked else None
+        names = api().facets(project, status=status).benchmarks
+        default = linked.benchmark if linked else None
         benchmark = pickers.select_benchmark(names, default, resets=resets_all)
         if not benchmark:
             return [], False
-        facets = api().facets(project, benchmark)
+        facets = api().facets(project, benchmark, status=status)
         metrics, default = metric_options(facets.metrics), linked.metric if linked else None
         metric = url.select("Metric", "metric", metrics, default, resets=resets, width=150)
-        filters = {"project": project, "benchmark": benchmark, "metric": metric}
+        filters = {"project": project, "benchmark": benchmark, "metric": metric, "status": status}
         choices = (facets.modes, facets.caches, facets.variants, facets.devices)
         for name, values in zip(_FILTERS, choices, strict=True):
             if len(values) > 1:
@@ -159,6 +180,7 @@ def _show_histories(histories: dict[str, SeriesHistory], scale: str) -> None:
     show(legend(drawing, quiet(_OLDER_LEFT_OUT) if _has_older(histories) else None))
     opened_result()
     _series_table(list(histories.values()))
+    series_actions.series_controls(list(histories.values()))
     differences = [
         _DatedDifference(**vars(difference), at=change.at, job=change.job)
         for change in reversed(timeline.environment_changes(histories))

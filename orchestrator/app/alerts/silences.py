@@ -4,6 +4,7 @@ These alerts belong to no job. Each one's `subject` names one period of silence,
 one alert, even if a person closes it. Silent cells are found when a job is judged instead.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
@@ -11,13 +12,14 @@ from sqlalchemy import Connection
 
 from warpwatch.model.api.alert import Explanation
 from warpwatch_orchestrator.analysis.detection import cadence
-from warpwatch_orchestrator.model.alerts import AlertDraft
+from warpwatch_orchestrator.model.alerts import AlertDraft, Finding
 from warpwatch_orchestrator.store.alerts import alert_writer, arrivals
 from warpwatch_orchestrator.store.alerts.reported_changes import (
     has_jobless_alert,
     live_jobless_alerts,
 )
 from warpwatch_orchestrator.store.projects import shared_rows
+from warpwatch_orchestrator.store.series import retirements
 
 # Starts the subject of an alert about imports. A schedule's name cannot contain brackets.
 _IMPORTS = "(imports) "
@@ -81,6 +83,19 @@ def update_alerts(connection: Connection, now: datetime) -> list[int]:
     return [*raised, *updates.ended]
 
 
+def live_alerts_about_imports(connection: Connection, project_id: int) -> list[int]:
+    live = live_jobless_alerts(connection).items()
+    return [i for subject, i in live if subject.startswith(f"{_IMPORTS}{project_id} ")]
+
+
+def without_retired_cells(connection: Connection, findings: Sequence[Finding]) -> list[Finding]:
+    """Drops the findings that a retired cell is silent."""
+    retired = retirements.retired_cells(
+        connection, {f.cell for f in findings if f.kind == "silence"}
+    )
+    return [f for f in findings if f.kind != "silence" or f.cell not in retired]
+
+
 def _check_schedules(
     connection: Connection, now: datetime, live: dict[str, int], updates: SilenceUpdates
 ) -> None:
@@ -134,7 +149,9 @@ def _check_imports(
 
 
 def _has_stopped(connection: Connection, project: int, now: datetime) -> bool:
-    """True if the imports have stopped, and warpwatch has not taken over measuring their cells."""
+    """True if the imports have stopped, and their cells are neither retired nor measured now."""
     runs = arrivals.imported_runs(connection, project, _RECENT_JOBS)[-cadence.RECENT_ARRIVALS :]
-    is_overdue = cadence.has_stopped([run.at for run in runs], now)
-    return is_overdue and not arrivals.is_measured_since(connection, runs[-1].job, runs[-1].at)
+    if not cadence.has_stopped([run.at for run in runs], now):
+        return False
+    is_retired = retirements.is_project_retired(connection, project)
+    return not is_retired and not arrivals.is_measured_since(connection, runs[-1].job, runs[-1].at)

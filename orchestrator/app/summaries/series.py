@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from sqlalchemy import Connection, Engine
 
-from warpwatch.model.api.series import Series, Sparkline, Step, Steps
+from warpwatch.model.api.series import Series, SeriesStatus, Sparkline, Step, Steps
 from warpwatch.model.api.series_history import SeriesHistory
 from warpwatch.model.errors import NotFound
 from warpwatch_orchestrator.analysis.detection.baseline import Baseline
@@ -31,11 +31,15 @@ MAX_VALUES = 5000
 
 
 def list_series(
-    database: Engine, wanted: CellFilter, metric: str | None, window: PageRequest
+    database: Engine,
+    wanted: CellFilter,
+    metric: str | None,
+    window: PageRequest,
+    status: SeriesStatus = "active",
 ) -> tuple[list[Series], int | None]:
     """One page of series, and the cursor of the next page."""
     with database.connect() as connection:
-        page, cursor = series_queries.page_of_series(connection, wanted, metric, window)
+        page, cursor = series_queries.page_of_series(connection, wanted, metric, window, status)
         return _with_baselines(connection, page), cursor
 
 
@@ -47,7 +51,8 @@ def read_series(database: Engine, series_id: int) -> Series:
 def read_series_with_steps(database: Engine, series_id: int) -> Steps:
     series = read_series(database, series_id)
     with database.connect() as connection:
-        return Steps(series, _steps(connection, series))
+        names = series_queries.previous_names(connection, series.id)
+        return Steps(series, _steps(connection, series), names)
 
 
 def read_sparklines(database: Engine, series_ids: Sequence[int], limit: int) -> list[Sparkline]:
@@ -55,9 +60,15 @@ def read_sparklines(database: Engine, series_ids: Sequence[int], limit: int) -> 
         methods = series_queries.latest_methods(connection, series_ids)
         if absent := set(series_ids) - methods.keys():
             raise NotFound(f"there is no series {min(absent)}.")
-        keys = [(series_id, methods[series_id] or "") for series_id in series_ids]
+        # A series without values may have been joined to another.
+        holders = {
+            i: series_queries.resolve_id(connection, i) for i in methods if methods[i] is None
+        }
+        methods |= series_queries.latest_methods(connection, holders.values())
+        keys = [(i, methods[i] or "") for i in (holders.get(i, i) for i in series_ids)]
         histories = read_histories(connection, keys, None, limit)
-    return [Sparkline(key[0], list(histories[key].values)) for key in keys]
+    lines = (list(histories[key].values) for key in keys)
+    return list(map(Sparkline, series_ids, lines))
 
 
 def read_history(database: Engine, series_id: int, limit: int) -> SeriesHistory:
@@ -65,13 +76,14 @@ def read_history(database: Engine, series_id: int, limit: int) -> SeriesHistory:
     series = read_series(database, series_id)
     with database.connect() as connection:
         # The extra entry shows whether there are more, and whether the first has a new environment.
-        entries = latest_entries(connection, series_id, limit + 1)
+        entries = latest_entries(connection, series.id, limit + 1)
         values = [entry for entry in entries[-limit:] if entry.value is not None]
         baselines = _past_baselines(connection, series, values, has_more=len(entries) > limit)
         steps = _steps(connection, series)
         environments = environments_by_id(connection, {entry.environment_id for entry in entries})
         with_reruns = {entry.job for entry in values if entry.purpose == "confirmation"}
         rerun = read_job_values(connection, [e.result for e in values if e.job in with_reruns])
+        names = series_queries.previous_names(connection, series.id)
     history = series_history.assemble(series, entries, limit, baselines, steps, environments)
     points = [
         replace(point, job_value=rerun[point.result][series.metric])
@@ -79,7 +91,7 @@ def read_history(database: Engine, series_id: int, limit: int) -> SeriesHistory:
         else point
         for point in history.points
     ]
-    return replace(history, points=points)
+    return replace(history, points=points, previous_names=names)
 
 
 def _with_baselines(connection: Connection, all_series: Sequence[Series]) -> list[Series]:

@@ -22,6 +22,7 @@ from warpwatch_orchestrator.store.series.baselines import (
     LATEST_FIRST,
     is_before,
 )
+from warpwatch_orchestrator.store.series.retirements import retired_cells
 from warpwatch_orchestrator.store.sql.bulk import chunks, rows_among
 from warpwatch_orchestrator.store.sql.tables import (
     alert_changes,
@@ -40,6 +41,12 @@ from .judged_cells import HAS_A_VALUE_IN_EVERY_RUN, HISTORY_CELL, RUN_COLUMNS, W
 
 # `previous_job` looks at the series of this many of a job's cells.
 _CELLS_TRIED = 20
+_FAILURES = (
+    select(*JOB_PLACE, results.c.measured_at, *RUN_COLUMNS, IS_IMPORTED_HISTORY)
+    .select_from(cells.join(results).join(jobs))
+    .outerjoin(commits, commits.c.id == jobs.c.commit_id)
+    .where(results.c.purpose == "tracked", results.c.status.in_(sorted(FAILURES)))
+)
 
 
 class ImportedRun(NamedTuple):
@@ -130,13 +137,16 @@ def latest_times(
 
 
 def last_imported_at(connection: Connection, history_cells: Collection[int]) -> dict[int, datetime]:
-    """Returns the time of each cell's most recent run, if that run was imported and succeeded."""
+    """Returns the time of each cell's most recent run, if that run was imported and succeeded.
+
+    Retired cells are left out, so they are never silent.
+    """
     latest = func.max(jobs.c.created_at)
     imported = latest.filter(IS_IMPORTED_HISTORY & (results.c.status == "ok"))
     query = select(HISTORY_CELL, latest, imported).select_from(cells.join(results).join(jobs))
     query = query.where(results.c.purpose == "tracked", WAS_ATTEMPTED).group_by(HISTORY_CELL)
     times: dict[int, datetime] = {}
-    for ids in chunks(history_cells):
+    for ids in chunks(set(history_cells) - retired_cells(connection, history_cells)):
         rows = connection.execute(query.where(cells.c.id.in_(ids) | cells.c.history_in.in_(ids)))
         times |= {cell: as_run_time(at) for cell, at, imported_at in rows if at == imported_at}
     return times
@@ -147,21 +157,29 @@ def history_cells_of(connection: Connection, cell_ids: Collection[int]) -> set[i
 
 
 def failures(connection: Connection, cell_ids: Collection[int]) -> dict[int, list[FailedRun]]:
-    """Returns each cell's tracked failures, in the order of history."""
-    query = (
-        select(*JOB_PLACE, results.c.measured_at, *RUN_COLUMNS, IS_IMPORTED_HISTORY)
-        .select_from(cells.join(results).join(jobs))
-        .outerjoin(commits, commits.c.id == jobs.c.commit_id)
-        .where(results.c.purpose == "tracked", results.c.status.in_(sorted(FAILURES)))
-        .order_by(*JOB_PLACE, results.c.measured_at, results.c.id)
-    )
+    """Returns each cell's tracked failures under any of its names, in the order of history."""
+    holders = history_cells_of(connection, cell_ids)
+    others = rows_among(connection, select(cells.c.id), cells.c.history_in, holders)
+    names = holders | {row.id for row in others}
     by_cell = defaultdict(list)
-    rows = rows_among(connection, query, cells.c.id, cell_ids)
+    rows = sorted(rows_among(connection, _FAILURES, cells.c.id, names), key=lambda row: row[:4])
     for ordered_at, depth, measured_at, *run_columns, is_imported in rows:
         if (run := CellRun(*run_columns)).is_broken:
             place = Place(ordered_at, depth, measured_at)
             by_cell[run.history_cell].append(FailedRun(place, run, is_imported))
     return by_cell
+
+
+def latest_failures(connection: Connection, job_ids: Collection[int]) -> dict[int, Place]:
+    """Returns the place of each cell's latest tracked failure in those jobs."""
+    rows = rows_among(connection, _FAILURES, results.c.job_id, job_ids)
+    runs = sorted((Place(*row[:3]), row[3], CellRun(*row[3:-1])) for row in rows)
+    return {run.history_cell: place for place, _, run in runs if run.is_broken}
+
+
+def projects_of_tracked_jobs(connection: Connection, job_ids: Collection[int]) -> set[int]:
+    query = select(jobs.c.project_id).distinct().where(jobs.c.purpose == "tracked")
+    return {row.project_id for row in rows_among(connection, query, jobs.c.id, job_ids)}
 
 
 def is_measured_since(connection: Connection, job_id: int, since: datetime) -> bool:

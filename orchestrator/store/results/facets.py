@@ -6,12 +6,13 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Engine, func, select
 
-from warpwatch.model.api.series import Facets
+from warpwatch.model.api.series import Facets, SeriesStatus
 from warpwatch.model.cell import CACHES, MODES
 from warpwatch.model.json_values import Json, canonical_json, distinct_values
 from warpwatch_orchestrator.store.jobs.job_queries import read_job_record
 from warpwatch_orchestrator.store.projects.cell_filter import CellFilter
 from warpwatch_orchestrator.store.projects.shared_rows import project_names
+from warpwatch_orchestrator.store.series.retirements import IS_RETIRED, UNLISTED_CELLS
 from warpwatch_orchestrator.store.sql.pages import equal_where_given
 from warpwatch_orchestrator.store.sql.tables import cells, job_cells, jobs, results, series
 
@@ -30,20 +31,33 @@ def read_facets(
     job: int | None = None,
     variant: str | None = None,
     device: str | None = None,
+    status: SeriesStatus = "active",
 ) -> Facets:
-    """With `job`, `variant` or `device`, only the cells that have it count."""
+    """With `job`, `variant` or `device`, only the cells that have it count.
+
+    `status` is ignored with `job`, because a job keeps its cells when their series are retired.
+    """
     columns = (cells.c.benchmark, cells.c.mode, cells.c.cache, cells.c.variant, cells.c.device)
     with database.connect() as connection:
         of_project = CellFilter(project).clauses(connection)
         of_project += equal_where_given((cells.c.variant, variant), (cells.c.device, device))
+        metrics = select(series.c.metric).distinct()
         if job is None:
-            of_project.append(_HOLDS_ITS_HISTORY)
+            of_project.append(
+                cells.c.joined_at.is_not(None) if status == "joined" else _HOLDS_ITS_HISTORY
+            )
+            if status == "active":
+                of_project.append(cells.c.id.not_in(UNLISTED_CELLS))
+                metrics = metrics.where(~IS_RETIRED)
+            elif status == "retired":
+                retired = select(series.c.cell_id).where(IS_RETIRED).correlate(None)
+                of_project.append(cells.c.id.in_(retired))
+                metrics = metrics.where(IS_RETIRED)
         else:
             read_job_record(connection, job)  # Raises NotFound.
             of_project.append(cells.c.id.in_(select(job_cells.c.cell_id).filter_by(job_id=job)))
         chosen = [*of_project, *CellFilter(benchmark=benchmark).clauses(connection)]
         kinds = connection.execute(select(*columns).distinct().where(*of_project)).all()
-        metrics = select(series.c.metric).distinct()
         if any(given is not None for given in (project, benchmark, job, variant, device)):
             metrics = metrics.join(cells).where(*chosen)
         matching = [kind for kind in kinds if benchmark in (None, kind.benchmark)]

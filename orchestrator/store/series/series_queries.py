@@ -1,11 +1,13 @@
 """Reads series and their values. `app/summaries/series.py` adds their baselines and steps."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Engine, select, tuple_
+from sqlalchemy import ColumnElement, Connection, Engine, Row, case, func, select, tuple_
 
-from warpwatch.model.api.series import Point, Series, Step
+from warpwatch.model.api.series import Point, PreviousCell, Series, SeriesStatus, Step
 from warpwatch.model.errors import BadInput, NotFound
+from warpwatch_orchestrator.model.metric_rules import is_watched
 from warpwatch_orchestrator.store.projects.cell_filter import CELL_KEY_COLUMNS, CellFilter
 from warpwatch_orchestrator.store.sql.bulk import among, rows_among
 from warpwatch_orchestrator.store.sql.pages import PageRequest, equal_where_given, page_of
@@ -22,8 +24,18 @@ from warpwatch_orchestrator.store.sql.tables import (
 )
 
 from .baselines import HISTORY_ORDER, LATEST_FIRST
+from .retirements import IS_RETIRED
 
 _FEW_CELLS = 2000
+# A joined cell keeps its series, without values, so that their ids still work.
+_IS_JOINED = cells.c.joined_at.is_not(None)
+_ROWS = (
+    select(series.c.id, series.c.cell_id, cells.c.project_id, projects.c.name, cells.c.benchmark)
+    .add_columns(series.c.metric, series.c.unit, series.c.better, IS_RETIRED, _IS_JOINED)
+    .add_columns(case((_IS_JOINED, cells.c.history_in), else_=cells.c.id))
+    .select_from(series.join(cells).join(projects))
+    .order_by(series.c.id)
+)
 _SERIES = select(series, projects.c.name.label("project"), *CELL_KEY_COLUMNS).select_from(
     series.join(cells).join(projects)
 )
@@ -36,17 +48,104 @@ _POINTS = (
 )
 
 
+class SeriesRow(NamedTuple):
+    """What is needed to retire or join a series."""
+
+    id: int
+    cell: int
+    project_id: int
+    project: str
+    benchmark: str
+    metric: str
+    unit: str
+    better: str | None
+    is_retired: bool
+    is_joined: bool
+    """True if its values were joined to another series."""
+    history_cell: int
+    """The cell whose series have its values."""
+
+    @property
+    def is_watched(self) -> bool:
+        return is_watched(self.metric, self.better)
+
+
+def resolve_id(connection: Connection, series_id: int) -> int:
+    """Returns the id of the series that this one was joined to, or else `series_id`."""
+    holder = series.alias()
+    same_metric = (holder.c.cell_id == cells.c.history_in) & (holder.c.metric == series.c.metric)
+    query = select(holder.c.id).select_from(series.join(cells).join(holder, same_metric))
+    return connection.scalar(query.where(series.c.id == series_id, _IS_JOINED)) or series_id
+
+
 def find_series(connection: Connection, series_id: int) -> Series:
-    """Returns the series without its baseline, or raises `NotFound`."""
-    if row := connection.execute(_SERIES.where(series.c.id == series_id)).first():
-        return from_row(Series, row)
+    """Returns the series, or the one it was joined to, without its baseline. Raises `NotFound`."""
+    if found := series_by_id(connection, [resolve_id(connection, series_id)]):
+        return found[0]
     raise NotFound(f"there is no series {series_id}.")
 
 
+def series_by_id(connection: Connection, series_ids: Sequence[int]) -> list[Series]:
+    rows = rows_among(connection, _SERIES.order_by(series.c.id), series.c.id, series_ids)
+    return [from_row(Series, row) for row in rows]
+
+
+def rows_by_id(connection: Connection, series_ids: Collection[int]) -> dict[int, SeriesRow]:
+    rows = rows_among(connection, _ROWS, series.c.id, series_ids)
+    return {row.id: SeriesRow(*row) for row in rows}
+
+
+def rows_of_cells(connection: Connection, cell_ids: Collection[int]) -> list[SeriesRow]:
+    rows = rows_among(connection, _ROWS, series.c.cell_id, cell_ids)
+    return sorted(SeriesRow(*row) for row in rows)
+
+
+def rows_matching(
+    connection: Connection, wanted: CellFilter, metric: str | None
+) -> list[SeriesRow]:
+    """Returns the series that `page_of_series` lists with the status `all`."""
+    query = _ROWS.where(*_matching(connection, wanted, metric), ~_IS_JOINED)
+    return [SeriesRow(*row) for row in connection.execute(query)]
+
+
+def benchmark_names(connection: Connection, project: str) -> list[str]:
+    query = select(cells.c.benchmark).distinct().where(*CellFilter(project).clauses(connection))
+    return sorted(connection.scalars(query))
+
+
+def previous_names(connection: Connection, series_id: int) -> list[PreviousCell]:
+    """Returns the other cells whose values go to this series, oldest first."""
+    own = series.alias()
+    had = select(own.c.id).where(own.c.cell_id == cells.c.id, own.c.metric == series.c.metric)
+    other = select(func.min(own.c.id)).where(own.c.cell_id == cells.c.id)
+    old_id = func.coalesce(*(q.correlate(cells, series).scalar_subquery() for q in (had, other)))
+    query = select(*CELL_KEY_COLUMNS, cells.c.joined_at, case((_IS_JOINED, old_id)).label("series"))
+    query = query.join_from(series, cells, cells.c.history_in == series.c.cell_id)
+    rows: Iterable[Row[Any]] = connection.execute(
+        query.where(series.c.id == series_id).order_by(cells.c.id)
+    )
+    return [from_row(PreviousCell, row) for row in rows]
+
+
 def page_of_series(
-    connection: Connection, wanted: CellFilter, metric: str | None, window: PageRequest
+    connection: Connection,
+    wanted: CellFilter,
+    metric: str | None,
+    window: PageRequest,
+    status: SeriesStatus,
 ) -> tuple[list[Series], int | None]:
     """One page of series, without their baselines, and the cursor of the next page."""
+    query = _SERIES.where(*_matching(connection, wanted, metric))
+    query = query.where(_IS_JOINED if status == "joined" else ~_IS_JOINED)
+    if status in ("active", "retired"):
+        query = query.where(IS_RETIRED if status == "retired" else ~IS_RETIRED)
+    rows, cursor = page_of(connection, query, series.c.id, window)
+    return [from_row(Series, row) for row in rows], cursor
+
+
+def _matching(
+    connection: Connection, wanted: CellFilter, metric: str | None
+) -> list[ColumnElement[bool]]:
     chosen = wanted.clauses(connection)
     # Find the matching cells first. PostgreSQL cannot estimate how many there are, and in a single
     # query it would scan every series.
@@ -54,9 +153,7 @@ def page_of_series(
         few = connection.scalars(select(cells.c.id).where(*chosen).limit(_FEW_CELLS)).all()
         if len(few) < _FEW_CELLS:
             chosen = [among(connection, series.c.cell_id, few)]
-    query = _SERIES.where(*chosen, *equal_where_given((series.c.metric, metric)))
-    rows, cursor = page_of(connection, query, series.c.id, window)
-    return [from_row(Series, row) for row in rows], cursor
+    return [*chosen, *equal_where_given((series.c.metric, metric))]
 
 
 def latest_methods(connection: Connection, series_ids: Collection[int]) -> dict[int, str | None]:
@@ -97,10 +194,10 @@ def list_points(
     database: Engine, series_id: int, purpose: str | None, window: PageRequest
 ) -> tuple[list[Point], int | None]:
     """One page of values, latest first by commit and then by time. The cursor is a result's id."""
-    order, of_series = (*HISTORY_ORDER, points.c.result_id), points.c.series_id == series_id
-    query = _POINTS.where(of_series, *equal_where_given((points.c.purpose, purpose)))
+    order = (*HISTORY_ORDER, points.c.result_id)
     with database.connect() as connection:
-        find_series(connection, series_id)  # Raises NotFound.
+        of_series = points.c.series_id == find_series(connection, series_id).id
+        query = _POINTS.where(of_series, *equal_where_given((points.c.purpose, purpose)))
         if window.cursor is not None:
             last = select(*order).where(of_series, points.c.result_id == window.cursor)
             if not (place := connection.execute(last).first()):

@@ -1,6 +1,6 @@
 """A series, which is the history of one metric of one cell, and the records about it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from warpwatch.model.cell_key import CellKey
@@ -29,7 +29,13 @@ class Series(CellKey, Level):
     metric: str
     unit: str
     better: str | None = None
+    retired_at: str | None = None
+    """Null unless the series is retired. So is `retired_by`."""
+    retired_by: str | None = None
 
+
+SeriesStatus = Literal["active", "retired", "all", "joined"]
+"""Which series a list has. `all` is active and retired. `joined` has the old sides of joins."""
 
 Mark = Literal["start", "pending", "stray", "machine"]
 """What screening found out about a value.
@@ -70,9 +76,21 @@ class Step:
 
 
 @dataclass(frozen=True)
+class PreviousCell(CellKey):
+    """A cell whose history was joined to another's, or whose benchmark declared a new name."""
+
+    joined_at: str | None
+    """Null if the benchmark declared the rename."""
+    series: int | None
+    """For a join: the id that this cell's series had. Unjoining takes it."""
+
+
+@dataclass(frozen=True)
 class Steps:
     series: Series
     steps: list[Step]
+    previous_names: list[PreviousCell] = field(default_factory=list)
+    """The other cells whose values are in this series."""
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """`CellMatcher`, which rewrites a row's device and params to those of the series it continues."""
 
 import marshal
+import shlex
 from collections.abc import Hashable
 from functools import cache, cached_property
 
@@ -116,7 +117,8 @@ class CellMatcher:
             if of_other_runs:
                 self._note(
                     f'"{_label(row, row.params)}" starts a new series. If it is '
-                    f'"{_label(row, of_other_runs[0].params)}", write it that way.'
+                    f'"{_label(row, of_other_runs[0].params)}", write it that way, or see '
+                    "`warpwatch series join`."
                 )
             return None
         cell = same[0] if len(same) == 1 else max(reversed(same), key=self._result_count)
@@ -133,8 +135,10 @@ class CellMatcher:
             if benchmark not in self._known_cells.benchmarks:
                 similar = self._by_folded_name.setdefault(fold_name(benchmark), benchmark)
                 if similar != benchmark:
+                    flags = shlex.join(["--benchmark", benchmark, "--renamed-from", similar])
                     self._note(
-                        f'"{benchmark}" starts new series. If it is "{similar}", write it that way.'
+                        f'"{benchmark}" starts new series. If it is "{similar}", write it that '
+                        f"way, or join them: warpwatch series join {flags}"
                     )
         return self._histories[benchmark]
 

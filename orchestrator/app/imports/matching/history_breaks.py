@@ -1,5 +1,6 @@
 """Notes for results that start new series although their benchmark has a history."""
 
+import shlex
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from datetime import UTC, datetime
@@ -32,7 +33,8 @@ def notes_on_breaks(benchmark: str, cells: list[HistoryCell]) -> Iterator[str]:
         if changed_names - _DISAMBIGUATING_PARAMS:
             yield (
                 f'"{benchmark}" has changed its params from {_show_names(earlier[-1])} to '
-                f"{_show_names(names)}, so it starts new series."
+                f"{_show_names(names)}, so it starts new series. To continue the old ones: "
+                + _join_command(benchmark, groups[earlier[-1]], group)
             )
         if varying := _params_that_never_repeat(group):
             flags = " ".join(f"--ignore {name}" for name in varying)
@@ -40,6 +42,30 @@ def notes_on_breaks(benchmark: str, cells: list[HistoryCell]) -> Iterator[str]:
                 f'"{benchmark}" has a different {" and ".join(varying)} in every run, so no series '
                 f"has a second value. To leave out what is not a setting, give {flags}."
             )
+
+
+def _join_command(benchmark: str, old: list[HistoryCell], new: list[HistoryCell]) -> str:
+    """The command that joins the cells. It has VALUE where only the user can know the value."""
+    removed, added = _values_of_own_params(old, new), _values_of_own_params(new, old)
+    words = ["warpwatch", "series", "join", "--benchmark", benchmark]
+    if len(removed) == len(added) == 1 and set.intersection(*removed.values(), *added.values()):
+        return shlex.join([*words, "--renamed-param", "=".join([*removed, *added])])
+    for flag, params in (("--old-param", removed), ("--new-param", added)):
+        for name, values in params.items():
+            words += [flag, f"{name}={min(values) if len(values) == 1 else 'VALUE'}"]
+    return shlex.join(words)
+
+
+def _values_of_own_params(own: list[HistoryCell], other: list[HistoryCell]) -> dict[str, set[str]]:
+    """The params that the `other` cells lack, each with its values as a user would write them."""
+    values = {
+        name: [cell.params[name] for cell in own]
+        for name in sorted(own[0].params.keys() - other[0].params.keys())
+    }
+    return {
+        name: {value if isinstance(value, str) else canonical_json(value) for value in seen}
+        for name, seen in values.items()
+    }
 
 
 def _params_that_never_repeat(cells: list[HistoryCell]) -> list[str]:

@@ -1,0 +1,1 @@
+"""The use cases that correct series: retire, restore, join and unjoin."""
