@@ -39,7 +39,7 @@ def print_joins(done: Joins) -> None:
         _print_rest(done.skipped_count, done.skipped)
     _print_outcome(done, joins=True)
     if not done.dry_run:
-        print_lines([plain(f"To undo this: warpwatch series unjoin {_joined(done)}", "dim")])
+        print_lines([plain(_how_to_undo(done), "dim")])
 
 
 def print_unjoins(done: Joins) -> None:
@@ -66,11 +66,12 @@ def _print_outcome(done: Joins, *, joins: bool) -> None:
     print_lines(map(plain, describe_joins(done, joins=joins)))
 
 
-def _joined(done: Joins) -> str:
-    """Returns the arguments of `series unjoin` that name these joins."""
+def _how_to_undo(done: Joins) -> str:
     if done.count <= _IDS_IN_A_COMMAND:
-        return " ".join(str(join.old_series) for join in done.joins)
-    return shlex.join(["--project", done.project, "--benchmark", done.joins[0].new.benchmark])
+        ids = " ".join(str(join.old_series) for join in done.joins)
+        return f"To undo this: warpwatch series unjoin {ids}"
+    flags = shlex.join(["--project", done.project, "--benchmark", done.joins[0].new.benchmark])
+    return f"To undo the latest join of each of its series: warpwatch series unjoin {flags}"
 
 
 def _print_rest(count: int, listed: Sequence[object]) -> None:

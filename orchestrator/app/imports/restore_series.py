@@ -19,8 +19,6 @@ from warpwatch_orchestrator.store.sql import tables
 from warpwatch_orchestrator.store.sql.bulk import chunks
 from warpwatch_orchestrator.store.sql.database import join_transaction, judge_transaction
 
-_JOINS_PER_TRANSACTION = 100
-
 
 class ExportedSeries:
     """Collects an export's lines about series, and the jobs that it adds.
@@ -49,7 +47,7 @@ class ExportedSeries:
     def apply(self, database: Engine) -> None:
         for project, job_ids in self._jobs.items():
             changed: set[int] = set()
-            for lines in chunks(self._joins[project], _JOINS_PER_TRANSACTION):
+            for lines in chunks(self._joins[project], joins.PAIRS_PER_TRANSACTION):
                 with join_transaction(database) as connection:
                     project_id = shared_rows.project_id(connection, project)
                     changed.update(*(_join(connection, project_id, line) for line in lines))

@@ -1,6 +1,6 @@
 """The use cases of `warpwatch series join` and `unjoin`.
 
-Each pair of cells has its own short transaction, because a join rewrites all the old cell's values.
+A transaction has only a few pairs of cells, because a join rewrites all the old cell's values.
 The histories are judged together at the end, so that changes with one cause make one alert.
 """
 
@@ -12,11 +12,13 @@ from sqlalchemy import Connection, Engine
 from warpwatch.model.api.series_changes import MAX_LISTED, Joins
 from warpwatch.model.errors import BadInput, Conflict
 from warpwatch.model.labels import cell_label, short_device
+from warpwatch.model.units import show_count
 from warpwatch_orchestrator.notify.destinations import Destination
 from warpwatch_orchestrator.spec.series_requests import JoinRequest, SeriesChoice
 from warpwatch_orchestrator.store.alerts import joined_alerts
 from warpwatch_orchestrator.store.series import joins, series_queries
 from warpwatch_orchestrator.store.service import audit_log
+from warpwatch_orchestrator.store.sql.bulk import chunks
 from warpwatch_orchestrator.store.sql.database import join_transaction
 
 from .choice import chosen_series
@@ -36,13 +38,14 @@ def join(
         notes = _notes_on_methods(connection, plan.pairs)
     joined: list[int] = []
     try:
-        for pair in [] if request.dry_run else plan.pairs:
+        for batch in chunks([] if request.dry_run else plan.pairs, joins.PAIRS_PER_TRANSACTION):
             with join_transaction(database) as connection:
-                _refuse_if_changed(connection, pair)
-                joins.join(connection, pair.old.id, pair.new.id, datetime.now(UTC))
-                summary = f"joined {_named(pair, 'to')}"
+                for pair in batch:
+                    _refuse_if_changed(connection, pair)
+                    joins.join(connection, pair.old.id, pair.new.id, datetime.now(UTC))
+                summary = f"joined {_named(batch, 'to')}"
                 audit_log.record(connection, by, "series", summary, plan.project_id)
-            joined.append(pair.new.id)
+            joined += [pair.new.id for pair in batch]
     finally:  # Also after Ctrl-C, so that no joined history keeps its old marks.
         alerts = judge_again(database, plan.project, joined, by, destinations)
     skipped = len(plan.skipped), plan.skipped[:MAX_LISTED]
@@ -75,25 +78,28 @@ def unjoin(
         listed = [pair.as_record(connection) for pair in pairs[:MAX_LISTED]]
     changed, changed_alerts = set[int](), list[int]()
     try:
-        for pair in [] if choice.dry_run else pairs:
+        for batch in chunks([] if choice.dry_run else pairs, joins.PAIRS_PER_TRANSACTION):
             with join_transaction(database) as connection:
-                _refuse_if_changed(connection, pair)
-                changed_alerts += _separate(connection, pair, by)
-                summary = f"unjoined {_named(pair, 'from')}"
+                alert_ids = _separate(connection, batch, by)
+                summary = f"unjoined {_named(batch, 'from')}"
                 audit_log.record(connection, by, "series", summary, project_id)
-            changed |= {pair.old.id, pair.new.id}
+            changed_alerts += alert_ids
+            changed.update(cell.id for pair in batch for cell in (pair.old, pair.new))
     finally:
         alerts = judge_again(database, project, changed, by, destinations, changed_alerts)
     return Joins(choice.dry_run, project, len(pairs), listed, alerts=alerts)
 
 
-def _separate(connection: Connection, pair: Pair, by: str) -> list[int]:
-    """Undoes one join. Returns the alerts that this withdraws or reopens."""
-    assert pair.old.joined_at is not None
-    recovered = joined_alerts.recovered_since(connection, pair.new.id, pair.old.joined_at)
-    spanning = set(joins.unjoin(connection, pair.old))
+def _separate(connection: Connection, pairs: Sequence[Pair], by: str) -> list[int]:
+    """Undoes the joins. Returns the alerts that this withdraws or reopens."""
+    recovered, spanning = set[int](), set[int]()
+    for pair in pairs:
+        _refuse_if_changed(connection, pair)
+        assert pair.old.joined_at is not None
+        recovered.update(joined_alerts.recovered_since(connection, pair.new.id, pair.old.joined_at))
+        spanning.update(joins.unjoin(connection, pair.old))
     withdrawn = withdraw_changes(connection, spanning, by)
-    return withdrawn + revive_changes(connection, set(recovered) - spanning, by)
+    return withdrawn + revive_changes(connection, recovered - spanning, by)
 
 
 def _refuse_if_running(connection: Connection, project_id: int, pairs: Sequence[Pair]) -> None:
@@ -124,6 +130,9 @@ def _notes_on_methods(connection: Connection, pairs: Sequence[Pair]) -> list[str
     ]
 
 
-def _named(pair: Pair, preposition: str) -> str:
-    old, new = cell_label(pair.old), cell_label(pair.new)
-    return f'"{old}" {preposition} "{new}" on {short_device(pair.new.device)}'
+def _named(pairs: Sequence[Pair], preposition: str) -> str:
+    """Names the first pair, and counts the others."""
+    old, new = pairs[0].old, pairs[0].new
+    others = f", and {show_count(len(pairs) - 1, 'more pair')}" if len(pairs) > 1 else ""
+    device = short_device(new.device)
+    return f'"{cell_label(old)}" {preposition} "{cell_label(new)}" on {device}{others}'

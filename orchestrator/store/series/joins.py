@@ -37,6 +37,8 @@ from . import marks, retirements
 from .baselines import HISTORY_ORDER, IS_TRACKED
 from .series_queries import SeriesRow, rows_of_cells
 
+PAIRS_PER_TRANSACTION = 20
+
 _CELLS = select(*CELL_KEY_COLUMNS, *cells.c["id", "history_in", "continued_by", "joined_at"])
 
 

@@ -12,6 +12,8 @@ def test_series_are_retired_restored_joined_and_unjoined(browser, tmp_path):
         lines = nightly(steady(10, 8), "![old](leak)") + nightly(steady(13, 4), "new", 8)
         Importer(api.database, tmp_path)(lines)
         with Visitor(browser, url).store_token(api.tokens["report"]) as visitor:
+            # A menu closes when the page scrolls, so all the controls must be in view.
+            visitor.page.set_viewport_size({"width": 1366, "height": 1600})
             visitor.load("alert?id=1").sees("warpwatch series retire --alert 1")
             visitor.press("Retire its series")
             visitor.sees("Retired 1 series in the project default. Closed alert 1.")

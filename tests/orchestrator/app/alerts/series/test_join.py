@@ -83,6 +83,7 @@ def test_a_join_gives_the_history_and_the_alert_that_one_name_would_have_had(nig
         ("regression", "open"),
         ("silence", "fixed"),
     ]
+    assert done.alerts[0].changes[0].benchmark == "old"
     assert "1 regression" in nights.digests()[-1]
     assert read_series(nights.database, before["old"]).id == before["new"]
     found = open_alerts(nights)
