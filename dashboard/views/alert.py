@@ -8,7 +8,14 @@ from warpwatch.model.units import show_change
 from warpwatch_dashboard import markup
 from warpwatch_dashboard.charts.base import draw
 from warpwatch_dashboard.charts.history import history_chart, legend
-from warpwatch_dashboard.components import badges, bisection, evidence, pickers, triage
+from warpwatch_dashboard.components import (
+    badges,
+    bisection,
+    evidence,
+    pickers,
+    series_actions,
+    triage,
+)
 from warpwatch_dashboard.components.alert_rows import alert_name, other_cells
 from warpwatch_dashboard.components.result_diff import sentences
 from warpwatch_dashboard.components.result_panel import opened_result
@@ -38,6 +45,7 @@ def show_alert(alert_id: int) -> None:
         triage.triage_controls(alert)
         triage.event_log(alert)
     opened_result()
+    series_actions.retire_silent_cells(alert)
     if alert.changes:
         bisection.alert_bisection(alert)
         evidence.show_evidence(alert)

@@ -12,6 +12,7 @@ from warpwatch_orchestrator.store.imports.export_rows import (
     read_chunks,
     read_fingerprints,
 )
+from warpwatch_orchestrator.store.imports.series_lines import read_series_lines
 from warpwatch_orchestrator.store.jobs.job_queries import read_stored_job
 from warpwatch_orchestrator.store.projects.codebases import read_codebases
 from warpwatch_orchestrator.store.projects.shared_rows import project_names
@@ -42,6 +43,8 @@ def export(database: Engine, format: ExportFormat, scope: ExportScope) -> Iterat
         for stored in codebases
         if scope.project in (None, stored.project)
     ]
+    with database.connect() as connection:
+        settings += read_series_lines(connection, scope)
     # A fingerprint does not say which result it is of, so only a complete export has them.
     fingerprints = read_fingerprints(database) if scope == ExportScope() else ()
     return export_writers.write_json_lines(settings, chunks, fingerprints)

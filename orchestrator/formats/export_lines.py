@@ -174,6 +174,23 @@ class ResultLine(ExportedCell):
     """For a renamed benchmark: the cell whose series hold this result's values."""
 
 
+class JoinLine(TypedDict):
+    """The cell `new` continues `old`. `at` is null if the benchmark declared that."""
+
+    project: _Name
+    old: ExportedCell
+    new: ExportedCell
+    at: Time | None
+
+
+class RetiredLine(TypedDict):
+    project: _Name
+    cell: ExportedCell
+    metric: _Name
+    at: Time
+    by: _Name
+
+
 class FingerprintsLine(TypedDict):
     """The fingerprints of imported results, so that importing those files again adds nothing."""
 
@@ -188,6 +205,8 @@ LINE_TYPES: dict[str, type] = {
     "warpwatch": HeaderLine,
     "threshold": ThresholdLine,
     "codebase": CodebaseLine,
+    "join": JoinLine,
+    "retired": RetiredLine,
     "environment": EnvironmentLine,
     "machine_code": MachineCodeLine,
     "job": JobLine,

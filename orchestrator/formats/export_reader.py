@@ -52,6 +52,11 @@ def check_export(file: File) -> int:
                 environments.add(record["id"])
                 if not all(isinstance(record["facts"].get(key, {}), dict) for key in _OBJECT_FACTS):
                     raise BadInput(f"{', '.join(_OBJECT_FACTS)} must be objects.")
+            elif kind in ("join", "retired"):
+                for key in record.keys() & {"old", "new", "cell"}:
+                    cell_identity(
+                        record[key]
+                    )  # Raises `BadInput` for params that cannot be stored.
             elif kind == "machine_code":
                 _check_code(record)
             elif kind == "warpwatch" and (version := record["version"]) != VERSION:

@@ -21,7 +21,7 @@ from warpwatch.repository import codebase
 
 from .result_files import Paths, as_dataframe, as_one_file, codebase_of_import
 from .submissions import Draft, SpecInput, draft_of, read_schedules
-from .transport import Record, Transport, is_local_server
+from .transport import Record, Transport, is_local_server, param_filters, without_none
 from .trial_requests import TrialRequestBuilder
 
 if TYPE_CHECKING:
@@ -154,8 +154,37 @@ class Client:
         """Lists series, each with its current baseline.
 
         Filters: project, benchmark, params (a dict), mode, cache, variant, device, metric.
+        `status` is active (the default), retired, all (both), or joined (the old sides of joins).
         """
         return self._http.items("series", "series", filters)
+
+    def retire_series(self, *series_ids: int, **options: Json) -> Record:
+        """Takes series out of the lists, and closes their alerts. Returns what was retired.
+
+        Instead of ids, give an `alert`, or a `project` and the filters of `series`.
+        Options: all_metrics (adds the other series of the same cells), dry_run.
+        """
+        return self._change_series("retire", series_ids, options)
+
+    def restore_series(self, *series_ids: int, **options: Json) -> Record:
+        """Undoes `retire_series`, and takes the same arguments."""
+        return self._change_series("restore", series_ids, options)
+
+    def join_series(
+        self, old: int | None = None, new: int | None = None, **options: Json
+    ) -> Record:
+        """Makes the series `new` continue the history of `old`. Returns the `joins` and `alerts`.
+
+        Instead of ids, give a `project`, a `benchmark` and what has changed: `renamed_from` (a
+        name), or `new_param`, `old_param` or `renamed_param` (lists such as `["dtype=fp32"]`).
+        Option: dry_run.
+        """
+        body = {"old": old and _id(old), "new": new and _id(new), **options}
+        return self._http.request_json("POST", "series/join", body=without_none(body), is_slow=True)
+
+    def unjoin_series(self, *series_ids: int, **options: Json) -> Record:
+        """Undoes `join_series`. Give ids, or a `project` and filters. Option: dry_run."""
+        return self._change_series("unjoin", series_ids, options)
 
     def points(self, series_id: int, *, purpose: str | None = None) -> Iterator[Record]:
         """Lists a series' values, latest first: by commit, and then by time of measurement."""
@@ -179,7 +208,10 @@ class Client:
     def facets(
         self, project: str | None = None, benchmark: str | None = None, **filters: Json
     ) -> Record:
-        """Returns the values that the cell filters can take. Filters: job, variant, device."""
+        """Returns the values that the cell filters can take. Filters: job, variant, device.
+
+        `status` is as for `series`.
+        """
         return self._http.get("facets", project=project, benchmark=benchmark, **filters)
 
     def values(self, job_id: int, benchmark: str | None = None, limit: int | None = None) -> Record:
@@ -452,6 +484,11 @@ class Client:
     def revoke_token(self, name: str) -> Record:
         """Makes the server refuse a token from now on. Returns its name and role."""
         return self._http.request_json("DELETE", f"tokens/{_segment(name)}")
+
+    def _change_series(self, action: str, ids: Sequence[int], options: dict[str, Json]) -> Record:
+        params = [*(options.pop("param", None) or ()), *param_filters(options.pop("params", {}))]
+        body = {"series": list(map(_id, ids)), "param": params, **without_none(options)}
+        return self._http.request_json("POST", f"series/{action}", body=body, is_slow=True)
 
     def _queue_job(
         self, path: str, body: Json, key: str | None = None, priority: str | None = None

@@ -94,9 +94,7 @@ class Transport:
         """Yields the items in `field` of each page of a list. Pages are fetched on demand."""
         query = {"limit": _PAGE_SIZE, **filters}
         params = query.pop("params", None) or {}
-        query["param"] = [
-            f"{axis}={canonical_json(to_json(value))}" for axis, value in params.items()
-        ]
+        query["param"] = [*(query.get("param") or ()), *param_filters(params)]
         while True:
             page = self.get(path, **query)
             yield from page[field]
@@ -113,8 +111,9 @@ class Transport:
         body: Json = None,
         idempotency_key: str | None = None,
         file: Path | None = None,
+        is_slow: bool = False,
     ) -> "httpx.Response":
-        """Sends `body` as JSON, or the bytes of `file`.
+        """Sends `body` as JSON, or the bytes of `file`. `is_slow` removes the time limit.
 
         A request that is safe to repeat is retried while the server restarts. Nothing is retried
         before the server's first response, so that a wrong URL is reported at once.
@@ -126,7 +125,8 @@ class Transport:
         encoded = None if body is None else encode(body)
         if file:
             headers["Content-Type"] = "application/octet-stream"
-            options["timeout"] = None  # The server can take minutes to store a large file.
+        if file or is_slow:  # The server can take minutes to store a large file.
+            options["timeout"] = None
 
         def send() -> "httpx.Response":
             content = file.open("rb") if file else nullcontext(encoded)
@@ -186,6 +186,11 @@ class Transport:
 
 def _is_temporary(error: BaseException) -> bool:
     return isinstance(error, ClientError) and error.status in _TEMPORARY_STATUSES
+
+
+def param_filters(params: Mapping[str, Json]) -> list[str]:
+    """Returns each param as NAME=VALUE, as the API takes it."""
+    return [f"{axis}={canonical_json(to_json(value))}" for axis, value in params.items()]
 
 
 def without_none(values: Mapping[str, Json]) -> dict[str, Json]:

@@ -19,6 +19,7 @@ from warpwatch.model.api.result import StoredResult
 from warpwatch.model.api.result_diff import ResultDiff
 from warpwatch.model.api.schedule import Applied, StoredSchedule
 from warpwatch.model.api.series import Environment, Facets, Point, Series, Sparklines, Steps
+from warpwatch.model.api.series_changes import Joins, Retirement
 from warpwatch.model.api.series_history import SeriesHistory
 from warpwatch.model.api.threshold import Pinned, Threshold
 from warpwatch.model.api.token import Caller, Token
@@ -56,6 +57,10 @@ class TypedClient:
         self.import_files = _returning(ImportReport, raw.import_files)
 
         self.series = _yielding(Series, raw.series)
+        self.retire_series = _returning(Retirement, raw.retire_series)
+        self.restore_series = _returning(Retirement, raw.restore_series)
+        self.join_series = _returning(Joins, raw.join_series)
+        self.unjoin_series = _returning(Joins, raw.unjoin_series)
         self.points = _yielding(Point, raw.points)
         self.steps = _returning(Steps, raw.steps)
         self.history = _returning(SeriesHistory, raw.history)

@@ -11,6 +11,7 @@ from warpwatch.model.api.alert import (
     Difference,
     KernelChange,
 )
+from warpwatch.model.api.series_changes import retire_command
 from warpwatch.model.axis_values import show_value
 from warpwatch.model.labels import cell_label, short_device, short_kernel, show_blame
 from warpwatch.model.units import show_change, show_count, show_percent, show_quantity
@@ -64,6 +65,10 @@ def evidence(alert: Alert, limit: int = _MAX_ITEMS) -> Iterator[tuple[str, str]]
         yield "time", _WHERE[explanation.where]
     if explanation.reproduce:
         yield "reproduce", explanation.reproduce
+    if command := retire_command(alert):
+        yield "retire", f"if it was removed on purpose: {command}"
+        if alert.cells:
+            yield "retire", "if it was renamed instead, see: warpwatch series join --help"
 
 
 def evidence_of_bisection(bisection: Bisection) -> Iterator[tuple[str, str]]:

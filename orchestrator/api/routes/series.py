@@ -6,7 +6,15 @@ from fastapi import APIRouter, Path, Query
 
 from warpwatch.model.api.builds import Builds
 from warpwatch.model.api.pages import MAX_PAGE
-from warpwatch.model.api.series import Environment, Facets, Point, Series, Sparklines, Steps
+from warpwatch.model.api.series import (
+    Environment,
+    Facets,
+    Point,
+    Series,
+    SeriesStatus,
+    Sparklines,
+    Steps,
+)
 from warpwatch.model.api.series_history import SeriesHistory
 from warpwatch.model.json_values import Json
 from warpwatch.specs.provenance import Purpose
@@ -23,6 +31,10 @@ from warpwatch_orchestrator.store.series import series_queries
 router = APIRouter(tags=["series and environments"], route_class=RecordRoute)
 
 SeriesId = Annotated[Id, Path(description="The id of the series.")]
+_STATUS_HELP = (
+    "`all` is active and retired. `joined` has the old series that were joined to others."
+)
+_Status = Annotated[SeriesStatus, Query(description=_STATUS_HELP)]
 _SERIES = Query(max_length=100, description="The id of a series. May be repeated.")
 _SPARKLINE_LENGTH = Query(ge=1, le=MAX_PAGE, description="Maximum values per series.")
 _HISTORY_LENGTH = Query(ge=1, le=summaries.MAX_VALUES, description="Maximum number of results.")
@@ -34,9 +46,10 @@ def list_series(
     page: Paged,
     database: Database,
     metric: Annotated[Text | None, Query(description="Only this metric.")] = None,
+    status: _Status = "active",
 ) -> Json:
     """List series, each with its baseline, its noise and the smallest change that it can detect."""
-    series, cursor = summaries.list_series(database, cells, metric, page)
+    series, cursor = summaries.list_series(database, cells, metric, page, status)
     return {"series": series, "next": cursor}
 
 
@@ -94,9 +107,12 @@ def get_facets(
     job: parameters.Job = None,
     variant: Annotated[Text | None, Query(description="Only this variant.")] = None,
     device: Annotated[Text | None, Query(description="Only this model, named in full.")] = None,
+    status: _Status = "active",
 ) -> Facets:
     """List the values that the cell filters can take. `axes` is empty without `benchmark`."""
-    return read_facets(database, project, benchmark, job=job, variant=variant, device=device)
+    return read_facets(
+        database, project, benchmark, job=job, variant=variant, device=device, status=status
+    )
 
 
 @router.get("/environments", response_model=page_model("environments", Environment))

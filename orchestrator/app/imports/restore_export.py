@@ -28,6 +28,7 @@ from warpwatch_orchestrator.store.projects.thresholds import add_threshold
 from warpwatch_orchestrator.store.sql.database import import_transaction
 from warpwatch_orchestrator.store.sql.raw_inserts import time_as_text
 
+from .restore_series import ExportedSeries
 from .spool import MAX_JOB_SIZE
 
 _DETAIL_KEYS = frozenset(ResultDetails.__dataclass_fields__)
@@ -47,7 +48,7 @@ def restore_export(
     lines, environments = read_export(file), dict[str, str]()
     with database.connect() as connection:
         writer = _JobWriter(latest_job(connection) or 0)
-    line = next(lines, None)
+    line, series = next(lines, None), ExportedSeries(project)
     while line:
         job_ids, counts, size = list[int | None](), list[int](), 0
         with import_transaction(database) as connection:
@@ -61,6 +62,7 @@ def restore_export(
                     size += 1
                 elif kind == "job":
                     job_ids.append(writer.start_job(connection, _new_job(record, project)))
+                    series.add_job(record.project, job_ids[-1])
                     counts.append(0)
                     size += _JOB_WEIGHT
                 elif kind == "environment":
@@ -72,12 +74,17 @@ def restore_export(
                     bulk_loader.add_fingerprints(connection, record["fingerprints"])
                 elif kind == "codebase" and not project:
                     record_codebase(connection, record["project"], record["identity"].to_codebase())
+                elif kind == "join":
+                    series.add_join(record)
+                elif kind == "retired":
+                    series.add_retired(record)
                 elif kind == "threshold":
                     values = (record[name] for name in ("benchmark", "metric", "percent"))
                     add_threshold(connection, project or record["project"], *values)
                 line = next(lines, None)
             writer.flush(connection)
         yield from zip(job_ids, counts, strict=True)
+    series.apply(database)
 
 
 class _JobWriter:

@@ -15,7 +15,8 @@ from warpwatch.client.typed_client import TypedClient
 from warpwatch.model.api.alert import Alert, Bisection
 from warpwatch.model.api.comparison import Comparison
 from warpwatch.model.api.job import JobWithSpec, StoredJob
-from warpwatch.model.api.series import Series
+from warpwatch.model.api.series import Point, Series
+from warpwatch.model.api.series_changes import Joins, Retirement
 from warpwatch.model.api.threshold import Threshold
 from warpwatch.model.errors import BadInput
 from warpwatch.model.json_encoding import decode
@@ -30,6 +31,11 @@ if TYPE_CHECKING:
     from warpwatch_orchestrator.render.progress_bar import ProgressBar
     from warpwatch_orchestrator.spec.alert_requests import ThresholdRequest, TriageRequest
     from warpwatch_orchestrator.spec.request import Request
+    from warpwatch_orchestrator.spec.series_requests import (
+        JoinRequest,
+        RetirementRequest,
+        SeriesChoice,
+    )
     from warpwatch_orchestrator.store.imports.export_rows import ExportScope
 
 _COMPARISON_PARAMETERS = (
@@ -77,6 +83,21 @@ class HttpBackend(TypedClient):
 
     def list_series(self, limit: int, **filters: Json) -> list[Series]:
         return list(islice(self.series(**filters), limit))
+
+    def list_points(self, series_id: int, limit: int) -> list[Point]:
+        return list(islice(self.points(series_id), limit))
+
+    def retire(self, request: RetirementRequest) -> Retirement:
+        return self.retire_series(**request.model_dump())
+
+    def restore(self, request: RetirementRequest) -> Retirement:
+        return self.restore_series(**request.model_dump())
+
+    def join(self, request: JoinRequest) -> Joins:
+        return self.join_series(**request.model_dump())
+
+    def unjoin(self, request: SeriesChoice) -> Joins:
+        return self.unjoin_series(**request.model_dump())
 
     def change_threshold(self, request: ThresholdRequest) -> list[Threshold]:
         # The client adds the working directory's codebase by itself.

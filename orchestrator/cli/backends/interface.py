@@ -10,7 +10,8 @@ from warpwatch.model.api.comparison import Comparison
 from warpwatch.model.api.imports import ImportReport
 from warpwatch.model.api.job import StoredJob
 from warpwatch.model.api.result_diff import ProfileSide, ResultDiff
-from warpwatch.model.api.series import Series, Steps
+from warpwatch.model.api.series import Facets, Point, Series, Steps
+from warpwatch.model.api.series_changes import Joins, Retirement
 from warpwatch.model.api.threshold import Pinned, Threshold
 from warpwatch.model.api.token import Token
 from warpwatch.model.json_values import Json
@@ -21,6 +22,7 @@ from warpwatch_orchestrator.model.job import JobReport
 from warpwatch_orchestrator.render.progress_bar import ProgressBar
 from warpwatch_orchestrator.spec.alert_requests import ThresholdRequest, TriageRequest
 from warpwatch_orchestrator.spec.request import Request
+from warpwatch_orchestrator.spec.series_requests import JoinRequest, RetirementRequest, SeriesChoice
 from warpwatch_orchestrator.store.imports.export_rows import ExportScope
 
 
@@ -52,7 +54,25 @@ class Backend(Protocol):
         """Triages an alert, and returns the changed alert."""
 
     def list_series(self, limit: int, *, metric: str | None, **filters: Json) -> list[Series]:
-        """Returns series. Filters: project, benchmark, mode, variant, device."""
+        """Returns series. `filters` are the parameters of `GET /series`."""
+
+    def list_points(self, series_id: int, limit: int, /) -> list[Point]:
+        """Returns a series' latest values, latest first."""
+
+    def facets(self) -> Facets:
+        """Returns the values that the cell filters can take."""
+
+    def retire(self, request: RetirementRequest, /) -> Retirement:
+        """Retires series, and closes their alerts."""
+
+    def restore(self, request: RetirementRequest, /) -> Retirement:
+        """Restores retired series, and reopens their alerts."""
+
+    def join(self, request: JoinRequest, /) -> Joins:
+        """Joins series, and judges their histories again."""
+
+    def unjoin(self, request: SeriesChoice, /) -> Joins:
+        """Undoes joins."""
 
     def steps(self, series_id: int, /) -> Steps:
         """Returns a series and its change points."""

@@ -42,13 +42,19 @@ if TYPE_CHECKING:
     from warpwatch.model.api.comparison import Comparison
     from warpwatch.model.api.imports import ImportReport
     from warpwatch.model.api.result_diff import ProfileSide, ResultDiff
-    from warpwatch.model.api.series import Series, Steps
+    from warpwatch.model.api.series import Facets, Point, Series, Steps
+    from warpwatch.model.api.series_changes import Joins, Retirement
     from warpwatch_orchestrator.app.backfills.requests import BackfillOptions
     from warpwatch_orchestrator.app.comparisons.compare import ComparisonQuery
     from warpwatch_orchestrator.model.file_formats import ExportFormat
     from warpwatch_orchestrator.render.progress_bar import ProgressBar
     from warpwatch_orchestrator.spec.alert_requests import ThresholdRequest, TriageRequest
     from warpwatch_orchestrator.spec.request import Request
+    from warpwatch_orchestrator.spec.series_requests import (
+        JoinRequest,
+        RetirementRequest,
+        SeriesChoice,
+    )
     from warpwatch_orchestrator.store.imports.export_rows import ExportScope
 
 
@@ -116,7 +122,45 @@ class LocalBackend:
     def list_series(self, limit: int, *, metric: str | None, **filters: Json) -> list[Series]:
         from warpwatch_orchestrator.app.summaries.series import list_series
 
-        return list_series(self.database, CellFilter(**filters), metric, PageRequest(limit))[0]
+        status, params = filters.pop("status", "active"), filters.pop("param", None) or ()
+        wanted = CellFilter(**filters, params=params)
+        return list_series(self.database, wanted, metric, PageRequest(limit), status)[0]
+
+    def list_points(self, series_id: int, limit: int) -> list[Point]:
+        from warpwatch_orchestrator.store.series.series_queries import list_points
+
+        return list_points(self.database, series_id, None, PageRequest(limit))[0]
+
+    def facets(self) -> Facets:
+        from warpwatch_orchestrator.store.results.facets import read_facets
+
+        return read_facets(self.database, None, None)
+
+    def retire(self, request: RetirementRequest) -> Retirement:
+        from warpwatch_orchestrator.app.series.retire import retire
+
+        return retire(self.database, request, local_user_name())
+
+    def restore(self, request: RetirementRequest) -> Retirement:
+        from warpwatch_orchestrator.app.series.retire import restore
+
+        return restore(self.database, request, local_user_name())
+
+    def join(self, request: JoinRequest) -> Joins:
+        from warpwatch_orchestrator.app.series.join import join
+
+        close_abandoned_jobs(self.database)
+        joins = join(self.database, request, local_user_name(), destinations_of(self._settings))
+        self._deliver_notifications()
+        return joins
+
+    def unjoin(self, request: SeriesChoice) -> Joins:
+        from warpwatch_orchestrator.app.series.join import unjoin
+
+        close_abandoned_jobs(self.database)
+        joins = unjoin(self.database, request, local_user_name(), destinations_of(self._settings))
+        self._deliver_notifications()
+        return joins
 
     def steps(self, series_id: int) -> Steps:
         from warpwatch_orchestrator.app.summaries.series import read_series_with_steps
@@ -204,7 +248,6 @@ class LocalBackend:
         from warpwatch_orchestrator.app.imports.file_rows import ImportOptions
         from warpwatch_orchestrator.app.imports.import_results import import_and_report
         from warpwatch_orchestrator.formats.files import open_files
-        from warpwatch_orchestrator.notify.outbox_sender import OutboxSender
         from warpwatch_orchestrator.spec.schema import validate_as
 
         options["codebase"] = codebase_of_import(paths).for_a_url()
@@ -214,11 +257,17 @@ class LocalBackend:
         report = import_and_report(
             self.database, files, import_options, destinations, limit=limit, details=details
         )
-        for failure in OutboxSender(self.database, destinations).deliver(datetime.now(UTC)):
-            print(f"warpwatch: {failure}", file=sys.stderr)
+        self._deliver_notifications()
         return report
 
     def export(self, format: ExportFormat, scope: ExportScope) -> Iterator[bytes]:
         from warpwatch_orchestrator.app.export_results import export
 
         return export(self.database, format, scope)
+
+    def _deliver_notifications(self) -> None:
+        from warpwatch_orchestrator.notify.outbox_sender import OutboxSender
+
+        sender = OutboxSender(self.database, destinations_of(self._settings))
+        for failure in sender.deliver(datetime.now(UTC)):
+            print(f"warpwatch: {failure}", file=sys.stderr)

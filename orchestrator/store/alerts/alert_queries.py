@@ -48,10 +48,11 @@ _ALERTS = (
     .outerjoin(jobs, jobs.c.id == alerts.c.job_id)
 )
 # A change is shown under the name that its result was measured with, even after a rename.
+_NAMING_RESULT = func.coalesce(alert_changes.c.result_id, alert_changes.c.before_result_id)
 _CHANGES = (
     select(alert_changes, series.c.metric, series.c.unit, series.c.better, *CELL_KEY_COLUMNS)
     .select_from(alert_changes.outerjoin(series))
-    .outerjoin(results, results.c.id == alert_changes.c.result_id)
+    .outerjoin(results, results.c.id == _NAMING_RESULT)
     .join(cells, cells.c.id == func.coalesce(results.c.cell_id, alert_changes.c.cell_id))
     .order_by(alert_changes.c.alert_id, alert_changes.c.rank)
 )

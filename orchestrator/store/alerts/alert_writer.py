@@ -61,6 +61,11 @@ def update_changes(
         connection.execute(update(alert_changes).where(alert_changes.c.id.in_(ids)).values(**flags))
 
 
+def remove_changes(connection: Connection, changes: Collection[ReportedChange]) -> None:
+    for ids in chunks(change.id for change in changes):
+        connection.execute(delete(alert_changes).where(alert_changes.c.id.in_(ids)))
+
+
 def append_changes(
     connection: Connection, alert_id: int, findings: Sequence[Finding], benchmarks: Sequence[str]
 ) -> None:

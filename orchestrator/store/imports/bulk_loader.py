@@ -22,6 +22,7 @@ from warpwatch_orchestrator.store.jobs.rows import commit_id
 from warpwatch_orchestrator.store.jobs.verdicts import IS_IMPORTED_HISTORY
 from warpwatch_orchestrator.store.kernels import kernel_column
 from warpwatch_orchestrator.store.projects.commit_order import store_commits
+from warpwatch_orchestrator.store.projects.renames import link_to_holder, read_holders
 from warpwatch_orchestrator.store.projects.shared_rows import (
     SeriesDescription,
     cell_row,
@@ -141,6 +142,10 @@ class BulkLoader:
         job_ids, cell_ids, purposes = [], [], []
         points: list[tuple[Json, ...]] = []
         next_ids = iter(ids)
+        # Not cached, because a join may happen between two transactions.
+        holders = read_holders(
+            connection, {self._cells[places[j.id].project][r.cell] for j in jobs for r in j.results}
+        )
         for job in jobs:
             project, ordered_at, depth = places[job.id]
             cells = self._cells[project]
@@ -149,8 +154,7 @@ class BulkLoader:
                 cell_id, purpose = cells[result.cell], result.purpose or job.fields.purpose
                 cell_ids.append(cell_id)
                 purposes.append(purpose)
-                if result.details and result.details.history_in:
-                    cell_id = cells[result.details.history_in]
+                cell_id = holders.get(cell_id, cell_id)
                 shared = (result_id, cell_id, purpose, ordered_at, depth, result.measured_at)
                 for value in result.values:
                     points.append(shared + value)
@@ -218,8 +222,7 @@ class BulkLoader:
             self._cells[project][cell] = cell_id
         for (project, old_cell), new_cell in renames.items():
             cached = self._cells[project]
-            unlinked = update(tables.cells).filter_by(id=cached[old_cell], history_in=None)
-            connection.execute(unlinked.values(history_in=cached[new_cell]))
+            link_to_holder(connection, cached[old_cell], cached[new_cell])
 
     def _environment_ids(self, connection: Connection, texts: Sequence[str]) -> list[int]:
         missing = [text for text in dict.fromkeys(texts) if text not in self._environments]

@@ -52,11 +52,14 @@ def write_transaction(engine: Engine, lock: int | None = None) -> Iterator[Conne
     Only PostgreSQL needs the lock, because SQLite runs all its writers one at a time.
     """
     with engine.execution_options(writes=True).begin() as connection:
-        if lock is not None and connection.dialect.name == "postgresql":
-            connection.execute(
-                text("SELECT pg_advisory_xact_lock(:key)"), {"key": _LOCK_BASE + lock}
-            )
+        if lock is not None:
+            _lock(connection, lock)
         yield connection
+
+
+def _lock(connection: Connection, lock: int) -> None:
+    if connection.dialect.name == "postgresql":
+        connection.execute(text("SELECT pg_advisory_xact_lock(:key)"), {"key": _LOCK_BASE + lock})
 
 
 def submit_transaction(engine: Engine) -> AbstractContextManager[Connection]:
@@ -78,6 +81,14 @@ def import_transaction(engine: Engine) -> Iterator[Connection]:
             connection.exec_driver_sql(f"PRAGMA cache_size=-{_IMPORT_CACHE_KIB}")
             # Fewer checkpoints: transactions rewrite the same pages, which each checkpoint copies.
             connection.exec_driver_sql(f"PRAGMA wal_autocheckpoint={_IMPORT_LOG_PAGES}")
+        yield connection
+
+
+@contextmanager
+def join_transaction(engine: Engine) -> Iterator[Connection]:
+    """The transaction for moving values between series. Imports and judging wait for it."""
+    with write_transaction(engine, _IMPORTING) as connection:
+        _lock(connection, _JUDGING)
         yield connection
 
 

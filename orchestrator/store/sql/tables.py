@@ -148,6 +148,9 @@ cells = _table(
     _required("device", Text),
     Column("last_card", Text),  # The id of the device that measured it last.
     Column("history_in", BigId),  # After a rename, the cell that holds its series.
+    # After `series join`: the cell that it, or its history, was joined to. See `series/joins.py`.
+    Column("continued_by", BigId),
+    Column("joined_at", UtcDateTime),  # Only on the cell that a user joined.
     Index("ix_cells_history", "history_in"),
     Index("ix_cells_benchmark", "project_id", "benchmark"),
 )
@@ -212,7 +215,15 @@ series = _table(
     _required("metric", Text),
     _required("unit", Text),
     Column("better", Text),  # lower or higher, for an imported metric that is watched.
+    Column("retired_at", UtcDateTime),
+    Column("retired_by", EscapedText),
     UniqueConstraint("cell_id", "metric"),
+    Index(
+        "ix_series_retired",
+        "cell_id",
+        sqlite_where=text("retired_at IS NOT NULL"),
+        postgresql_where=text("retired_at IS NOT NULL"),
+    ),
 )
 
 # A series' values. Purpose and order are repeated from the result and its commit, so that the
@@ -382,6 +393,7 @@ alerts = _table(
     Column("muted_until", UtcDateTime),
     # True while it waits for an automatic bisection.
     Column("bisect_due", Boolean, nullable=False, server_default=false()),
+    Column("before_retiring", JsonText),  # If retiring its series closed it: a `BeforeRetiring`.
     Index("ix_alerts_bisect_due", "bisect_due"),
     Index("ix_alerts_state", "state", "project_id"),
     Index("ix_alerts_job", "job_id"),

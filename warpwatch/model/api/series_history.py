@@ -1,9 +1,9 @@
 """The data of the dashboard's chart of one series. Each `at` is a position on the time axis."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from .alert import Difference
-from .series import Point, Series, Step
+from .series import Point, PreviousCell, Series, Step
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,3 +62,5 @@ class SeriesHistory:
     environment_changes: list[EnvironmentChange]
     more: bool
     """True if older results were left out."""
+    previous_names: list[PreviousCell] = field(default_factory=list)
+    """The other cells whose values are in this series."""

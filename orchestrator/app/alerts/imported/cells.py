@@ -1,7 +1,7 @@
 """Finds the imported cells that are failing or silent, and matches them with existing alerts."""
 
-from collections.abc import Mapping, Sequence
-from datetime import datetime
+from collections.abc import Collection, Mapping, Sequence
+from datetime import UTC, datetime
 
 from sqlalchemy import Connection
 
@@ -14,10 +14,17 @@ from .review import AlertUpdate, Ending, Review
 
 
 def review_cells(
-    connection: Connection, project_id: int, reported: Sequence[ReportedChange], review: Review
+    connection: Connection,
+    project_id: int,
+    reported: Sequence[ReportedChange],
+    review: Review,
+    cell_ids: Collection[int] = (),
 ) -> None:
-    """Adds to `review`. `reported` are the stored changes that are about whole cells."""
-    imported = imported_series.cells_of_unjudged_jobs(connection, project_id)
+    """Adds to `review`. `reported` are the stored changes that are about whole cells.
+
+    `cell_ids` are the cells that have changed. By default, those of the unjudged jobs.
+    """
+    imported = cell_ids or imported_series.cells_of_unjudged_jobs(connection, project_id)
     cells = arrivals.history_cells_of(connection, imported)
     last = arrivals.last_values(connection, project_id)
     failing = [c for c in reported if c.kind == "failure" and c.cell in cells]
@@ -64,11 +71,12 @@ def _review_silence(
 ) -> None:
     runs = arrivals.imported_runs(connection, project_id)
     times = [run.at for run in runs]
-    forgotten_at = times[-1] - cadence.FORGOTTEN_AFTER
+    latest_run = times[-1] if times else datetime.fromtimestamp(0, UTC)
+    forgotten_at = latest_run - cadence.FORGOTTEN_AFTER
     absent = {
         cell: value
         for cell, value in last.items()
-        if forgotten_at <= arrivals.as_run_time(value.place.measured_at) < times[-1]
+        if forgotten_at <= arrivals.as_run_time(value.place.measured_at) < latest_run
     }
     silent = _silent_since(connection, absent, times)
     existing: dict[int, ReportedChange] = {}

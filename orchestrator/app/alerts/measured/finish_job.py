@@ -9,7 +9,7 @@ from sqlalchemy import Connection, Engine
 
 from warpwatch.model.api.alert import Alert, Verdict
 from warpwatch_orchestrator import logs
-from warpwatch_orchestrator.app.alerts import state_changes
+from warpwatch_orchestrator.app.alerts import silences, state_changes
 from warpwatch_orchestrator.app.alerts.alert_bisection import should_bisect
 from warpwatch_orchestrator.app.alerts.alert_builder import raise_alerts
 from warpwatch_orchestrator.model.history import place_of
@@ -73,6 +73,6 @@ def _store(connection: Connection, screening: Screening, evaluation: Evaluation)
     changed = state_changes.confirm(connection, evaluation.confirmed, job.id)
     changed += state_changes.recover(connection, evaluation.recovered, job.id)
     findings = without_brief_load(connection, findings, place, screening.cells_by_worker)
-    findings += evaluation.drifts_and_silences
+    findings += silences.without_retired_cells(connection, evaluation.drifts_and_silences)
     findings = without_ray_defaults(connection, findings)
     return alerts_by_id(connection, [*raise_alerts(connection, job, findings), *changed])

@@ -16,6 +16,7 @@ from warpwatch_orchestrator.analysis.detection.baseline import Baseline
 from warpwatch_orchestrator.analysis.detection.confirmation import SuspectedChange
 from warpwatch_orchestrator.analysis.detection.rerun_tracker import Suspect
 from warpwatch_orchestrator.app.alerts.baselines import read_baselines_of_job
+from warpwatch_orchestrator.app.alerts.retirement import restore_returned
 from warpwatch_orchestrator.model.alerts import Finding, ReportedChange
 from warpwatch_orchestrator.model.history import CellRun, Pin, Value, place_of
 from warpwatch_orchestrator.model.job import JobRecord
@@ -59,6 +60,7 @@ def screen(database: Engine, job_id: int) -> Generator[None, None, Screening]:
 
     It yields after each batch of cells, so that a large job does not block the dispatcher.
     """
+    restore_returned(database, [job_id])
     with database.connect() as connection:
         screener = _Screener(connection, read_job_record(connection, job_id))
     for runs in judged_cells.runs_of_job(database, screener.screening.job):
