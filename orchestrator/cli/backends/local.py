@@ -30,7 +30,7 @@ from warpwatch_orchestrator.app.jobs.abandoned_jobs import close_abandoned_jobs
 from warpwatch_orchestrator.cli.local_user import local_user_name
 from warpwatch_orchestrator.model.job import JobReport
 from warpwatch_orchestrator.model.run_options import RunOptions
-from warpwatch_orchestrator.notify.destinations import Destination, destinations_of
+from warpwatch_orchestrator.notify.destinations import destinations_of
 from warpwatch_orchestrator.settings import read_settings
 from warpwatch_orchestrator.store.projects import thresholds
 from warpwatch_orchestrator.store.projects.cell_filter import CellFilter
@@ -44,13 +44,19 @@ if TYPE_CHECKING:
     from warpwatch.model.api.imports import ImportReport
     from warpwatch.model.api.notification_target import DeliveryTest, NotificationTarget
     from warpwatch.model.api.result_diff import ProfileSide, ResultDiff
-    from warpwatch.model.api.series import Series, Steps
+    from warpwatch.model.api.series import Facets, Point, Series, Steps
+    from warpwatch.model.api.series_changes import Joins, Retirement
     from warpwatch_orchestrator.app.backfills.requests import BackfillOptions
     from warpwatch_orchestrator.app.comparisons.compare import ComparisonQuery
     from warpwatch_orchestrator.model.file_formats import ExportFormat
     from warpwatch_orchestrator.render.progress_bar import ProgressBar
     from warpwatch_orchestrator.spec.alert_requests import ThresholdRequest, TriageRequest
     from warpwatch_orchestrator.spec.request import Request
+    from warpwatch_orchestrator.spec.series_requests import (
+        JoinRequest,
+        RetirementRequest,
+        SeriesChoice,
+    )
     from warpwatch_orchestrator.store.imports.export_rows import ExportScope
 
 
@@ -126,7 +132,7 @@ class LocalBackend:
         request = validate_as(AssignmentRequest, {"assignee": assignee, "note": note}, "")
         destinations = destinations_of(self._settings)
         alert = assign(self.database, alert_id, request, local_user_name(), destinations)
-        self._send_notifications(destinations)
+        self._deliver_notifications()
         return alert
 
     def add_note(self, alert_id: int, note: str) -> Alert:
@@ -164,16 +170,48 @@ class LocalBackend:
 
         return remove_target(self.database, project, target_id, local_user_name())
 
-    def _send_notifications(self, destinations: list[Destination]) -> None:
-        from warpwatch_orchestrator.notify.outbox_sender import OutboxSender
-
-        for failure in OutboxSender(self.database, destinations).deliver(datetime.now(UTC)):
-            print(f"warpwatch: {failure}", file=sys.stderr)
-
     def list_series(self, limit: int, *, metric: str | None, **filters: Json) -> list[Series]:
         from warpwatch_orchestrator.app.summaries.series import list_series
 
-        return list_series(self.database, CellFilter(**filters), metric, PageRequest(limit))[0]
+        status, params = filters.pop("status", "active"), filters.pop("param", None) or ()
+        wanted = CellFilter(**filters, params=params)
+        return list_series(self.database, wanted, metric, PageRequest(limit), status)[0]
+
+    def list_points(self, series_id: int, limit: int) -> list[Point]:
+        from warpwatch_orchestrator.store.series.series_queries import list_points
+
+        return list_points(self.database, series_id, None, PageRequest(limit))[0]
+
+    def facets(self) -> Facets:
+        from warpwatch_orchestrator.store.results.facets import read_facets
+
+        return read_facets(self.database, None, None)
+
+    def retire(self, request: RetirementRequest) -> Retirement:
+        from warpwatch_orchestrator.app.series.retire import retire
+
+        return retire(self.database, request, local_user_name())
+
+    def restore(self, request: RetirementRequest) -> Retirement:
+        from warpwatch_orchestrator.app.series.retire import restore
+
+        return restore(self.database, request, local_user_name())
+
+    def join(self, request: JoinRequest) -> Joins:
+        from warpwatch_orchestrator.app.series.join import join
+
+        close_abandoned_jobs(self.database)
+        joins = join(self.database, request, local_user_name(), destinations_of(self._settings))
+        self._deliver_notifications()
+        return joins
+
+    def unjoin(self, request: SeriesChoice) -> Joins:
+        from warpwatch_orchestrator.app.series.join import unjoin
+
+        close_abandoned_jobs(self.database)
+        joins = unjoin(self.database, request, local_user_name(), destinations_of(self._settings))
+        self._deliver_notifications()
+        return joins
 
     def steps(self, series_id: int) -> Steps:
         from warpwatch_orchestrator.app.summaries.series import read_series_with_steps
@@ -280,10 +318,17 @@ class LocalBackend:
             details=details,
             git_tags=tags_of_import(paths),
         )
-        self._send_notifications(destinations)
+        self._deliver_notifications()
         return report
 
     def export(self, format: ExportFormat, scope: ExportScope) -> Iterator[bytes]:
         from warpwatch_orchestrator.app.export_results import export
 
         return export(self.database, format, scope)
+
+    def _deliver_notifications(self) -> None:
+        from warpwatch_orchestrator.notify.outbox_sender import OutboxSender
+
+        sender = OutboxSender(self.database, destinations_of(self._settings))
+        for failure in sender.deliver(datetime.now(UTC)):
+            print(f"warpwatch: {failure}", file=sys.stderr)
