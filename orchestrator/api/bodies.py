@@ -20,7 +20,9 @@ from warpwatch.model.errors import BadInput
 from warpwatch.model.json_values import Json, canonical_json
 from warpwatch.specs import documents
 from warpwatch_orchestrator.spec.schema import validate_as
+from warpwatch_orchestrator.store.projects.visibility import require_visible
 
+from .access import Database
 from .strict_json import parse_json
 
 _MAX_BYTES_WITH_FILES = 32 * 2**20
@@ -68,14 +70,17 @@ class BodyReader:
     model: type[BaseModel]
     spec_depth: int | None
 
-    async def __call__(self, request: Request) -> BaseModel:
+    async def __call__(self, request: Request, database: Database) -> BaseModel:
         limit = documents.MAX_BYTES if self.spec_depth is None else _MAX_BYTES_WITH_FILES
         shown = f"{limit >> 20} MiB" if limit >= 2**20 else f"{limit >> 10} KiB"
         data = bytearray()
         async for chunk in read_chunks(request, limit, f"this request may have at most {shown}."):
             data += chunk
         is_yaml = "yaml" in request.headers.get("content-type", "")
-        return await run_in_threadpool(self._parse, bytes(data), is_yaml)
+        parsed = await run_in_threadpool(self._parse, bytes(data), is_yaml)
+        if "project" in parsed.model_fields_set and (project := vars(parsed)["project"]):
+            require_visible(database, project)
+        return parsed
 
     def describe(self) -> Json:
         """Returns the route's `requestBody` for the OpenAPI document."""

@@ -1,7 +1,7 @@
 """Keeps a token that is limited to some projects from naming anything in the others.
 
-`check_boundary` runs before every route, and checks the ids and projects in its URL. Lists, and
-names in a body, are checked by the store: see `store/projects/visibility.py`.
+`check_boundary` runs before every route, and checks the ids and projects in its URL. `bodies`
+checks a body's `project`. The store checks the rest: see `store/projects/visibility.py`.
 """
 
 from collections.abc import Iterator

@@ -14,6 +14,8 @@ from warpwatch.model.json_values import canonical_json
 from warpwatch_orchestrator.store.sql.pages import equal_where_given
 from warpwatch_orchestrator.store.sql.tables import cells, projects
 
+from .visibility import is_visible
+
 CELL_KEY_COLUMNS = tuple(cells.c[name] for name in CellIdentity._fields)
 """Select these to build a `CellKey`, or a subclass of it, with `from_row`."""
 
@@ -35,6 +37,7 @@ class CellFilter:
     def clauses(self, connection: Connection) -> list[ColumnElement[bool]]:
         exact = ("benchmark", "mode", "cache", "variant")
         clauses = equal_where_given(*((cells.c[name], getattr(self, name)) for name in exact))
+        clauses.append(is_visible(connection, cells.c.project_id))
         if self.project is not None:
             project = select(projects.c.id).where(projects.c.name == self.project)
             clauses.append(cells.c.project_id == project.scalar_subquery())

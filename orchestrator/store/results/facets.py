@@ -12,6 +12,7 @@ from warpwatch.model.json_values import Json, canonical_json, distinct_values
 from warpwatch_orchestrator.store.jobs.job_queries import read_job_record
 from warpwatch_orchestrator.store.projects.cell_filter import CellFilter
 from warpwatch_orchestrator.store.projects.shared_rows import project_names
+from warpwatch_orchestrator.store.projects.visibility import is_limited
 from warpwatch_orchestrator.store.series.retirements import IS_RETIRED, UNLISTED_CELLS
 from warpwatch_orchestrator.store.sql.pages import equal_where_given
 from warpwatch_orchestrator.store.sql.tables import cells, job_cells, jobs, results, series
@@ -58,7 +59,8 @@ def read_facets(
             of_project.append(cells.c.id.in_(select(job_cells.c.cell_id).filter_by(job_id=job)))
         chosen = [*of_project, *CellFilter(benchmark=benchmark).clauses(connection)]
         kinds = connection.execute(select(*columns).distinct().where(*of_project)).all()
-        if any(given is not None for given in (project, benchmark, job, variant, device)):
+        filters = (project, benchmark, job, variant, device)
+        if is_limited(connection) or any(given is not None for given in filters):
             metrics = metrics.join(cells).where(*chosen)
         matching = [kind for kind in kinds if benchmark in (None, kind.benchmark)]
         devices = sorted({kind.device for kind in matching})

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 
 import pytest
-from judged_jobs import Nights
+from judged_jobs import Nights, took
 from sqlalchemy import update
 
 import warpwatch as ww
@@ -135,14 +135,14 @@ def test_the_audit_log_says_who_changed_what(api, team):
     assert api("GET", "audit-log?kind=token", "submit").json()["entries"] == []
 
 
-def test_pruning_counts_first_and_is_recorded(api, store_nightly):
-    store_nightly(api.database)
+def test_pruning_counts_first_and_is_recorded(api):
+    Nights(api.database).run(took(100, log="compiling"))
     with write_transaction(api.database) as connection:
         connection.execute(update(results).values(measured_at=datetime(2020, 1, 1, tzinfo=UTC)))
     counted = api.client.prune("1h", dry_run=True)
     assert list(api.client.audit_log(kind="database")) == []
     assert api.client.prune("1h") == counted
-    assert counted["results"] > 0
+    assert counted["results"] == 1
     (entry,) = api.client.audit_log(kind="database")
     assert entry["by"] == "admin"
     assert api("POST", "prune?older_than=soon").json()["error"].startswith("older_than: ")

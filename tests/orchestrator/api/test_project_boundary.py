@@ -8,18 +8,24 @@ import itertools
 import json
 from dataclasses import dataclass
 
+import pytest
 from imported_histories import Importer, nightly, steady
 from judged_jobs import Nights, sha
+from notification_servers import Webhook
 from sqlalchemy import select
 
 import warpwatch as ww
 from warpwatch.repository.codebase import of_source
 from warpwatch_orchestrator.app.projects.project_choice import record_codebase
+from warpwatch_orchestrator.store.projects.shared_rows import project_id
+from warpwatch_orchestrator.store.projects.tags import record_tags
 from warpwatch_orchestrator.store.sql import tables
 from warpwatch_orchestrator.store.sql.database import write_transaction
 
 OURS, THEIRS = "ours", "secret"
-"""The projects. Each has its name in every name that it stores."""
+"""The teams. Each has its name in every name that it stores."""
+PROJECTS = {OURS: "ours", THEIRS: "default"}
+"""Much falls back to the project `default`, so that one is the hardest to keep hidden."""
 SMOKE = {"benchmarks": ["builtin:smoke"]}
 NAMES_NOTHING = {"limit", "cursor", "threshold", "since", "reason", "node", "device", "gpu"}
 NAMES_NOTHING |= {"driver", "state", "outcome", "idempotency-key"}
@@ -27,28 +33,39 @@ NAMES_NOTHING |= {"unit", "better", "prefix", "x", "ignore", "date_format", "dat
 NAMES_NOTHING |= {"committed_at", "depth", "ordered_at", "ancestors"}
 
 
-def store_project(api, folder, name, first_commit):
+@pytest.fixture
+def hook():
+    with Webhook() as server:
+        yield server
+
+
+def store_project(api, folder, hook, name, first_commit):
     """Stores a little of everything in a project. Returns what can name each thing."""
-    nights, client = Nights(api.database), api.client
-    options = {"project": name, "environment": {"host": f"{name}-host", "torch": f"2.{name}"}}
+    nights, client, project = Nights(api.database), api.client, PROJECTS[name]
+    options = {"project": project, "environment": {"host": f"{name}-host", "torch": f"2.{name}"}}
     for night, time in enumerate([100, 101, 99, 100, 150]):
         cells = {f"{name}_mm {name}_axis=1": time}
         last = nights.run(cells, commit=first_commit + night, **options)
     nights.run(cells, commit=first_commit + 9, branch=f"{name}-branch", **options)
     (folder / name).mkdir()
-    Importer(api.database, folder / name)(nightly(steady(1, 2), f"{name}_csv"), project=name)
-    client.set_threshold(7, project=name, benchmark=f"{name}_*")
-    api.tokens[name] = client.create_token(name, "admin", [name])
+    Importer(api.database, folder / name)(nightly(steady(1, 2), f"{name}_csv"), project=project)
+    client.set_threshold(7, project=project, benchmark=f"{name}_*")
+    api.tokens[name] = client.create_token(name, "admin", [project])
     with ww.Client(api.url, api.tokens[name]) as own:
         schedules = {f"{name}-nightly": {"cron": "@daily", "spec": SMOKE}}
         api("PUT", "schedules", name, json={"schedules": schedules}).raise_for_status()
         own.fire_schedule(f"{name}-nightly")
     with write_transaction(api.database) as connection:
-        record_codebase(connection, name, codebase_of(name))
+        record_codebase(connection, project, codebase_of(name))
+        record_tags(connection, project_id(connection, project), {f"{name}-tag": sha(first_commit)})
+    target = client.add_notification_target(hook.url, project=project, label=name)
+    client.assign(last.alert.id, f"{name}-person")
     change = last.alert.changes[0]
     result = client.result(change.result)
     ids = {"jobs": last.job, "bisections": last.job, "alerts": last.alert.id}
     return ids | {
+        "hook": hook.url,
+        "notification-targets": target["id"],
         "series": change.series,
         "results": change.result,
         "environments": result["environment"],
@@ -64,8 +81,10 @@ def arguments_of(name, ids):
     """By parameter, the values that name something in the project."""
     job, series, result = ids["jobs"], ids["series"], ids["results"]
     sides = [job, ids["commit"][:12], f"{name}-branch", f"{name}-brunch", "main", "default"]
+    sides += [f"{name}-tag", f"{name}-tak"]
     return {
-        "project": [name, f"{name}x"],
+        "project": [PROJECTS[name], f"{PROJECTS[name]}x"],
+        "assignee": [f"{name}-person"],
         "job": [job],
         "series": [series],
         "before": [result],
@@ -75,7 +94,7 @@ def arguments_of(name, ids):
         "param": [f"{name}_axis=1"],
         "variant": ["default"],
         "metric": ["time", "gpu_time"],
-        "commit": [ids["commit"][:12]],
+        "commit": [ids["commit"][:12], f"{name}-tag", f"{name}-tak"],
         "branch": [f"{name}-branch"],
         "host": [f"{name}-host"],
         "torch": [f"2.{name}"],
@@ -94,7 +113,9 @@ class BodyOfTheProject(dict):
 
 def bodies_of(name, ids, export):
     """The bodies to send, by operation."""
-    spec = SMOKE | {"project": name}
+    project = PROJECTS[name]
+    series = [{"series": [ids["series"]]}, {"project": project, "benchmark": f"{name}_mmm"}]
+    spec = SMOKE | {"project": project}
     source = spec | {"source": {"git": f"/repositories/{name}.git"}}
     schedule = {"cron": "@hourly", "spec": spec}
     commits = [{"sha": sha(1)}, {"sha": sha(2)}]
@@ -106,15 +127,25 @@ def bodies_of(name, ids, export):
             {"spec": source, "commits": commits},
             {"spec": source | {"project": OURS}, "commits": commits, "jobs": [ids["jobs"]]},
         ],
-        "set_threshold": [{"project": name, "percent": 9}],
+        "set_threshold": [{"project": project, "percent": 9}],
+        "add_notification_target": [{"project": project, "url": f"{ids['hook']}/new"}],
+        "retire_series": [*series, {"alert": ids["alerts"]}],
+        "restore_series": [*series, {"alert": ids["alerts"]}],
+        "unjoin_series": series,
+        "join_series": [
+            {"old": ids["series"], "new": ids["series"] + 1},
+            {"project": project, "benchmark": f"{name}_mm", "renamed_from": f"{name}_csv"},
+        ],
         "create_schedule": [schedule | {"name": "new"}],
         "set_schedule": [schedule],
         "apply_schedules": [{"schedules": {"applied": schedule}}],
-        "create_token": [{"name": "new", "role": "read", "projects": [name]}],
+        "create_token": [{"name": "new", "role": "read", "projects": [project]}],
     }
     return {key: list(map(BodyOfTheProject, values)) for key, values in bodies.items()} | {
         "import_file": [export],
         "triage_alert": [{"state": "acknowledged"}],
+        "assign_alert": [{"assignee": "ada"}],
+        "add_alert_note": [{"note": "seen"}],
     }
 
 
@@ -138,7 +169,7 @@ class Call:
 def calls(api, name, ids, own_ids):
     """Yields calls of every operation. Each varies one parameter, with the values of `name`."""
     arguments, own_arguments = arguments_of(name, ids), arguments_of(OURS, own_ids)
-    bodies = bodies_of(name, ids, b"".join(api.client.export("jsonl", project=name)))
+    bodies = bodies_of(name, ids, b"".join(api.client.export("jsonl", project=PROJECTS[name])))
     for template, methods in api.http.get("/openapi.json").json()["paths"].items():
         for method, operation in methods.items():
             parameters = operation.get("parameters", [])
@@ -183,8 +214,17 @@ def rows_of(database):
         }
 
 
-def test_no_response_depends_on_another_project(api, tmp_path):
-    ours, theirs = store_project(api, tmp_path, OURS, 1), store_project(api, tmp_path, THEIRS, 21)
+@pytest.mark.parametrize(
+    ("database_url", "more_projects"),
+    [("sqlite", []), ("postgresql", ["empty"])],
+    indirect=["database_url"],
+)
+def test_no_response_depends_on_another_project(api, tmp_path, hook, more_projects):
+    ours, theirs = (
+        store_project(api, tmp_path, hook, OURS, 1),
+        store_project(api, tmp_path, hook, THEIRS, 21),
+    )
+    api.tokens[OURS] = api.client.create_token("walker", "admin", [OURS, *more_projects])
     every_call = list(calls(api, THEIRS, theirs, ours))
     reads = [call for call in every_call if call.method == "GET"]
     changes = [call for call in every_call if call.method != "GET" and call.names_its_target]
@@ -196,21 +236,21 @@ def test_no_response_depends_on_another_project(api, tmp_path):
     named = [call for call in reads if call.names_its_target and THEIRS not in call.path]
     with_their_id = [call for call in named if "/reports/" not in call.path]
     assert {responses[call][0] for call in with_their_id} == {404}
-    assert {status for status, _ in responses.values()} == {200, 403, 404, 409, 422}
+    assert {status for status, _ in responses.values()} == {200, 403, 404, 422}
 
     # The requests do reach the other project's data, with a token that may see it.
     revealing = {call.path for call in reads if THEIRS in call.send(api, "admin")[1]}
     assert len(revealing) > 25
 
-    api.client.delete_project(THEIRS)
+    api.client.delete_project(PROJECTS[THEIRS])
     for call, response in responses.items():
         assert call.send(api, OURS) == response, call
 
 
-def test_changes_in_one_project_neither_show_nor_change_another(api, tmp_path):
-    ours = store_project(api, tmp_path, OURS, 1)
+def test_changes_in_one_project_neither_show_nor_change_another(api, tmp_path, hook):
+    ours = store_project(api, tmp_path, hook, OURS, 1)
     before = rows_of(api.database)
-    store_project(api, tmp_path, THEIRS, 21)
+    store_project(api, tmp_path, hook, THEIRS, 21)
     their_rows = rows_of(api.database) - before
     changes = [call for call in calls(api, OURS, ours, ours) if call.method != "GET"]
     changes = [call for call in changes if call.path != f"/api/v1/tokens/{OURS}"]
