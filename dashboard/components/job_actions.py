@@ -1,11 +1,21 @@
-"""The buttons that cancel or re-run a job, and those that run or pause a schedule."""
+"""The buttons that cancel, re-run, exclude or delete a job, and run or pause a schedule."""
+
+from collections import Counter
 
 import streamlit as st
 
 from warpwatch.client.typed_client import TypedClient
+from warpwatch.model.api.corrections import Correction
 from warpwatch.model.api.job import ACTIVE, StoredJob
 from warpwatch.model.api.schedule import StoredSchedule
+from warpwatch.model.units import show_count
 from warpwatch_dashboard.session import actions
+from warpwatch_dashboard.session.visitor import api
+
+from . import deletion, pickers
+
+_EXCLUDE_HELP = "Take it out of every baseline, chart and comparison. Include undoes this."
+_IMPORT_HELP = "Exclude, include or delete all the jobs that this job's import made."
 
 
 def go_to_new_job(job: StoredJob) -> actions.Done:
@@ -18,10 +28,41 @@ def job_buttons(job_id: int, job: StoredJob) -> None:
     def cancel(client: TypedClient) -> str:
         return f"Job {job_id} is {client.cancel(job_id).status}."
 
-    if job.status in ACTIVE:
-        actions.button("Cancel", "submit", cancel)
-    elif not (job.trial or job.imported):
-        actions.button("Re-run", "submit", lambda client: go_to_new_job(client.rerun(job_id)))
+    def exclude(client: TypedClient) -> str:
+        return _summary("Excluded", client.exclude_job(job_id, whole_import=whole_import))
+
+    def include(client: TypedClient) -> str:
+        return _summary("Included", client.include_job(job_id, whole_import=whole_import))
+
+    def delete(client: TypedClient) -> actions.Done:
+        done = client.delete_job(job_id, whole_import=whole_import)
+        return actions.Done(_summary("Deleted", done), st.query_params.clear)
+
+    def consequences() -> list[str]:
+        return api().preview_job_deletion(job_id, whole_import=whole_import).consequences
+
+    with pickers.controls():
+        if job.status in ACTIVE:
+            actions.button("Cancel", "submit", cancel)
+            return
+        if not (job.trial or job.imported):
+            actions.button("Re-run", "submit", lambda client: go_to_new_job(client.rerun(job_id)))
+        if job.excluded:
+            actions.button("Include", "report", include, "Put it back, with its alerts.")
+        else:
+            actions.button("Exclude", "report", exclude, _EXCLUDE_HELP)
+        deletion.ask_button("Delete", ("job", job_id))
+        key = f"whole import of job {job_id}"
+        whole_import = bool(job.imported) and st.checkbox(
+            "Whole import", key=key, help=_IMPORT_HELP
+        )
+    deletion.confirmation(("job", job_id), consequences, delete)
+
+
+def _summary(verb: str, done: Correction) -> str:
+    states = Counter(alert.state for alert in done.alerts)
+    changes = [f"{show_count(count, 'alert')} now {state}" for state, count in states.items()]
+    return f"{verb} {done.label}. {', '.join(changes) or 'No alert has changed'}."
 
 
 def schedule_buttons(schedule: StoredSchedule) -> None:

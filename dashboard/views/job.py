@@ -52,8 +52,7 @@ def show_job(job_id: int) -> None:
     else:
         _show_verdict(job, changes.alerts)
         _show_status(job)
-    with pickers.controls():
-        job_buttons(job_id, job)
+    job_buttons(job_id, job)
     if job.trial == "bisect":
         heading("Bisection", job.alert and link(f"of alert {job.alert}", "alert", id=job.alert))
         show_bisection(api().bisection(job_id))
@@ -97,6 +96,8 @@ def progress(job: StoredJob) -> Content:
 
 def status_badge(job: StoredJob) -> Content:
     """Returns the status. A job that is done but has failed cells or a bad verdict is not green."""
+    if job.excluded:
+        return markup.badge("excluded")
     if job.status != "done":
         return badges.state(job.status)
     outcome = brief_outcome(job)
@@ -105,6 +106,8 @@ def status_badge(job: StoredJob) -> Content:
 
 def verdict(job: StoredJob) -> Content:
     """Returns the verdict's badge. It is a green "pass" only if every cell ran and none failed."""
+    if job.excluded:
+        return None
     if job.verdict != "pass":
         return job.verdict and badges.state(job.verdict)
     if job.status != "done":
@@ -118,7 +121,10 @@ def _is_active(job: StoredJob) -> bool:
 
 def _show_verdict(job: StoredJob, alerts: Sequence[Alert]) -> None:
     """A bisection has its own answer, and a job that did not finish has its reason."""
-    if job.status == "done" and job.trial not in ("bisect", "search"):
+    if job.excluded:
+        text = " It is in no baseline, chart or comparison, and raises no alert."
+        show(notice("doubt", tag("b", "This job is excluded."), text))
+    elif job.status == "done" and job.trial not in ("bisect", "search"):
         outcome = verdict_sentence(job, alerts)
         sentence = tag("span.name", badges.SIGNS[outcome.tone], " ", outcome.text)
         show(tag(f"div.verdict.{outcome.tone}", sentence))

@@ -1,4 +1,4 @@
-"""`warpwatch results`, and `warpwatch jobs`: list, show, watch, cancel and re-run jobs."""
+"""`warpwatch results`, and `warpwatch jobs`: the commands that show or change jobs."""
 
 from itertools import islice
 from typing import Annotated
@@ -7,13 +7,15 @@ from warpwatch.model.api.pages import MAX_PAGE
 
 from .backends import open_backend, open_server
 from .command_group import command_group
+from .confirmation import Yes, confirm_deletion
 from .job_output import print_queued, print_report, wait_and_exit
 from .options import AsJson, Details, JobId, OnlyProject, Priority, Text, Wait, option
 from .output import present
 
-app = command_group("jobs", "List, watch, cancel or re-run a server's jobs.")
+app = command_group("jobs", "List, watch, cancel, re-run, exclude or delete jobs.")
 
 _STATUS = option("--status STATUS", "Only this status: queued, running, done, failed or cancelled.")
+WholeImport = Annotated[bool, option("--whole-import", "All the jobs of this job's import.")]
 
 
 def results(
@@ -91,3 +93,46 @@ def rerun(
         if wait:
             wait_and_exit(server, job, details=details, as_json=as_json)
     print_queued(job, as_json=as_json)
+
+
+@app.command()
+def exclude(job_id: JobId, whole_import: WholeImport = False, as_json: AsJson = False) -> None:
+    """Take a job out of every baseline, chart and comparison.
+
+    Baselines and alerts are recomputed. The job stays listed, and `jobs include` puts it back. Like
+    `include` and `delete`, this uses the server at WARPWATCH_URL if that is set, and otherwise the
+    local database.
+    """
+    from warpwatch_orchestrator.render.corrections import print_correction
+
+    with open_backend() as backend:
+        done = backend.exclude_job(job_id, whole_import=whole_import)
+    present(as_json, done, lambda: print_correction(done, "Excluded"))
+
+
+@app.command()
+def include(job_id: JobId, whole_import: WholeImport = False, as_json: AsJson = False) -> None:
+    """Put an excluded job back, with its alerts."""
+    from warpwatch_orchestrator.render.corrections import print_correction
+
+    with open_backend() as backend:
+        done = backend.include_job(job_id, whole_import=whole_import)
+    present(as_json, done, lambda: print_correction(done, "Included"))
+
+
+@app.command()
+def delete(
+    job_id: JobId, whole_import: WholeImport = False, yes: Yes = False, as_json: AsJson = False
+) -> None:
+    """Delete a job and its results for good. It says what will go, and asks first.
+
+    Baselines and alerts are recomputed. A deleted import can be imported again.
+    """
+    from warpwatch_orchestrator.render.corrections import print_correction
+
+    with open_backend() as backend:
+        if not yes:
+            preview = backend.preview_job_deletion(job_id, whole_import=whole_import)
+            confirm_deletion(preview.consequences)
+        done = backend.delete_job(job_id, whole_import=whole_import)
+    present(as_json, done, lambda: print_correction(done, "Deleted"))

@@ -9,13 +9,15 @@ from sqlalchemy import Connection, bindparam, delete, func, insert, select, upda
 from warpwatch.model.api.alert import ITSELF, AlertState
 from warpwatch_orchestrator.model.alerts import AlertDraft, Finding, ReportedChange
 from warpwatch_orchestrator.store.sql.bulk import chunks, insert_all
+from warpwatch_orchestrator.store.sql.new_ids import new_ids
 from warpwatch_orchestrator.store.sql.tables import alert_changes, alert_events, alerts
 
 
 def add_alert(connection: Connection, draft: AlertDraft, findings: Sequence[Finding] = ()) -> int:
     """Stores an open alert with one change for each finding, and returns its id."""
     statement = insert(alerts).values(**vars(draft), state="open", created_at=datetime.now(UTC))
-    alert_id: int = connection.execute(statement.returning(alerts.c.id)).scalar_one()
+    (alert_id,) = new_ids(connection, alerts, 1)
+    connection.execute(statement.values(id=alert_id))
     _insert_changes(connection, alert_id, list(map(_change_row, findings)))
     add_event(connection, alert_id, "open", None, job_id=draft.job_id)
     return alert_id
@@ -40,6 +42,13 @@ def set_state(
     add_event(connection, alert_id, state, note, by=by, job_id=job_id)
 
 
+def withdraw(connection: Connection, alert_id: int, note: str) -> None:
+    """Ends an alert whose changes were never real."""
+    connection.execute(update(alert_changes).filter_by(alert_id=alert_id).values(recovered=True))
+    update_alert(connection, alert_id, bisect_due=False)
+    set_state(connection, alert_id, "withdrawn", note)
+
+
 def add_event(
     connection: Connection,
     alert_id: int,
@@ -59,6 +68,18 @@ def update_changes(
     """Sets `confirmed` or `recovered` on those changes."""
     for ids in chunks(change.id for change in changes):
         connection.execute(update(alert_changes).where(alert_changes.c.id.in_(ids)).values(**flags))
+
+
+def rewrite_changes(connection: Connection, findings: Mapping[int, Finding]) -> None:
+    """Makes each change, given by its id, an unrecovered change with the facts of its finding."""
+    rewrite = update(alert_changes).where(alert_changes.c.id == bindparam("change"))
+    if rows := [_change_row(finding) | {"change": i} for i, finding in findings.items()]:
+        connection.execute(rewrite, rows)
+
+
+def remove_changes(connection: Connection, changes: Collection[ReportedChange]) -> None:
+    for ids in chunks(change.id for change in changes):
+        connection.execute(delete(alert_changes).where(alert_changes.c.id.in_(ids)))
 
 
 def append_changes(

@@ -13,6 +13,7 @@ from warpwatch.model.result import FAILURES
 from warpwatch.specs.commands import PREFIX
 from warpwatch_orchestrator.model.history import CellRun, Place, Value
 from warpwatch_orchestrator.model.job import JobRecord
+from warpwatch_orchestrator.store.jobs.job_queries import IS_INCLUDED
 from warpwatch_orchestrator.store.projects.cell_filter import CELL_KEY_COLUMNS
 from warpwatch_orchestrator.store.series.baselines import (
     IS_IN_BASELINE,
@@ -153,7 +154,7 @@ def earlier_job(connection: Connection, job: JobRecord, back: int) -> int | None
         spec = type_coerce(jobs.c.spec, Text)
         is_similar = spec == connection.scalar(select(spec).where(jobs.c.id == job.id))
     query = select(jobs.c.id).filter_by(project_id=job.project_id, status="done", purpose="tracked")
-    query = query.where(is_similar, jobs.c.id < job.id).order_by(jobs.c.id.desc())
+    query = query.where(is_similar, IS_INCLUDED, jobs.c.id < job.id).order_by(jobs.c.id.desc())
     job_id: int | None = connection.scalar(query.offset(back - 1).limit(1))
     return job_id
 

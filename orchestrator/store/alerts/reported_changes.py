@@ -3,10 +3,13 @@
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from datetime import datetime
+from itertools import groupby
+from operator import attrgetter
 
 from sqlalchemy import ColumnElement, Connection, select, tuple_
 
-from warpwatch.model.api.alert import LIVE, AlertState
+from warpwatch.model.api.alert import ENDED, ITSELF, LIVE, AlertState
+from warpwatch.model.api.job import EXCLUDED
 from warpwatch_orchestrator.model.alerts import AlertHeader, ReportedChange
 from warpwatch_orchestrator.store.series.baselines import HISTORY_ORDER, JOB_PLACE
 from warpwatch_orchestrator.store.series.marks import CHANGED_POINT
@@ -46,6 +49,11 @@ def live_changes(connection: Connection, project_id: int) -> dict[int, list[Repo
 def unrecovered_changes(connection: Connection, project_id: int) -> list[ReportedChange]:
     """Returns the unrecovered changes of alerts in any state, other than machine alerts."""
     return _read(connection, _is_unrecovered(project_id) & (alerts.c.kind != "machine"))
+
+
+def all_changes(connection: Connection, project_id: int) -> list[ReportedChange]:
+    """Returns every change of the project's alerts: also recovered ones, and ad hoc jobs'."""
+    return _read(connection, alerts.c.project_id == project_id)
 
 
 def cells_reported_failing(connection: Connection, good_results: Collection[int]) -> set[int]:
@@ -92,6 +100,31 @@ def past_states(connection: Connection, alert_id: int) -> Sequence[AlertState]:
     return connection.scalars(query.order_by(alert_events.c.id.desc())).all()
 
 
+def state_before_ending(connection: Connection, alert_id: int) -> AlertState:
+    """Returns the alert's last state, not counting the times that warpwatch itself ended it."""
+    query = select(alert_events.c.state, alert_events.c.by).filter_by(alert_id=alert_id)
+    events = connection.execute(query.order_by(alert_events.c.id))
+    changes = [next(same) for _, same in groupby(events, attrgetter("state"))]
+    kept = (c.state for c in reversed(changes) if c.state not in ENDED or c.by != ITSELF)
+    return next(kept, "open")
+
+
+def rests_on_a_removed_job(connection: Connection, alert_id: int) -> bool:
+    """True if the alert's job, or a result that it compares with, is excluded or deleted."""
+    own = select(_CHANGE.id).select_from(_WITH_JOBS).where(alerts.c.id == alert_id)
+    excluded = select(results.c.id).where(results.c.id == _CHANGE.before_result_id)
+    lacks_origin = own.where(excluded.where(results.c.purpose == EXCLUDED).exists())
+    has_changes = own.where(jobs.c.exclusion.is_(None))
+    return not connection.scalar(select(has_changes.exists() & ~lacks_origin.exists()))
+
+
+def jobs_in_events(connection: Connection, alert_id: int, *states: AlertState) -> list[int]:
+    """Returns the jobs that caused the alert's events, oldest first: all, or those of `states`."""
+    query = select(alert_events.c.job_id).filter_by(alert_id=alert_id).order_by(alert_events.c.id)
+    query = query.where(alert_events.c.state.in_(states)) if states else query
+    return list(filter(None, connection.scalars(query)))
+
+
 def _is_unrecovered(project_id: int) -> ColumnElement[bool]:
     return (alerts.c.project_id == project_id) & alerts.c.tracked & ~_CHANGE.recovered
 
@@ -107,7 +140,7 @@ def _read(connection: Connection, condition: ColumnElement[bool]) -> list[Report
         select(*header, _CHANGE.id, _CHANGE.cell_id, _CHANGE.series_id, _CHANGE.result_id)
         .add_columns(_CHANGE.before_result_id, _CHANGE.before, _CHANGE.after, _CHANGE.reason)
         .add_columns(_CHANGE.confirmed, _CHANGE.recovered, points.c.method, series.c.better)
-        .add_columns(*JOB_PLACE)
+        .add_columns(*JOB_PLACE, _CHANGE.reruns)
         .select_from(_WITH_JOBS.outerjoin(commits, commits.c.id == jobs.c.commit_id))
         .outerjoin(series, series.c.id == _CHANGE.series_id)
         .outerjoin(points, CHANGED_POINT)

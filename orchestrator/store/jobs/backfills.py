@@ -30,10 +30,10 @@ from warpwatch_orchestrator.store.sql.tables import (
     series,
 )
 
-from .job_queries import read_job_record
+from .job_queries import IS_INCLUDED, read_job_record
 from .rows import update_job
 
-_JOB_IDS = select(jobs.c.id).select_from(jobs.join(projects))
+_JOB_IDS = select(jobs.c.id).select_from(jobs.join(projects)).where(IS_INCLUDED)
 _VALUES = (
     select(*CELL_KEY_COLUMNS, *series.c["metric", "unit", "better"], points.c.value)
     .select_from(job_cells.join(cells))
@@ -143,7 +143,7 @@ def read_step_results(connection: Connection, wanted: Series) -> set[int]:
     searches = select(jobs.c.answer).join(projects).where(projects.c.name == wanted.project)
     shas = {
         reading.last
-        for answer in connection.scalars(searches.where(jobs.c.trial == "search"))
+        for answer in connection.scalars(searches.where(jobs.c.trial == "search", IS_INCLUDED))
         for reading in readings_in(answer)
         if reading.is_step and reading.name == (wanted.identity, wanted.metric)
     }

@@ -10,7 +10,7 @@ from warpwatch.model.json_encoding import as_json, decode
 from warpwatch_orchestrator.analysis.trials.bisection_report import stopped
 from warpwatch_orchestrator.store.sql.tables import alert_events, alerts, jobs
 
-from .job_queries import read_job_record
+from .job_queries import IS_INCLUDED, read_job_record
 
 _EARLIER_BISECTIONS_SEARCHED = 20
 
@@ -58,7 +58,7 @@ def split_by_a_server(connection: Connection, alert_id: int) -> bool:
 def find_interrupted(connection: Connection, job_id: int) -> int | None:
     """Returns the last identical bisection or search, if it was cancelled or has failed."""
     job = read_job_record(connection, job_id)
-    query = select(jobs).where(jobs.c.trial == job.trial, jobs.c.id < job_id)
+    query = select(jobs).where(jobs.c.trial == job.trial, jobs.c.id < job_id, IS_INCLUDED)
     query = query.where(jobs.c.project_id == job.project_id).order_by(jobs.c.id.desc())
     compared = ("spec", "question", "commit_id", "benchmarks", "models", "packages")
     for earlier in connection.execute(query.limit(_EARLIER_BISECTIONS_SEARCHED)).all():

@@ -8,13 +8,16 @@ from sqlalchemy import Connection, Engine, Row, func, select
 from warpwatch.model.api.job import JobWithSpec, StoredJob
 from warpwatch.model.errors import NotFound
 from warpwatch.specs.entries import target_of
-from warpwatch_orchestrator.model.job import JobRecord, JobStatus
+from warpwatch_orchestrator.model.job import LEFT_OUT, JobRecord, JobStatus
 from warpwatch_orchestrator.store.sql.columns import LARGEST_ID
 from warpwatch_orchestrator.store.sql.pages import PageRequest, equal_where_given, page_of
 from warpwatch_orchestrator.store.sql.row_mapping import from_row
 from warpwatch_orchestrator.store.sql.tables import commits, jobs, projects
 
 J = TypeVar("J", bound=StoredJob)
+
+IS_INCLUDED = func.coalesce(jobs.c.exclusion, "").not_in(LEFT_OUT)
+"""Selects the jobs that are not excluded."""
 
 _LARGE_COLUMNS = ("benchmarks", "packages", "question", "answer")
 _COMMIT_COLUMNS = ("subject", "committed_at", "ordered_at", "depth", "ancestors")
@@ -77,9 +80,13 @@ def read_job_with_spec(database: Engine, job_id: int) -> JobWithSpec:
     return _api_record(JobWithSpec, row, versus=versus, packages=row.packages or {})
 
 
-def latest_job(connection: Connection, project: str | None = None) -> int | None:
+def latest_job(
+    connection: Connection, project: str | None = None, *, with_excluded: bool = True
+) -> int | None:
     """The id of the newest job, in `project` if one is given."""
-    query = select(func.max(jobs.c.id))
+    query = select(jobs.c.id).order_by(jobs.c.id.desc()).limit(1)
+    if not with_excluded:
+        query = query.where(IS_INCLUDED)
     if project is not None:
         query = query.select_from(jobs.join(projects)).where(projects.c.name == project)
     latest: int | None = connection.scalar(query)
@@ -123,6 +130,7 @@ def _find(connection: Connection, job_id: int) -> Row[Any]:
 
 def _api_record(kind: type[J], row: Row[Any], **extra: object) -> J:
     subject = row.subject or None
+    extra["excluded"] = row.exclusion in LEFT_OUT
     targets = [*map(target_of, row.spec.get("benchmarks") or ()), *(row.spec.get("commands") or ())]
     return from_row(
         kind, row, targets=targets, commit=row.sha, subject=subject, alert=row.alert_id, **extra

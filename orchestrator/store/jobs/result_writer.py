@@ -17,6 +17,7 @@ from warpwatch_orchestrator.store.projects.shared_rows import (
 )
 from warpwatch_orchestrator.store.sql import tables
 from warpwatch_orchestrator.store.sql.bulk import insert_all
+from warpwatch_orchestrator.store.sql.new_ids import with_new_ids
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,8 @@ def insert_results(
         )
     ]
     inserted = insert(tables.results).returning(tables.results.c.cell_id, tables.results.c.id)
-    by_cell = {row.cell_id: row.id for row in connection.execute(inserted, rows)}
+    stored = connection.execute(inserted, with_new_ids(connection, tables.results, rows))
+    by_cell = {row.cell_id: row.id for row in stored}
     ids = [by_cell[attempt.cell_id] for attempt in attempts]
     _insert_points(connection, placement, now, dict(zip(ids, attempts, strict=True)))
     attachments = [

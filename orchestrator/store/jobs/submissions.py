@@ -19,6 +19,7 @@ from warpwatch_orchestrator.spec.schema import Spec
 from warpwatch_orchestrator.spec.submission import Submission
 from warpwatch_orchestrator.spec.trials import Trial
 from warpwatch_orchestrator.store.projects.shared_rows import find_or_insert, project_id
+from warpwatch_orchestrator.store.sql.new_ids import new_ids
 from warpwatch_orchestrator.store.sql.tables import commits, jobs, submissions, uploads
 
 from . import bisections
@@ -51,7 +52,9 @@ def insert_job(
     if trial:
         columns |= {"trial": trial.kind, "question": trial.question}
         columns |= {"against": trial.against, "alert_id": trial.alert}
+    (job_id,) = new_ids(connection, jobs, 1)
     job = insert(jobs).values(
+        id=job_id,
         project_id=project,
         status="queued",
         spec=spec.without_secrets(),
@@ -61,7 +64,7 @@ def insert_job(
         **provenance_columns(connection, project, provenance, trial.kind if trial else None),
         **columns,
     )
-    job_id = int(connection.execute(job.returning(jobs.c.id)).scalar_one())
+    connection.execute(job)
     if trial and trial.kind == "bisect":
         bisections.save_answer(connection, queued_bisection(job_id), trial.alert)
     return job_id

@@ -9,10 +9,14 @@ from warpwatch.model.api.job import ACTIVE
 from warpwatch_orchestrator.store.sql.database import write_transaction
 from warpwatch_orchestrator.store.sql.tables import jobs
 
+from .job_queries import IS_INCLUDED
 from .rows import update_job
 
 IS_IMPORTED_HISTORY = (
-    jobs.c.imported.is_not(None) & (jobs.c.imported != "warpwatch") & (jobs.c.purpose == "tracked")
+    jobs.c.imported.is_not(None)
+    & (jobs.c.imported != "warpwatch")
+    & (jobs.c.purpose == "tracked")
+    & IS_INCLUDED
 )
 """Selects the tracked jobs imported from other tools. An import judges these all together."""
 

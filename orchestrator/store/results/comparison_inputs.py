@@ -10,6 +10,7 @@ from warpwatch.model.json_values import Json
 from warpwatch_orchestrator.analysis.comparison.measured_cells import MeasuredCell
 from warpwatch_orchestrator.model.job import JobRecord
 from warpwatch_orchestrator.store.alerts.judged_cells import HISTORY_CELL
+from warpwatch_orchestrator.store.jobs.job_queries import IS_INCLUDED
 from warpwatch_orchestrator.store.projects.cell_filter import CELL_KEY_COLUMNS
 from warpwatch_orchestrator.store.sql.pages import equal_where_given
 from warpwatch_orchestrator.store.sql.row_mapping import from_row
@@ -27,7 +28,7 @@ from warpwatch_orchestrator.store.sql.tables import (
 _MIN_PREFIX_LENGTH = 4
 _JOBS_SEARCHED = 2000
 # The job of a comparison or bisection may have measured only a few cells, or one variant.
-_WHOLE_RUNS = (jobs.c.status == "done", jobs.c.trial.is_(None))
+_WHOLE_RUNS = (jobs.c.status == "done", jobs.c.trial.is_(None), IS_INCLUDED)
 _JOBS = jobs.join(projects).outerjoin(commits, commits.c.id == jobs.c.commit_id)
 
 
@@ -62,7 +63,7 @@ def jobs_named(connection: Connection, name: str, project: str | None) -> list[N
     backfilled = (
         select(sha, projects.c.name, jobs.c.id)
         .select_from(_JOBS)
-        .where(prefix == name, jobs.c.status == "done", jobs.c.trial == "backfill")
+        .where(prefix == name, jobs.c.status == "done", jobs.c.trial == "backfill", IS_INCLUDED)
         .where(*equal_where_given((projects.c.name, project)))
         .order_by(jobs.c.cells, jobs.c.id)
     )
@@ -110,7 +111,7 @@ def previous_job_of_spec(connection: Connection, job: JobRecord) -> int | None:
     query = (
         select(jobs.c.id, jobs.c.spec)
         .filter_by(project_id=job.project_id, purpose="tracked", status="done", trial=None)
-        .where(jobs.c.id < job.id)
+        .where(jobs.c.id < job.id, IS_INCLUDED)
         .order_by(jobs.c.id.desc())
     )
     spec = _without_ref(job.spec)

@@ -23,6 +23,7 @@ from sqlalchemy import (
     tuple_,
 )
 
+from warpwatch.model.api.job import EXCLUDED
 from warpwatch.model.api.series import Mark
 from warpwatch_orchestrator.model.history import (
     HISTORY_DEPTH,
@@ -48,6 +49,7 @@ JOB_PLACE = (
 )
 """The `ordered_at` and `depth` of a job's values. Use it with `jobs` outer-joined to `commits`."""
 IS_TRACKED = points.c.purpose == "tracked"
+IS_NOT_EXCLUDED = points.c.purpose != EXCLUDED
 IS_IN_BASELINE = points.c.mark.is_(None) | (points.c.mark == "start")
 
 # `_packed` writes each value's mark as one letter.

@@ -267,3 +267,23 @@ def test_the_servers_errors_lose_their_folders_and_a_failed_download_says_so(
     visitor.press("Re-run")
     message = "Cannot read …/mm.py: permission denied."
     expect(visitor.main.get_by_text(message)).to_have_count(2)  # From the action, and the page.
+
+
+def test_a_job_is_excluded_included_and_deleted_from_its_page(api, visitor):
+    nights = Nights(api.database)
+    good, bad = nights.quiet(100, project="<b>mistakes"), nights.run(130, project="<b>mistakes")
+    visitor.go(f"jobs?job={bad.job}").press("Exclude")
+    visitor.sees(f"Excluded job {bad.job}. 1 alert now withdrawn.", "This job is excluded.")
+    assert visitor.go("jobs?project=<b>mistakes").rows("jobs")[0][:2] == [
+        f"job {bad.job}",
+        "excluded",
+    ]
+    visitor.go("matrix?project=<b>mistakes").page.wait_for_url(f"**job={good.job}*")
+    visitor.go(f"jobs?job={bad.job}").press("Include")
+    visitor.sees("1 alert now open.").press("Delete")
+    visitor.sees(f'This deletes job {bad.job} of project "<b>mistakes", with 6 results.')
+    assert ids_of(api, "<b>mistakes") == [bad.job, good.job]
+    visitor.press("Delete for good")
+    visitor.sees(f"Deleted job {bad.job}.", "Schedules")
+    assert ids_of(api, "<b>mistakes") == [good.job]
+    visitor.go(f"alert?id={bad.alert.id}").sees(f"admin deleted job {bad.job}")

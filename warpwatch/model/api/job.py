@@ -12,6 +12,8 @@ TrialKind = Literal["a", "b", "bisect", "backfill", "search"]
 BACKFILL_TRIALS: tuple[TrialKind, ...] = ("backfill", "search")
 ACTIVE = ("queued", "running")
 """The statuses of a job that is not over."""
+EXCLUDED = "excluded"
+"""The `purpose` of an excluded job's results. The job keeps its own, and so do its re-runs."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,8 @@ class StoredJob:
     """Its place among the jobs that wait for the same device model. 1 is next."""
     waiting: str | None = None
     """One sentence about what it waits for. It counts other jobs, but does not name them."""
+    excluded: bool = False
+    """True if the job has been taken out of every baseline, chart and comparison."""
 
     @property
     def activity(self) -> str | None:

@@ -18,6 +18,7 @@ from warpwatch_orchestrator.notify.digest import queue_digest
 from warpwatch_orchestrator.store.alerts import imported_series
 from warpwatch_orchestrator.store.alerts.alert_queries import alerts_by_id
 from warpwatch_orchestrator.store.alerts.reported_changes import unrecovered_changes
+from warpwatch_orchestrator.store.corrections.exclusions import count_corrections
 from warpwatch_orchestrator.store.jobs import verdicts
 from warpwatch_orchestrator.store.projects.thresholds import read_thresholds
 from warpwatch_orchestrator.store.series import marks
@@ -44,7 +45,7 @@ def judge_imported_history(
 def _try_to_judge(
     database: Engine, project: str, destinations: Sequence[Destination]
 ) -> list[Alert] | None:
-    """Returns None if another import or a person's triage changed the data in the meantime.
+    """Returns None if another import, a triage or a correction changed the data in the meantime.
 
     The slow part only reads, so that it does not block a server's writes.
     """
@@ -54,6 +55,7 @@ def _try_to_judge(
         if not (project_id and (job_ids := imported_series.unjudged_jobs(connection, project_id))):
             return []
         reported = unrecovered_changes(connection, project_id)
+        corrections = count_corrections(connection, project_id)
         thresholds = read_thresholds(connection, project)
         all_series = imported_series.unjudged_series(connection, project_id)
         by_series: dict[int | None, list[ReportedChange]] = defaultdict(list)
@@ -72,6 +74,8 @@ def _try_to_judge(
     with judge_transaction(database) as connection:
         waiting = imported_series.unjudged_jobs(connection, project_id)
         if waiting != job_ids or unrecovered_changes(connection, project_id) != reported:
+            return None
+        if count_corrections(connection, project_id) != corrections:
             return None
         marks.set_marks(connection, changes.marks)
         marks.remove_pins(connection, changes.removed_pins)

@@ -26,8 +26,6 @@ from warpwatch_orchestrator.store.series import marks
 from .confirmation import Confirmation
 from .steps import ConfirmedStep
 
-# An unconfirmed change that is this many times the size of the pending ones is a further change.
-_FURTHER_CHANGE = 1.25
 # An improvement over a series' first values is reported only from this log change on.
 _MIN_EARLY_GAIN = 0.4
 _KIND_BY_SIDE: dict[int, AlertKind] = {1: "regression", -1: "improvement", 0: "failure"}
@@ -85,7 +83,7 @@ class AlertEvaluator:
         finding, reruns = self._finding(suspect), evidence.reruns[suspect]
         live, is_worse = self._reported(finding), change.side > 0
         pending = self._pending(value) if baseline.pending else []
-        if not (pending and _continues_pending(change, outcome)):
+        if not (pending and confirmation.continues_pending(change, outcome)):
             # Any pending values were outliers, so their unconfirmed alerts end.
             result.marks |= dict.fromkeys(pending, "stray")
             unconfirmed = (reported for reported in live if not reported.confirmed)
@@ -230,15 +228,6 @@ class AlertEvaluator:
         if not self._is_tracked:
             return []
         return marks.pending_before(self._connection, value, self._place)
-
-
-def _continues_pending(change: SuspectedChange, outcome: Outcome) -> bool:
-    """True if the series' pending values showed this same change."""
-    sizes, size = list(map(change.size, change.baseline.pending)), change.size(change.value)
-    if outcome == "confirmed":
-        return all(s > 0 and abs(s - size) < max(change.min_change(), size / 4) for s in sizes)
-    is_further = size > _FURTHER_CHANGE * max(sizes) + UNCONFIRMED_EXCESS * change.min_change()
-    return outcome == "unconfirmed" and not is_further and all(s > 0 for s in sizes)
 
 
 def _is_early_gain(suspect: Suspect, change: SuspectedChange, size: float) -> bool:

@@ -16,6 +16,7 @@ from warpwatch_orchestrator.model.history import place_of
 from warpwatch_orchestrator.notify.destinations import Destination
 from warpwatch_orchestrator.notify.digest import queue_digest
 from warpwatch_orchestrator.store.alerts.alert_queries import alerts_by_id
+from warpwatch_orchestrator.store.corrections.exclusions import count_corrections
 from warpwatch_orchestrator.store.jobs import bisections, verdicts
 from warpwatch_orchestrator.store.series import marks
 from warpwatch_orchestrator.store.sql.database import judge_transaction
@@ -24,17 +25,31 @@ from . import steps
 from .alert_evaluator import AlertEvaluator, Evaluation
 from .confirmation import Confirmation
 from .finding_filters import without_brief_load, without_ray_defaults
-from .screen_job import Screening
+from .screen_job import Screening, screen_at_once
 
 
 def finish_job(
     database: Engine, evidence: Confirmation, destinations: Sequence[Destination]
 ) -> None:
-    """Judges a job from its evidence and queues its digest, unless it is already judged."""
+    """Judges a job from its evidence and queues its digest, unless it is already judged.
+
+    If other jobs were excluded or included since its screening, it is screened again.
+    """
+    while not _try_to_finish(database, evidence, destinations):
+        evidence = Confirmation(database, screen_at_once(database, evidence.screening.job.id))
+        evidence.catch_up()
+
+
+def _try_to_finish(
+    database: Engine, evidence: Confirmation, destinations: Sequence[Destination]
+) -> bool:
+    """Returns False, and stores nothing, if the evidence is out of date."""
     job = evidence.screening.job
     with judge_transaction(database) as connection:
         if not verdicts.is_unjudged(connection, job.id):
-            return
+            return True
+        if count_corrections(connection, job.project_id) != evidence.screening.corrections:
+            return False
         evaluation = AlertEvaluator(connection, evidence).evaluate()
         alerts = _store(connection, evidence.screening, evaluation)
         verdict: Verdict | None = "pass" if evidence.screening.has_baseline else None
@@ -56,6 +71,7 @@ def finish_job(
             )
     for alert in alerts:
         logs.info("alert", alert=alert.id, kind=alert.kind, state=alert.state, job=job.id)
+    return True
 
 
 def _store(connection: Connection, screening: Screening, evaluation: Evaluation) -> list[Alert]:

@@ -4,7 +4,7 @@ The suspects that this finds are re-run (`confirmation`), and `finish_job` then 
 """
 
 from collections import Counter
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Generator, Mapping
 from dataclasses import dataclass, field, replace
 from statistics import median
 from typing import cast
@@ -24,6 +24,7 @@ from warpwatch_orchestrator.store.alerts.reported_changes import (
     cells_reported_failing,
     live_changes,
 )
+from warpwatch_orchestrator.store.corrections.exclusions import count_corrections
 from warpwatch_orchestrator.store.jobs.job_queries import read_job_record
 from warpwatch_orchestrator.store.projects.thresholds import read_thresholds
 from warpwatch_orchestrator.store.series import marks
@@ -42,6 +43,8 @@ class Screening:
     """What screening found in one job."""
 
     job: JobRecord
+    corrections: int
+    """The project's count of corrections when screening began."""
     has_baseline: bool = False
     """True if any of the job's results had a history to be compared with."""
     cells_by_worker: Counter[str | None] = field(default_factory=Counter)
@@ -88,7 +91,8 @@ class _Screener:
     """Adds to `screening`, one batch of runs at a time. `runs` are by position in the job."""
 
     def __init__(self, connection: Connection, job: JobRecord) -> None:
-        self.screening, self._job, self._place = Screening(job), job, place_of(job)
+        self.screening = Screening(job, count_corrections(connection, job.project_id))
+        self._job, self._place = job, place_of(job)
         self._is_tracked = job.purpose == "tracked"
         self._thresholds = read_thresholds(connection, job.project)
         self._live = live_changes(connection, job.project_id) if self._is_tracked else {}
@@ -131,7 +135,8 @@ class _Screener:
             position = positions[value.result]
             run = runs[position]
             live = self._undoable(run, value)
-            if change := _suspected_change(baseline, value.value, live):
+            befores = (c.levels[0] for c in live if c.watched_as == "regression" and c.confirmed)
+            if change := recovery.suspected_change(baseline, value.value, befores):
                 self.screening.suspects.append(
                     self._suspect(connection, position, run, value, change)
                 )
@@ -219,15 +224,3 @@ def _is_over(change: ReportedChange, baseline: Baseline, value: float) -> bool:
     before, after = change.levels
     size = baseline.change(after, before)
     return size > 0 and recovery.has_recovered(baseline, value, before, size)
-
-
-def _suspected_change(
-    baseline: Baseline, value: float, live: Sequence[ReportedChange]
-) -> SuspectedChange | None:
-    """Returns the change if the value is outside the band, or halfway back from a regression."""
-    if live:
-        befores = (c.levels[0] for c in live if c.watched_as == "regression" and c.confirmed)
-        if passed := recovery.halfway_points_passed(baseline, value, befores):
-            return SuspectedChange(baseline, value, -1, recovery_size=passed[0])
-    side = baseline.side(value)
-    return SuspectedChange(baseline, value, side) if side else None

@@ -1,0 +1,1 @@
+"""Works out how marks, pins and alerts change when values leave or enter a history."""

@@ -1,0 +1,1 @@
+"""Corrects stored data: excludes, includes and deletes jobs, and renames and deletes projects."""
