@@ -1,20 +1,34 @@
 """`warpwatch results`, and `warpwatch jobs`: the commands that show or change jobs."""
 
-from itertools import islice
 from typing import Annotated
 
-from warpwatch.model.api.pages import MAX_PAGE
+from warpwatch.model.api.job import ACTIVE
 
-from .backends import open_backend, open_server
+from .backends import open_any_server, open_backend, open_server
 from .command_group import command_group
 from .confirmation import Yes, confirm_deletion
 from .job_output import print_queued, print_report, wait_and_exit
-from .options import AsJson, Details, JobId, OnlyProject, Priority, Text, Wait, option
+from .options import (
+    AsJson,
+    Details,
+    JobId,
+    OnlyProject,
+    Priority,
+    Text,
+    Wait,
+    filter_option,
+    one_of,
+    option,
+)
 from .output import present
 
 app = command_group("jobs", "List, watch, cancel, re-run, exclude or delete jobs.")
 
-_STATUS = option("--status STATUS", "Only this status: queued, running, done, failed or cancelled.")
+_STATUS = option(
+    "--status STATUS",
+    "Only this status: queued, running, done, failed or cancelled.",
+    callback=one_of("status", (*ACTIVE, "done", "failed", "cancelled")),
+)
 WholeImport = Annotated[bool, option("--whole-import", "All the jobs of this job's import.")]
 
 
@@ -36,24 +50,26 @@ def results(
 def list_jobs(
     project: OnlyProject = None,
     status: Annotated[Text, _STATUS] = None,
-    schedule: Annotated[Text, option("--schedule NAME", "Only the jobs of this schedule.")] = None,
+    schedule: Annotated[
+        Text, filter_option("--schedule NAME", "Only the jobs of this schedule.")
+    ] = None,
     limit: Annotated[int, option("--limit N", "List at most N.", min=1)] = 20,
     as_json: AsJson = False,
 ) -> None:
-    """List jobs, newest first."""
+    """List jobs, newest first. If no server has been set up, those of the local database."""
     from warpwatch_orchestrator.render.lists import print_jobs
 
     filters = {"project": project, "status": status, "schedule": schedule}
-    with open_server() as server:
-        jobs = list(islice(server.jobs(**filters, limit=min(limit, MAX_PAGE)), limit))
+    with open_any_server() as backend:
+        jobs = backend.list_jobs(limit, **filters)
     present(as_json, {"jobs": jobs}, lambda: print_jobs(jobs))
 
 
 @app.command()
 def show(job_id: JobId, details: Details = False, as_json: AsJson = False) -> None:
     """Show a job and the results that it has so far."""
-    with open_server() as server:
-        print_report(server.job_report(job_id, details=details), details=details, as_json=as_json)
+    with open_any_server() as backend:
+        print_report(backend.job_report(job_id, details=details), details=details, as_json=as_json)
 
 
 @app.command()

@@ -28,7 +28,7 @@ from .episodes import Edit, Episode, edits_between
 from .rerun_judge import RerunJudge
 
 CONTEXT = LOOK_BACK + RECENT
-"""How many values to read before the first one that leaves or enters a series."""
+"""The fewest values to read before the first one that leaves or enters a series."""
 # The position of a result that is older than the values that were read.
 _EARLIER = -1
 

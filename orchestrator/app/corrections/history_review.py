@@ -21,12 +21,14 @@ from warpwatch_orchestrator.model.job import Exclusion
 from warpwatch_orchestrator.model.metric_rules import rule_for
 from warpwatch_orchestrator.store.alerts.reported_changes import all_changes
 from warpwatch_orchestrator.store.corrections import exclusions, histories
-from warpwatch_orchestrator.store.jobs.job_queries import read_job_record
 from warpwatch_orchestrator.store.projects.thresholds import read_thresholds
 from warpwatch_orchestrator.store.series.marks import read_pins
 from warpwatch_orchestrator.store.sql.bulk import chunks
 
 _SERIES_PER_BATCH = 200
+# About this many earlier values are judged again, in all. A longer series resumes from its stored
+# marks, which is much faster, but its pin may then differ by the series' noise.
+_EARLIER_VALUES = 1_000_000
 # A step may have been confirmed by this many values, so judging starts that far before a change.
 _LONGEST_CONFIRMATION = LOOK_BACK - HISTORY_DEPTH
 
@@ -54,7 +56,7 @@ def read_job_changes(
     entering = states.keys() - leaving
     return JobChanges(
         project_id,
-        read_job_record(connection, min(states)).project,
+        exclusions.project_name(connection, project_id),
         leaving,
         entering,
         exclusions.results_of(connection, leaving),
@@ -98,10 +100,11 @@ def _review_series(
         tracked = histories.tracked_among(connection, changes.leaving_jobs)
         leaving = exclusions.results_of(connection, tracked)
         leaving -= histories.reruns_among(connection, tracked)
+    context = max(CONTEXT, _EARLIER_VALUES // max(len(all_series), 1))
     for batch in chunks(all_series, _SERIES_PER_BATCH):
         keys, ids = [s.named.series_key for s in batch], [s.named.series for s in batch]
         with database.connect() as connection:
-            stored = histories.read_values_since(connection, keys, since, CONTEXT)
+            stored = histories.read_values_since(connection, keys, since, context)
             latest = {values.rows[-1].result_id for values in stored.values()}
             imported = histories.imported_results(connection, latest)
             measured = [k[0] for k, v in stored.items() if v.rows[-1].result_id not in imported]

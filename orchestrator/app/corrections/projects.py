@@ -5,6 +5,7 @@ from sqlalchemy import Connection, Engine
 from warpwatch.model.api.corrections import ProjectDeletion, ProjectRename
 from warpwatch.model.errors import Conflict
 from warpwatch.model.units import show_count
+from warpwatch_orchestrator.model.project import DEFAULT_PROJECT
 from warpwatch_orchestrator.spec.fields import Name, Strict
 from warpwatch_orchestrator.store.corrections import projects
 from warpwatch_orchestrator.store.imports.import_memory import move_import_key
@@ -25,6 +26,8 @@ def rename_project(database: Engine, request: RenameRequest, by: str) -> Project
     old, new = request.project, request.name
     with submit_transaction(database) as connection:
         project_id = projects.require_project(connection, old)
+        if new == DEFAULT_PROJECT != old:
+            projects.delete_unused_default(connection)
         if new in project_names(connection):
             raise Conflict(f'the name "{new}" is taken. Choose another: projects cannot be merged.')
         schedules = projects.rename(connection, project_id, old, new)

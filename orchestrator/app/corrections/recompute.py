@@ -54,8 +54,7 @@ def finish_changes(
                 changed = _store(connection, changes, revision, note)
             alerts = alerts_by_id(connection, sorted(changed))
             news = [alert for alert in alerts if alert.tracked and alert.state != "muted"]
-            project = read_job_record(connection, min(states)).project
-            queue_digest(connection, destinations, project, None, news)
+            queue_digest(connection, destinations, changes.project, None, news)
             return changed
 
 

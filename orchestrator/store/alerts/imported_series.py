@@ -12,6 +12,7 @@ from sqlalchemy import ColumnElement, Connection, Select, case, exists, false, f
 
 from warpwatch_orchestrator.model.history import SeriesKey, Value
 from warpwatch_orchestrator.model.metric_rules import RULES
+from warpwatch_orchestrator.store.jobs.job_queries import IS_INCLUDED
 from warpwatch_orchestrator.store.jobs.verdicts import IS_IMPORTED_HISTORY
 from warpwatch_orchestrator.store.series.baselines import HISTORY_ORDER, LATEST_FIRST, is_in_history
 from warpwatch_orchestrator.store.sql.bulk import among, chunks, rows_among
@@ -102,7 +103,7 @@ def all_results(connection: Connection, keys: list[SeriesKey]) -> dict[SeriesKey
 def measured_results(connection: Connection, project_id: int, series_ids: list[int]) -> set[int]:
     """Returns the tracked results of those series that warpwatch measured, and so could re-run."""
     measured = select(jobs.c.id).filter_by(project_id=project_id, purpose="tracked")
-    measured = measured.where(~IS_IMPORTED_HISTORY)
+    measured = measured.where(~IS_IMPORTED_HISTORY, IS_INCLUDED)
     if not series_ids or connection.scalar(measured.limit(1)) is None:
         return set()
     query = select(points.c.result_id).join(results).where(results.c.job_id.in_(measured))

@@ -65,6 +65,7 @@ def cells_reported_failing(connection: Connection, good_results: Collection[int]
         .join(series, series.c.cell_id == _CHANGE.cell_id)
         .join(points, points.c.series_id == series.c.id)
         .where(alerts.c.tracked, alerts.c.kind.in_(["regression", "failure"]))
+        .where(alerts.c.state != "withdrawn")
         .where(_CHANGE.confirmed, _CHANGE.series_id.is_(None), HAS_A_VALUE_IN_EVERY_RUN)
         .where(tuple_(*HISTORY_ORDER) < tuple_(*JOB_PLACE, results.c.measured_at))
     )

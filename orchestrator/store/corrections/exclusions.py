@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterator, Sequence
 from sqlalchemy import ColumnElement, Connection, Engine, Select, func, select, update
 
 from warpwatch.model.api.job import ACTIVE, EXCLUDED
+from warpwatch.model.errors import NotFound
 from warpwatch_orchestrator.model.job import Exclusion, JobRecord
 from warpwatch_orchestrator.store.sql.bulk import among, chunks, rows_among
 from warpwatch_orchestrator.store.sql.database import judge_transaction
@@ -30,6 +31,12 @@ RESULTS_PER_TRANSACTION = 2000
 def count_corrections(connection: Connection, project_id: int) -> int:
     """A number that rises whenever one of the project's jobs is excluded or included."""
     return connection.scalar(select(projects.c.corrections).filter_by(id=project_id)) or 0
+
+
+def project_name(connection: Connection, project_id: int) -> str:
+    if name := connection.scalar(select(projects.c.name).filter_by(id=project_id)):
+        return str(name)
+    raise NotFound("the job's project has just been deleted.")
 
 
 def note_correction(connection: Connection, project_id: int) -> None:

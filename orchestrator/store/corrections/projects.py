@@ -8,8 +8,10 @@ from sqlalchemy import (
     Connection,
     Engine,
     Select,
+    and_,
     bindparam,
     delete,
+    exists,
     func,
     select,
     type_coerce,
@@ -35,10 +37,15 @@ from warpwatch_orchestrator.store.sql.tables import (
     submissions,
 )
 
-from .cascade import delete_with_dependents
+from .cascade import delete_with_dependents, references_to
 from .job_deletion import delete_jobs, delete_unused_uploads
 
 _ALERTS_PER_TRANSACTION = 50
+# Choosing a job's project creates the row of `default` as a lock, also after it has been renamed.
+_IS_UNUSED_DEFAULT = and_(
+    projects.c.name == DEFAULT_PROJECT,
+    *(~exists().where(column == projects.c.id) for column in references_to(projects)),
+)
 
 
 def list_projects(database: Engine) -> list[StoredProject]:
@@ -52,7 +59,7 @@ def list_projects(database: Engine) -> list[StoredProject]:
     ]
     query = select(projects.c.name, *(count.scalar_subquery() for count in counts))
     with database.connect() as connection:
-        rows = sorted(map(tuple, connection.execute(query)))
+        rows = sorted(map(tuple, connection.execute(query.where(~_IS_UNUSED_DEFAULT))))
     return [StoredProject(name, count, _as_text(at), alerted) for name, count, at, alerted in rows]
 
 
@@ -61,6 +68,11 @@ def require_project(connection: Connection, name: str) -> int:
     if project_id := connection.scalar(select(projects.c.id).filter_by(name=name)):
         return int(project_id)
     raise NotFound(f'there is no project "{name}". `warpwatch projects` lists them.')
+
+
+def delete_unused_default(connection: Connection) -> None:
+    if unused := connection.scalar(select(projects.c.id).where(_IS_UNUSED_DEFAULT)):
+        delete_with_dependents(connection, projects, projects.c.id == unused)
 
 
 def active_jobs(connection: Connection, project_id: int) -> Sequence[int]:

@@ -13,9 +13,7 @@ from typing import NamedTuple
 from sqlalchemy import Connection, bindparam, delete, exists, func, select
 
 from warpwatch.model.cell_key import CellIdentity
-from warpwatch.model.json_values import Json
 from warpwatch_orchestrator.store.projects.cell_filter import CELL_KEY_COLUMNS
-from warpwatch_orchestrator.store.projects.shared_rows import project_id
 from warpwatch_orchestrator.store.sql.bulk import among, chunks, insert_all, rows_among
 from warpwatch_orchestrator.store.sql.raw_inserts import time_as_text
 from warpwatch_orchestrator.store.sql.tables import (
@@ -112,31 +110,44 @@ def remove_deleted(connection: Connection, project: int, deleted: Sequence[Delet
 
 
 def export_lines(connection: Connection) -> Iterator[dict[str, object]]:
-    """The `import_memory` lines of a complete export."""
-    has_imports = exists().where(jobs.c.project_id == projects.c.id, jobs.c.imported.is_not(None))
-    has_deletions = exists().where(deleted_results.c.project_id == projects.c.id)
-    query = select(projects.c.id, projects.c.name).where(has_imports | has_deletions)
+    """The `import_memory` lines of a complete export. Most projects need none."""
     deleted = select(*deleted_results.c["digest", "measured_at"])
-    for own, name in connection.execute(query.order_by(projects.c.name)).all():
-        rows = connection.execute(deleted.filter_by(project_id=own))
+    for own, name in connection.execute(select(projects.c.id, projects.c.name)).all():
+        key, rows = (
+            import_key(connection, name),
+            connection.execute(deleted.filter_by(project_id=own)),
+        )
         for some in list(chunks(map(list, rows), _DELETED_PER_LINE)) or [[]]:
-            line = {"project": name, "key": import_key(connection, name), "deleted": some}
-            yield {"import_memory": line}
+            if some or key != name:
+                yield {"import_memory": {"project": name, "key": key, "deleted": some}}
 
 
-def restore_line(connection: Connection, line: Json) -> None:
-    """Stores an `import_memory` line, unless the project has jobs or another one has that key."""
-    name, key = line["project"], line["key"]
-    has_jobs = select(jobs.c.id).join(projects).where(projects.c.name == name)
-    owner = connection.scalar(select(import_keys.c.project).filter_by(key=key))
-    if connection.scalar(has_jobs.limit(1)) or owner not in (None, name):
-        return
-    if import_key(connection, name) != key:
-        if key != name and import_key(connection, key) == key:  # It is the project's former name.
-            if connection.scalar(select(projects.c.id).filter_by(name=key)):
-                return
-            move_import_key(connection, key, None)
-        connection.execute(delete(import_keys).filter_by(project=name))
-        insert_all(connection, import_keys, [{"project": name, "key": key}])
-    if deleted := [DeletedResult(*item) for item in line["deleted"]]:
-        add_deleted(connection, project_id(connection, name), deleted)
+def projects_with_jobs(connection: Connection) -> set[str]:
+    has_jobs = exists().where(jobs.c.project_id == projects.c.id)
+    return set(connection.scalars(select(projects.c.name).where(has_jobs)))
+
+
+def adopt_key(connection: Connection, project: str, key: str) -> bool:
+    """Gives a restored project the key of its export. Returns False if another project has it."""
+    if import_key(connection, project) == key:
+        return True
+    if connection.scalar(select(import_keys.c.project).filter_by(key=key)):
+        return False
+    if key != project and import_key(connection, key) == key:  # It is the project's former name.
+        if connection.scalar(select(projects.c.id).filter_by(name=key)):
+            return False
+        move_import_key(connection, key, None)
+    connection.execute(delete(import_keys).filter_by(project=project))
+    insert_all(connection, import_keys, [{"project": project, "key": key}])
+    return True
+
+
+def results_in_projects_with_deletions(
+    connection: Connection, job_ids: Collection[int]
+) -> list[int]:
+    has_any = exists().where(deleted_results.c.project_id == jobs.c.project_id)
+    ids = [
+        row.id
+        for row in rows_among(connection, select(jobs.c.id).where(has_any), jobs.c.id, job_ids)
+    ]
+    return [row.id for row in rows_among(connection, select(results.c.id), results.c.job_id, ids)]

@@ -11,15 +11,18 @@ from judged_jobs import Nights
 from processes import in_this_process
 
 from warpwatch.model.errors import BadInput
+from warpwatch_orchestrator.app.corrections.jobs import delete_jobs
 from warpwatch_orchestrator.cli.confirmation import confirm_deletion
+from warpwatch_orchestrator.store.maintenance.copy_database import copy_to_postgresql
+from warpwatch_orchestrator.store.sql.database import open_database
 
 only_sqlite = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 
 
 @only_sqlite
 @pytest.mark.parametrize("where", ["local", "server"])
-def test_the_commands_correct_jobs_and_projects(database, database_url, where, request):
-    variables = {"WARPWATCH_DB": database_url}
+def test_the_commands_correct_jobs_and_projects(database, database_url, where, request, tmp_path):
+    variables = {"WARPWATCH_DB": database_url, "WARPWATCH_HOME": str(tmp_path)}
     if where == "server":
         api = request.getfixturevalue("api")
         variables = {"WARPWATCH_URL": api.url, "WARPWATCH_TOKEN": api.tokens["admin"]}
@@ -31,7 +34,8 @@ def test_the_commands_correct_jobs_and_projects(database, database_url, where, r
     nights.quiet(100, project="a/b")
     nights.run(130, project="a/b")
     assert "Excluded job 2, with 6 results.\nAlert 1 is withdrawn: " in run("jobs exclude 2")
-    assert "Excluded. To put it back: warpwatch jobs include 2" in run("results --job 2")
+    assert [line.endswith("excluded") for line in run("jobs").splitlines()[1:]] == [True, False]
+    assert "Excluded. To put it back: warpwatch jobs include 2" in run("jobs show 2")
     assert json.loads(run("jobs include 2 --json"))["alerts"][0]["state"] == "open"
     refusal = run("jobs delete 2", 2)
     assert 'This deletes job 2 of project "a/b", with 6 results.' in refusal and "--yes" in refusal
@@ -43,6 +47,15 @@ def test_the_commands_correct_jobs_and_projects(database, database_url, where, r
     assert "1 job, 1 result, 2 series and 1 alert" in run("projects delete kernels", 2)
     assert 'Deleted project "kernels"' in run("projects delete kernels --yes")
     assert json.loads(run("projects --json")) == {"projects": []}
+
+
+@only_sqlite
+def test_a_deleted_id_stays_unused_after_a_move_to_postgresql(database, postgresql_url):
+    Nights(database).quiet(100, 100)
+    delete_jobs(database, 2, "ada", [], whole_import=False)
+    with open_database(postgresql_url) as target:
+        copy_to_postgresql(database, target, lambda _: None)
+        assert Nights(target).run(100).job == 3
 
 
 @only_sqlite

@@ -21,10 +21,10 @@ class JobSelection:
 
     @property
     def label(self) -> str:
-        """Text such as `job 7`, or `30 jobs, from 7 to 36`."""
+        """Text such as `job 7`, or `30 jobs (7 to 36)`."""
         first, last = self.jobs[0], self.jobs[-1]
         if len(self.jobs) > 2:
-            return f"{len(self.jobs):,} jobs, from {first} to {last}"
+            return f"{len(self.jobs):,} jobs ({first} to {last})"
         return f"job {first}" if first == last else f"jobs {first} and {last}"
 
 

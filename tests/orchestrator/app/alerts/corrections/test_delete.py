@@ -10,6 +10,7 @@ from judged_jobs import on_both_databases
 from sqlalchemy import func, select
 
 from warpwatch.model.errors import Conflict, NotFound
+from warpwatch.repository.codebase import Codebase
 from warpwatch_orchestrator.app import schedules
 from warpwatch_orchestrator.app.corrections.jobs import preview_deletion
 from warpwatch_orchestrator.app.corrections.projects import (
@@ -20,12 +21,14 @@ from warpwatch_orchestrator.app.corrections.projects import (
 from warpwatch_orchestrator.app.export_results import export
 from warpwatch_orchestrator.app.imports.file_rows import ImportOptions
 from warpwatch_orchestrator.app.imports.import_results import import_files
-from warpwatch_orchestrator.app.submit import Sender, rerun, submit
+from warpwatch_orchestrator.app.projects.project_choice import assign_project
+from warpwatch_orchestrator.app.submit import Sender, queue_submission, rerun, submit
 from warpwatch_orchestrator.formats.files import open_files
 from warpwatch_orchestrator.spec.schedule import ScheduleSpec
 from warpwatch_orchestrator.spec.submission import Submission
-from warpwatch_orchestrator.spec.trials import ComparisonRequest
+from warpwatch_orchestrator.spec.trials import ComparisonRequest, Trial
 from warpwatch_orchestrator.store.corrections import cascade, exclusions, job_deletion
+from warpwatch_orchestrator.store.corrections.projects import list_projects
 from warpwatch_orchestrator.store.imports.export_rows import ExportScope
 from warpwatch_orchestrator.store.jobs.endings import cancel
 from warpwatch_orchestrator.store.jobs.job_queries import read_job_with_spec
@@ -100,6 +103,18 @@ def test_what_refers_to_a_deleted_job_is_mended(nights, correct):
     assert preview_deletion(database, b - 1, whole_import=False).jobs == [b - 1, b]
 
 
+def test_a_bisection_holds_up_the_deletion_and_leaves_its_alert_when_deleted(nights, correct):
+    nights.quiet(100)
+    bad, trial = nights.run(130), Trial("bisect", {}, None, nights.alerts()[0].id)
+    with write_transaction(nights.database) as connection:
+        bisection = queue_submission(connection, Submission.model_validate(SMOKE), ADA, trial)
+    with pytest.raises(Conflict, match=f"job {bisection} is bisecting"):
+        correct("delete", bad.job)
+    cancel(nights.database, bisection, "ada")
+    correct("delete", bisection)
+    assert nights.reread(bad.alert) == bad.alert
+
+
 @on_both_databases
 def test_a_deleted_import_can_be_imported_again_once(nights, load, correct):
     good = nightly(steady(10, 3))
@@ -143,6 +158,19 @@ def test_everything_follows_a_renamed_project(nights, load):
         rename(database, "kernels", "default")
 
 
+def test_a_repository_follows_its_project_away_from_default_and_back(nights):
+    database, codebase = nights.database, Codebase("repo", roots=["a" * 40], files=["bench.py"])
+
+    def project_of_the_repository():
+        with write_transaction(database) as connection:
+            return assign_project(connection, codebase)
+
+    for name in ("kernels", "default"):
+        rename(database, project_of_the_repository(), name)
+        assert project_of_the_repository() == name
+        assert [project.name for project in list_projects(database)] == [name]
+
+
 def test_an_export_remembers_renames_and_deletions(nights, load, correct, tmp_path):
     database, lines, file = nights.database, nightly(steady(10, 3)), tmp_path / "all.jsonl"
     correct("delete", load(lines, project="old").job.id)
@@ -151,6 +179,19 @@ def test_an_export_remembers_renames_and_deletions(nights, load, correct, tmp_pa
     snapshots.empty(database)
     import_files(database, open_files(file, file.name), ImportOptions())
     assert [load(lines, project=name).imported.added for name in ("new", "old")] == [1, 3]
+
+
+def test_what_an_export_brings_back_is_not_imported_twice(nights, load, correct, tmp_path):
+    database, lines, file = nights.database, nightly(steady(10, 2)), tmp_path / "all.jsonl"
+    job = load(lines).job.id
+    file.write_bytes(b"".join(export(database, "jsonl", ExportScope())))
+    for delete in (
+        lambda: correct("delete", job),
+        lambda: delete_project(database, "default", "a"),
+    ):
+        delete()
+        assert import_files(database, open_files(file, file.name), ImportOptions()).added
+        assert load(lines).imported.added == 0
 
 
 @on_both_databases

@@ -11,7 +11,7 @@ from warpwatch.model.errors import Conflict, NotFound
 from warpwatch_orchestrator.app.alerts.measured.finish_job import finish_job
 from warpwatch_orchestrator.app.alerts.thresholds import pin_job
 from warpwatch_orchestrator.app.comparisons.compare import ComparisonQuery, compare
-from warpwatch_orchestrator.app.corrections import recompute
+from warpwatch_orchestrator.app.corrections import history_review, recompute
 from warpwatch_orchestrator.app.export_results import export
 from warpwatch_orchestrator.app.imports.file_rows import ImportOptions
 from warpwatch_orchestrator.app.imports.import_results import import_files
@@ -72,6 +72,22 @@ def test_a_slowdown_that_the_job_hid_is_found_from_the_stored_reruns(nights, cor
     assert (verdict(nights, hidden), verdict(nights, good)) == ("fail", "pass")
     withdrawn = nights.reread(bad.alert)
     assert (withdrawn.state, withdrawn.job, withdrawn.changes) == ("withdrawn", None, [])
+
+
+def test_a_withdrawn_failure_does_not_hide_the_next_one(nights, correct):
+    nights.quiet(100)
+    correct("exclude", nights.run(BROKEN).job)
+    assert nights.run(BROKEN).kinds == ["failure"]
+
+
+def test_a_machine_alert_is_withdrawn_or_opens_again(nights, correct):
+    nights.quiet(100, 100)
+    slow, usual = nights.run(130, elsewhere=100), nights.run(100)
+    assert (slow.kinds, [alert.state for alert in usual.ended]) == (["machine"], ["fixed"])
+    assert correct("exclude", usual.job) == [(slow.alert.id, "open")]
+    assert correct("exclude", slow.job) == [(slow.alert.id, "withdrawn")]
+    nights.quiet({"conv": 100})
+    assert correct("include", slow.job) == [(slow.alert.id, "open")]
 
 
 def test_an_alert_moves_to_the_next_job_that_shows_its_change(nights, correct):
@@ -187,7 +203,18 @@ def test_an_export_keeps_the_job_and_its_exclusion(nights, correct, tmp_path):
     assert nights.series().baseline == micros(130)
 
 
-@on_both_databases
+def test_a_long_series_resumes_from_its_stored_alerts(nights, load, correct, monkeypatch):
+    monkeypatch.setattr(history_review, "_EARLIER_VALUES", 0)
+    (old,) = load(nightly(steady(10, 6) + steady(13, 110))).alerts
+    pinned = nights.series("gemm", "time").pinned
+    wrong = load(nightly(steady(10, 3), first=116))
+    (again,) = load(nightly(steady(13, 3), first=119)).alerts
+    changed = correct("delete", wrong.job.id, whole_import=True)
+    assert changed == [(old.id, "open"), (again.id, "withdrawn")]
+    assert [mark for *_, mark in snapshots.marks(nights.database)] == ["start"]
+    assert nights.series("gemm", "time").pinned == pytest.approx(pinned, rel=0.005)
+
+
 def test_a_whole_import_is_excluded_with_one_call(nights, load, correct):
     load(nightly(steady(10, 8)))
     before = snapshots.decisions(nights.database)

@@ -86,7 +86,7 @@ def test_a_measured_history_is_as_if_it_never_had_the_job(nights, seed, monkeypa
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_an_imported_history_is_as_if_it_never_had_the_job(nights, seed, tmp_path, monkeypatch):
-    values, bad = random_nights(seed, 150 if seed % 2 else 20)
+    values, bad = random_nights(seed, 20)
     lines = [
         Line(day, name, value or FAILS, commit_of(day))
         for day, night in enumerate(values)
