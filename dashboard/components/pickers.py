@@ -103,7 +103,7 @@ def jobs_of_selected_project(*id_params: str) -> list[StoredJob]:
     count = url.use_id("jobs") or _JOBS_IN_MENU
     with_one_extra = latest_jobs(count + 1, project=project)
     url.cached_for_run(_JOBS_LISTED, lambda: count if len(with_one_extra) > count else None)
-    latest = [job for job in with_one_extra[:count] if job.cells_done]
+    latest = [job for job in with_one_extra[:count] if job.cells_done and not job.excluded]
     return newest_code_first({job.id: job for job in (*latest, *linked)}.values())
 
 

@@ -20,6 +20,7 @@ def job_label(job: StoredJob, zone: tzinfo) -> str:
     cells = show_count(job.cells, "cell")
     parts = [
         str(job.id),
+        "excluded" if job.excluded else None,
         job.status if job.status != "done" else None,
         _what_ran(job),
         job.branch if job.purpose != "tracked" else None,

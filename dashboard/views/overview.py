@@ -60,8 +60,11 @@ def _recent_jobs(project: str | None) -> list[StoredJob]:
     """Returns the latest tracked jobs: enough of them to cover last night, however many it had."""
     count = _JOBS_FETCHED
     while True:
-        jobs = pickers.latest_jobs(count, project=project, purpose="tracked")
-        if len(jobs) < count or (jobs[-1].finished_at and jobs[-1] not in last_night(jobs)):
+        fetched = pickers.latest_jobs(count, project=project, purpose="tracked")
+        jobs = [job for job in fetched if not job.excluded]
+        if len(fetched) < count or (
+            jobs and jobs[-1].finished_at and jobs[-1] not in last_night(jobs)
+        ):
             return jobs
         count *= 4
 

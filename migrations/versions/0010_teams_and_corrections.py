@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 from alembic import op
 
-from warpwatch_migrations.versions import create, texts
+from warpwatch_migrations.versions import ID, create, texts
 
 revision = "0010"
 down_revision = "0009"
@@ -20,3 +20,31 @@ def upgrade() -> None:
         {"at": sa.DateTime, **texts("by", "kind", "summary")},
         {"project_id": "projects"},
     )
+    _add_corrections()
+
+
+def _add_corrections() -> None:
+    op.add_column(
+        "projects", sa.Column("corrections", sa.Integer, nullable=False, server_default="0")
+    )
+    op.add_column("jobs", sa.Column("import_id", ID))
+    op.add_column("jobs", sa.Column("exclusion", sa.Text))
+    create("highest_ids", {"table_name": sa.Text, "highest": ID}, key=("table_name",))
+    create("import_keys", texts("project", "key"), key=("project",), unique=("key",))
+    deleted = {"project_id": "projects", "digest": ID, "measured_at": sa.Text}
+    create("deleted_results", deleted, key=tuple(deleted))
+    undo = {"project_id": "projects", "stamp": sa.Text, "overwritten": sa.LargeBinary}
+    create("undo_records", undo, key=("project_id",))
+    for table, name, *columns in (
+        ("jobs", "exclusion", "exclusion", "project_id"),
+        ("jobs", "commit", "commit_id"),
+        ("results", "environment", "environment_id"),
+        ("job_cells", "result", "result_id"),
+        ("job_cells", "cell", "cell_id", "job_id"),
+        ("profiles", "before", "before_result_id"),
+        ("alert_changes", "series", "series_id"),
+        ("alert_changes", "result", "result_id"),
+        ("alert_changes", "before", "before_result_id"),
+        ("pins", "result", "result_id"),
+    ):
+        op.create_index(f"ix_{table}_{name}", table, columns)

@@ -16,6 +16,7 @@ from .parameters import reject_unknown_parameters
 from .responses import Error, add_error_handlers
 from .routes import (
     alerts,
+    corrections,
     explanations,
     import_export,
     jobs,
@@ -35,6 +36,7 @@ _ROUTE_MODULES = (
     explanations,
     trials,
     import_export,
+    corrections,
     schedules,
     workers,
     tokens,

@@ -7,6 +7,7 @@ from sqlalchemy import Engine
 from warpwatch.model.errors import NotFound, describe_unknown
 from warpwatch_orchestrator.formats import export_writers
 from warpwatch_orchestrator.model.file_formats import ExportFormat
+from warpwatch_orchestrator.store.imports import import_memory
 from warpwatch_orchestrator.store.imports.export_rows import (
     ExportScope,
     read_chunks,
@@ -27,6 +28,8 @@ def export(database: Engine, format: ExportFormat, scope: ExportScope) -> Iterat
         if scope.project is not None and scope.project not in projects:
             raise NotFound(f"--project: {describe_unknown('project', scope.project, projects)}")
         codebases = [] if scope.job else read_codebases(connection)
+        is_complete = format == "jsonl" and scope == ExportScope()
+        memory = list(import_memory.export_lines(connection)) if is_complete else []
     chunks = read_chunks(database, scope, with_attachments=format == "jsonl")
     if format == "csv":
         return export_writers.write_csv(chunks)
@@ -43,5 +46,5 @@ def export(database: Engine, format: ExportFormat, scope: ExportScope) -> Iterat
         if scope.project in (None, stored.project)
     ]
     # A fingerprint does not say which result it is of, so only a complete export has them.
-    fingerprints = read_fingerprints(database) if scope == ExportScope() else ()
-    return export_writers.write_json_lines(settings, chunks, fingerprints)
+    fingerprints = read_fingerprints(database) if is_complete else ()
+    return export_writers.write_json_lines([*settings, *memory], chunks, fingerprints)

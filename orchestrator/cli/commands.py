@@ -26,6 +26,7 @@ from . import (
     notify,
     post,
     profile,
+    projects,
     run,
     schedule,
     series,
@@ -66,7 +67,7 @@ app.command("dashboard")(serve.dashboard)
 app.command("head")(serve.head)
 app.command("worker")(serve.worker)
 app.command("submit")(run.submit)
-for group in (alerts, series, thresholds, notify, jobs, schedule, workers, token, db):
+for group in (alerts, series, thresholds, notify, jobs, projects, schedule, workers, token, db):
     app.add_typer(group.app)
 
 

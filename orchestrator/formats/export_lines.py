@@ -103,6 +103,7 @@ class JobLine(JobFields):
 
     commit: ExportedCommit | None
     merge_base: ExportedCommit | None = None
+    excluded: bool = False
 
 
 class ExportedCell(TypedDict):
@@ -180,6 +181,14 @@ class FingerprintsLine(TypedDict):
     fingerprints: list[Annotated[int, Field(ge=-(2**63), lt=2**63)]]
 
 
+class ImportMemoryLine(TypedDict):
+    """What a project's fingerprints need after a rename or a deletion. See `import_memory.py`."""
+
+    project: _Name
+    key: _Name
+    deleted: list[tuple[Annotated[int, Field(ge=-(2**63), lt=2**63)], _Name]]
+
+
 class EndLine(TypedDict):
     results: int
 
@@ -193,6 +202,7 @@ LINE_TYPES: dict[str, type] = {
     "job": JobLine,
     "result": ResultLine,
     "imported": FingerprintsLine,
+    "import_memory": ImportMemoryLine,
     "end": EndLine,
 }
 

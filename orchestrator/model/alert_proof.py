@@ -22,8 +22,8 @@ class RerunCounts:
 
 
 def proof_of(alert: Alert, counts: RerunCounts) -> str | None:
-    """Returns the sentence, or None for a silence, which needs no proof."""
-    if alert.kind == "silence":
+    """Returns the sentence, or None for a silence and for an alert whose job was deleted."""
+    if alert.kind == "silence" or alert.job is None:
         return None
     if alert.kind == "drift":
         return "all of the latest runs show it"

@@ -106,6 +106,7 @@ class ReportedChange:
     ordered_at: datetime
     """`ordered_at` and `depth` are the commit order of the alert's job (see `Place`)."""
     depth: int
+    reruns: Sequence[float] = field(default=(), compare=False)
 
     @property
     def kind(self) -> AlertKind:

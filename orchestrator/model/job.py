@@ -13,6 +13,9 @@ from warpwatch.model.json_values import Json
 from warpwatch.model.source_options import SourceOptions
 
 JobStatus = Literal["queued", "running", "done", "failed", "cancelled"]
+Exclusion = Literal["excluding", "excluded", "including", "deleting"]
+"""All but `excluded` mean that a command is at work on the job, or was interrupted."""
+LEFT_OUT: tuple[Exclusion, ...] = ("excluding", "excluded", "deleting")
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,8 @@ class JobRecord:
     cells_failed: int
     judged: bool
     verdict: Verdict | None
+    exclusion: Exclusion | None
+    import_id: int | None
 
     trial: TrialKind | None
     question: Json
@@ -78,6 +83,10 @@ class JobRecord:
     base_ordered_at: datetime | None
     base_depth: int | None
     base_ancestors: str | None
+
+    @property
+    def is_excluded(self) -> bool:
+        return self.exclusion in LEFT_OUT
 
     @property
     def versus(self) -> dict[str, Json]:

@@ -94,6 +94,8 @@ def _heading(report: JobReport) -> Iterator[Text]:
             if versions := distinct_values(facts[name] for facts in built if facts.get(name)):
                 parts.append(f"{name} {', '.join(versions)}")
         yield plain(" · ".join(parts))
+    if job.excluded:
+        yield plain(f"Excluded. To put it back: warpwatch jobs include {job.id}", "yellow")
     if (reason := job.untracked_because) and job.id is not None:
         yield plain(f"Ad hoc, and kept out of the tracked history: {reason}.", "yellow")
 

@@ -30,7 +30,7 @@ def print_jobs(jobs: Sequence[StoredJob]) -> None:
             " ".join(filter(None, [(job.commit or "")[:8], job.branch])),
             _origin(job),
             local_time(job.created_at),
-            _first_line(job.activity or job.reason),
+            "excluded" if job.excluded else _first_line(job.activity or job.reason),
         ]
         for job in jobs
     )

@@ -125,6 +125,42 @@ class Client:
         """Queues a new job with the same spec, and the same files or commit."""
         return self._queue_job(f"jobs/{_id(job_id)}/rerun", None, idempotency_key, priority)
 
+    def exclude_job(self, job_id: int, *, whole_import: bool = False) -> Record:
+        """Takes a job, or all jobs of its import, out of every baseline, chart and comparison.
+
+        Returns the `jobs`, and the `alerts` that this raised, withdrew or reopened.
+        """
+        return self._correct("POST", f"jobs/{_id(job_id)}/exclude", whole_import=whole_import)
+
+    def include_job(self, job_id: int, *, whole_import: bool = False) -> Record:
+        """Undoes `exclude_job`."""
+        return self._correct("POST", f"jobs/{_id(job_id)}/include", whole_import=whole_import)
+
+    def preview_job_deletion(self, job_id: int, *, whole_import: bool = False) -> Record:
+        """Returns what `delete_job` would remove. Nothing is changed."""
+        return self._correct("GET", f"jobs/{_id(job_id)}/deletion", whole_import=whole_import)
+
+    def delete_job(self, job_id: int, *, whole_import: bool = False) -> Record:
+        """Deletes a job, or all jobs of its import, without asking. See `exclude_job`."""
+        return self._correct("DELETE", f"jobs/{_id(job_id)}", whole_import=whole_import)
+
+    def projects(self) -> list[Record]:
+        """Returns the projects, each with its numbers of jobs and of open alerts."""
+        return list(self._http.get("projects")["projects"])
+
+    def rename_project(self, project: str, name: str) -> Record:
+        """Renames a project. A spec that still has the old name starts a new project."""
+        body = {"project": project, "name": name}
+        return self._http.request_json("POST", "projects/rename", body=body, is_slow=True)
+
+    def preview_project_deletion(self, project: str) -> Record:
+        """Returns what `delete_project` would remove. Nothing is changed."""
+        return self._correct("GET", "projects/deletion", project=project)
+
+    def delete_project(self, project: str) -> Record:
+        """Deletes a project with all its jobs, alerts and schedules, without asking."""
+        return self._correct("DELETE", "projects", project=project)
+
     def results(self, job_id: int | None = None, **filters: Json) -> Iterator[Record]:
         """Lists one job's results in order, or the results of all jobs, newest first.
 
@@ -462,6 +498,9 @@ class Client:
         key = key or secrets.token_hex(16)
         query = {"priority": priority}
         return self._http.request_json("POST", path, body=body, idempotency_key=key, query=query)
+
+    def _correct(self, method: str, path: str, **query: Json) -> Record:
+        return self._http.request_json(method, path, query=query, is_slow=True)
 
     def _submission_body(self, spec: SpecInput, keys: Mapping[str, Json]) -> Json:
         return _draft(spec, keys).body(shares_disk=is_local_server(self.url))

@@ -113,6 +113,7 @@ class Transport:
         body: Json = None,
         idempotency_key: str | None = None,
         file: Path | None = None,
+        is_slow: bool = False,
     ) -> "httpx.Response":
         """Sends `body` as JSON, or the bytes of `file`.
 
@@ -126,7 +127,8 @@ class Transport:
         encoded = None if body is None else encode(body)
         if file:
             headers["Content-Type"] = "application/octet-stream"
-            options["timeout"] = None  # The server can take minutes to store a large file.
+        if file or is_slow:
+            options["timeout"] = None  # The server can take minutes to store or delete much data.
 
         def send() -> "httpx.Response":
             content = file.open("rb") if file else nullcontext(encoded)

@@ -11,6 +11,13 @@ from warpwatch.model.api.alert import Alert, AlertChanges, Bisection
 from warpwatch.model.api.backfill import Backfill
 from warpwatch.model.api.builds import Builds
 from warpwatch.model.api.comparison import Comparison
+from warpwatch.model.api.corrections import (
+    Correction,
+    JobDeletion,
+    ProjectDeletion,
+    ProjectRename,
+    StoredProject,
+)
 from warpwatch.model.api.graph_summary import Graphs
 from warpwatch.model.api.imports import ImportReport
 from warpwatch.model.api.job import JobWithSpec, StoredJob
@@ -47,6 +54,15 @@ class TypedClient:
         self.jobs = _yielding(StoredJob, raw.jobs)
         self.cancel = _returning(JobWithSpec, raw.cancel)
         self.rerun = _returning(JobWithSpec, raw.rerun)
+        self.exclude_job = _returning(Correction, raw.exclude_job)
+        self.include_job = _returning(Correction, raw.include_job)
+        self.preview_job_deletion = _returning(JobDeletion, raw.preview_job_deletion)
+        self.delete_job = _returning(Correction, raw.delete_job)
+
+        self.projects = _returning(list[StoredProject], raw.projects)
+        self.rename_project = _returning(ProjectRename, raw.rename_project)
+        self.preview_project_deletion = _returning(ProjectDeletion, raw.preview_project_deletion)
+        self.delete_project = _returning(ProjectDeletion, raw.delete_project)
 
         self.result = _returning(StoredResult, raw.result)
         self.results = _yielding(StoredResult, raw.results)

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from statistics import median
 from typing import Literal, NamedTuple
 
-from .baseline import Baseline
+from .baseline import UNCONFIRMED_EXCESS, Baseline
 
 Outcome = Literal["confirmed", "outlier", "slight", "gpu", "calibration", "unconfirmed"]
 """What re-runs showed.
@@ -44,6 +44,8 @@ _CALIBRATIONS = {
     "memory": _ShiftLimits(0.04, 0.05),
     "host": _ShiftLimits(0.03, 0.25),
 }
+# An unconfirmed change that is this many times the size of the pending ones is a further change.
+_FURTHER_CHANGE = 1.25
 # Two healthy GPUs of one model differ by about this much.
 _BETWEEN_GPUS = 0.02
 # A smaller change cannot be checked on another GPU.
@@ -157,6 +159,15 @@ def repeats(change: SuspectedChange, reruns: Sequence[Rerun]) -> bool:
     """True if the re-runs show a real change, whether the code or the machine caused it."""
     sizes = change.sizes(reruns)
     return len(sizes) >= MIN_RERUNS and median(sizes) > change.min_change(sizes)
+
+
+def continues_pending(change: SuspectedChange, outcome: Outcome) -> bool:
+    """True if the series' pending values showed this same change."""
+    sizes, size = list(map(change.size, change.baseline.pending)), change.size(change.value)
+    if outcome == "confirmed":
+        return all(s > 0 and abs(s - size) < max(change.min_change(), size / 4) for s in sizes)
+    is_further = size > _FURTHER_CHANGE * max(sizes) + UNCONFIRMED_EXCESS * change.min_change()
+    return outcome == "unconfirmed" and not is_further and all(s > 0 for s in sizes)
 
 
 def gpu_may_be_the_cause(change: SuspectedChange, reruns: Sequence[Rerun]) -> bool:

@@ -6,6 +6,7 @@ Measured jobs and imported history both use these rules. Sizes are log changes (
 from collections.abc import Iterable
 
 from .baseline import Baseline
+from .confirmation import SuspectedChange
 
 OVERSHOOT = 2
 """A recovery is also reported as a new change if it overshoots by this many times `min_change`."""
@@ -23,6 +24,16 @@ def has_recovered(baseline: Baseline, value: float, before: float, size: float) 
     """
     worse = max(value, baseline.level, key=baseline.change)
     return is_undone(baseline.change(worse, before), size, baseline.min_change(1))
+
+
+def suspected_change(
+    baseline: Baseline, value: float, befores: Iterable[float]
+) -> SuspectedChange | None:
+    """Returns the change if the value is outside the band, or halfway back from a regression."""
+    if passed := halfway_points_passed(baseline, value, befores):
+        return SuspectedChange(baseline, value, -1, recovery_size=passed[0])
+    side = baseline.side(value)
+    return SuspectedChange(baseline, value, side) if side else None
 
 
 def halfway_points_passed(

@@ -40,12 +40,16 @@ LOOK_BACK = HISTORY_DEPTH + _MAX_PENDING
 
 
 def judge_histories(all_series: Sequence[SeriesToJudge]) -> list[Judgement]:
-    """Returns a judgement for each series.
+    """Returns a judgement for each series."""
+    return run_judges([SeriesJudge(series) for series in all_series])
+
+
+def run_judges(judges: Sequence["SeriesJudge"]) -> list[Judgement]:
+    """Runs each judge to the end of its series.
 
     `baselines` is fastest in bulk. So each series runs as a generator until it needs a baseline,
     and the baselines that all the series are waiting for are then computed in one call.
     """
-    judges = [_SeriesJudge(series) for series in all_series]
     running = [(judge.run(), judge.rule) for judge in judges]
     answers: list[Baseline | None] = [None] * len(running)
     while running:
@@ -87,7 +91,7 @@ class _RecentValues:
         return len(ordered) > 2 and ordered[2] <= value <= ordered[-3]
 
 
-class _SeriesJudge:
+class SeriesJudge:
     """Walks through one series and fills in its `judgement`."""
 
     def __init__(self, series: SeriesToJudge) -> None:

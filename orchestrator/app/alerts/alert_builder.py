@@ -59,6 +59,7 @@ def as_findings(connection: Connection, changes: Sequence[ReportedChange]) -> li
     values, findings = {value.key: value for value in stored}, []
     for change in changes:
         finding = Finding(change.kind, change.cell, change.result, change.before_result)
+        finding = replace(finding, reruns=change.reruns)
         if value := values.get((change.result or 0, change.series or 0)):
             before, after = change.levels
             size = usual_rule(value.metric, value.better).change(after, before)

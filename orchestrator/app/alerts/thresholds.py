@@ -43,6 +43,8 @@ def pin_job(database: Engine, job_id: int) -> Pinned:
             raise Conflict(
                 f"job {job_id} is not tracked: {job.untracked_because}. Pin another job."
             )
+        if job.exclusion:
+            raise Conflict(f"job {job_id} is excluded. Pin another job.")
         if not job.judged:
             raise Conflict(f"job {job_id} is not finished yet. Pin it when it is.")
         ids = accepted_results(connection, job_id)

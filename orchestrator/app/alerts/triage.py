@@ -17,7 +17,11 @@ from warpwatch_orchestrator.model.history import MarkedValue, Pin, as_new_level
 from warpwatch_orchestrator.spec.alert_requests import TriageRequest
 from warpwatch_orchestrator.store.alerts import alert_writer
 from warpwatch_orchestrator.store.alerts.alert_queries import read_alert, read_header
-from warpwatch_orchestrator.store.alerts.reported_changes import changes_of_alert, past_states
+from warpwatch_orchestrator.store.alerts.reported_changes import (
+    changes_of_alert,
+    past_states,
+    rests_on_a_removed_job,
+)
 from warpwatch_orchestrator.store.series import marks
 from warpwatch_orchestrator.store.sql.database import judge_transaction
 
@@ -34,6 +38,8 @@ def triage(database: Engine, alert_id: int, request: TriageRequest, by: str) -> 
         raise BadInput(f"until: {until:%Y-%m-%d %H:%M %Z} has passed. Give a later date.")
     with judge_transaction(database) as connection:
         alert = read_header(connection, alert_id)
+        if alert.state == "withdrawn" and rests_on_a_removed_job(connection, alert_id):
+            raise Conflict(f"alert {alert_id} rests on a job that is excluded or deleted.")
         if state == "expected" and alert.state != state:
             if not alert.is_live:
                 raise Conflict(f"alert {alert_id} is {alert.state}, so it has no level to accept.")

@@ -43,7 +43,7 @@ def project_to_search(
 
 
 def latest_job(connection: Connection, project: str | None) -> int:
-    if (latest := job_queries.latest_job(connection, project)) is None:
+    if (latest := job_queries.latest_job(connection, project, with_excluded=False)) is None:
         raise NotFound("no job is stored yet. Run one: warpwatch run builtin:smoke")
     return latest
 

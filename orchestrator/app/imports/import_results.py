@@ -26,9 +26,11 @@ from warpwatch_orchestrator.garbage_collection import collect_between_batches
 from warpwatch_orchestrator.notify.destinations import Destination
 from warpwatch_orchestrator.spec.codebase import parse_codebase
 from warpwatch_orchestrator.store.imports.bulk_loader import BulkLoader, add_fingerprints
+from warpwatch_orchestrator.store.imports.import_memory import import_key
 from warpwatch_orchestrator.store.imports.known_cells import KnownCells
 from warpwatch_orchestrator.store.sql.database import import_transaction
 
+from .deleted_results import take_deleted_cells
 from .file_rows import ImportOptions, read_file_rows
 from .finish_import import ImportJudge
 from .import_report import build_import_report
@@ -73,8 +75,9 @@ def import_files(
     codebase = None if options.project else parse_codebase(options.codebase)
     with database.connect() as connection:
         project = options.project or propose_project(connection, codebase)
+        key = import_key(connection, project)
     imported = Imported(dry_run=options.dry_run)
-    with closing(Spool(project)) as spool:
+    with closing(Spool(key)) as spool:
         exports = _read_files(files, options, KnownCells(database, project), spool, imported)
         if options.dry_run:
             imported.notes += map(_describe_row, spool.first_rows(_ROWS_IN_A_DRY_RUN))
@@ -129,7 +132,7 @@ def _store_runs(
     with collect_between_batches() as collect:
         for batch in _batches(spool):
             with import_transaction(database) as connection:
-                runs = _register_new_rows(connection, batch, imported)
+                runs = _register_new_rows(connection, project, batch, imported)
                 jobs = [new_job(*run, project, by, tracked=tracked) for run in runs]
                 loader.add_jobs(connection, jobs)
                 loader.add_results(connection, jobs)
@@ -160,7 +163,7 @@ def _batches(spool: Spool) -> Iterator[_SpooledJobs]:
 
 
 def _register_new_rows(
-    connection: Connection, batch: _SpooledJobs, imported: Imported
+    connection: Connection, project: str, batch: _SpooledJobs, imported: Imported
 ) -> _SpooledJobs:
     """Stores the rows' fingerprints, and returns the rows that are new. Counts the others.
 
@@ -169,10 +172,13 @@ def _register_new_rows(
     by_job = [[value for row in rows for value in row.fingerprints] for _, rows in batch]
     seen = add_fingerprints(connection, list(chain.from_iterable(by_job)))
     new_jobs = []
-    for (source, rows), fingerprints in zip(batch, by_job, strict=True):
+    deleted = take_deleted_cells(connection, project, batch)
+    for (source, rows), fingerprints, gone in zip(batch, by_job, deleted, strict=True):
         new_rows = rows
         if not seen.isdisjoint(fingerprints):
-            new_rows = [row for row in rows if seen.isdisjoint(row.fingerprints)]
+            new_rows = [
+                row for row in rows if row.cell in gone or seen.isdisjoint(row.fingerprints)
+            ]
         seen.update(fingerprints)
         imported.already_there += len(rows) - len(new_rows)
         if new_rows:

@@ -40,7 +40,7 @@ def new_job(
     results, environments = [], dict[str, str]()
     first_cells: dict[tuple[str, tuple[str, ...]], CellIdentity] = {}
     for position, repeats in enumerate(by_cell.values()):
-        row = repeats[0] if len(repeats) == 1 else _merge(repeats)
+        row = merge_repeats(repeats)
         cell, at, _, status, reason, timer, facts, values, samples, warnings, axes = row
         if facts not in environments:
             environments[facts] = _environment(facts, provenance)
@@ -90,8 +90,10 @@ def new_job(
     return NewJob(fields, run.commit, results, is_judged=bool(untracked_because))
 
 
-def _merge(repeats: Sequence[SpooledRow]) -> SpooledRow:
+def merge_repeats(repeats: Sequence[SpooledRow]) -> SpooledRow:
     """Applies `merge_rows` to the spooled rows of one cell."""
+    if len(repeats) == 1:
+        return repeats[0]
 
     def as_row(row: SpooledRow) -> ImportedRow:
         metrics = {name: Metric(v, unit, None, better) for name, unit, better, v, *_ in row.values}

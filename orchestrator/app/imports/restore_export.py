@@ -28,6 +28,7 @@ from warpwatch_orchestrator.store.projects.thresholds import add_threshold
 from warpwatch_orchestrator.store.sql.database import import_transaction
 from warpwatch_orchestrator.store.sql.raw_inserts import time_as_text
 
+from .deleted_results import MemoryRestorer, forget_deletion
 from .spool import MAX_JOB_SIZE
 
 _DETAIL_KEYS = frozenset(ResultDetails.__dataclass_fields__)
@@ -47,6 +48,7 @@ def restore_export(
     lines, environments = read_export(file), dict[str, str]()
     with database.connect() as connection:
         writer = _JobWriter(latest_job(connection) or 0)
+        memory = MemoryRestorer(connection)
     line = next(lines, None)
     while line:
         job_ids, counts, size = list[int | None](), list[int](), 0
@@ -69,7 +71,10 @@ def restore_export(
                     code = MachineCode(record["architecture"], record["compressed"])
                     store_code(connection, {record["hash"]: code})
                 elif kind == "imported" and not project:
+                    memory.before_fingerprints(connection)
                     bulk_loader.add_fingerprints(connection, record["fingerprints"])
+                elif kind == "import_memory" and not project:
+                    memory.add_line(connection, record)
                 elif kind == "codebase" and not project:
                     record_codebase(connection, record["project"], record["identity"].to_codebase())
                 elif kind == "threshold":
@@ -77,6 +82,7 @@ def restore_export(
                     add_threshold(connection, project or record["project"], *values)
                 line = next(lines, None)
             writer.flush(connection)
+            forget_deletion(connection, list(filter(None, job_ids)))
         yield from zip(job_ids, counts, strict=True)
 
 
@@ -126,7 +132,7 @@ def _new_job(line: JobLine, project: str | None) -> NewJob:
     imported = line.imported or "warpwatch"
     fields = replace(line, project=name, imported=imported, spec=line.spec | {"project": name})
     commit, base = (Commit(**data) if data else None for data in (line.commit, line.merge_base))
-    return NewJob(fields, commit, [], merge_base=base)
+    return NewJob(fields, commit, [], merge_base=base, is_excluded=line.excluded)
 
 
 def _new_result(line: ResultLine, environments: dict[str, str]) -> NewResult:

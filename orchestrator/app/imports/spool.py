@@ -66,8 +66,8 @@ _as_spooled_row = partial(tuple.__new__, SpooledRow)
 class Spool:
     """Call `add` for each file, then read `jobs`, then `close`."""
 
-    def __init__(self, project: str) -> None:
-        self._project, self.row_count = project, 0
+    def __init__(self, import_key: str) -> None:
+        self._import_key, self.row_count = import_key, 0
         # `marshal` makes its key from a row's params, which is much faster than canonical JSON.
         self._cell = lru_cache(2 * MAX_JOB_SIZE)(self._describe_cell)
         self._database = sqlite3.connect("")  # A temporary file, which SQLite removes by itself.
@@ -169,7 +169,7 @@ class Spool:
         """Returns the cell's identity as a plain tuple, its axes, and its `cell_text`."""
         params = marshal.loads(marshaled_params)
         cell = CellIdentity(benchmark, canonical_json(params), *settings, device)
-        return tuple(cell), tuple(params), cell_text(self._project, cell)
+        return tuple(cell), tuple(params), cell_text(self._import_key, cell)
 
 
 @lru_cache(maxsize=4096)

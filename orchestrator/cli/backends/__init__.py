@@ -7,6 +7,7 @@ import os
 from contextlib import AbstractContextManager, closing
 from typing import TYPE_CHECKING
 
+from warpwatch.client.state_folder import TOKEN_FILE, read_state_file
 from warpwatch.model.errors import BadInput
 
 if TYPE_CHECKING:
@@ -25,6 +26,12 @@ def open_backend(gpus: str | None = None) -> AbstractContextManager["Backend"]:
     if gpus:
         raise BadInput("--gpus chooses GPUs of this machine. With a server, use --device.")
     return open_server()
+
+
+def open_any_server() -> AbstractContextManager["Backend"]:
+    """Like `open_server`, but opens the local database if nothing here names a server."""
+    is_named = os.environ.get("WARPWATCH_URL") or os.environ.get("WARPWATCH_TOKEN")
+    return open_server() if is_named or read_state_file(TOKEN_FILE) else open_local()
 
 
 def open_local(gpus: str | None = None) -> AbstractContextManager["LocalBackend"]:

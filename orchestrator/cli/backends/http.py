@@ -15,6 +15,7 @@ from warpwatch.client.typed_client import TypedClient
 from warpwatch.model.api.alert import Alert, Bisection
 from warpwatch.model.api.comparison import Comparison
 from warpwatch.model.api.job import JobWithSpec, StoredJob
+from warpwatch.model.api.pages import MAX_PAGE
 from warpwatch.model.api.series import Series
 from warpwatch.model.api.threshold import Threshold
 from warpwatch.model.errors import BadInput
@@ -68,6 +69,9 @@ class HttpBackend(TypedClient):
         changes = vars(self.alerts_of(job_id))
         without_spec = decode(StoredJob, vars(job))
         return JobReport(without_spec, results, environments, job.versus, reruns, **changes)
+
+    def list_jobs(self, limit: int, **filters: Json) -> list[StoredJob]:
+        return list(islice(self.jobs(**filters, limit=min(limit, MAX_PAGE)), limit))
 
     def list_alerts(self, limit: int, **filters: Json) -> list[Alert]:
         return list(islice(self.alerts(**filters), limit))

@@ -23,8 +23,10 @@ from warpwatch_orchestrator.spec.alert_requests import ThresholdRequest, TriageR
 from warpwatch_orchestrator.spec.request import Request
 from warpwatch_orchestrator.store.imports.export_rows import ExportScope
 
+from .corrections import Corrections
 
-class Backend(Protocol):
+
+class Backend(Corrections, Protocol):
     """Implemented by `LocalBackend` and `HttpBackend`, which return the same records.
 
     Keyword arguments have the names of the API's parameters, and None means "not given".
@@ -32,6 +34,9 @@ class Backend(Protocol):
 
     def job_report(self, job_id: int | None, /, *, details: bool) -> JobReport:
         """Returns a job, by default the latest, with its results and alerts."""
+
+    def list_jobs(self, limit: int, **filters: Json) -> list[StoredJob]:
+        """Returns the newest jobs. Filters: project, status, schedule."""
 
     def list_alerts(self, limit: int, **filters: Json) -> list[Alert]:
         """Returns the newest alerts. Filters: project, state, kind, job."""

@@ -37,6 +37,8 @@ from warpwatch_orchestrator.store.service import tokens
 from warpwatch_orchestrator.store.sql.database import open_database
 from warpwatch_orchestrator.store.sql.pages import PageRequest
 
+from .corrections import LocalCorrections
+
 if TYPE_CHECKING:
     from warpwatch.model.api.backfill import Backfill
     from warpwatch.model.api.comparison import Comparison
@@ -52,7 +54,7 @@ if TYPE_CHECKING:
     from warpwatch_orchestrator.store.imports.export_rows import ExportScope
 
 
-class LocalBackend:
+class LocalBackend(LocalCorrections):
     """Calls the functions that the API's routes call. See `Backend` for what each method returns.
 
     There may be no server, so some methods first do what a server does in the background: close
@@ -79,6 +81,12 @@ class LocalBackend:
 
         close_abandoned_jobs(self.database)
         return read_job_report(self.database, job_id, with_attachments=details)
+
+    def list_jobs(self, limit: int, **filters: Json) -> list[StoredJob]:
+        from warpwatch_orchestrator.store.jobs.job_queries import JobFilter, list_jobs
+
+        close_abandoned_jobs(self.database)
+        return list_jobs(self.database, JobFilter(**filters), PageRequest(limit))[0]
 
     def list_alerts(self, limit: int, **filters: Json) -> list[Alert]:
         from warpwatch_orchestrator.app.alerts.periodic_checks import run_periodic_checks

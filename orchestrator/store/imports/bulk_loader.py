@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, func, insert, select, update
 
+from warpwatch.model.api.job import EXCLUDED
 from warpwatch.model.cell_key import CellIdentity
 from warpwatch.model.json_values import Json
 from warpwatch.model.result import Better, Kernel
@@ -34,7 +35,8 @@ from warpwatch_orchestrator.store.series.baselines import JOB_PLACE
 from warpwatch_orchestrator.store.sql import tables
 from warpwatch_orchestrator.store.sql.bulk import among, chunks, insert_all, rows_among
 from warpwatch_orchestrator.store.sql.columns import escape_text, json_text
-from warpwatch_orchestrator.store.sql.raw_inserts import insert_columns, new_ids, time_as_text
+from warpwatch_orchestrator.store.sql.new_ids import new_ids
+from warpwatch_orchestrator.store.sql.raw_inserts import insert_columns, time_as_text
 
 # Each cache of ids is emptied when it has this many entries, to bound memory.
 _MAX_CACHED_IDS = 100_000
@@ -92,6 +94,7 @@ class NewJob:
     results: list[NewResult]
     merge_base: Commit | None = None
     is_judged: bool = True
+    is_excluded: bool = False
     id: int = 0
     """Set by `BulkLoader.add_jobs`."""
 
@@ -112,6 +115,7 @@ class BulkLoader:
         """By project."""
         self._series: dict[tuple[int, str, str, str | None], int] = {}
         self._environments: dict[str, int] = {}
+        self._import_id: int | None = None
 
     def add_jobs(self, connection: Connection, jobs: Sequence[NewJob]) -> None:
         """Inserts the jobs without their results, and sets their ids."""
@@ -121,9 +125,11 @@ class BulkLoader:
         rows = []
         job_ids = new_ids(connection, tables.jobs, len(jobs))
         for job, job_id, commit, base in zip(jobs, job_ids, commit_ids, bases, strict=True):
-            job.id = job_id
+            job.id, self._import_id = job_id, self._import_id or job_id
             row = {name: getattr(job.fields, name) for name in _JOB_COLUMNS}
             row |= {"id": job_id, "project_id": projects[job.fields.project], "commit_id": commit}
+            row |= {"import_id": self._import_id}
+            row |= {"exclusion": "excluded" if job.is_excluded else None}
             rows.append(row | {"base_commit_id": base, "judged": job.is_judged})
         insert_all(connection, tables.jobs, rows)
 
@@ -148,7 +154,9 @@ class BulkLoader:
             for result, result_id in zip(job.results, next_ids, strict=False):
                 cell_id, purpose = cells[result.cell], result.purpose or job.fields.purpose
                 cell_ids.append(cell_id)
-                purposes.append(purpose)
+                is_kept = not job.is_excluded or purpose == "confirmation"
+                purposes.append(purpose if is_kept else EXCLUDED)
+                purpose = EXCLUDED if job.is_excluded else purpose
                 if result.details and result.details.history_in:
                     cell_id = cells[result.details.history_in]
                 shared = (result_id, cell_id, purpose, ordered_at, depth, result.measured_at)

@@ -8,13 +8,13 @@ from datetime import datetime
 
 from sqlalchemy import Connection, Engine, RowMapping, select
 
-from warpwatch.model.api.job import ACTIVE
+from warpwatch.model.api.job import ACTIVE, EXCLUDED
 from warpwatch.model.cell_key import CellIdentity
 from warpwatch.model.json_values import Json
 from warpwatch.model.result import Kernel
 from warpwatch_orchestrator.formats.export_lines import ExportChunk, JobFields, JobLine, ResultLine
 from warpwatch_orchestrator.model.job import JobRecord
-from warpwatch_orchestrator.store.jobs.job_queries import read_job_record
+from warpwatch_orchestrator.store.jobs.job_queries import IS_INCLUDED, read_job_record
 from warpwatch_orchestrator.store.kernels import kernel_column
 from warpwatch_orchestrator.store.kernels.stored_code import read_code
 from warpwatch_orchestrator.store.projects.cell_filter import CELL_KEY_COLUMNS
@@ -65,6 +65,9 @@ def read_chunks(
     """Yields the finished jobs in order. No connection is held while the caller writes a chunk."""
     in_scope = equal_where_given((projects.c.name, scope.project), (jobs.c.id, scope.job))
     in_scope += [jobs.c.created_at >= scope.since] if scope.since else []
+    # Only the format with attachments can say that a job is excluded. A job that is named is given.
+    in_scope += [] if with_attachments or scope.job else [IS_INCLUDED]
+    in_scope.append(jobs.c.exclusion.is_distinct_from("deleting"))
     query = select(jobs.c.id).join(projects).where(jobs.c.status.not_in(ACTIVE), *in_scope)
     of_benchmark = equal_where_given((cells.c.benchmark, scope.benchmark))
     with database.connect() as connection:
@@ -87,6 +90,9 @@ def read_chunks(
                 code = read_code(connection, sorted(new))
                 # An export with attachments has each re-run as a line of its own.
                 job_values = {} if with_attachments else read_job_values(connection, batch)
+            for line in lines.values():
+                if with_attachments and line["purpose"] == EXCLUDED:
+                    line["purpose"] = job.purpose
             code_read |= new
             yield ExportChunk(job_id, job, lines, environments, code, job_values)
 
@@ -113,6 +119,7 @@ def _job_line(job: JobRecord) -> JobLine:
         return values if sha else None
 
     columns = {field.name: getattr(job, field.name) for field in fields(JobFields)}
+    columns["excluded"] = job.is_excluded
     return JobLine(
         **columns, commit=commit(job.sha, ""), merge_base=commit(job.merge_base, "base_")
     )

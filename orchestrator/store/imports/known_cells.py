@@ -9,6 +9,7 @@ from typing import Any
 
 from sqlalchemy import Engine, bindparam, func, select
 
+from warpwatch.model.api.job import EXCLUDED
 from warpwatch.model.json_values import Json
 from warpwatch_orchestrator.store.sql.tables import (
     cells,
@@ -25,7 +26,7 @@ _OF_THE_PROJECT = cells.c.project_id == (
 )
 _LATEST_RESULT = (
     select(results.c.id)
-    .where(results.c.cell_id == cells.c.id, results.c.purpose != "confirmation")
+    .where(results.c.cell_id == cells.c.id, results.c.purpose.not_in(["confirmation", EXCLUDED]))
     .order_by(results.c.id.desc())
     .limit(1)
     .correlate(cells)

@@ -9,6 +9,7 @@ from warpwatch.model.api.job import ACTIVE
 from warpwatch.model.errors import BadInput, Conflict
 from warpwatch_orchestrator.store.jobs.rows import IS_LOCAL
 from warpwatch_orchestrator.store.sql.database import shown_url, upgrade_schema, write_transaction
+from warpwatch_orchestrator.store.sql.new_ids import highest_id
 from warpwatch_orchestrator.store.sql.raw_inserts import copy_rows
 from warpwatch_orchestrator.store.sql.tables import jobs, leases, metadata
 
@@ -53,7 +54,7 @@ def _copy(old: Connection, new: Connection, table: Table, say: Callable[[str], N
     quoted = ", ".join(f'"{name}"' for name in names)
     copy_rows(new, table, names, old.exec_driver_sql(f"SELECT {quoted} FROM {table.name}"))
     if table.autoincrement_column is not None:  # New ids must continue after the copied ones.
-        last = select(func.max(table.c.id)).scalar_subquery()
+        last = highest_id(old, table) or None
         new.execute(select(func.setval(func.pg_get_serial_sequence(table.name, "id"), last)))
     new.exec_driver_sql(f"ANALYZE {table.name}")
     return int(new.execute(select(func.count()).select_from(table)).scalar_one())

@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from sqlalchemy import Connection, delete, exists, or_, select, update
 
 from warpwatch_orchestrator.store.sql.bulk import rows_among
+from warpwatch_orchestrator.store.sql.new_ids import reserve_used_ids
 from warpwatch_orchestrator.store.sql.tables import alert_changes, cells, pins, points, series
 
 
@@ -54,6 +55,7 @@ def _take_over(connection: Connection, new_holder: int, holder: int) -> None:
                 of_series = update(table).where(table.c.series_id == row.id)
                 connection.execute(of_series.values(series_id=older[row.metric]))
             connection.execute(delete(pins).where(pins.c.series_id == row.id))
+            reserve_used_ids(connection, series)
             connection.execute(delete(series).where(series.c.id == row.id))
     for table in (series, alert_changes):
         connection.execute(

@@ -9,6 +9,7 @@ from warpwatch.model.cell import Cell
 from warpwatch.model.cell_key import CellIdentity
 from warpwatch.model.json_values import canonical_json, json_digest
 from warpwatch_orchestrator.store.sql.bulk import RowValues, among, chunks, insert_all, rows_among
+from warpwatch_orchestrator.store.sql.new_ids import with_new_ids
 from warpwatch_orchestrator.store.sql.tables import environments, kernel_names, projects, series
 
 # Never change these names. They are part of each cell's digest, so no stored cell would be found.
@@ -39,9 +40,8 @@ def find_or_insert(
     ids = _find(connection, table, key, list(rows_by_key))
     # Sorted, so that two transactions take their locks in the same order.
     if missing := sorted(rows_by_key.keys() - ids.keys()):
-        insert_all(
-            connection, table, [rows_by_key[values] for values in missing], skip_existing=True
-        )
+        new_rows = with_new_ids(connection, table, [rows_by_key[values] for values in missing])
+        insert_all(connection, table, new_rows, skip_existing=True)
         ids |= _find(connection, table, key, missing)
     return [ids[tuple(row[name] for name in key)] for row in rows]
 
@@ -106,7 +106,7 @@ def series_ids(
     if missing:
         # Sorted, so that two transactions take their locks in the same order.
         rows = [missing[key]._asdict() for key in sorted(missing)]
-        insert_all(connection, series, rows, skip_existing=True)
+        insert_all(connection, series, with_new_ids(connection, series, rows), skip_existing=True)
         stored |= _find_series(connection, {cell_id for cell_id, _ in missing})
     ids, other_units = {}, {}
     for item in distinct:

@@ -14,6 +14,7 @@ from sqlalchemy import Connection, Engine, func, select
 from warpwatch.model.api.builds import Build, Builds, GpuModel
 from warpwatch.model.api.series import Environment
 from warpwatch.model.json_values import Json, canonical_json
+from warpwatch_orchestrator.store.jobs.job_queries import IS_INCLUDED
 from warpwatch_orchestrator.store.projects.environments import environments_by_id
 from warpwatch_orchestrator.store.sql.bulk import among
 from warpwatch_orchestrator.store.sql.tables import cells, jobs, results
@@ -80,7 +81,7 @@ def _uses(connection: Connection) -> list[_Use]:
 
 def _recent_jobs(connection: Connection) -> Iterator[int]:
     """For each spec, its latest finished job and its latest unfinished one. Newest first."""
-    latest = select(jobs).where(jobs.c.cells_done > 0).order_by(jobs.c.id.desc())
+    latest = select(jobs).where(jobs.c.cells_done > 0, IS_INCLUDED).order_by(jobs.c.id.desc())
     newest = connection.scalar(latest.with_only_columns(jobs.c.created_at).limit(1))
     if newest is None:
         return

@@ -12,6 +12,10 @@ from warpwatch.model.json_values import Json, canonical_json, distinct_values
 from warpwatch_orchestrator.store.jobs.job_queries import read_job_record
 from warpwatch_orchestrator.store.projects.cell_filter import CellFilter
 from warpwatch_orchestrator.store.projects.shared_rows import project_names
+from warpwatch_orchestrator.store.series.excluded import (
+    without_excluded_cells,
+    without_excluded_series,
+)
 from warpwatch_orchestrator.store.sql.pages import equal_where_given
 from warpwatch_orchestrator.store.sql.tables import cells, job_cells, jobs, results, series
 
@@ -37,13 +41,15 @@ def read_facets(
         of_project = CellFilter(project).clauses(connection)
         of_project += equal_where_given((cells.c.variant, variant), (cells.c.device, device))
         if job is None:
-            of_project.append(_HOLDS_ITS_HISTORY)
+            of_project += [_HOLDS_ITS_HISTORY, *without_excluded_cells(connection)]
         else:
             read_job_record(connection, job)  # Raises NotFound.
             of_project.append(cells.c.id.in_(select(job_cells.c.cell_id).filter_by(job_id=job)))
         chosen = [*of_project, *CellFilter(benchmark=benchmark).clauses(connection)]
         kinds = connection.execute(select(*columns).distinct().where(*of_project)).all()
         metrics = select(series.c.metric).distinct()
+        if job is None:
+            metrics = metrics.where(*without_excluded_series(connection))
         if any(given is not None for given in (project, benchmark, job, variant, device)):
             metrics = metrics.join(cells).where(*chosen)
         matching = [kind for kind in kinds if benchmark in (None, kind.benchmark)]

@@ -22,6 +22,7 @@ from warpwatch_orchestrator.store.jobs.job_queries import (
 from warpwatch_orchestrator.store.kernels import kernel_column
 from warpwatch_orchestrator.store.projects.cell_filter import CELL_KEY_COLUMNS, CellFilter
 from warpwatch_orchestrator.store.projects.environments import environments_by_id
+from warpwatch_orchestrator.store.series.excluded import without_excluded_results
 from warpwatch_orchestrator.store.sql.bulk import rows_among
 from warpwatch_orchestrator.store.sql.pages import PageRequest, equal_where_given, page_of
 from warpwatch_orchestrator.store.sql.row_mapping import from_row
@@ -111,6 +112,7 @@ def _page(
         *wanted.cells.clauses(connection), *equal_where_given((results.c.status, wanted.status))
     )
     if job_id is None:
+        query = query.where(*without_excluded_results(connection))
         rows, cursor = page_of(connection, query, results.c.id, window, newest_first=True)
     elif wanted.reruns:
         query = query.where(results.c.job_id == job_id, results.c.purpose == "confirmation")

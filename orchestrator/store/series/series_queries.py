@@ -21,7 +21,8 @@ from warpwatch_orchestrator.store.sql.tables import (
     series,
 )
 
-from .baselines import HISTORY_ORDER, LATEST_FIRST
+from .baselines import HISTORY_ORDER, IS_NOT_EXCLUDED, LATEST_FIRST
+from .excluded import without_excluded_series
 
 _FEW_CELLS = 2000
 _SERIES = select(series, projects.c.name.label("project"), *CELL_KEY_COLUMNS).select_from(
@@ -54,6 +55,7 @@ def page_of_series(
         few = connection.scalars(select(cells.c.id).where(*chosen).limit(_FEW_CELLS)).all()
         if len(few) < _FEW_CELLS:
             chosen = [among(connection, series.c.cell_id, few)]
+    chosen += without_excluded_series(connection)
     query = _SERIES.where(*chosen, *equal_where_given((series.c.metric, metric)))
     rows, cursor = page_of(connection, query, series.c.id, window)
     return [from_row(Series, row) for row in rows], cursor
@@ -99,6 +101,7 @@ def list_points(
     """One page of values, latest first by commit and then by time. The cursor is a result's id."""
     order, of_series = (*HISTORY_ORDER, points.c.result_id), points.c.series_id == series_id
     query = _POINTS.where(of_series, *equal_where_given((points.c.purpose, purpose)))
+    query = query.where(IS_NOT_EXCLUDED)
     with database.connect() as connection:
         find_series(connection, series_id)  # Raises NotFound.
         if window.cursor is not None:

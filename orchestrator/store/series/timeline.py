@@ -7,7 +7,7 @@ from warpwatch_orchestrator.model.result_views import TimelineEntry
 from warpwatch_orchestrator.store.sql.bulk import among, rows_among
 from warpwatch_orchestrator.store.sql.tables import cells, commits, jobs, points, results, series
 
-from .baselines import HISTORY_ORDER, JOB_PLACE, LATEST_FIRST
+from .baselines import HISTORY_ORDER, IS_NOT_EXCLUDED, JOB_PLACE, LATEST_FIRST
 
 # In the order of the fields of `TimelineEntry`, from `result` to `trial`.
 _RESULT_COLUMNS = (
@@ -33,6 +33,7 @@ def _values(
     # Two index ranges are read and matched here. A join would read a page of `results` per value.
     values = points.c["value", "margin", "method", "mark"]
     latest = select(points.c.result_id, *HISTORY_ORDER, *values).filter_by(series_id=series_id)
+    latest = latest.where(IS_NOT_EXCLUDED)
     if not (rows := connection.execute(latest.order_by(*LATEST_FIRST).limit(limit)).all()):
         return []
     ids = {row.result_id for row in rows}
@@ -54,7 +55,7 @@ def _failures(
     query = (
         select(*place, *_RESULT_COLUMNS, results.c.reason, results.c.findings)
         .select_from(_WITH_COMMITS)
-        .where(of_cell, results.c.status.in_(sorted(FAILURES)))
+        .where(of_cell, results.c.status.in_(sorted(FAILURES)), jobs.c.exclusion.is_(None))
         .order_by(*(column.desc() for column in place))
     )
     return [

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import Connection, Table, func, select
+from sqlalchemy import Connection, Table
 from sqlalchemy.exc import DBAPIError
 
 from warpwatch.model.json_values import Json
@@ -71,13 +71,3 @@ def _constant_or_placeholder(values: Sequence[Json]) -> str:
     if isinstance(value, int):
         return str(int(value))
     return f"'{value}'" if value in _SAFE_TEXTS else "?"
-
-
-def new_ids(connection: Connection, table: Table, count: int) -> list[int]:
-    """Ids for `count` new rows, in rising order. Call this inside a write transaction."""
-    if connection.dialect.name == "postgresql":
-        sequence = func.pg_get_serial_sequence(table.name, "id")
-        query = select(func.nextval(sequence)).select_from(func.generate_series(1, count))
-        return sorted(connection.scalars(query))
-    last: int = connection.scalar(select(func.max(table.c.id))) or 0
-    return list(range(last + 1, last + 1 + count))

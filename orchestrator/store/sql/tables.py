@@ -57,7 +57,13 @@ def _link(name: str, table: str, *, nullable: bool = False, key: bool = False) -
     return Column(name, BigId, ForeignKey(f"{table}.id"), nullable=nullable, primary_key=key)
 
 
-projects = _table("projects", _id(), _unique("name"))
+# `corrections` counts the times that jobs were excluded or included.
+projects = _table("projects", _id(), _unique("name"), _count("corrections"))
+
+# The highest id that a table had when rows were last deleted from it. See `new_ids.py`.
+highest_ids = _table(
+    "highest_ids", Column("table_name", Text, primary_key=True), _required("highest", BigId)
+)
 
 # The project of each repository or folder, for the jobs that name no project.
 codebases = _table(
@@ -123,6 +129,10 @@ jobs = _table(
     Column("base_commit_id", BigId),
     Column("queue_position", Integer),  # This and `waiting` are set while it needs a worker.
     Column("waiting", EscapedText),
+    Column("import_id", BigId),  # For an imported job, the first job of the same import.
+    Column("exclusion", Text),  # An `Exclusion`. Null for a job that counts as usual.
+    Index("ix_jobs_exclusion", "exclusion", "project_id"),
+    Index("ix_jobs_commit", "commit_id"),
     Index("ix_jobs_judged", "judged"),
     Index("ix_jobs_status", "status"),
     Index("ix_jobs_project", "project_id", "id"),
@@ -160,7 +170,7 @@ results = _table(
     _link("cell_id", "cells"),
     _link("environment_id", "environments"),
     _required("attempt", Integer),
-    _required("purpose", Text),  # Its job's purpose, or `confirmation` for a re-run.
+    _required("purpose", Text),  # Its job's purpose, `excluded`, or `confirmation` for a re-run.
     _required("status", Text),
     Column("reason", EscapedText),
     _required("warnings", JsonText),
@@ -173,6 +183,7 @@ results = _table(
     Column("findings", JsonText, nullable=False, server_default="{}"),  # Non-empty `Findings`.
     Column("worker", Text),
     UniqueConstraint("job_id", "cell_id", "attempt"),
+    Index("ix_results_environment", "environment_id"),
     # It covers all that a cell's history needs. The table has each result on a different page.
     Index(
         "ix_results_cell", "cell_id", "id", "status", "job_id", "purpose", "environment_id", "timer"
@@ -192,6 +203,9 @@ job_cells = _table(
     Column("worker", Text),  # The device that claimed it last.
     _count("strikes"),  # The crash score. It rises if a worker or dispatcher dies during the cell.
     Index("ix_job_cells_state", "job_id", "state", "position"),
+    # Without an index on a foreign key, each row that is deleted from its table causes a scan.
+    Index("ix_job_cells_result", "result_id"),
+    Index("ix_job_cells_cell", "cell_id", "job_id"),
 )
 
 # The result of one arm for one cell, in one round of a comparison, control or bisection.
@@ -240,6 +254,25 @@ points = _table(
 # A hash of each imported result, so that the result is not added twice.
 fingerprints = _table("fingerprints", Column("value", BigId, primary_key=True, autoincrement=False))
 
+# The text that stands for a project's name in fingerprints, if that is not the name itself.
+import_keys = _table("import_keys", Column("project", Text, primary_key=True), _unique("key"))
+
+# The imported results that were deleted. They may be imported again, despite their fingerprints.
+deleted_results = _table(
+    "deleted_results",
+    _link("project_id", "projects", key=True),
+    Column("digest", BigId, primary_key=True, autoincrement=False),
+    Column("measured_at", Text, primary_key=True),
+)
+
+# What a project's latest exclusion has overwritten. See `store/corrections/undo.py`.
+undo_records = _table(
+    "undo_records",
+    _link("project_id", "projects", key=True),
+    _required("stamp", JsonText),
+    _required("overwritten", CompressedJson),
+)
+
 # Names are stored once, because a templated kernel's name is longer than the rest of its result.
 kernel_names = _table("kernel_names", _id(), _unique("digest"), _required("name", EscapedText))
 
@@ -262,6 +295,7 @@ profiles = _table(
     Column("problem", EscapedText),
     Column("before_report", LargeBinary),  # Compressed with zlib. Pruning clears the reports.
     Column("after_report", LargeBinary),
+    Index("ix_profiles_before", "before_result_id"),
 )
 
 # The large parts of a result. They are stored separately so that they can be pruned.
@@ -405,6 +439,9 @@ alert_changes = _table(
     _required("recovered", Boolean),
     Index("ix_alert_changes_alert", "alert_id", "rank"),
     Index("ix_alert_changes_cell", "cell_id"),
+    Index("ix_alert_changes_series", "series_id"),
+    Index("ix_alert_changes_result", "result_id"),
+    Index("ix_alert_changes_before", "before_result_id"),
 )
 
 alert_events = _table(
@@ -429,6 +466,7 @@ pins = _table(
     _link("result_id", "results"),
     # True if it was computed from imported values. Importing earlier ones computes it again.
     Column("derived", Boolean, nullable=False, server_default=false()),
+    Index("ix_pins_result", "result_id"),
 )
 
 # An empty benchmark or metric matches all.
