@@ -7,6 +7,7 @@ from sqlalchemy import Connection, Engine
 from warpwatch.model.errors import NotFound, describe_unknown
 from warpwatch_orchestrator.formats import export_writers
 from warpwatch_orchestrator.model.file_formats import ExportFormat
+from warpwatch_orchestrator.store.imports import import_memory
 from warpwatch_orchestrator.store.imports.export_rows import (
     ExportScope,
     has_commit,
@@ -34,6 +35,8 @@ def export(database: Engine, format: ExportFormat, scope: ExportScope) -> Iterat
             only_project = projects[0] if len(projects) == 1 else None
             raise _unknown_commit(connection, scope.commit, scope.project or only_project)
         codebases = [] if scope.job else read_codebases(connection)
+        is_complete = format == "jsonl" and scope == ExportScope() and not is_limited(database)
+        memory = list(import_memory.export_lines(connection)) if is_complete else []
     chunks = read_chunks(database, scope, with_attachments=format == "jsonl")
     if format == "csv":
         return export_writers.write_csv(chunks)
@@ -52,9 +55,8 @@ def export(database: Engine, format: ExportFormat, scope: ExportScope) -> Iterat
     with database.connect() as connection:
         settings += read_series_lines(connection, scope)
     # A fingerprint does not say which result it is of, so only a complete export has them.
-    is_complete = scope == ExportScope() and not is_limited(database)
     fingerprints = read_fingerprints(database) if is_complete else ()
-    return export_writers.write_json_lines(settings, chunks, fingerprints)
+    return export_writers.write_json_lines([*settings, *memory], chunks, fingerprints)
 
 
 def _unknown_commit(connection: Connection, name: str, project: str | None) -> NotFound:

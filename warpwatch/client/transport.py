@@ -130,8 +130,8 @@ class Transport:
         encoded = None if body is None else encode(body)
         if file:
             headers["Content-Type"] = "application/octet-stream"
-        if file or is_slow:  # The server can take minutes to store a large file.
-            options["timeout"] = None
+        if file or is_slow:
+            options["timeout"] = None  # The server can take minutes to store or delete much data.
 
         def send() -> "httpx.Response":
             with self._connection_errors(), file.open("rb") if file else nullcontext() as stream:

@@ -30,6 +30,7 @@ from warpwatch_orchestrator.store.projects.visibility import is_limited, require
 from warpwatch_orchestrator.store.sql.database import import_transaction
 from warpwatch_orchestrator.store.sql.raw_inserts import time_as_text
 
+from .deleted_results import MemoryRestorer, forget_deletion
 from .import_tags import ImportTags
 from .restore_series import ExportedSeries
 from .spool import MAX_JOB_SIZE
@@ -62,7 +63,9 @@ def restore_export(
     lines, environments = read_export(file), dict[str, str]()
     with database.connect() as connection:
         writer = _JobWriter(latest_job(connection) or 0)
+        memory = MemoryRestorer(connection)
     line, series = next(lines, None), ExportedSeries(project)
+    is_whole_store = not (project or is_limited(database))
     while line:
         job_ids, counts, size = list[int | None](), list[int](), 0
         tags = defaultdict[str, ImportTags](ImportTags)
@@ -86,8 +89,11 @@ def restore_export(
                 elif kind == "machine_code":
                     code = MachineCode(record["architecture"], record["compressed"])
                     store_code(connection, {record["hash"]: code})
-                elif kind == "imported" and not (project or is_limited(connection)):
+                elif kind == "imported" and is_whole_store:
+                    memory.before_fingerprints(connection)
                     bulk_loader.add_fingerprints(connection, record["fingerprints"])
+                elif kind == "import_memory" and is_whole_store:
+                    memory.add_line(connection, record)
                 elif kind == "codebase" and not project:
                     record_codebase(connection, record["project"], record["identity"].to_codebase())
                 elif kind == "join":
@@ -101,6 +107,7 @@ def restore_export(
             writer.flush(connection)
             for name, of_project in tags.items():
                 of_project.store(connection, name)
+            forget_deletion(connection, list(filter(None, job_ids)))
         yield from zip(job_ids, counts, strict=True)
     series.apply(database)
 
@@ -150,7 +157,8 @@ def _new_job(line: JobLine, project: str | None) -> NewJob:
     # been allowed to submit.
     imported = line.imported or "warpwatch"
     fields = replace(line, project=name, imported=imported, spec=line.spec | {"project": name})
-    return NewJob(fields, _commit(line.commit), [], merge_base=_commit(line.merge_base))
+    commit, base = _commit(line.commit), _commit(line.merge_base)
+    return NewJob(fields, commit, [], merge_base=base, is_excluded=line.excluded)
 
 
 def _commit(data: Json) -> Commit | None:

@@ -13,6 +13,10 @@ from warpwatch_orchestrator.store.jobs.job_queries import read_job_record
 from warpwatch_orchestrator.store.projects.cell_filter import CellFilter
 from warpwatch_orchestrator.store.projects.shared_rows import project_names
 from warpwatch_orchestrator.store.projects.visibility import is_limited
+from warpwatch_orchestrator.store.series.excluded import (
+    without_excluded_cells,
+    without_excluded_series,
+)
 from warpwatch_orchestrator.store.series.retirements import IS_RETIRED, UNLISTED_CELLS
 from warpwatch_orchestrator.store.sql.pages import equal_where_given
 from warpwatch_orchestrator.store.sql.tables import cells, job_cells, jobs, results, series
@@ -54,6 +58,8 @@ def read_facets(
                 retired = select(series.c.cell_id).where(IS_RETIRED).correlate(None)
                 of_project.append(cells.c.id.in_(retired))
                 metrics = metrics.where(IS_RETIRED)
+            of_project += without_excluded_cells(connection)
+            metrics = metrics.where(*without_excluded_series(connection))
         else:
             read_job_record(connection, job)  # Raises NotFound.
             of_project.append(cells.c.id.in_(select(job_cells.c.cell_id).filter_by(job_id=job)))

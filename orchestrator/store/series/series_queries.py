@@ -24,7 +24,8 @@ from warpwatch_orchestrator.store.sql.tables import (
     series,
 )
 
-from .baselines import HISTORY_ORDER, LATEST_FIRST
+from .baselines import HISTORY_ORDER, IS_NOT_EXCLUDED, LATEST_FIRST
+from .excluded import without_excluded_series
 from .record_tags import with_tags
 from .retirements import IS_RETIRED
 
@@ -156,6 +157,7 @@ def _matching(
         few = connection.scalars(select(cells.c.id).where(*chosen).limit(_FEW_CELLS)).all()
         if len(few) < _FEW_CELLS:
             chosen = [among(connection, series.c.cell_id, few)]
+    chosen += without_excluded_series(connection)
     return [*chosen, *equal_where_given((series.c.metric, metric))]
 
 
@@ -201,7 +203,9 @@ def list_points(
     with database.connect() as connection:
         found = find_series(connection, series_id)
         project, of_series = found.project, points.c.series_id == found.id
-        query = _POINTS.where(of_series, *equal_where_given((points.c.purpose, purpose)))
+        query = _POINTS.where(
+            of_series, IS_NOT_EXCLUDED, *equal_where_given((points.c.purpose, purpose))
+        )
         if window.cursor is not None:
             last = select(*order).where(of_series, points.c.result_id == window.cursor)
             if not (place := connection.execute(last).first()):

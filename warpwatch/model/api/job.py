@@ -12,6 +12,8 @@ TrialKind = Literal["a", "b", "bisect", "backfill", "search"]
 BACKFILL_TRIALS: tuple[TrialKind, ...] = ("backfill", "search")
 ACTIVE = ("queued", "running")
 """The statuses of a job that is not over."""
+EXCLUDED = "excluded"
+"""The `purpose` of an excluded job's results. The job keeps its own, and so do its re-runs."""
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,8 @@ class StoredJob:
     """One sentence about what it waits for. It counts other jobs, but does not name them."""
     tags: list[str] = field(default_factory=list)
     """The git tags of its commit."""
+    excluded: bool = False
+    """True if the job has been taken out of every baseline, chart and comparison."""
 
     @property
     def activity(self) -> str | None:
