@@ -4,6 +4,7 @@ import streamlit as st
 
 from warpwatch.client.typed_client import TypedClient
 from warpwatch.model.errors import BadInput
+from warpwatch_dashboard.markup import heading
 from warpwatch_dashboard.session import actions, url
 from warpwatch_dashboard.session.visitor import api
 
@@ -26,6 +27,7 @@ def project_actions(project: str) -> None:
         message = f'Deleted project "{project}", with {contents}.'
         return actions.Done(message, lambda: url.update("project"))
 
+    heading(f"Rename or delete {project}")
     with pickers.controls():
         st.text_input("New name", max_chars=200, width=240, key=name_key)
         actions.button("Rename project", "admin", rename)

@@ -1,10 +1,11 @@
-"""The Settings page: a project's thresholds and audit log, and the server's tokens and pruning."""
+"""The Settings page: what can be set for a project, and the server's tokens and audit log."""
 
 from collections.abc import Callable
 
 from warpwatch_dashboard.components import pickers
 from warpwatch_dashboard.components.audit_log import audit_log
 from warpwatch_dashboard.components.notification_targets import notification_targets
+from warpwatch_dashboard.components.project_actions import project_actions
 from warpwatch_dashboard.components.pruning import pruning
 from warpwatch_dashboard.components.thresholds import thresholds
 from warpwatch_dashboard.components.tokens import tokens
@@ -14,6 +15,7 @@ from warpwatch_dashboard.session import url
 _OF_A_PROJECT: dict[str, Callable[[str], None]] = {
     "thresholds": thresholds,
     "notifications": notification_targets,
+    "project": project_actions,
 }
 _OF_THE_SERVER: dict[str, Callable[[], None]] = {
     "tokens": tokens,

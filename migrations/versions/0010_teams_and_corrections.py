@@ -10,6 +10,14 @@ down_revision = "0009"
 
 
 def upgrade() -> None:
+    _add_teams()
+    _add_tags()
+    _add_assignments_and_targets()
+    _add_joins_and_retirements()
+    _add_corrections()
+
+
+def _add_teams() -> None:
     op.add_column(
         "tokens", sa.Column("limited", sa.Boolean, nullable=False, server_default=sa.false())
     )
@@ -21,12 +29,18 @@ def upgrade() -> None:
         {"project_id": "projects"},
     )
     op.create_index("ix_results_environment", "results", ["environment_id", "job_id"])
+
+
+def _add_tags() -> None:
     create(
         "tags",
         {"project_id": "projects", **texts("name", "sha"), "seen_at": sa.DateTime},
         key=("project_id", "name"),
     )
     op.create_index("ix_tags_commit", "tags", ["project_id", "sha"])
+
+
+def _add_assignments_and_targets() -> None:
     op.add_column("alerts", sa.Column("assignee", sa.Text))
     op.add_column(
         "alert_events", sa.Column("kind", sa.Text, nullable=False, server_default="state")
@@ -42,6 +56,9 @@ def upgrade() -> None:
         texts("label"),
         unique=("outbox_key",),
     )
+
+
+def _add_joins_and_retirements() -> None:
     op.add_column("cells", sa.Column("continued_by", ID))
     op.add_column("cells", sa.Column("joined_at", sa.DateTime))
     op.add_column("series", sa.Column("retired_at", sa.DateTime))
@@ -51,7 +68,6 @@ def upgrade() -> None:
         "ix_series_retired", "series", ["cell_id"], sqlite_where=retired, postgresql_where=retired
     )
     op.add_column("alerts", sa.Column("before_retiring", sa.Text))
-    _add_corrections()
 
 
 def _add_corrections() -> None:

@@ -12,7 +12,7 @@ from warpwatch.model.api.corrections import (
     ProjectRename,
     StoredProject,
 )
-from warpwatch_orchestrator.api.access import Admin, Database, Reporter
+from warpwatch_orchestrator.api.access import Admin, Database, Reporter, ServerAdmin
 from warpwatch_orchestrator.api.bodies import body
 from warpwatch_orchestrator.api.parameters import JobId, Text
 from warpwatch_orchestrator.api.routing import RecordRoute
@@ -82,9 +82,12 @@ def list_projects(database: Database) -> Projects:
 
 @router.post("/projects/rename")
 def rename_project(
-    token: Admin, rename: Annotated[RenameRequest, body(RenameRequest)], database: Database
+    token: ServerAdmin, rename: Annotated[RenameRequest, body(RenameRequest)], database: Database
 ) -> ProjectRename:
-    """Rename a project. Its history, schedules and queued jobs follow. Needs the role `admin`."""
+    """Rename a project. Its history, schedules and queued jobs follow.
+
+    Needs the role `admin`, for all projects.
+    """
     return projects.rename_project(database, rename, token.name)
 
 
@@ -95,6 +98,9 @@ def preview_project_deletion(project: ProjectName, database: Database) -> Projec
 
 
 @router.delete("/projects")
-def delete_project(token: Admin, project: ProjectName, database: Database) -> ProjectDeletion:
-    """Delete a project with all its jobs, alerts and schedules. Needs the role `admin`."""
+def delete_project(token: ServerAdmin, project: ProjectName, database: Database) -> ProjectDeletion:
+    """Delete a project with all its jobs, alerts and schedules.
+
+    Needs the role `admin`, for all projects.
+    """
     return projects.delete_project(database, project, token.name)

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from sqlalchemy import Connection, Engine
 
-from warpwatch.model.api.alert import KINDS, Verdict
+from warpwatch.model.api.alert import ITSELF, KINDS, Verdict
 from warpwatch_orchestrator.analysis.corrections.series_revision import Revision
+from warpwatch_orchestrator.app.alerts.retired_alerts import RetiredAlerts
 from warpwatch_orchestrator.notify.destinations import Destination
 from warpwatch_orchestrator.notify.digest import queue_digest
 from warpwatch_orchestrator.store.alerts import imported_series
@@ -14,7 +15,7 @@ from warpwatch_orchestrator.store.corrections import exclusions, undo
 from warpwatch_orchestrator.store.corrections.histories import has_baseline
 from warpwatch_orchestrator.store.jobs import verdicts
 from warpwatch_orchestrator.store.jobs.job_queries import read_job_record
-from warpwatch_orchestrator.store.series import marks
+from warpwatch_orchestrator.store.series import marks, retirements
 from warpwatch_orchestrator.store.sql.database import judge_transaction
 
 from .alert_editor import AlertEditor
@@ -52,8 +53,10 @@ def finish_changes(
                 changed = undo.restore(connection, overwritten, note)
             else:
                 changed = _store(connection, changes, revision, note)
+            if retired := set(retirements.retired_series(connection, project_id).values()):
+                RetiredAlerts(connection, project_id, ITSELF).close(retired)
             alerts = alerts_by_id(connection, sorted(changed))
-            news = [alert for alert in alerts if alert.tracked and alert.state != "muted"]
+            news = [a for a in alerts if a.tracked and a.state not in ("muted", "expected")]
             queue_digest(connection, destinations, changes.project, None, news)
             return changed
 

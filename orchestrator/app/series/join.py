@@ -16,6 +16,7 @@ from warpwatch.model.units import show_count
 from warpwatch_orchestrator.notify.destinations import Destination
 from warpwatch_orchestrator.spec.series_requests import JoinRequest, SeriesChoice
 from warpwatch_orchestrator.store.alerts import joined_alerts
+from warpwatch_orchestrator.store.corrections.exclusions import note_correction
 from warpwatch_orchestrator.store.series import joins, series_queries
 from warpwatch_orchestrator.store.service import audit_log
 from warpwatch_orchestrator.store.sql.bulk import chunks
@@ -43,6 +44,7 @@ def join(
                 for pair in batch:
                     _refuse_if_changed(connection, pair)
                     joins.join(connection, pair.old.id, pair.new.id, datetime.now(UTC))
+                note_correction(connection, plan.project_id)
                 summary = f"joined {_named(batch, 'to')}"
                 audit_log.record(connection, by, "series", summary, plan.project_id)
             joined += [pair.new.id for pair in batch]
@@ -81,6 +83,7 @@ def unjoin(
         for batch in chunks([] if choice.dry_run else pairs, joins.PAIRS_PER_TRANSACTION):
             with join_transaction(database) as connection:
                 alert_ids = _separate(connection, batch, by)
+                note_correction(connection, project_id)
                 summary = f"unjoined {_named(batch, 'from')}"
                 audit_log.record(connection, by, "series", summary, project_id)
             changed_alerts += alert_ids

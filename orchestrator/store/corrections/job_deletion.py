@@ -148,7 +148,9 @@ def _delete_rows_of_jobs(connection: Connection, job_ids: Sequence[int]) -> None
 
 def _delete_unused_cells(connection: Connection, cell_ids: Collection[int]) -> None:
     users = (results.c.cell_id, job_cells.c.cell_id, series.c.cell_id, cells.alias().c.history_in)
-    _delete(connection, cells, _unused(connection, cells, cell_ids, *users))
+    if unused := set(_unused(connection, cells, cell_ids, *users)):
+        steps = select(cells.c.continued_by).where(cells.c.history_in.is_not(None))
+        _delete(connection, cells, unused - set(connection.scalars(steps)))
 
 
 def _unused(

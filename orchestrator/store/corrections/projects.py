@@ -18,11 +18,14 @@ from sqlalchemy import (
     update,
 )
 
+from warpwatch.model.api.alert import NEEDS_ATTENTION
 from warpwatch.model.api.corrections import ProjectDeletion, StoredProject
 from warpwatch.model.api.job import ACTIVE
 from warpwatch.model.errors import NotFound
 from warpwatch.model.json_values import Json
 from warpwatch_orchestrator.model.project import DEFAULT_PROJECT
+from warpwatch_orchestrator.store.projects.visibility import is_visible
+from warpwatch_orchestrator.store.service.notification_targets import delete_targets
 from warpwatch_orchestrator.store.sql.bulk import among, chunks
 from warpwatch_orchestrator.store.sql.columns import JsonText
 from warpwatch_orchestrator.store.sql.database import judge_transaction
@@ -49,15 +52,16 @@ _IS_UNUSED_DEFAULT = and_(
 
 
 def list_projects(database: Engine) -> list[StoredProject]:
-    """All projects, by name."""
+    """The visible projects, by name."""
     own_jobs = jobs.c.project_id == projects.c.id
-    is_open = alerts.c.state.in_(["open", "acknowledged"]) & alerts.c.tracked
+    is_open = alerts.c.state.in_(NEEDS_ATTENTION) & alerts.c.tracked
     counts: list[Select[Any]] = [
         select(func.count()).where(own_jobs),
         select(jobs.c.created_at).where(own_jobs).order_by(jobs.c.id.desc()).limit(1),
         select(func.count()).where(alerts.c.project_id == projects.c.id, is_open),
     ]
     query = select(projects.c.name, *(count.scalar_subquery() for count in counts))
+    query = query.where(is_visible(database, projects.c.id))
     with database.connect() as connection:
         rows = sorted(map(tuple, connection.execute(query.where(~_IS_UNUSED_DEFAULT))))
     return [StoredProject(name, count, _as_text(at), alerted) for name, count, at, alerted in rows]
@@ -150,6 +154,7 @@ def delete_history(database: Engine, project_id: int) -> None:
 
 def delete_rest(connection: Connection, project_id: int) -> None:
     """Deletes the project's row, and all that still refers to it."""
+    delete_targets(connection, project_id)  # The outbox refers to them without a foreign key.
     delete_with_dependents(connection, projects, projects.c.id == project_id)
     delete_unused_uploads(connection)
 

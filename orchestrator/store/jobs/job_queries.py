@@ -11,6 +11,7 @@ from warpwatch.model.errors import NotFound
 from warpwatch.specs.entries import target_of
 from warpwatch_orchestrator.model.job import LEFT_OUT, JobRecord, JobStatus
 from warpwatch_orchestrator.store.projects.tags import is_commit_named, tags_in_projects
+from warpwatch_orchestrator.store.projects.visibility import is_visible
 from warpwatch_orchestrator.store.sql.columns import LARGEST_ID
 from warpwatch_orchestrator.store.sql.pages import PageRequest, equal_where_given, page_of
 from warpwatch_orchestrator.store.sql.row_mapping import from_row
@@ -86,7 +87,8 @@ def latest_job(
     connection: Connection, project: str | None = None, *, with_excluded: bool = True
 ) -> int | None:
     """The id of the newest job, in `project` if one is given."""
-    query = select(jobs.c.id).order_by(jobs.c.id.desc()).limit(1)
+    query = select(jobs.c.id).where(is_visible(connection, jobs.c.project_id))
+    query = query.order_by(jobs.c.id.desc()).limit(1)
     if not with_excluded:
         query = query.where(IS_INCLUDED)
     if project is not None:
@@ -100,13 +102,14 @@ def list_jobs(
 ) -> tuple[list[StoredJob], int | None]:
     """One page of jobs, newest first, and the cursor of the next page."""
     query = _LISTED_JOBS.where(
+        is_visible(database, jobs.c.project_id),
         *equal_where_given(
             (projects.c.name, wanted.project),
             (jobs.c.status, wanted.status),
             (jobs.c.schedule, wanted.schedule),
             (jobs.c.submitted_by, wanted.submitted_by),
             (jobs.c.purpose, wanted.purpose),
-        )
+        ),
     )
     with database.connect() as connection:
         if wanted.commit:
@@ -118,12 +121,13 @@ def list_jobs(
 def count_jobs(database: Engine) -> list[JobCounts]:
     sums = (func.sum(jobs.c[name]).label(name) for name in ("cells", "cells_done", "cells_failed"))
     query = select(jobs.c.status, func.count().label("jobs"), *sums).group_by(jobs.c.status)
+    query = query.where(is_visible(database, jobs.c.project_id))
     with database.connect() as connection:
         return [from_row(JobCounts, row) for row in connection.execute(query)]
 
 
 def _find(connection: Connection, job_id: int) -> Row[Any]:
-    query = _WHOLE_JOBS.where(jobs.c.id == job_id)
+    query = _WHOLE_JOBS.where(jobs.c.id == job_id, is_visible(connection, jobs.c.project_id))
     if 0 < job_id <= LARGEST_ID and (row := connection.execute(query).first()):
         return row
     latest = latest_job(connection)

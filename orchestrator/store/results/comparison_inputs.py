@@ -12,6 +12,7 @@ from warpwatch_orchestrator.model.job import JobRecord
 from warpwatch_orchestrator.store.alerts.judged_cells import HISTORY_CELL
 from warpwatch_orchestrator.store.jobs.job_queries import IS_INCLUDED
 from warpwatch_orchestrator.store.projects.cell_filter import CELL_KEY_COLUMNS
+from warpwatch_orchestrator.store.projects.visibility import is_visible
 from warpwatch_orchestrator.store.sql.pages import equal_where_given
 from warpwatch_orchestrator.store.sql.row_mapping import from_row
 from warpwatch_orchestrator.store.sql.tables import (
@@ -64,7 +65,7 @@ def jobs_named(connection: Connection, name: str, project: str | None) -> list[N
         select(sha, projects.c.name, jobs.c.id)
         .select_from(_JOBS)
         .where(prefix == name, jobs.c.status == "done", jobs.c.trial == "backfill", IS_INCLUDED)
-        .where(*equal_where_given((projects.c.name, project)))
+        .where(*_in_project(connection, project))
         .order_by(jobs.c.cells, jobs.c.id)
     )
     # For each key, a later entry replaces an earlier one.
@@ -76,7 +77,7 @@ def jobs_named(connection: Connection, name: str, project: str | None) -> list[N
         query = (
             select(column, projects.c.name, func.max(jobs.c.id))
             .select_from(_JOBS)
-            .where(compared == name, *_whole_runs_in(project))
+            .where(compared == name, *_whole_runs_in(connection, project))
             .group_by(column, projects.c.name)
         )
         chosen |= {(kind, row[0], row[1]): row[2] for row in connection.execute(query)}
@@ -85,7 +86,12 @@ def jobs_named(connection: Connection, name: str, project: str | None) -> list[N
 
 def branch_names(connection: Connection, project: str | None) -> list[str]:
     """The branches that have a finished job."""
-    query = select(jobs.c.branch).distinct().select_from(_JOBS).where(*_whole_runs_in(project))
+    query = (
+        select(jobs.c.branch)
+        .distinct()
+        .select_from(_JOBS)
+        .where(*_whole_runs_in(connection, project))
+    )
     return sorted(filter(None, connection.scalars(query)))
 
 
@@ -100,7 +106,7 @@ def names_in_job(
 def latest_jobs_by_model(connection: Connection, project: str) -> dict[str, int]:
     """Each device model's latest finished job. A tracked job is preferred to any other."""
     query = select(jobs.c.id, jobs.c.purpose, jobs.c.models).select_from(jobs.join(projects))
-    query = query.where(*_whole_runs_in(project)).order_by(jobs.c.id.desc())
+    query = query.where(*_whole_runs_in(connection, project)).order_by(jobs.c.id.desc())
     rows = connection.execute(query.limit(_JOBS_SEARCHED))
     ranked = sorted(rows, key=lambda row: (row.purpose == "tracked", row.id))
     return {model: row.id for row in ranked for model in row.models or ()}
@@ -161,8 +167,15 @@ def marks_of_job(connection: Connection, job_id: int) -> dict[tuple[int, int], M
     return {(result_id, series_id): mark for result_id, series_id, mark in rows}
 
 
-def _whole_runs_in(project: str | None) -> list[ColumnElement[bool]]:
-    return [*_WHOLE_RUNS, *equal_where_given((projects.c.name, project))]
+def _whole_runs_in(connection: Connection, project: str | None) -> list[ColumnElement[bool]]:
+    return [*_WHOLE_RUNS, *_in_project(connection, project)]
+
+
+def _in_project(connection: Connection, project: str | None) -> list[ColumnElement[bool]]:
+    return [
+        is_visible(connection, jobs.c.project_id),
+        *equal_where_given((projects.c.name, project)),
+    ]
 
 
 def _without_ref(spec: Json) -> Json:

@@ -21,6 +21,7 @@ from warpwatch_orchestrator.store.projects.cell_filter import CELL_KEY_COLUMNS, 
 from warpwatch_orchestrator.store.projects.renames import redirect_names
 from warpwatch_orchestrator.store.projects.shared_rows import SeriesDescription, series_ids
 from warpwatch_orchestrator.store.sql.bulk import rows_among
+from warpwatch_orchestrator.store.sql.new_ids import reserve_used_ids
 from warpwatch_orchestrator.store.sql.row_mapping import from_row
 from warpwatch_orchestrator.store.sql.tables import (
     alert_changes,
@@ -185,6 +186,7 @@ def unjoin(connection: Connection, old: StoredCell) -> list[int]:
             connection.execute(of_series.where(pins.c.result_id.in_(old_results)))
         else:  # Only the old cell has this metric.
             connection.execute(of_series)
+            reserve_used_ids(connection, series)
             connection.execute(delete(series).filter_by(id=row.id))
     moved = update(alert_changes).where(change.cell_id == old.history_in, is_old)
     connection.execute(moved.values(cell_id=old.id))

@@ -56,3 +56,12 @@ def test_a_team_sees_only_its_project_and_manages_it(browser, tmp_path):
         visitor.sign_in(api.tokens["admin"])
         visitor.sees("This deletes the samples and logs of 0 results").press("Prune")
         visitor.sees("Deleted the samples and logs of 0 results")
+
+        visitor.go("settings?section=project&project=others")
+        type_in("New name", "scratch")
+        visitor.press("Rename project")
+        visitor.sees('Renamed "others" to "scratch"', "Rename or delete scratch")
+        visitor.press("Delete project")
+        visitor.sees("cannot be undone").press("Delete for good")
+        visitor.sees('Deleted project "scratch"')
+        assert [project["name"] for project in api.client.projects()] == ["kernels"]

@@ -132,6 +132,7 @@ def bodies_of(name, ids, export):
         "retire_series": [*series, {"alert": ids["alerts"]}],
         "restore_series": [*series, {"alert": ids["alerts"]}],
         "unjoin_series": series,
+        "rename_project": [{"project": project, "name": "renamed"}],
         "join_series": [
             {"old": ids["series"], "new": ids["series"] + 1},
             {"project": project, "benchmark": f"{name}_mm", "renamed_from": f"{name}_csv"},

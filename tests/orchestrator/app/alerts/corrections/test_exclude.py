@@ -45,7 +45,7 @@ def test_an_alert_of_the_job_is_withdrawn_and_comes_back_with_its_triage(nights,
     with pytest.raises(Conflict, match="rests on a job that is excluded"):
         nights.triage(bad.alert, "open")
     with pytest.raises(Conflict, match="is excluded"):
-        pin_job(nights.database, bad.job)
+        pin_job(nights.database, bad.job, "ada")
     later = nights.quiet(100, 100, 100)
     assert correct("include", bad.job) == [(bad.alert.id, "fixed")]
     assert nights.reread(bad.alert).events[-1].job == later.job
@@ -112,7 +112,7 @@ def test_an_expected_level_stays_accepted_without_its_first_job(nights, correct)
 def test_a_pin_on_the_job_moves_to_other_values_and_back(nights, correct):
     nights.quiet(*[100] * 5)
     pinned = nights.quiet(100.5)
-    pin_job(nights.database, pinned.job)
+    pin_job(nights.database, pinned.job, "ada")
     correct("exclude", pinned.job)
     assert nights.series().pinned == micros(100)
     correct("include", pinned.job)

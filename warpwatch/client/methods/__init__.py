@@ -1,0 +1,1 @@
+"""The methods of `ww.Client`, with one module for each subject."""
