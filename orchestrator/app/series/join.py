@@ -17,6 +17,7 @@ from warpwatch_orchestrator.notify.destinations import Destination
 from warpwatch_orchestrator.spec.series_requests import JoinRequest, SeriesChoice
 from warpwatch_orchestrator.store.alerts import joined_alerts
 from warpwatch_orchestrator.store.corrections.exclusions import note_correction
+from warpwatch_orchestrator.store.corrections.job_deletion import delete_emptied_series
 from warpwatch_orchestrator.store.series import joins, series_queries
 from warpwatch_orchestrator.store.service import audit_log
 from warpwatch_orchestrator.store.sql.bulk import chunks
@@ -102,7 +103,10 @@ def _separate(connection: Connection, pairs: Sequence[Pair], by: str) -> list[in
         recovered.update(joined_alerts.recovered_since(connection, pair.new.id, pair.old.joined_at))
         spanning.update(joins.unjoin(connection, pair.old))
     withdrawn = withdraw_changes(connection, spanning, by)
-    return withdrawn + revive_changes(connection, recovered - spanning, by)
+    revived = revive_changes(connection, recovered - spanning, by)
+    for pair in pairs:
+        delete_emptied_series(connection, pair.old.id)  # Its jobs may have been deleted since.
+    return withdrawn + revived
 
 
 def _refuse_if_running(connection: Connection, project_id: int, pairs: Sequence[Pair]) -> None:

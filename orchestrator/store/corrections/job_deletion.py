@@ -103,6 +103,13 @@ def delete_unused_uploads(connection: Connection) -> None:
     connection.execute(delete(uploads).where(*map(uploads.c.id.not_in, in_use)))
 
 
+def delete_emptied_series(connection: Connection, cell_id: int) -> None:
+    """Deletes the cell's series that have no values, and the cell too if nothing else uses it."""
+    own = connection.scalars(select(series.c.id).filter_by(cell_id=cell_id)).all()
+    _delete(connection, series, _unused(connection, series, own, points.c.series_id))
+    _delete_unused_cells(connection, [cell_id])
+
+
 def _delete_results(connection: Connection, result_ids: Sequence[int]) -> None:
     chosen = among(connection, results.c.id, result_ids)
     used = connection.execute(
