@@ -1,5 +1,6 @@
 """Settings and fixtures for all tests. `cpu` and `gpu` run benchmarks through a real worker."""
 
+import gc
 import itertools
 import os
 import shutil
@@ -44,6 +45,10 @@ def pytest_collection_modifyitems(items):
             item.add_marker(
                 pytest.mark.skip(reason="needs an NVIDIA GPU and a CUDA build of torch")
             )
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Otherwise each full collection visits all the imported modules again.
 
 
 @pytest.hookimpl(wrapper=True)

@@ -5,7 +5,7 @@ import streamlit as st
 from warpwatch.client.typed_client import TypedClient
 from warpwatch.model.errors import BadInput
 from warpwatch_dashboard.markup import heading
-from warpwatch_dashboard.session import actions, url
+from warpwatch_dashboard.session import actions
 from warpwatch_dashboard.session.visitor import api
 
 from . import deletion, pickers
@@ -20,12 +20,12 @@ def project_actions(project: str) -> None:
             raise BadInput("type the project's new name first.")
         warning = client.rename_project(project, name).warning
         message = f'Renamed "{project}" to "{name}". {warning}'
-        return actions.Done(message, lambda: url.update("project", name))
+        return actions.Done(message, lambda: st.query_params.update(project=name))
 
     def delete(client: TypedClient) -> actions.Done:
         contents = client.delete_project(project).contents
         message = f'Deleted project "{project}", with {contents}.'
-        return actions.Done(message, lambda: url.update("project"))
+        return actions.Done(message, lambda: st.query_params.update(project=""))
 
     heading(f"Rename or delete {project}")
     with pickers.controls():

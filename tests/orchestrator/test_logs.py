@@ -38,5 +38,5 @@ def test_an_exception_has_its_traceback(log):
 
 
 def test_a_librarys_warning_has_the_same_format(log):
-    logging.getLogger("uvicorn").warning("%d clients", 2)
+    logging.getLogger("a.library").warning("%d clients", 2)
     assert [(entry["level"], entry["event"]) for entry in log()] == [("warning", "2 clients")]

@@ -3,9 +3,11 @@
 import socket
 import threading
 from contextlib import contextmanager
+from functools import cache
 
 import httpx
 import uvicorn
+from sqlalchemy import create_engine
 
 import warpwatch as ww
 from warpwatch.model.api.token import ROLES
@@ -32,11 +34,19 @@ class Api:
         return self.http.request(method, f"/api/v1/{path}", headers=headers, **options)
 
 
+@cache
+def _shared_router():
+    """The routes hold no state, and FastAPI takes longer to prepare them than most tests take."""
+    return make_app(create_engine("sqlite://"), MAX_JOBS).router
+
+
 @contextmanager
 def serving_api(database):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        config = uvicorn.Config(make_app(database, MAX_JOBS), log_config=None, lifespan="off")
+        app = make_app(database, MAX_JOBS)
+        app.router = _shared_router()
+        config = uvicorn.Config(app, log_config=None, lifespan="off")
         server = uvicorn.Server(config)
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()

@@ -27,12 +27,10 @@ from warpwatch_orchestrator.store.sql import tables
 
 SMOKE = {"benchmarks": ["builtin:smoke"]}
 NEEDS = {"jobs": "submit", "schedules": "submit", "workers": "admin", "tokens": "admin"}
-NEEDS |= dict.fromkeys(["prune"], "admin")
-NEEDS |= {"notification-targets": "admin"}
 NEEDS |= dict.fromkeys(["alerts", "imports", "thresholds", "jobs/1/pin"], "report")
 NEEDS |= dict.fromkeys(["backfills", "bisections", "comparisons", "alerts/1/bisect"], "submit")
-NEEDS |= dict.fromkeys(["jobs/1/exclude", "jobs/1/include"], "report")
-NEEDS |= dict.fromkeys(["jobs/1", "projects"], "admin")
+NEEDS |= dict.fromkeys(["jobs/1/exclude", "jobs/1/include", "series"], "report")
+NEEDS |= dict.fromkeys(["jobs/1", "projects", "prune", "notification-targets"], "admin")
 
 
 def test_every_route_needs_a_token_with_its_role(api):

@@ -47,6 +47,7 @@ BODIES = {
 def test_a_costly_body_is_refused_in_little_memory(api, name):
     route, make_body, complaint = BODIES[name]
     body = make_body()
+    api("GET", "audit-log")  # FastAPI prepares the routes up to this last one on their first use.
     tracemalloc.start()
     try:
         response = api(*route.split(), content=body, timeout=120)

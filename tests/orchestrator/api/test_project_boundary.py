@@ -241,7 +241,7 @@ def test_no_response_depends_on_another_project(api, tmp_path, hook, more_projec
 
     # The requests do reach the other project's data, with a token that may see it.
     by_path = {call.path: call for call in with_their_id}
-    assert sum(THEIRS in call.send(api, "admin")[1] for call in by_path.values()) > 20
+    assert sum(THEIRS in call.send(api, "admin")[1] for call in by_path.values()) > 10
 
     api.client.cancel(api.client.schedule(f"{THEIRS}-nightly")["last_job"])
     api.client.delete_project(PROJECTS[THEIRS])

@@ -245,7 +245,7 @@ REFUSED = [
 
 def test_an_empty_store_gives_empty_answers_and_bad_requests_are_refused(api, nights):
     with ww.Client(api.url, api.tokens["read"]) as client:
-        assert client.whoami() == {"name": "read", "role": "read"}
+        assert client.whoami() == {"name": "read", "role": "read", "projects": None}
         queued = api.client.submit({"benchmarks": ["builtin:smoke"]})["id"]
         for summary in (client.values, client.roofline, client.graphs):
             assert not any(summary(queued).values())

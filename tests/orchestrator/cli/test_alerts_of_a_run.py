@@ -65,7 +65,8 @@ def test_a_slower_commit_fails_the_run_with_one_alert_that_other_processes_confi
         True,
         {"kind": PLAIN},
     )
-    assert alert["explanation"]["commits"] == {"good": story.good, "bad": story.bad, "count": 2}
+    commits = alert["explanation"]["commits"]
+    assert (commits["good"], commits["bad"], commits["count"]) == (story.good, story.bad, 2)
     first, reruns = story.slower["results"][0], story.slower["reruns"]
     assert change["reruns"] == [r["metrics"]["wall_time"]["value"] for r in reruns]
     assert len({run["log"] for run in (first, *reruns)}) == 1 + len(reruns) >= 4

@@ -75,7 +75,8 @@ def test_a_pull_request_is_judged_against_its_merge_base(client, repository, run
     job, (alert,) = run()
     assert (job["verdict"], alert["kind"]) == ("fail", "regression")
     assert alert["benchmarks"] == ["sped_up_on_main"] and alert["changes"][0]["before"] < 0.02
-    assert alert["explanation"]["commits"] == {"good": base, "bad": head, "count": 2}
+    commits = alert["explanation"]["commits"]
+    assert (commits["good"], commits["bad"], commits["count"]) == (base, head, 2)
     assert alert["explanation"]["control"]["merge_base"] == base
 
 

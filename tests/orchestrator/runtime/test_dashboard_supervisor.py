@@ -80,7 +80,7 @@ def test_the_dashboard_holds_a_read_token_and_no_other_secret(server):
     assert "hunter2" not in json.dumps(given)
     assert given["WARPWATCH_HOME"] == os.devnull
     with ww.Client(given["WARPWATCH_URL"], given["WARPWATCH_TOKEN"]) as client:
-        assert client.whoami() == {"name": "local-dashboard", "role": "read"}
+        assert client.whoami() == {"name": "local-dashboard", "role": "read", "projects": None}
     assert given["WARPWATCH_TOKEN"] not in server.log
 
 

@@ -45,10 +45,14 @@ def cli(database_url, tmp_path, monkeypatch):
 
 
 def rows(url):
-    """Every row of every table, whichever tables there are."""
+    """Every row of every table, apart from the lease and the audit log's entries about restores."""
     with open_database(url, upgrade=False) as database, database.connect() as connection:
         return {
-            name: sorted(map(repr, connection.execute(text(f'SELECT * FROM "{name}"'))))
+            name: sorted(
+                repr(row)
+                for row in connection.execute(text(f'SELECT * FROM "{name}"'))
+                if "restored the backup" not in repr(row)
+            )
             for name in inspect(connection).get_table_names()
             if name != "leases"
         }

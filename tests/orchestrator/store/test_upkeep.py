@@ -25,6 +25,7 @@ from warpwatch_orchestrator.formats.files import open_files
 from warpwatch_orchestrator.model.history import Value
 from warpwatch_orchestrator.render.job_document import job_document
 from warpwatch_orchestrator.store.alerts.alert_queries import read_alert
+from warpwatch_orchestrator.store.corrections.projects import list_projects
 from warpwatch_orchestrator.store.jobs.job_queries import JobFilter, list_jobs
 from warpwatch_orchestrator.store.jobs.submissions import read_submission, read_upload
 from warpwatch_orchestrator.store.jobs.verdicts import ended_unjudged
@@ -32,6 +33,7 @@ from warpwatch_orchestrator.store.maintenance.prune import prune
 from warpwatch_orchestrator.store.projects.cell_filter import CellFilter
 from warpwatch_orchestrator.store.projects.thresholds import list_thresholds
 from warpwatch_orchestrator.store.results.result_queries import read_job_report
+from warpwatch_orchestrator.store.service import audit_log
 from warpwatch_orchestrator.store.service.outbox import list_entries
 from warpwatch_orchestrator.store.service.tokens import list_tokens
 from warpwatch_orchestrator.store.sql import tables
@@ -54,6 +56,14 @@ READINGS = {
     "compare 4": lambda db: compare(db, ComparisonQuery("4")),
     "thresholds": lambda db: {"thresholds": list_thresholds(db, None)},
     "notify": lambda db: {"outbox": [vars(e) | {"name": None} for e in list_entries(db, 9)]},
+    "audit": lambda db: {
+        "entries": audit_log.list_entries(db, audit_log.AuditFilter(), PageRequest())[0],
+        "more": False,
+    },
+    "projects": lambda db: {"projects": list_projects(db)},
+    "series --retired": lambda db: {
+        "series": list_series(db, CellFilter(), None, PageRequest(), "retired")[0]
+    },
 }
 # These sentences are computed when a record is read, and are not stored.
 OLD_WORDING = {
