@@ -9,6 +9,8 @@ from pathlib import Path
 import psycopg
 from folders import FIXTURES
 
+RELEASED = "0006"
+
 
 def thaw(schema, url):
     """Gives what the code of that schema printed from it."""

@@ -23,6 +23,7 @@ from ..sheet_numbers import NotANumber, NumberParser, ParamColumn, parse_param
 
 _ALIASES = {"benchmark": "name", "units": "unit", "timestamp": "date", "datetime": "date"}
 _ALIASES |= {"sha": "commit", "gpu": "device"}
+_ALIASES |= dict.fromkeys(("git tags", "git-tags", "git tag", "git-tag", "git_tag"), "git_tags")
 _COMMON_COLUMNS = ("name", "value", "unit", "date", "commit", "branch")
 _RARE_COLUMNS = ["metric", "better", "device", "status", "reason", "params"]
 _RARE_COLUMNS += ["mode", "cache", "variant"]
@@ -124,7 +125,7 @@ class _RowParser:
             self._project = project
             row.run = row.run._replace(label=job, is_untracked=purpose != "tracked")
         if tags := cells[self._tags_at]:
-            row.run = row.run._replace(tags=tuple(tags.split()))
+            row.run = row.run._replace(tags=tuple(re.split(r"[,;]?\s+", tags)))
         metric = better = ""
         if self._rare:
             metric, better, *others = self._rare(cells)

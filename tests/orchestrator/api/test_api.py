@@ -294,6 +294,8 @@ def test_health_and_metrics_need_no_token_and_name_nothing(api):
     assert "secret-project" not in text
 
 
+# PostgreSQL refuses more values than SQLite does.
+@pytest.mark.parametrize("database_url", ["postgresql"], indirect=True)
 def test_schemathesis_finds_no_server_error_and_no_undocumented_answer(
     api, store_nightly, tmp_path
 ):

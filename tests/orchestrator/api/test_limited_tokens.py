@@ -14,6 +14,9 @@ from warpwatch_orchestrator.store.service.leases import Lease
 from warpwatch_orchestrator.store.sql.database import write_transaction
 from warpwatch_orchestrator.store.sql.tables import results
 
+# `test_project_boundary.py` runs the same queries on PostgreSQL.
+pytestmark = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+
 SMOKE = {"benchmarks": ["builtin:smoke"]}
 
 

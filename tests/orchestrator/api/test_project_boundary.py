@@ -249,6 +249,7 @@ def test_no_response_depends_on_another_project(api, tmp_path, hook, more_projec
         assert call.send(api, OURS) == response, call
 
 
+@pytest.mark.parametrize("database_url", ["postgresql"], indirect=True)
 def test_changes_in_one_project_neither_show_nor_change_another(api, tmp_path, hook):
     ours = store_project(api, tmp_path, hook, OURS, 1)
     before = rows_of(api.database)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psycopg
 import pytest
-from frozen_databases import thaw
+from frozen_databases import RELEASED, thaw
 from processes import in_this_process
 from sqlalchemy import inspect, text
 
@@ -25,7 +25,6 @@ from warpwatch_orchestrator.store.service import owners
 from warpwatch_orchestrator.store.service.leases import Lease
 from warpwatch_orchestrator.store.sql.database import open_database
 
-RELEASED = "0006"
 only_sqlite, only_postgresql = (
     pytest.mark.parametrize("database_url", [kind], indirect=True)
     for kind in ("sqlite", "postgresql")

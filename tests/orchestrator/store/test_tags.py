@@ -129,10 +129,10 @@ def test_an_import_takes_tags_from_its_repository_and_its_file(
     monkeypatch.chdir(repository.folder)
     shas = [repository.commit({"a": str(number)}) for number in range(3)]
     repository.git("tag", "v2", shas[1])
-    rows = [(shas[0][:8], "", ""), ("v2", "", "stable lts"), (shas[2], "refs/tags/v3", "")]
+    rows = [(shas[0][:8], "", ""), ("v2", "", "stable; lts"), (shas[2], "refs/tags/v3", "")]
     lines = (f"mm,1,ms,X,2026-02-0{day},{','.join(row)}\n" for day, row in enumerate(rows, 1))
     (tmp_path / "a.csv").write_text(
-        "name,value,unit,device,date,commit,branch,git_tags\n" + "".join(lines)
+        "name,value,unit,device,date,commit,branch,Git Tags\n" + "".join(lines)
     )
     run("import ../a.csv")
     repository.git("tag", "v1", shas[0])

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 from format_examples import RATES
-from frozen_databases import thaw
+from frozen_databases import RELEASED, thaw
 from processes import in_this_process
 from sqlalchemy import insert, select, update
 
@@ -19,6 +19,7 @@ from warpwatch_orchestrator.app.alerts.baselines import read_baselines
 from warpwatch_orchestrator.app.comparisons.compare import ComparisonQuery, compare
 from warpwatch_orchestrator.app.imports.file_rows import ImportOptions
 from warpwatch_orchestrator.app.imports.import_results import import_files
+from warpwatch_orchestrator.app.projects.notification_targets import list_targets
 from warpwatch_orchestrator.app.schedules import list_schedules
 from warpwatch_orchestrator.app.summaries.series import list_series
 from warpwatch_orchestrator.formats.files import open_files
@@ -55,14 +56,18 @@ READINGS = {
     "alerts show 1": lambda db: {"alert": read_alert(db, 1)},
     "compare 4": lambda db: compare(db, ComparisonQuery("4")),
     "thresholds": lambda db: {"thresholds": list_thresholds(db, None)},
-    "notify": lambda db: {"outbox": [vars(e) | {"name": None} for e in list_entries(db, 9)]},
+    "notify": lambda db: {
+        "outbox": [vars(e) | {"name": None} for e in list_entries(db, 9)],
+        "targets": list_targets(db, None),
+    },
     "audit": lambda db: {
         "entries": audit_log.list_entries(db, audit_log.AuditFilter(), PageRequest())[0],
         "more": False,
     },
     "projects": lambda db: {"projects": list_projects(db)},
     "series --retired": lambda db: {
-        "series": list_series(db, CellFilter(), None, PageRequest(), "retired")[0]
+        "series": list_series(db, CellFilter(), None, PageRequest(), "retired")[0],
+        "more": False,
     },
 }
 # These sentences are computed when a record is read, and are not stored.
@@ -84,11 +89,12 @@ def as_then(now, then):
 @pytest.mark.parametrize("schema", SCHEMAS)
 def test_a_frozen_database_opens_whole(schema, database_url, warpwatch, tmp_path):
     printed = thaw(schema, database_url)
-    if database_url.startswith("postgresql") and schema != SCHEMAS[-1]:
+    if database_url.startswith("postgresql") and schema == RELEASED:
         refusal = warpwatch("results", status=3, WARPWATCH_DB=database_url).stderr
         assert "`warpwatch db upgrade`" in refusal
         assert warpwatch.json("db", "upgrade", WARPWATCH_DB=database_url)["before"] == schema
-    with open_database(database_url) as database:
+    with open_database(database_url, upgrade=False) as database:
+        upgrade_schema(database, asked=True)
         for command, then in printed.items():
             assert as_then(json.loads(encode(READINGS[command](database))), then) == then
         job = read_job_report(database, 1).job
