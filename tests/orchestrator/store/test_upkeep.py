@@ -109,7 +109,7 @@ def test_a_frozen_database_opens_whole(schema, database_url, warpwatch, tmp_path
                 submission = read_submission(connection, 2).submission
                 assert submission.benchmarks == list(read_upload(connection, 2))
         if schema >= "0004":
-            assert printed["alerts show 1"]["alert"]["events"][-1]["note"] == "it's the µ"
+            assert printed["alerts show 1"]["alert"]["events"][1]["note"] == "it's the µ"
             assert [entry["state"] for entry in printed["notify"]["outbox"]] == ["waiting"]
             (naps,), _ = list_series(database, CellFilter(None, "naps"), "wall_time", PageRequest())
             (step,) = printed["alerts show 1"]["alert"]["changes"]
