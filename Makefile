@@ -11,8 +11,9 @@ SIDE_BY_SIDE ?= $(if $(shell command -v nvidia-smi),,-n 3 --dist loadfile --no-l
 run: $(INSTALLED)
 	@$(BIN)/warpwatch run builtin:smoke
 
+# The tests start hundreds of processes, and in each numpy's threads would spin for a tenth of a second.
 test: $(INSTALLED)
-	$(BIN)/pytest $(SIDE_BY_SIDE)
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest $(SIDE_BY_SIDE)
 
 # mypy finds packages by their folders' names, so it is given links under the installed ones.
 lint: $(INSTALLED)

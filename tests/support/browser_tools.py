@@ -28,7 +28,8 @@ _SETTLED = """() => document.querySelector('[data-test-script-state="notRunning"
 
 @contextmanager
 def chromium():
-    program = shutil.which("chromium") or shutil.which("chromium-browser") or missing("Chromium")
+    names = ("chromium-headless-shell", "chromium", "chromium-browser")  # The fastest first.
+    program = next(filter(None, map(shutil.which, names)), None) or missing("Chromium")
     with sync_playwright() as playwright:
         no_names = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
         yield playwright.chromium.launch(executable_path=program, args=[no_names])
