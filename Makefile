@@ -6,13 +6,16 @@ LINKED := dashboard workers orchestrator migrations
 # Where there is a GPU, files run one at a time: its tests must have the card to themselves.
 SIDE_BY_SIDE ?= $(if $(shell command -v nvidia-smi),,-n 3 --dist loadfile --no-loadscope-reorder)
 
-.PHONY: run test lint docs install
+.PHONY: run test test-all lint docs install
 
 run: $(INSTALLED)
 	@$(BIN)/warpwatch run builtin:smoke
 
 # The tests start hundreds of processes, and in each numpy's threads would spin for a tenth of a second.
 test: $(INSTALLED)
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest $(SIDE_BY_SIDE) -m "not long"
+
+test-all: $(INSTALLED)
 	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest $(SIDE_BY_SIDE)
 
 # mypy finds packages by their folders' names, so it is given links under the installed ones.

@@ -20,6 +20,7 @@ GIT_USER = {
 
 
 @pytest.mark.timeout(600)
+@pytest.mark.long
 def test_the_tutorial_finds_the_slow_commit_and_measures_its_fix(tmp_path):
     environ = Command(tmp_path).environ | GIT_USER
     environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), environ["PATH"]])

@@ -64,6 +64,7 @@ def test_the_merge_between_two_tags_is_found_though_the_backfill_is_interrupted(
     assert (clone.git("show-ref", "--head"), clone.git("status", "-s")) == (refs, "")
 
 
+@pytest.mark.long
 def test_a_server_backfills_a_source_at_low_priority_and_refuses_an_installed_copy(
     repository, tmp_path
 ):

@@ -2,6 +2,7 @@
 
 import signal
 
+import pytest
 from processes import Repository
 
 BENCH = """
@@ -15,6 +16,7 @@ def mm(n):
 LIBRARY = "def square(a):\n    return [a @ a for _ in range({})]\n"
 
 
+@pytest.mark.long
 def test_the_merge_that_slowed_64_commits_is_named_though_the_search_is_interrupted(
     warpwatch, tmp_path
 ):

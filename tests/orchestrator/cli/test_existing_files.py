@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from processes import Daemon, Repository
 
 FILES = {
@@ -22,6 +23,7 @@ SLOWER = {"src/naps/__init__.py": "import time\ndef nap(n): time.sleep(0.002 * n
 NAME = "benchmarks/bench.py::naps.nap"
 
 
+@pytest.mark.long
 def test_a_scripts_slow_cell_is_confirmed_alone_on_a_server_and_leaves_the_checkout_clean(
     warpwatch, tmp_path
 ):

@@ -55,6 +55,7 @@ def run(client, repository, request):
     return run
 
 
+@pytest.mark.long
 def test_a_pull_request_is_judged_against_its_merge_base(client, repository, run):
     repository.commit(bench(slowed_on_main=8, sped_up_on_main=128))
     run()
@@ -80,6 +81,7 @@ def test_a_pull_request_is_judged_against_its_merge_base(client, repository, run
     assert alert["explanation"]["control"]["merge_base"] == base
 
 
+@pytest.mark.long
 def test_cells_that_the_culprit_does_not_explain_are_split_off_and_searched(
     client, repository, run
 ):

@@ -274,6 +274,7 @@ def naps():
 """
 
 
+@pytest.mark.long
 def test_a_server_killed_during_reruns_confirms_the_regression_once_after_a_restart(
     fleet, tmp_path
 ):

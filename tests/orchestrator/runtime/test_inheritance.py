@@ -87,6 +87,7 @@ with embedded_ray.embedded_ray(1):
 """
 
 
+@pytest.mark.long
 def test_on_a_cluster_that_has_rays_own_settings(warpwatch, shell, tmp_path):
     command = [sys.executable, "-c", RAY_WITH_ITS_DEFAULTS]
     with subprocess.Popen(command, env=warpwatch.environ, stdin=-1, stdout=-1, text=True) as ray:

@@ -59,6 +59,7 @@ def done(client, job):
     return job
 
 
+@pytest.mark.long
 def test_new_packages_are_told_from_new_code_and_their_versions_searched(
     client, wheels, repository
 ):

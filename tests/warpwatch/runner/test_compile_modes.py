@@ -51,6 +51,7 @@ def counts(result):
     return [result.metrics[name].value for name in ("recompiles", "graph_breaks")]
 
 
+@pytest.mark.long
 def test_a_compiled_cell_shares_no_process_and_no_cache_with_another(results):
     compiled = [results[f"shapes {n} compile"] for n in (8, 9)]
     assert [counts(result) for result in compiled] == [[0, 0], [0, 0]]
