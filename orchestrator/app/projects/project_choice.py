@@ -14,7 +14,11 @@ from warpwatch.repository.codebase import Codebase
 from warpwatch_orchestrator.model.project import DEFAULT_PROJECT, KnownCodebase
 from warpwatch_orchestrator.store.projects import codebases
 from warpwatch_orchestrator.store.projects.shared_rows import project_names
-from warpwatch_orchestrator.store.projects.visibility import is_limited, visible_projects
+from warpwatch_orchestrator.store.projects.visibility import (
+    is_limited,
+    require_visible,
+    visible_projects,
+)
 
 from . import codebase_match
 from .default_project import can_use_default
@@ -65,7 +69,9 @@ def assign_project(connection: Connection, codebase: Codebase) -> str:
     A codebase with no files of its own, as in a job of built-in suites, is only looked up.
     """
     if is_limited(connection):
-        return find_project(connection, codebase)
+        project = find_project(connection, codebase)
+        require_visible(connection, project)
+        return project
     codebases.lock_default_project(connection)  # Or two new codebases could both take it.
     project = propose_project(connection, codebase)
     accept_project(connection, project, codebase)

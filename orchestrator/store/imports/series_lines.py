@@ -9,6 +9,7 @@ from sqlalchemy import Connection, Row, Select, select
 from warpwatch.model.cell_key import CellIdentity
 from warpwatch.model.json_values import Json
 from warpwatch_orchestrator.store.projects.cell_filter import CELL_KEY_COLUMNS
+from warpwatch_orchestrator.store.projects.visibility import is_visible
 from warpwatch_orchestrator.store.series.retirements import IS_RETIRED
 from warpwatch_orchestrator.store.sql.pages import equal_where_given
 from warpwatch_orchestrator.store.sql.tables import cells, jobs, projects, series
@@ -26,7 +27,7 @@ def read_series_lines(connection: Connection, scope: ExportScope) -> Iterator[di
         steps = steps.where(
             (cells.c.benchmark == scope.benchmark) | (new.c.benchmark == scope.benchmark)
         )
-    for row in connection.execute(_of_project(steps, scope)):
+    for row in connection.execute(_of_project(connection, steps, scope)):
         line = {
             "project": row.project,
             "old": _cell(row, 0),
@@ -37,13 +38,16 @@ def read_series_lines(connection: Connection, scope: ExportScope) -> Iterator[di
     retired = retired.select_from(series.join(cells)).order_by(series.c.id)
     retired = retired.where(IS_RETIRED, cells.c.joined_at.is_(None))
     retired = retired.where(*equal_where_given((cells.c.benchmark, scope.benchmark)))
-    for row in connection.execute(_of_project(retired, scope)):
+    for row in connection.execute(_of_project(connection, retired, scope)):
         line = {"project": row.project, "cell": _cell(row, 0), "metric": row.metric}
         yield {"retired": line | {"at": row.retired_at.isoformat(), "by": row.retired_by}}
 
 
-def _of_project(query: Select[*tuple[Any, ...]], scope: ExportScope) -> Select[*tuple[Any, ...]]:
+def _of_project(
+    connection: Connection, query: Select[*tuple[Any, ...]], scope: ExportScope
+) -> Select[*tuple[Any, ...]]:
     query = query.join(projects, projects.c.id == cells.c.project_id)
+    query = query.where(is_visible(connection, projects.c.id))
     if scope.job:
         of_job = select(jobs.c.project_id).filter_by(id=scope.job).scalar_subquery()
         query = query.where(projects.c.id == of_job)

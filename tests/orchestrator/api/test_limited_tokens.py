@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 
 import pytest
-from judged_jobs import Nights, took
+from judged_jobs import Nights, sha, took
 from sqlalchemy import update
 
 import warpwatch as ww
@@ -149,3 +149,11 @@ def test_pruning_counts_first_and_is_recorded(api):
     (entry,) = api.client.audit_log(kind="database")
     assert entry["by"] == "admin"
     assert api("POST", "prune?older_than=soon").json()["error"].startswith("older_than: ")
+
+
+def test_a_backfill_that_names_no_project_does_not_read_the_default_one(api, team):
+    Nights(api.database).quiet(100, 100)
+    team("ada", "kernels", "models")
+    spec = SMOKE | {"source": {"git": "/repositories/kernels.git"}}
+    body = {"spec": spec, "commits": [{"sha": sha(1)}, {"sha": sha(2)}]}
+    assert "Name one of its projects" in api("POST", "backfills", "ada", json=body).json()["error"]

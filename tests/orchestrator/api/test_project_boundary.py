@@ -48,7 +48,12 @@ def store_project(api, folder, hook, name, first_commit):
         last = nights.run(cells, commit=first_commit + night, **options)
     nights.run(cells, commit=first_commit + 9, branch=f"{name}-branch", **options)
     (folder / name).mkdir()
-    Importer(api.database, folder / name)(nightly(steady(1, 2), f"{name}_csv"), project=project)
+    load = Importer(api.database, folder / name)
+    load(nightly(steady(1, 2), f"{name}_csv"), project=project)
+    for day, suffix in ((2, "old"), (4, "new")):
+        load(nightly(steady(1, 2), f"{name}_{suffix}", first=day), project=project)
+    client.join_series(project=project, benchmark=f"{name}_new", renamed_from=f"{name}_old")
+    client.retire_series(project=project, benchmark=f"{name}_new")
     client.set_threshold(7, project=project, benchmark=f"{name}_*")
     api.tokens[name] = client.create_token(name, "admin", [project])
     with ww.Client(api.url, api.tokens[name]) as own:
