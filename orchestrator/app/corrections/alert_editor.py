@@ -14,8 +14,9 @@ from warpwatch_orchestrator.app.alerts.alert_builder import (
     raise_alerts,
     worst_first,
 )
+from warpwatch_orchestrator.app.alerts.alert_parts import needs_attention
 from warpwatch_orchestrator.app.alerts.state_changes import state_after_recovery
-from warpwatch_orchestrator.model.alerts import AlertHeader, Finding, ReportedChange, is_worse
+from warpwatch_orchestrator.model.alerts import AlertHeader, Finding, ReportedChange
 from warpwatch_orchestrator.store.alerts import alert_writer, reported_changes
 from warpwatch_orchestrator.store.alerts.alert_queries import alerts_by_id, read_header
 from warpwatch_orchestrator.store.alerts.imported_series import jobs_of
@@ -121,11 +122,7 @@ class AlertEditor:
         self, was: AlertHeader, changes: Sequence[ReportedChange], ending_results: Sequence[int]
     ) -> None:
         connection, alert = self._connection, read_header(self._connection, was.id)
-        has_recovered = alert.kind != "improvement" and all(
-            change.recovered
-            for change in changes
-            if is_worse(change.before, change.after, change.better)
-        )
+        has_recovered = alert.kind != "improvement" and not needs_attention(alert, changes)
         state, note, until = alert.state, self._note, alert.muted_until
         if state in ENDED:
             state = reported_changes.state_before_ending(connection, alert.id)

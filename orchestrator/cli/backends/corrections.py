@@ -111,11 +111,15 @@ class LocalCorrections(ABC):
     def _correct(
         self, correct: Callable[..., Correction], job_id: int, whole_import: bool
     ) -> Correction:
-        from warpwatch_orchestrator.notify.outbox_sender import OutboxSender
-
         close_abandoned_jobs(self.database)
         by, destinations = local_user_name(), destinations_of(self._settings)
         done = correct(self.database, job_id, by, destinations, whole_import=whole_import)
-        for failure in OutboxSender(self.database, destinations).deliver(datetime.now(UTC)):
-            print(f"warpwatch: {failure}", file=sys.stderr)
+        self._deliver_notifications()
         return done
+
+    def _deliver_notifications(self) -> None:
+        from warpwatch_orchestrator.notify.outbox_sender import OutboxSender
+
+        sender = OutboxSender(self.database, destinations_of(self._settings))
+        for failure in sender.deliver(datetime.now(UTC)):
+            print(f"warpwatch: {failure}", file=sys.stderr)

@@ -6,7 +6,6 @@ command take 60% longer. So most methods import the function that they call.
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
@@ -333,10 +332,3 @@ class LocalBackend(LocalCorrections):
         from warpwatch_orchestrator.app.export_results import export
 
         return export(self.database, format, scope)
-
-    def _deliver_notifications(self) -> None:
-        from warpwatch_orchestrator.notify.outbox_sender import OutboxSender
-
-        sender = OutboxSender(self.database, destinations_of(self._settings))
-        for failure in sender.deliver(datetime.now(UTC)):
-            print(f"warpwatch: {failure}", file=sys.stderr)

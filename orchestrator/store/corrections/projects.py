@@ -41,6 +41,7 @@ from warpwatch_orchestrator.store.sql.tables import (
 )
 
 from .cascade import delete_with_dependents, references_to
+from .exclusions import set_states
 from .job_deletion import delete_jobs, delete_unused_uploads
 
 _ALERTS_PER_TRANSACTION = 50
@@ -147,8 +148,7 @@ def delete_history(database: Engine, project_id: int) -> None:
             delete_with_dependents(connection, alerts, among(connection, alerts.c.id, ids))
     for ids in chunks(job_ids):  # From now on, nothing judges them or takes them for a baseline.
         with judge_transaction(database) as connection:
-            going = update(jobs).where(among(connection, jobs.c.id, ids))
-            connection.execute(going.values(exclusion="deleting", judged=True))
+            set_states(connection, ids, "deleting")
     delete_jobs(database, job_ids)
 
 

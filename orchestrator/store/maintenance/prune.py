@@ -4,9 +4,10 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Connection, Engine, Select, delete, exists, func, or_, select, update
+from sqlalchemy import Connection, Engine, Select, delete, func, select, update
 
 from warpwatch.model.api.pruning import Pruned
+from warpwatch_orchestrator.store.corrections.job_deletion import delete_unused_uploads
 from warpwatch_orchestrator.store.sql.database import submit_transaction, write_transaction
 from warpwatch_orchestrator.store.sql.tables import (
     attachments,
@@ -14,9 +15,7 @@ from warpwatch_orchestrator.store.sql.tables import (
     machine_code,
     profiles,
     results,
-    schedules,
     submissions,
-    uploads,
 )
 
 _BATCH_SIZE = 2000
@@ -53,8 +52,7 @@ def prune(
             result_count, last_id = result_count + connection.execute(deletion).rowcount, ids[-1]
     with submit_transaction(database) as connection:
         dropped = connection.execute(delete(submissions).where(submissions.c.job_id.in_(old_jobs)))
-        used = (exists().where(t.c.upload_id == uploads.c.id) for t in (submissions, schedules))
-        connection.execute(delete(uploads).where(~or_(*used)))
+        delete_unused_uploads(connection)
     with write_transaction(database) as connection:
         kernel_count = connection.execute(delete(machine_code).where(is_old_code)).rowcount
         cleared = update(profiles).values(before_report=None, after_report=None)
