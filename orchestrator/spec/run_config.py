@@ -6,7 +6,7 @@ from functools import cached_property
 
 from warpwatch.model import builtin_suites
 from warpwatch.model.benchmark_info import Variant
-from warpwatch.model.cell import Cell
+from warpwatch.model.cell import GPUS, Cell
 from warpwatch.model.profile import ProfileRequest
 from warpwatch.model.source_options import SourceOptions
 from warpwatch_orchestrator.model.job_benchmark import JobBenchmark
@@ -29,9 +29,17 @@ class CellConfig:
     profile: ProfileRequest | None = None
 
     @property
+    def gpus(self) -> int:
+        """The number of the cell's ranks, which is 1 for an ordinary cell.
+
+        It is a param, so all cells of one group have the same number.
+        """
+        return int(self.cell.params[GPUS]) if self.options and self.options.has_ranks else 1
+
+    @property
     def batch_key(self) -> tuple[str, str, str]:
-        """Cells with equal keys can run in one batch."""
-        return self.source, repr(self.options), self.cell.variant
+        """Cells with equal keys can run in one batch. They need the same number of GPUs."""
+        return self.source, repr((self.options, self.gpus)), self.cell.variant
 
 
 @dataclass(frozen=True)

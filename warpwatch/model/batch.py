@@ -104,6 +104,13 @@ class Batch:
     """See `BenchmarkInfo`. A runner that has made them serves only batches with the same list."""
     profile: ProfileRequest | None = None
     """If set, the batch's one cell is run under Nsight Compute instead of being measured."""
+    devices: list[str] = field(default_factory=list)
+    """The ids of the devices that are reserved and locked for it, with the worker's own first.
+
+    Empty means only the worker's own.
+    """
+    cores: list[int] = field(default_factory=list)
+    """The CPU cores of the workers of all `devices`. Empty if those workers are not pinned."""
 
     @property
     def file(self) -> SourceFile:

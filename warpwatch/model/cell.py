@@ -22,6 +22,9 @@ CACHES: tuple[Cache, ...] = get_args(Cache)
 # The axis whose values are competing implementations of the same operation.
 PROVIDER = "provider"
 
+# The axis that `@benchmark(gpus=...)` adds: the number of ranks, each with its own GPU.
+GPUS = "gpus"
+
 
 def uses_graphs(mode: str) -> bool:
     return mode.endswith("cudagraph")

@@ -37,3 +37,8 @@ class SourceOptions:
     drop: list[str] = field(default_factory=list)
     add: list[str] = field(default_factory=list)
     """Variables of a script that become params."""
+    has_ranks: bool = False
+    """True for a benchmark declared with `gpus=`, whose file is loaded once in each rank.
+
+    Discovery sets it. A benchmark that only has an ordinary axis named `gpus` has no ranks.
+    """

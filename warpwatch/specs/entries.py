@@ -60,5 +60,6 @@ def target_for(path: str, benchmark: str) -> str:
 def entry_for(target: str, options: SourceOptions | None) -> Entry:
     """The inverse of `target_of` and `options_of`."""
     given = {key: value for key, value in as_json(options or SourceOptions()).items() if value}
+    given.pop("has_ranks", None)  # Discovery finds this again.
     style = given.pop("style", None)
     return {style or "script": target, **given} if style or given else target
