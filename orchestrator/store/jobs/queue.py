@@ -2,22 +2,25 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
+from operator import itemgetter
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Engine, Row, bindparam, func, select, update
+from sqlalchemy import Connection, Engine, Row, bindparam, func, select, update
 
 from warpwatch.model.api.job import ACTIVE
 from warpwatch.model.batch import FILES_HASH, DeviceInfo
-from warpwatch.model.cell import Cell
+from warpwatch.model.cell import Cache, Cell, Mode
 from warpwatch.model.json_encoding import decode
 from warpwatch.model.json_values import json_digest
 from warpwatch.model.machine_code import MachineCode
 from warpwatch.model.result import has_failed
 from warpwatch_orchestrator.analysis import queue_rules
 from warpwatch_orchestrator.analysis.trials.rounds import RoundResult
+from warpwatch_orchestrator.analysis.waiting_groups import WaitingGroups
 from warpwatch_orchestrator.model.claims import CellClaim, Delivery
 from warpwatch_orchestrator.model.job import params_in_order
 from warpwatch_orchestrator.model.job_benchmark import JobBenchmark
@@ -25,6 +28,7 @@ from warpwatch_orchestrator.store.kernels.stored_code import store_code
 from warpwatch_orchestrator.store.series.baselines import JOB_PLACE
 from warpwatch_orchestrator.store.service import owners
 from warpwatch_orchestrator.store.sql.bulk import chunks
+from warpwatch_orchestrator.store.sql.by_key import Query, Scalar, select_by_key, update_by_key
 from warpwatch_orchestrator.store.sql.database import write_transaction
 from warpwatch_orchestrator.store.sql.tables import cells, commits, job_cells, jobs, results
 from warpwatch_workers.workspaces.requirements import versions_of
@@ -32,7 +36,7 @@ from warpwatch_workers.workspaces.requirements import versions_of
 from . import command_cells, endings
 from .result_writer import Attempt, SeriesPlacement, insert_results
 from .round_results import add_round_results
-from .rows import NO_ACTIVITY, lock_active, update_job
+from .rows import NO_ACTIVITY, LockedJob, lock_active, update_job
 
 # These statements are built once: they run very often, and building one costs more than running it.
 _SELECTED = (
@@ -44,7 +48,22 @@ _READ_ENTRIES = (
     .join(cells)
     .where(*_SELECTED)
 )
-_READ_CELLS = select(job_cells.c.position, cells).join(cells).where(*_SELECTED)
+_CELL_COLUMNS = cells.c["benchmark", "params", "mode", "cache", "variant"]
+_OF_JOB = job_cells.c.job_id == bindparam("job")
+_IN_STATE = _OF_JOB & (job_cells.c.state == bindparam("state"))
+_READ_CLAIMS = (
+    select(*job_cells.c["position", "group_start", "strikes"])
+    .add_columns(*_CELL_COLUMNS)
+    .join_from(job_cells, cells)
+    .where(_IN_STATE)
+)
+_READ_PLACES = (
+    select(job_cells.c.position, job_cells.c.group_start, cells.c.last_card)
+    .join_from(job_cells, cells)
+    .where(_IN_STATE)
+)
+_READ_ATTEMPTS = _READ_PLACES.add_columns(job_cells.c.attempt, job_cells.c.strikes)
+_READ_CELLS = select(job_cells.c.position, *_CELL_COLUMNS).join(cells).where(*_SELECTED)
 _RESULT_OF_ATTEMPT = select(results.c.id).where(
     *(results.c[name] == job_cells.c[name] for name in ("job_id", "cell_id", "attempt"))
 )
@@ -91,6 +110,8 @@ class JobQueue:
             self._command_of = command_cells.read_command_positions(connection, job_id, planned)
         self.benchmarks = decode(dict[str, JobBenchmark], row.benchmarks)
         """Updated in place when a command reports new benchmarks."""
+        self._waiting: dict[str, WaitingGroups] = {}
+        """By device model. It only proposes cells: each is checked in SQL when it is claimed."""
         self.has_started = row.status != "queued"
         self.trial: str | None = row.trial
         self._git = {"git_commit": row.sha, "git_branch": row.branch, "git_dirty": row.dirty}
@@ -100,16 +121,18 @@ class JobQueue:
 
     def adopt(self) -> None:
         """Takes the job over from its last dispatcher, and requeues the cells that were claimed."""
-        query = select(job_cells.c.worker, job_cells.c.position).where(*self._in_state("claimed"))
+        query = select(job_cells.c.worker, job_cells.c.position).where(_IN_STATE)
+        claimed = {"job": self.id, "state": "claimed"}
         query = query.order_by(job_cells.c.worker, job_cells.c.position)
         with write_transaction(self.database) as connection:
             if not lock_active(connection, self.id):
                 return
             update_job(connection, self.id, owner=self._owner)
-            for _, rows in itertools.groupby(connection.execute(query).all(), lambda r: r.worker):
-                positions = [row.position for row in rows]
-                blamed = queue_rules.cells_to_blame(positions)
-                self._requeue(connection, positions, blamed, queue_rules.DISPATCHER_DEATH_SCORE)
+            rows, blamed = connection.execute(query, claimed).all(), []
+            for _, of_worker in itertools.groupby(rows, lambda row: row.worker):
+                blamed += queue_rules.cells_to_blame([row.position for row in of_worker])
+            scores = dict.fromkeys(blamed, queue_rules.DISPATCHER_DEATH_SCORE)
+            self._requeue(connection, [row.position for row in rows], scores, is_new_attempt=True)
 
     def is_for(self, model: str, position: int) -> bool:
         """True if the cell at `position` runs on that device model."""
@@ -119,9 +142,12 @@ class JobQueue:
 
     def waiting(self, model: str) -> int:
         """Counts the unclaimed cells of one device model."""
-        query = select(func.count()).where(*self._waiting_for(model))
         with self.database.connect() as connection:
-            return connection.execute(query).scalar_one()
+            # Another process can drop a model's cells, but only all of them. So one cell tells.
+            position = self._waiting[model].any_position() if model in self._waiting else None
+            if position is None or not self._read(connection, _READ_PLACES, "waiting", [position]):
+                self._waiting.pop(model, None)
+            return self._waiting_groups(connection, model).cell_count
 
     def is_measured(self) -> bool:
         """True if no cell is waiting or claimed."""
@@ -132,48 +158,59 @@ class JobQueue:
         """Reads cells without claiming them, for re-runs."""
         with self.database.connect() as connection:
             return {
-                row.position: self._cell(row)
+                row.position: self._cell(*row[1:])
                 for chunk in chunks(positions)
                 for row in connection.execute(_READ_CELLS, {"job": self.id, "positions": chunk})
             }
 
     def claim(self, device: DeviceInfo, count: int) -> dict[int, CellClaim]:
-        """Claims about `count` cells, in whole groups. A device prefers cells that it ran last."""
-        query = select(job_cells.c.group_start).join(cells).where(*self._waiting_for(device.model))
-        preferences = (
-            query.where(cells.c.last_card == device.id).order_by(job_cells.c.position),
-            query.where(cells.c.last_card.is_(None)).order_by(job_cells.c.position),
-            # Take other devices' cells from the end, which those devices would reach last.
-            query.order_by(job_cells.c.position.desc()),
-        )
-        with write_transaction(self.database) as connection:
-            if not (job := lock_active(connection, self.id, self._owner)):
-                return {}
-            groups: list[int] = []
-            for preferred in preferences:
-                if len(groups) < count:
-                    groups += connection.scalars(preferred.limit(count - len(groups)))
-            if not groups:
-                return {}
-            if job.status == "queued":
+        """`claim_all` for one device."""
+        return self.claim_all([(device, count)])[0]
+
+    def claim_all(self, requests: Sequence[tuple[DeviceInfo, int]]) -> list[dict[int, CellClaim]]:
+        """Claims about the given number of cells for each device, in one transaction.
+
+        Returns each request's cells by position. `WaitingGroups.take` says which cells they are.
+        """
+        claims: list[dict[int, CellClaim]] = [{} for _ in requests]
+        with self._owned_transaction() as (connection, job):
+            if not job:
+                return claims
+            request_of = {
+                position: number
+                for number, (device, count) in enumerate(requests)
+                for position in self._waiting_groups(connection, device.model).take(
+                    device.id, count
+                )
+            }
+            rows = self._read(connection, _READ_CLAIMS, "waiting", request_of)
+            if len(rows) < len(request_of):  # Another process has dropped cells.
+                self._waiting.clear()
+            for row in sorted(rows, key=itemgetter(0)):
+                position, group, crash_score = row[:3]
+                claim = CellClaim(self._cell(*row[3:]), group, crash_score)
+                claims[request_of[position]][position] = claim
+            positions = [position for claimed in claims for position in claimed]
+            workers = [requests[request_of[position]][0].id for position in positions]
+            self._change_state(connection, positions, "waiting", "claimed", worker=workers)
+            if rows and job.status == "queued":
                 now = datetime.now(UTC)
                 update_job(connection, self.id, status="running", started_at=now, **NO_ACTIVITY)
-            claimed = self._claim_groups(connection, groups, device)
-        self.has_started = True
-        return claimed
+        self.has_started |= bool(rows)
+        return claims
 
     def accept(self, deliveries: Sequence[Delivery], *, reruns: bool = False) -> None:
         """Stores results in one transaction. Except for re-runs, a cell must still be claimed."""
         store = self._store_reruns if reruns else self._store_results
         by_position = {p: delivery for delivery in deliveries for p in delivery.results}
-        with write_transaction(self.database) as connection:
-            if lock_active(connection, self.id, self._owner):
+        with self._owned_transaction() as (connection, job):
+            if job:
                 for positions in chunks(by_position):
                     store(connection, {p: by_position[p] for p in positions})
 
     def accept_round_results(self, round_results: Sequence[RoundResult]) -> None:
-        with write_transaction(self.database) as connection:
-            if lock_active(connection, self.id, self._owner):
+        with self._owned_transaction() as (connection, job):
+            if job:
                 add_round_results(connection, self.id, round_results)
 
     def accept_machine_code(self, by_hash: Mapping[str, MachineCode]) -> None:
@@ -182,46 +219,49 @@ class JobQueue:
 
     def release(self, positions: Iterable[int]) -> None:
         """Requeues cells that were not run, or were interrupted. This is not a new attempt."""
-        with write_transaction(self.database) as connection:
-            if lock_active(connection, self.id, self._owner):
-                self._update_claimed(connection, positions, state="waiting")
+        with self._owned_transaction() as (connection, job):
+            if job:
+                self._requeue(connection, positions, {}, is_new_attempt=False)
 
     def requeue_lost(self, positions: Iterable[int], blamed: Iterable[int], score: int) -> None:
         """Requeues the cells of a dead worker, and adds `score` to the crash score of `blamed`."""
-        with write_transaction(self.database) as connection:
-            if lock_active(connection, self.id, self._owner):
-                self._requeue(connection, positions, blamed, score)
+        with self._owned_transaction() as (connection, job):
+            if job:
+                scores = dict.fromkeys(blamed, score)
+                self._requeue(connection, positions, scores, is_new_attempt=True)
 
     def end_if_over(self) -> bool:
         """Ends the job if no cell is left. Returns True if this process is finished with it."""
-        with write_transaction(self.database) as connection:
-            is_owned = lock_active(connection, self.id, self._owner)
-            return not is_owned or endings.end_if_over(connection, self.id)
+        with self._owned_transaction() as (connection, job):
+            return not job or endings.end_if_over(connection, self.id)
 
     def finish(self, status: endings.EarlyStatus, reason: str) -> None:
         """See `endings.finish`."""
         endings.finish(self.database, self.id, status, reason)
 
-    def _claim_groups(
-        self, connection: Connection, groups: list[int], device: DeviceInfo
-    ) -> dict[int, CellClaim]:
-        claim = update(job_cells).values(state="claimed", worker=device.id).returning(job_cells)
-        claim = claim.where(
-            *self._in_state("waiting"),
-            job_cells.c.position >= min(groups),
-            job_cells.c.group_start.in_(set(groups)),
-        )
-        entries = {row.cell_id: row for row in connection.execute(claim)}
-        claimed = {}
-        for ids in chunks(entries):
-            for row in connection.execute(select(cells).where(cells.c.id.in_(ids))):
-                entry, cell = entries[row.id], self._cell(row)
-                claimed[entry.position] = CellClaim(cell, entry.group_start, entry.strikes)
-        return dict(sorted(claimed.items()))
+    @contextmanager
+    def _owned_transaction(self) -> Iterator[tuple[Connection, LockedJob | None]]:
+        """A transaction with the job's row locked. The job is None unless this process owns it."""
+        try:
+            with write_transaction(self.database) as connection:
+                if not (job := lock_active(connection, self.id, self._owner)):
+                    self._waiting.clear()
+                yield connection, job
+        except BaseException:
+            self._waiting.clear()  # It may have changes that were rolled back.
+            raise
 
-    def _cell(self, row: Row[Any]) -> Cell:
-        params = params_in_order(row.params, self.benchmarks[row.benchmark].axes)
-        return Cell(row.benchmark, params, row.mode, row.cache, row.variant)
+    def _waiting_groups(self, connection: Connection, model: str) -> WaitingGroups:
+        if model not in self._waiting:
+            query = _READ_PLACES.where(endings.within(self.spans.get(model, (0, 0))))
+            rows = connection.execute(query, {"job": self.id, "state": "waiting"}).all()
+            self._waiting[model] = WaitingGroups()
+            self._waiting[model].add(rows)
+        return self._waiting[model]
+
+    def _cell(self, benchmark: str, params: str, mode: Mode, cache: Cache, variant: str) -> Cell:
+        in_order = params_in_order(params, self.benchmarks[benchmark].axes)
+        return Cell(benchmark, in_order, mode, cache, variant)
 
     def _store_results(self, connection: Connection, deliveries: Mapping[int, Delivery]) -> None:
         entries = connection.execute(_READ_ENTRIES, {"job": self.id, "positions": list(deliveries)})
@@ -293,22 +333,42 @@ class JobQueue:
         return Attempt(row.cell_id, number, result, delivery.device.id, row.history_in)
 
     def _requeue(
-        self, connection: Connection, positions: Iterable[int], blamed: Iterable[int], score: int
+        self,
+        connection: Connection,
+        positions: Iterable[int],
+        scores: Mapping[int, int],
+        *,
+        is_new_attempt: bool,
     ) -> None:
-        self._update_claimed(connection, blamed, strikes=job_cells.c.strikes + score)
-        self._update_claimed(
-            connection, positions, state="waiting", attempt=job_cells.c.attempt + 1
+        """Makes claimed cells wait again, and adds `scores` to their crash scores."""
+        rows = self._read(connection, _READ_ATTEMPTS, "claimed", set(positions))
+        self._change_state(
+            connection,
+            [row.position for row in rows],
+            "claimed",
+            "waiting",
+            attempt=[row.attempt + is_new_attempt for row in rows],
+            strikes=[row.strikes + scores.get(row.position, 0) for row in rows],
         )
+        for model, groups in self._waiting.items():
+            groups.add(row[:3] for row in rows if self.is_for(model, row.position))
 
-    def _update_claimed(
-        self, connection: Connection, positions: Iterable[int], **values: object
+    def _read(
+        self, connection: Connection, query: Query, state: str, positions: Collection[int]
+    ) -> Sequence[Row[*tuple[Any, ...]]]:
+        """The rows of `query` for those of the cells that are in `state`."""
+        key = job_cells.c.position
+        return select_by_key(connection, query, key, positions, job=self.id, state=state)
+
+    def _change_state(
+        self,
+        connection: Connection,
+        positions: Sequence[int],
+        old: str,
+        new: str,
+        **columns: Sequence[Scalar],
     ) -> None:
-        statement = update(job_cells).where(*self._in_state("claimed")).values(**values)
-        for chunk in chunks(positions):
-            connection.execute(statement.where(job_cells.c.position.in_(chunk)))
-
-    def _in_state(self, state: str) -> list[ColumnElement[bool]]:
-        return [job_cells.c.job_id == self.id, job_cells.c.state == state]
-
-    def _waiting_for(self, model: str) -> list[ColumnElement[bool]]:
-        return [*self._in_state("waiting"), endings.within(self.spans.get(model, (0, 0)))]
+        count = len(positions)
+        where: dict[str, Sequence[Scalar]] = {"job_id": [self.id] * count, "position": positions}
+        where["state"] = [old] * count
+        update_by_key(connection, job_cells, where, state=[new] * count, **columns)
