@@ -6,8 +6,11 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+import psutil
+from sqlalchemy import Engine
 
 _USER = "benchmark"
 _WHILE_BUILDING = (
@@ -33,6 +36,20 @@ def postgresql(folder: Path, *, building: bool = False) -> Iterator[str]:
         yield url
     finally:
         _run(folder, "pg_ctl", "-w", "-t", "600", "-m", "fast", "stop")
+
+
+def server_cpu_seconds(database: Engine) -> float:
+    """The CPU time so far of all processes of a server from `postgresql`. 0 for other databases."""
+    pid_file = Path(str(database.url.query.get("host")), "data", "postmaster.pid")
+    if not pid_file.exists():
+        return 0
+    server, seconds = psutil.Process(int(pid_file.read_text().split()[0])), 0.0
+    for process in (server, *server.children()):
+        # If a child has exited, its time is in the server's `children_*` times.
+        with suppress(psutil.NoSuchProcess):
+            times = process.cpu_times()
+            seconds += times.user + times.system + times.children_user + times.children_system
+    return seconds
 
 
 def _run(folder: Path, program: str, *arguments: str, check: bool = True) -> int:

@@ -19,6 +19,7 @@ from warpwatch_orchestrator.store.jobs.plans import create_job
 
 _NIGHTLY = Path(__file__).parents[2] / "tests" / "fixtures" / "nightly-h100.json"
 _SAMPLES = 100
+_ADDED_WHEN_STORED = ("git_commit", "git_branch", "git_dirty", "source_hash")
 _GPU = DeviceInfo("H100", "GPU-0", is_gpu=True)
 
 
@@ -29,7 +30,9 @@ def real_results() -> list[Result]:
     for row in nightly["results"]:
         if row["status"] != "ok":
             continue
-        result = decode(Result, row | {"environment": nightly["environments"][row["environment"]]})
+        stored = nightly["environments"][row["environment"]]
+        facts = {name: fact for name, fact in stored.items() if name not in _ADDED_WHEN_STORED}
+        result = decode(Result, row | {"environment": facts})
         samples = {
             name: [result.metrics[name].value * (1 + n * 1e-4) for n in range(_SAMPLES)]
             for name in ("gpu_time", "wall_time")

@@ -8,15 +8,14 @@ import random
 import subprocess
 import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import generated_history
-import psutil
-from postgresql import postgresql
+from postgresql import postgresql, server_cpu_seconds
 from recorded_results import real_results, store_job
 from sqlalchemy import Engine, func, select
 from store_cache import build_once, folder_for_stores
@@ -51,16 +50,14 @@ def _night(seed: int | None, slowdown: float = 0) -> Iterator[Result]:
         yield replace(result, metrics=metrics, samples={})
 
 
-def _database_url(
-    kind: str, folder: Path, *, building: bool = False
-) -> AbstractContextManager[str]:
+def database_url(kind: str, folder: Path, *, building: bool = False) -> AbstractContextManager[str]:
     if kind == "sqlite":
         return nullcontext(sqlite_url(folder / "store.db"))
     return postgresql(folder, building=building)
 
 
 def _build(kind: str, folder: Path) -> None:
-    with _database_url(kind, folder, building=True) as url, open_database(url) as database:
+    with database_url(kind, folder, building=True) as url, open_database(url) as database:
         store_job(database, "screening", _CELLS, _night(None), 1000)
         generated_history.repeat(database, _NIGHTS)
         generated_history.vacuum(database)
@@ -85,24 +82,16 @@ class _Clocks(NamedTuple):
     cpu: float
 
 
-def _read_clocks(folder: Path) -> _Clocks:
-    """The CPU time includes that of the PostgreSQL server in `folder`, if there is one."""
-    cpu = time.process_time()
-    with suppress(FileNotFoundError):
-        server = psutil.Process(int((folder / "data" / "postmaster.pid").read_text().split()[0]))
-        for process in (server, *server.children()):
-            # If a child has exited, its time is in the server's `children_*` times.
-            with suppress(psutil.NoSuchProcess):
-                times = process.cpu_times()
-                cpu += times.user + times.system + times.children_user + times.children_system
-    return _Clocks(time.perf_counter(), cpu)
+def _read_clocks(database: Engine) -> _Clocks:
+    """The CPU time includes that of the PostgreSQL server, if there is one."""
+    return _Clocks(time.perf_counter(), time.process_time() + server_cpu_seconds(database))
 
 
 def _show_elapsed(start: _Clocks, end: _Clocks) -> str:
     return f"{end.wall - start.wall:.1f} s ({end.cpu - start.cpu:.1f} s of CPU)"
 
 
-def _measure(database: Engine, folder: Path) -> None:
+def _measure(database: Engine) -> None:
     with database.connect() as connection:
         count = connection.scalar(select(func.count()).select_from(series))
     print(
@@ -111,14 +100,14 @@ def _measure(database: Engine, folder: Path) -> None:
     )
     for seed, (title, slowdown) in enumerate(_RUNS):
         job = store_job(database, "screening", _CELLS, _night(seed, slowdown), 1000)
-        began = _read_clocks(folder)
+        began = _read_clocks(database)
         screening = screen_at_once(database, job)
-        screened = _read_clocks(folder)
+        screened = _read_clocks(database)
         finish_job(database, Confirmation(database, screening), [])
         suspects = len(screening.suspects)
         print(
             f"  {title}: {_show_elapsed(began, screened)}, for {suspects:,} suspects; "
-            f"then {_show_elapsed(screened, _read_clocks(folder))} to mark them and raise alerts"
+            f"then {_show_elapsed(screened, _read_clocks(database))} to mark them and raise alerts"
         )
 
 
@@ -128,7 +117,7 @@ def main(kinds: list[str], keep: Path | None) -> None:
             build_once(stores / kind, partial(_build, kind))
             with (
                 _copy_of(stores / kind) as copy,
-                _database_url(kind, copy) as url,
+                database_url(kind, copy) as url,
                 open_database(url) as database,
             ):
-                _measure(database, copy)
+                _measure(database)

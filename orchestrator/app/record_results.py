@@ -11,6 +11,7 @@ from functools import cached_property
 
 from warpwatch.model.batch import CODE_USED
 from warpwatch.model.machine_code import MachineCode
+from warpwatch.model.packed_result import AnyResult, unpack
 from warpwatch.model.result import Result
 from warpwatch.specs.commands import PREFIX
 from warpwatch_orchestrator.analysis.trials.rounds import RoundResult, Rounds
@@ -75,7 +76,7 @@ class ResultRecorder:
         self._retried |= retries
         return retries
 
-    def add_reported(self, batch: ClaimedBatch, delivery: Delivery) -> Mapping[int, Result]:
+    def add_reported(self, batch: ClaimedBatch, delivery: Delivery) -> Mapping[int, AnyResult]:
         """Buffers the results that a worker reported, and returns them by position.
 
         A worker reports one result for a command. In a re-run, that gives each cell its result.
@@ -92,8 +93,8 @@ class ResultRecorder:
         if batch and batch.arm:
             for position, result in delivery.results.items():
                 is_first = not self.rounds.results(batch.arm.name, position)
-                result = _trimmed(result, is_first=is_first)
-                new = RoundResult(batch.round, batch.arm.name, position, delivery.device.id, result)
+                kept = _trimmed(unpack(result), is_first=is_first)
+                new = RoundResult(batch.round, batch.arm.name, position, delivery.device.id, kept)
                 self._round_results.append(new)
                 self.rounds.add(new)
         elif delivery.results:
@@ -122,16 +123,17 @@ class ResultRecorder:
 
         Returns the delivery without the record of that code, which is not part of an environment.
         """
-        if reason := next(filter(None, map(code_from_elsewhere, delivery.results.values())), None):
+        results = {position: unpack(result) for position, result in delivery.results.items()}
+        if reason := next(filter(None, map(code_from_elsewhere, results.values())), None):
             self._queue.finish("failed", f"{WRONG_CODE}: {reason}.")
         return replace(
             delivery,
-            results={p: _without_code_used(result) for p, result in delivery.results.items()},
+            results={p: _without_code_used(result) for p, result in results.items()},
             command_cells=[(cell, _without_code_used(r)) for cell, r in delivery.command_cells],
         )
 
     def _read_command_output(self, batch: ClaimedBatch, delivery: Delivery) -> Delivery:
-        config, (command_result,) = batch.config, delivery.results.values()
+        config, (command_result,) = batch.config, map(unpack, delivery.results.values())
         assert config.command is not None
         name = config.source.removeprefix(PREFIX)
         known_cells = KnownCells.of_job(self._queue.database, self._queue.id)

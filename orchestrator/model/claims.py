@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from warpwatch.model.batch import DeviceInfo
 from warpwatch.model.cell import Cell
 from warpwatch.model.json_values import Json
+from warpwatch.model.packed_result import AnyResult
 from warpwatch.model.result import Result
 
 
@@ -24,7 +25,7 @@ class CellClaim:
 class Delivery:
     """Results from one device, ready to be stored."""
 
-    results: Mapping[int, Result]
+    results: Mapping[int, AnyResult]
     """By the cell's position in its job."""
     device: DeviceInfo
     machine: Mapping[str, Json]

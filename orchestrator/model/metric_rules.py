@@ -92,9 +92,14 @@ def rank_of(metric: str | None) -> tuple[int, str]:
 
 def method_of(metric: str, result: Result) -> str:
     """Returns how the value was measured. Values of different methods are never compared."""
-    if metric == "compile_time" and result.compilation and result.compilation.cached:
+    return method_from(metric, result.timer, bool(result.compilation and result.compilation.cached))
+
+
+def method_from(metric: str, timer: str | None, is_compilation_cached: bool) -> str:
+    """`method_of`, given the only two facts of the result that it needs."""
+    if metric == "compile_time" and is_compilation_cached:
         return "cached"
-    return (result.timer or "") if metric == "gpu_time" else ""
+    return (timer or "") if metric == "gpu_time" else ""
 
 
 def rule_for(

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from warpwatch.model.cell import Cell
-from warpwatch.model.result import Result
+from warpwatch.model.packed_result import AnyResult
 
 
 class Progress:
@@ -22,4 +22,4 @@ class Progress:
     def halfway(self, positions: Iterable[int]) -> None:
         """Reports the cells that have finished the first of their two passes."""
 
-    def finished(self, results: Mapping[int, Result]) -> None: ...
+    def finished(self, results: Mapping[int, AnyResult]) -> None: ...

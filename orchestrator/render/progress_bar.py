@@ -10,7 +10,8 @@ from warpwatch.model.api.job import StoredJob
 from warpwatch.model.axis_values import show_params
 from warpwatch.model.cell import Cell
 from warpwatch.model.labels import printable
-from warpwatch.model.result import Result, has_failed
+from warpwatch.model.packed_result import AnyResult
+from warpwatch.model.result import has_failed
 from warpwatch_orchestrator.model.progress import Progress
 
 from .terminal import console
@@ -79,7 +80,7 @@ class ProgressBar(Progress):
         self._halfway.update(positions)
         self._update()
 
-    def finished(self, results: Mapping[int, Result]) -> None:
+    def finished(self, results: Mapping[int, AnyResult]) -> None:
         self._halfway -= results.keys()
         self._done += len(results)
         self._failed += sum(map(has_failed, results.values()))

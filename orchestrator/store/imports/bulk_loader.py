@@ -17,6 +17,7 @@ from warpwatch.model.api.job import EXCLUDED
 from warpwatch.model.cell_key import CellIdentity
 from warpwatch.model.json_values import Json
 from warpwatch.model.result import Better, Kernel
+from warpwatch.model.stored_json import json_text
 from warpwatch.repository.git import Commit
 from warpwatch_orchestrator.formats.export_lines import JobFields
 from warpwatch_orchestrator.store.jobs.rows import commit_id
@@ -35,7 +36,7 @@ from warpwatch_orchestrator.store.projects.shared_rows import (
 from warpwatch_orchestrator.store.series.baselines import JOB_PLACE
 from warpwatch_orchestrator.store.sql import tables
 from warpwatch_orchestrator.store.sql.bulk import among, chunks, insert_all, rows_among
-from warpwatch_orchestrator.store.sql.columns import escape_text, json_text
+from warpwatch_orchestrator.store.sql.columns import escape_text
 from warpwatch_orchestrator.store.sql.new_ids import new_ids
 from warpwatch_orchestrator.store.sql.raw_inserts import insert_columns, time_as_text
 

@@ -1,7 +1,6 @@
 """The queue of a planned job's cells: workers claim cells, and each cell accepts one result."""
 
 import itertools
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -12,12 +11,13 @@ from typing import Any
 from sqlalchemy import Connection, Engine, Row, bindparam, func, select, update
 
 from warpwatch.model.api.job import ACTIVE
-from warpwatch.model.batch import FILES_HASH, DeviceInfo
+from warpwatch.model.batch import DeviceInfo
 from warpwatch.model.cell import Cache, Cell, Mode
 from warpwatch.model.json_encoding import decode
-from warpwatch.model.json_values import json_digest
 from warpwatch.model.machine_code import MachineCode
+from warpwatch.model.packed_result import pack
 from warpwatch.model.result import has_failed
+from warpwatch.model.stored_json import json_text
 from warpwatch_orchestrator.analysis import queue_rules
 from warpwatch_orchestrator.analysis.trials.rounds import RoundResult
 from warpwatch_orchestrator.analysis.waiting_groups import WaitingGroups
@@ -27,27 +27,19 @@ from warpwatch_orchestrator.model.job_benchmark import JobBenchmark
 from warpwatch_orchestrator.store.kernels.stored_code import store_code
 from warpwatch_orchestrator.store.series.baselines import JOB_PLACE
 from warpwatch_orchestrator.store.service import owners
-from warpwatch_orchestrator.store.sql.bulk import chunks
 from warpwatch_orchestrator.store.sql.by_key import Query, Scalar, select_by_key, update_by_key
 from warpwatch_orchestrator.store.sql.database import write_transaction
 from warpwatch_orchestrator.store.sql.tables import cells, commits, job_cells, jobs, results
-from warpwatch_workers.workspaces.requirements import versions_of
 
 from . import command_cells, endings
-from .result_writer import Attempt, SeriesPlacement, insert_results
+from .job_environments import JobEnvironments
+from .result_writer import Attempts, SeriesPlacement, insert_results
 from .round_results import add_round_results
 from .rows import NO_ACTIVITY, LockedJob, lock_active, update_job
 
+_Row = Row[*tuple[Any, ...]]
+
 # These statements are built once: they run very often, and building one costs more than running it.
-_SELECTED = (
-    job_cells.c.job_id == bindparam("job"),
-    job_cells.c.position.in_(bindparam("positions", expanding=True)),
-)
-_READ_ENTRIES = (
-    select(job_cells, cells.c.benchmark, cells.c.variant, cells.c.last_card, cells.c.history_in)
-    .join(cells)
-    .where(*_SELECTED)
-)
 _CELL_COLUMNS = cells.c["benchmark", "params", "mode", "cache", "variant"]
 _OF_JOB = job_cells.c.job_id == bindparam("job")
 _IN_STATE = _OF_JOB & (job_cells.c.state == bindparam("state"))
@@ -63,19 +55,23 @@ _READ_PLACES = (
     .where(_IN_STATE)
 )
 _READ_ATTEMPTS = _READ_PLACES.add_columns(job_cells.c.attempt, job_cells.c.strikes)
-_READ_CELLS = select(job_cells.c.position, *_CELL_COLUMNS).join(cells).where(*_SELECTED)
-_RESULT_OF_ATTEMPT = select(results.c.id).where(
-    *(results.c[name] == job_cells.c[name] for name in ("job_id", "cell_id", "attempt"))
+_READ_CELLS = select(job_cells.c.position, *_CELL_COLUMNS).join(cells).where(_OF_JOB)
+_READ_ENTRIES = (
+    select(*job_cells.c["position", "cell_id", "attempt"])
+    .add_columns(func.coalesce(cells.c.history_in, cells.c.id).label("holder"))
+    .add_columns(*cells.c["benchmark", "variant", "last_card"])
+    .join_from(job_cells, cells)
+    .where(_IN_STATE)
 )
-_MARK_DONE = (
-    update(job_cells)
-    .where(*_SELECTED)
-    .values(state="done", result_id=_RESULT_OF_ATTEMPT.scalar_subquery())
+_READ_LAST_ATTEMPTS = (
+    select(results.c.cell_id, func.max(results.c.attempt))
+    .where(results.c.job_id == bindparam("job"))
+    .group_by(results.c.cell_id)
 )
-_SET_LAST_DEVICE = (
-    update(cells)
-    .where(cells.c.id.in_(bindparam("ids", expanding=True)))
-    .values(last_card=bindparam("device_id"))
+_READ_PLACEMENT = (
+    select(jobs.c.purpose, *JOB_PLACE)
+    .select_from(jobs.outerjoin(commits))
+    .where(jobs.c.id == bindparam("job"))
 )
 _ADD_TO_COUNTS = (
     update(jobs)
@@ -114,10 +110,8 @@ class JobQueue:
         """By device model. It only proposes cells: each is checked in SQL when it is claimed."""
         self.has_started = row.status != "queued"
         self.trial: str | None = row.trial
-        self._git = {"git_commit": row.sha, "git_branch": row.branch, "git_dirty": row.dirty}
-        self._packages = {
-            variant: {"packages": versions_of(pip)} for variant, pip in (row.packages or {}).items()
-        }
+        git = {"git_commit": row.sha, "git_branch": row.branch, "git_dirty": row.dirty}
+        self._environments = JobEnvironments(git, row.packages or {})
 
     def adopt(self) -> None:
         """Takes the job over from its last dispatcher, and requeues the cells that were claimed."""
@@ -157,11 +151,9 @@ class JobQueue:
     def cells_at(self, positions: Iterable[int]) -> dict[int, Cell]:
         """Reads cells without claiming them, for re-runs."""
         with self.database.connect() as connection:
-            return {
-                row.position: self._cell(*row[1:])
-                for chunk in chunks(positions)
-                for row in connection.execute(_READ_CELLS, {"job": self.id, "positions": chunk})
-            }
+            key = job_cells.c.position
+            rows = select_by_key(connection, _READ_CELLS, key, sorted(set(positions)), job=self.id)
+        return {row.position: self._cell(*row[1:]) for row in rows}
 
     def claim(self, device: DeviceInfo, count: int) -> dict[int, CellClaim]:
         """`claim_all` for one device."""
@@ -205,8 +197,7 @@ class JobQueue:
         by_position = {p: delivery for delivery in deliveries for p in delivery.results}
         with self._owned_transaction() as (connection, job):
             if job:
-                for positions in chunks(by_position):
-                    store(connection, {p: by_position[p] for p in positions})
+                store(connection, by_position)
 
     def accept_round_results(self, round_results: Sequence[RoundResult]) -> None:
         with self._owned_transaction() as (connection, job):
@@ -248,7 +239,9 @@ class JobQueue:
                     self._waiting.clear()
                 yield connection, job
         except BaseException:
-            self._waiting.clear()  # It may have changes that were rolled back.
+            # Both may have changes that were rolled back.
+            self._waiting.clear()
+            self._environments.forget()
             raise
 
     def _waiting_groups(self, connection: Connection, model: str) -> WaitingGroups:
@@ -264,28 +257,29 @@ class JobQueue:
         return Cell(benchmark, in_order, mode, cache, variant)
 
     def _store_results(self, connection: Connection, deliveries: Mapping[int, Delivery]) -> None:
-        entries = connection.execute(_READ_ENTRIES, {"job": self.id, "positions": list(deliveries)})
-        if not (rows := [row for row in entries if row.state == "claimed"]):
+        if not (rows := self._read(connection, _READ_ENTRIES, "claimed", sorted(deliveries))):
             return
-        attempts = [self._attempt(row, row.attempt, deliveries[row.position]) for row in rows]
-        insert_results(connection, self.id, self._placement(connection), attempts)
-        connection.execute(_MARK_DONE, {"job": self.id, "positions": [r.position for r in rows]})
-        cells_by_new_device = defaultdict(list)
-        for row in rows:
-            if (device_id := deliveries[row.position].device.id) != row.last_card:
-                cells_by_new_device[device_id].append(row.cell_id)
-        for device_id, ids in cells_by_new_device.items():
-            connection.execute(_SET_LAST_DEVICE, {"ids": ids, "device_id": device_id})
-        failed = sum(has_failed(attempt.result) for attempt in attempts)
-        ok = sum(attempt.result.status == "ok" for attempt in attempts)
+        attempts = self._attempts(connection, rows, deliveries)
+        ids = insert_results(connection, self.id, self._placement(connection), attempts)
+        positions = [row.position for row in rows]
+        self._change_state(connection, positions, "claimed", "done", result_id=ids)
+        ran_on = zip(attempts.cell_ids, attempts.workers, rows, strict=True)
+        # Sorted, so that two transactions take their locks in the same order.
+        if moved := sorted(
+            (cell, worker) for cell, worker, row in ran_on if worker != row.last_card
+        ):
+            cell_ids, workers = zip(*moved, strict=True)
+            update_by_key(connection, cells, {"id": cell_ids}, last_card=workers)
+        failed = sum(map(has_failed, attempts.results))
+        ok = sum(result.status == "ok" for result in attempts.results)
         counts = {"done": len(rows), "failed": failed, "ok": ok}
         connection.execute(_ADD_TO_COUNTS, {"job": self.id, **counts})
-        for row in rows:
-            if deliveries[row.position].command_cells:
-                self._store_command_cells(connection, row, deliveries[row.position])
+        for position, row in zip(positions, rows, strict=True):
+            if deliveries[position].command_cells:
+                self._store_command_cells(connection, row, deliveries[position])
 
     def _store_command_cells(
-        self, connection: Connection, command: Row[Any], delivery: Delivery
+        self, connection: Connection, command: _Row, delivery: Delivery
     ) -> None:
         """Adds the cells that a command reported to the job, and stores their results."""
         new_cells, new_results = zip(*delivery.command_cells, strict=True)
@@ -299,38 +293,40 @@ class JobQueue:
         self._command_of |= dict.fromkeys(positions, command.position)
         by_position = dict(zip(positions, new_results, strict=True))
         reported = Delivery(by_position, delivery.device, delivery.machine)
-        for chunk in chunks(positions):
-            self._store_results(connection, dict.fromkeys(chunk, reported))
+        self._store_results(connection, dict.fromkeys(positions, reported))
 
     def _store_reruns(self, connection: Connection, deliveries: Mapping[int, Delivery]) -> None:
-        selected = {"job": self.id, "positions": list(deliveries)}
-        rows = connection.execute(_READ_ENTRIES, selected).all()
-        query = select(results.c.cell_id, func.max(results.c.attempt)).group_by(results.c.cell_id)
-        cell_ids = [row.cell_id for row in rows]
-        query = query.filter_by(job_id=self.id).where(results.c.cell_id.in_(cell_ids))
-        last_attempt = dict(connection.execute(query).all())
-        attempts = [
-            self._attempt(r, last_attempt[r.cell_id] + 1, deliveries[r.position]) for r in rows
-        ]
+        if not (rows := self._read(connection, _READ_ENTRIES, "done", sorted(deliveries))):
+            return
+        attempts = self._attempts(connection, rows, deliveries)
+        found = select_by_key(
+            connection, _READ_LAST_ATTEMPTS, results.c.cell_id, attempts.cell_ids, job=self.id
+        )
+        last = {row[0]: row[1] for row in found}
+        attempts = attempts._replace(numbers=[last[cell_id] + 1 for cell_id in attempts.cell_ids])
         placement = replace(self._placement(connection), purpose="confirmation")
         insert_results(connection, self.id, placement, attempts)
 
     def _placement(self, connection: Connection) -> SeriesPlacement:
         """The place of the job's values. Not cached: storing another commit can change it."""
-        query = select(jobs.c.purpose, *JOB_PLACE).select_from(jobs.outerjoin(commits))
-        return SeriesPlacement(*connection.execute(query.where(jobs.c.id == self.id)).one())
+        return SeriesPlacement(*connection.execute(_READ_PLACEMENT, {"job": self.id}).one())
 
-    def _attempt(self, row: Row[Any], number: int, delivery: Delivery) -> Attempt:
-        """Adds the job's commit, source hash and packages to the result's environment."""
-        result = delivery.results[row.position]
-        source_hash = self.benchmarks[row.benchmark].source_hash
-        if files_hash := result.environment.get(FILES_HASH):
-            source_hash = json_digest([source_hash, files_hash], 16)
-        environment = {**(result.environment or delivery.machine), **self._git}
-        environment |= {"source_hash": source_hash, **self._packages.get(row.variant, {})}
-        environment.pop(FILES_HASH, None)
-        result = replace(result, environment=environment)
-        return Attempt(row.cell_id, number, result, delivery.device.id, row.history_in)
+    def _attempts(
+        self, connection: Connection, entries: Sequence[_Row], deliveries: Mapping[int, Delivery]
+    ) -> Attempts:
+        """Pairs the rows of `_READ_ENTRIES` with their results, and stores new environments."""
+        positions, cell_ids, numbers, holders, benchmarks, variants, _ = zip(*entries, strict=True)
+        packed, environments, workers = [], [], []
+        for position, benchmark, variant in zip(positions, benchmarks, variants, strict=True):
+            delivery = deliveries[position]
+            packed.append(result := pack(delivery.results[position]))
+            facts = (
+                json_text(delivery.machine) if result.environment == "{}" else result.environment
+            )
+            environments.append((facts, self.benchmarks[benchmark].source_hash, variant))
+            workers.append(delivery.device.id)
+        environment_ids = self._environments.ids(connection, environments)
+        return Attempts(packed, cell_ids, holders, numbers, environment_ids, workers)
 
     def _requeue(
         self,
@@ -355,7 +351,7 @@ class JobQueue:
 
     def _read(
         self, connection: Connection, query: Query, state: str, positions: Collection[int]
-    ) -> Sequence[Row[*tuple[Any, ...]]]:
+    ) -> Sequence[_Row]:
         """The rows of `query` for those of the cells that are in `state`."""
         key = job_cells.c.position
         return select_by_key(connection, query, key, positions, job=self.id, state=state)

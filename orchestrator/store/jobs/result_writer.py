@@ -1,23 +1,21 @@
-"""Writes measured results, with their environments, values, kernels and samples."""
+"""Writes measured results, with their values, kernels and samples, a whole column at a time."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from datetime import UTC, datetime
+from typing import NamedTuple
 
-from sqlalchemy import Connection, insert
+from sqlalchemy import Connection
 
-from warpwatch.model.findings import Findings
-from warpwatch.model.result import Result
-from warpwatch_orchestrator.model.metric_rules import method_of
+from warpwatch.model.packed_result import PackedResult
+from warpwatch_orchestrator.model.metric_rules import method_from
 from warpwatch_orchestrator.store.kernels import kernel_column
-from warpwatch_orchestrator.store.projects.shared_rows import (
-    SeriesDescription,
-    environment_ids,
-    series_ids,
-)
+from warpwatch_orchestrator.store.projects.shared_rows import series_ids
 from warpwatch_orchestrator.store.sql import tables
-from warpwatch_orchestrator.store.sql.bulk import insert_all
-from warpwatch_orchestrator.store.sql.new_ids import with_new_ids
+from warpwatch_orchestrator.store.sql.columns import escape_text
+from warpwatch_orchestrator.store.sql.encodings import storable_codec
+from warpwatch_orchestrator.store.sql.new_ids import new_ids
+from warpwatch_orchestrator.store.sql.raw_inserts import insert_typed_columns, typed_time
 
 
 @dataclass(frozen=True)
@@ -29,76 +27,87 @@ class SeriesPlacement:
     depth: int
 
 
-@dataclass(frozen=True)
-class Attempt:
-    """One result to store, and the cell that it belongs to."""
+class Attempts(NamedTuple):
+    """Results to store. Each field has one item for each result."""
 
-    cell_id: int
-    number: int
-    result: Result
-    worker: str | None = None
-    history_in: int | None = None
-    """After a rename, the cell that holds this cell's series."""
+    results: Sequence[PackedResult]
+    cell_ids: Sequence[int]
+    holders: Sequence[int]
+    """The cell that holds the series. After a rename, it is not the result's own cell."""
+    numbers: Sequence[int]
+    environment_ids: Sequence[int]
+    workers: Sequence[str]
 
 
 def insert_results(
-    connection: Connection, job_id: int, placement: SeriesPlacement, attempts: Sequence[Attempt]
-) -> None:
-    """Inserts the results of `attempts`, which are of different cells of one job."""
-    now = datetime.now(UTC)
-    results = [attempt.result for attempt in attempts]
-    environments = environment_ids(connection, [result.environment for result in results])
-    kernels = kernel_column.to_columns(connection, [result.kernels for result in results])
-    rows = [
-        {
-            "job_id": job_id,
-            "cell_id": attempt.cell_id,
-            "environment_id": environment_id,
-            "attempt": attempt.number,
-            "purpose": placement.purpose,
-            "status": result.status,
-            "reason": result.reason,
-            "warnings": result.warnings,
-            "timer": result.timer,
-            "checked": result.checked,
-            "disturbed": result.disturbed,
-            "kernels": its_kernels,
-            "triton_configs": [vars(config) for config in result.triton_configs],
-            "measured_at": now,
-            "worker": attempt.worker,
-            "findings": {
-                f.name: value for f in fields(Findings) if (value := getattr(result, f.name))
-            },
-        }
-        for attempt, result, environment_id, its_kernels in zip(
-            attempts, results, environments, kernels, strict=True
+    connection: Connection, job_id: int, placement: SeriesPlacement, attempts: Attempts
+) -> list[int]:
+    """Inserts one or more results of one job, and returns their ids."""
+    now, results, count = datetime.now(UTC), attempts.results, len(attempts.results)
+    ids, codec = new_ids(connection, tables.results, count), storable_codec(connection.dialect)
+    by_field = dict(zip(PackedResult._fields, zip(*results, strict=True), strict=True))
+    as_packed = (
+        "status",
+        "warnings",
+        "timer",
+        "checked",
+        "disturbed",
+        "triton_configs",
+        "findings",
+    )
+    insert_typed_columns(
+        connection,
+        tables.results,
+        id=ids,
+        job_id=[job_id] * count,
+        cell_id=attempts.cell_ids,
+        environment_id=attempts.environment_ids,
+        attempt=attempts.numbers,
+        purpose=[placement.purpose] * count,
+        reason=[reason and escape_text(reason, codec) for reason in by_field["reason"]],
+        kernels=kernel_column.packed_to_texts(connection, by_field["kernels"]),
+        measured_at=[typed_time(connection, now)] * count,
+        worker=attempts.workers,
+        **{name: by_field[name] for name in as_packed},
+    )
+    _insert_points(connection, placement, now, ids, attempts)
+    attached = [(i, *r.attachments) for i, r in zip(ids, results, strict=True) if r.attachments]
+    if attached:
+        owners, samples, logs = zip(*attached, strict=True)
+        insert_typed_columns(
+            connection, tables.attachments, result_id=owners, samples=samples, log=logs
         )
-    ]
-    inserted = insert(tables.results).returning(tables.results.c.cell_id, tables.results.c.id)
-    stored = connection.execute(inserted, with_new_ids(connection, tables.results, rows))
-    by_cell = {row.cell_id: row.id for row in stored}
-    ids = [by_cell[attempt.cell_id] for attempt in attempts]
-    _insert_points(connection, placement, now, dict(zip(ids, attempts, strict=True)))
-    attachments = [
-        {"result_id": result_id, "samples": result.samples, "log": result.log}
-        for result_id, result in zip(ids, results, strict=True)
-        if result.samples or result.log
-    ]
-    insert_all(connection, tables.attachments, attachments)
+    return ids
 
 
 def _insert_points(
-    connection: Connection, placement: SeriesPlacement, now: datetime, attempts: dict[int, Attempt]
+    connection: Connection,
+    placement: SeriesPlacement,
+    now: datetime,
+    ids: Sequence[int],
+    attempts: Attempts,
 ) -> None:
-    """Adds each metric of each attempt to its series. `attempts` is keyed by result id."""
-    rows, descriptions = [], []
-    for result_id, attempt in attempts.items():
-        shared = {"result_id": result_id, "measured_at": now, **vars(placement)}
-        for name, metric in attempt.result.metrics.items():
-            method = method_of(name, attempt.result)
-            rows.append(shared | {"value": metric.value, "margin": metric.margin, "method": method})
-            cell_id = attempt.history_in or attempt.cell_id
-            descriptions.append(SeriesDescription(cell_id, name, metric.unit, metric.better))
-    ids = series_ids(connection, descriptions)
-    points = [row | {"series_id": ids[key]} for row, key in zip(rows, descriptions, strict=True)]
-    insert_all(connection, tables.points, points)
+    """Adds each metric of each result to its series."""
+    result_ids, wanted, values, margins, methods = [], [], [], [], []
+    for result_id, holder, result in zip(ids, attempts.holders, attempts.results, strict=True):
+        timer, is_cached = result.timer, result.is_compilation_cached
+        for name, value, unit, margin, better in result.metrics:
+            result_ids.append(result_id)
+            wanted.append((holder, name, unit, better))
+            values.append(value)
+            margins.append(margin)
+            methods.append(method_from(name, timer, is_cached))
+    found, count = series_ids(connection, wanted), len(wanted)
+    insert_typed_columns(
+        connection,
+        tables.points,
+        result_id=result_ids,
+        series_id=list(map(found.__getitem__, wanted)),
+        value=values,
+        margin=margins,
+        method=methods,
+        purpose=[placement.purpose] * count,
+        ordered_at=[typed_time(connection, placement.ordered_at)] * count,
+        depth=[placement.depth] * count,
+        measured_at=[typed_time(connection, now)] * count,
+    )

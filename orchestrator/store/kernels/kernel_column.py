@@ -21,6 +21,15 @@ def to_columns(connection: Connection, by_result: Sequence[Sequence[Kernel]]) ->
     return [[[ids[k.name], *k.as_list()[1:]] for k in kernels] for kernels in by_result]
 
 
+def packed_to_texts(
+    connection: Connection, by_result: Sequence[Sequence[tuple[str, str]]]
+) -> list[str]:
+    """`to_columns` for the kernels of `PackedResult`s. It returns each value as JSON."""
+    ids = kernel_name_ids(connection, {name for kernels in by_result for name, _ in kernels})
+    items = ([f"[{ids[name]},{rest[1:]}" for name, rest in kernels] for kernels in by_result)
+    return [f"[{','.join(of_result)}]" for of_result in items]
+
+
 def from_columns(connection: Connection, columns: Sequence[list[Json]]) -> list[list[Kernel]]:
     ids = {item[0] for column in columns for item in column}
     rows = rows_among(connection, select(kernel_names), kernel_names.c.id, ids)

@@ -1,21 +1,25 @@
 """Finds the rows that many jobs share, such as cells and series, and inserts missing ones."""
 
-from collections.abc import Collection, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 from sqlalchemy import Connection, Table, select, update
+from sqlalchemy.exc import IntegrityError
 
 from warpwatch.model.cell import Cell
 from warpwatch.model.cell_key import CellIdentity
 from warpwatch.model.json_values import canonical_json, json_digest
-from warpwatch_orchestrator.store.sql.bulk import RowValues, among, chunks, insert_all, rows_among
-from warpwatch_orchestrator.store.sql.new_ids import with_new_ids
+from warpwatch_orchestrator.store.sql.bulk import RowValues, among, chunks, insert_all
+from warpwatch_orchestrator.store.sql.by_key import select_by_key
+from warpwatch_orchestrator.store.sql.new_ids import new_ids, with_new_ids
+from warpwatch_orchestrator.store.sql.raw_inserts import insert_typed_columns
 from warpwatch_orchestrator.store.sql.tables import environments, kernel_names, projects, series
 
 from .visibility import is_visible, require_visible
 
 # Never change these names. They are part of each cell's digest, so no stored cell would be found.
 _DIGESTED_COLUMNS = ("benchmark", "params", "mode", "cache", "variant", "device", "project_id")
+_SERIES = select(*series.c["cell_id", "metric", "unit", "better", "id"])
 
 
 def identity_of(cell: Cell, model: str) -> CellIdentity:
@@ -94,39 +98,63 @@ class SeriesDescription(NamedTuple):
     better: str | None
 
 
-def series_ids(
-    connection: Connection, wanted: Collection[SeriesDescription]
-) -> dict[SeriesDescription, int]:
+SeriesKey = TypeVar("SeriesKey", bound=tuple[int, str, str, str | None])
+"""A `SeriesDescription`, or a plain tuple with the same fields."""
+
+
+def series_ids(connection: Connection, wanted: Collection[SeriesKey]) -> dict[SeriesKey, int]:
     """The id of each series, which is created if it is missing.
 
     A series has one unit. A value in another unit goes to a series named `METRIC (UNIT)`.
     """
-    distinct = dict.fromkeys(wanted)
-    stored = _find_series(connection, {item.cell_id for item in distinct})
-    missing: dict[tuple[int, str], SeriesDescription] = {}
-    for item in distinct:
-        if (item.cell_id, item.metric) not in stored:
-            missing.setdefault((item.cell_id, item.metric), item)
-    if missing:
+    stored = _find_series(connection, {item[0] for item in wanted})
+    ids = {item: stored.get(item, 0) for item in wanted}
+    if not (unmatched := [item for item, found in ids.items() if not found]):
+        return ids
+    names = {key[:2] for key in stored}
+    if missing := {item[:2]: item for item in reversed(unmatched) if item[:2] not in names}:
         # Sorted, so that two transactions take their locks in the same order.
-        rows = [missing[key]._asdict() for key in sorted(missing)]
-        insert_all(connection, series, with_new_ids(connection, series, rows), skip_existing=True)
-        stored |= _find_series(connection, {cell_id for cell_id, _ in missing})
-    ids, other_units = {}, {}
-    for item in distinct:
-        row = stored[item.cell_id, item.metric]
-        if row.unit != item.unit:
-            other_units[item] = item._replace(metric=f"{item.metric} ({item.unit or 'no unit'})")
+        stored |= _add_series(connection, [missing[name] for name in sorted(missing)])
+        ids |= {item: stored.get(item, 0) for item in unmatched}
+    if unmatched := [item for item in unmatched if not ids[item]]:
+        ids |= _ids_of_differing_series(connection, unmatched, stored)
+    return ids
+
+
+def _ids_of_differing_series(
+    connection: Connection, wanted: Sequence[SeriesKey], stored: Mapping[tuple[Any, ...], int]
+) -> dict[SeriesKey, int]:
+    """The ids for descriptions whose unit or direction is not that of the stored series."""
+    by_name = {key[:2]: (found, *key[2:]) for key, found in stored.items()}
+    ids, renamed = {}, {}
+    for item in wanted:
+        cell_id, metric, unit, better = item
+        found, stored_unit, stored_better = by_name[cell_id, metric]
+        if unit != stored_unit:
+            renamed[item] = (cell_id, f"{metric} ({unit or 'no unit'})", unit, better)
             continue
-        if item.better and item.better != row.better:
-            connection.execute(update(series).filter_by(id=row.id).values(better=item.better))
-        ids[item] = row.id
-    other_ids = series_ids(connection, other_units.values()) if other_units else {}
-    return ids | {item: other_ids[renamed] for item, renamed in other_units.items()}
+        if better and better != stored_better:
+            connection.execute(update(series).filter_by(id=found).values(better=better))
+        ids[item] = found
+    other_ids = series_ids(connection, renamed.values())
+    return ids | {item: other_ids[other] for item, other in renamed.items()}
 
 
-def _find_series(connection: Connection, cell_ids: Collection[int]) -> dict[tuple[int, str], Any]:
-    """The rows of the cells' series, by cell and metric."""
-    query = select(series.c.cell_id, series.c.metric, series.c.id, series.c.unit, series.c.better)
-    rows = rows_among(connection, query, series.c.cell_id, cell_ids)
-    return {(row.cell_id, row.metric): row for row in rows}
+def _find_series(connection: Connection, cell_ids: Collection[int]) -> dict[tuple[Any, ...], int]:
+    """The ids of the cells' series, by their descriptions."""
+    rows = select_by_key(connection, _SERIES, series.c.cell_id, sorted(cell_ids))
+    return {row[:4]: row[4] for row in rows}
+
+
+def _add_series(connection: Connection, new: Sequence[SeriesKey]) -> dict[tuple[Any, ...], int]:
+    """Inserts series that were not found, and returns their ids as `_find_series` does."""
+    ids, fields = new_ids(connection, series, len(new)), SeriesDescription._fields
+    columns = dict(zip(fields, zip(*new, strict=True), strict=True))
+    try:
+        with connection.begin_nested():
+            insert_typed_columns(connection, series, id=ids, **columns)
+    except IntegrityError:  # Another transaction has added some of them, and COPY cannot skip rows.
+        rows = [dict(zip(fields, item, strict=True)) for item in new]
+        insert_all(connection, series, with_new_ids(connection, series, rows), skip_existing=True)
+        return _find_series(connection, set(columns["cell_id"]))
+    return dict(zip(new, ids, strict=True))

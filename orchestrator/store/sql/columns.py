@@ -1,12 +1,12 @@
 """Column types that hold the same values in SQLite and PostgreSQL."""
 
 import json
-import zlib
 from datetime import UTC, datetime
 
 from sqlalchemy import BigInteger, DateTime, Dialect, Integer, LargeBinary, Text, TypeDecorator
 
 from warpwatch.model.json_values import Json
+from warpwatch.model.stored_json import compressed_json, decompressed_json, json_text
 from warpwatch.model.unicode import to_bytes
 
 from .encodings import storable_codec
@@ -19,14 +19,6 @@ LARGEST_ID = 2**63 - 1
 def escape_text(text: str, codec: str = "utf-8") -> str:
     """Escapes NUL and any character that `codec` cannot encode."""
     return to_bytes(text, codec).decode(codec).replace("\0", "\\x00")
-
-
-def json_text(value: Json) -> str:
-    return json.dumps(value, default=vars, separators=(",", ":"), allow_nan=False)
-
-
-def compressed_json(value: Json) -> bytes:
-    return zlib.compress(json.dumps(value, separators=(",", ":")).encode(), level=1)
 
 
 class EscapedText(TypeDecorator[str]):
@@ -59,7 +51,7 @@ class CompressedJson(TypeDecorator[Json]):
         return compressed_json(value)
 
     def process_result_value(self, value: bytes | None, dialect: Dialect) -> Json:
-        return None if value is None else json.loads(zlib.decompress(value))
+        return None if value is None else decompressed_json(value)
 
 
 class UtcDateTime(TypeDecorator[datetime]):

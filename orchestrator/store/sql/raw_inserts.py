@@ -1,4 +1,4 @@
-"""Inserts rows directly through the database driver, for imports and for copying a database.
+"""Inserts rows directly through the database driver, for results and for copying a database.
 
 SQLAlchemy takes longer to process a row than SQLite takes to store it.
 """
@@ -39,21 +39,48 @@ def insert_columns(connection: Connection, table: Table, **columns: Sequence[Jso
     connection.exec_driver_sql(statement, list(zip(*bound, strict=True)))
 
 
+def typed_time(connection: Connection, moment: datetime) -> datetime | str:
+    """The time in the form that `insert_typed_columns` takes."""
+    if connection.dialect.name == "postgresql":
+        return moment.astimezone(UTC).replace(tzinfo=None)
+    return time_as_text(moment)
+
+
+def insert_typed_columns(connection: Connection, table: Table, **columns: Sequence[Json]) -> None:
+    """A faster `insert_columns`, for values that have exactly their column's type.
+
+    PostgreSQL receives them in binary, so no number is printed and parsed again.
+    """
+    if connection.dialect.name != "postgresql":
+        insert_columns(connection, table, **columns)
+    elif all(columns.values()):
+        rows = zip(*columns.values(), strict=True)
+        copy_rows(connection, table, list(columns), rows, binary=True)
+
+
 def _table_and_columns(table: Table, columns: Iterable[str]) -> str:
     names = ", ".join(f'"{name}"' for name in columns)
     return f"{table.name} ({names})"
 
 
 def copy_rows(
-    connection: Connection, table: Table, columns: Sequence[str], rows: Iterable[Sequence[Json]]
+    connection: Connection,
+    table: Table,
+    columns: Sequence[str],
+    rows: Iterable[Sequence[Json]],
+    *,
+    binary: bool = False,
 ) -> None:
     """Inserts rows with PostgreSQL's COPY. Raises the same errors as SQLAlchemy would."""
     import psycopg
 
-    statement = f"COPY {_table_and_columns(table, columns)} FROM STDIN"
+    statement = f"COPY {_table_and_columns(table, columns)} FROM STDIN{' BINARY' * binary}"
     driver: Any = connection.connection.driver_connection
     try:
         with driver.cursor() as cursor, cursor.copy(statement) as copy:
+            if binary:
+                types = (table.c[name].type.compile(connection.dialect) for name in columns)
+                copy.set_types([name.lower() for name in types])
             for row in rows:
                 copy.write_row(row)
     except psycopg.Error as error:
