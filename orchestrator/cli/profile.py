@@ -8,7 +8,9 @@ from typing import Annotated
 
 from warpwatch.model.axis_values import show_params
 from warpwatch.model.batch import SourceFile
+from warpwatch.model.cell import GPUS
 from warpwatch.model.errors import BadInput, NoVerdict
+from warpwatch.model.profile import trace_of_rank
 
 from . import options
 from .options import option
@@ -67,5 +69,12 @@ def profile(
     with redirect_stdout(sys.stderr if as_json else sys.stdout):
         if failure := call_cell(file, cell, variant_spec.flags, calls, trace_path):
             raise NoVerdict(f"{name}: {failure.status}: {failure.reason}")
-    text = f"{name}: {calls} calls made." + (f" The trace is in {trace}." if trace else "")
-    present(as_json, {"cell": cell, "calls": calls, "trace": trace_path}, text)
+    text, document = f"{name}: {calls} calls made.", {"cell": cell, "calls": calls}
+    if trace_path and file.options.has_ranks:
+        traces = [trace_of_rank(trace_path, rank) for rank in range(cell.params[GPUS])]
+        text += f" The traces are in {', '.join(map(os.path.relpath, traces))}."
+        document |= {"trace": traces[0], "traces": traces}
+    else:
+        text += f" The trace is in {trace}." if trace else ""
+        document |= {"trace": trace_path}
+    present(as_json, document, text)

@@ -7,7 +7,7 @@ from rich.text import Text
 from warpwatch.model.api.result import StoredResult
 from warpwatch.model.axis_values import show_params, show_value
 from warpwatch.model.kernel_traits import MACHINE_CODE_TRAITS
-from warpwatch.model.labels import cell_label
+from warpwatch.model.labels import cell_label, show_rank
 from warpwatch.model.units import show_quantity
 
 from .terminal import plain
@@ -33,6 +33,7 @@ def _lines(result: StoredResult) -> Iterator[str]:
         if value != result.metrics[name].value
     ]:
         yield f"with its re-runs: {', '.join(changed)}"
+    yield from map(show_rank, result.ranks)
     for kernel in result.kernels:
         yield f"{show_quantity(kernel.time, 's'):>9}  {kernel.count}× {kernel.name[:140]}"
         if kernel.code:

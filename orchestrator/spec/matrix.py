@@ -12,9 +12,10 @@ from functools import cached_property
 from typing import NamedTuple
 
 from warpwatch.authoring.definition import RESERVED_AXES
+from warpwatch.authoring.gpu_counts import check_gpu_count
 from warpwatch.model.axis_values import interpret_value
 from warpwatch.model.benchmark_info import Axis, BenchmarkInfo, Variant
-from warpwatch.model.cell import DEFAULT_MODES, MODES, PROVIDER, Cache, Cell, Mode
+from warpwatch.model.cell import DEFAULT_MODES, GPUS, MODES, PROVIDER, Cache, Cell, Mode
 from warpwatch.model.errors import BadInput, describe_unknown, error_prefix
 from warpwatch.model.json_values import Json, canonical_json, distinct_values
 
@@ -195,7 +196,9 @@ class Matrix:
         for name in narrowed:
             with error_prefix(f'{self._request.origin_of_axis(name)}: for "{benchmark.name}", '):
                 axis = (self._program_axes if benchmark.options.style else benchmark.axes)[name]
-                values = distinct_values(self._interpreted(self._spec.axes[name], axis))
+                counts_gpus = name == GPUS and benchmark.options.has_ranks
+                given = self._interpreted(self._spec.axes[name], axis, counts_gpus=counts_gpus)
+                values = distinct_values(given)
             is_listed = bool(benchmark.options.style)
             axes[name] = [v for v in values if v in axes[name]] if is_listed else values
         rules = exclusions_for(benchmark, self._spec.exclude)
@@ -212,10 +215,15 @@ class Matrix:
             return MatrixEntry(benchmark, axes, [None], [None], variants, rules)
         return MatrixEntry(benchmark, axes, modes, self._spec.cache, variants, rules, narrowed)
 
-    def _interpreted(self, values: Iterable[Json], axis: Axis) -> Iterator[Json]:
+    def _interpreted(
+        self, values: Iterable[Json], axis: Axis, *, counts_gpus: bool
+    ) -> Iterator[Json]:
         for value in values:
             try:
-                yield interpret_value(value, axis)
+                interpreted = interpret_value(value, axis)
+                if counts_gpus:
+                    check_gpu_count(interpreted)
+                yield interpreted
             except BadInput:
                 if not self._request.is_lenient:
                     raise

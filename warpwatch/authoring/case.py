@@ -21,7 +21,9 @@ class Case:
         reference: Returns the correct result for the same `args`.
         rtol, atol: Replace the default tolerance of the output's dtype.
         reset: Restores state before each call. It is not timed.
-        flops, bytes: The work in one call, from which throughput and bandwidth are computed.
+        flops, bytes: The work in one call, from which throughput and bandwidth are computed. In a
+            cell with ranks, it is the work of one rank.
+        bus_bytes: The bytes that one rank sends to the others in one call, for bus bandwidth.
         calls: Instead of `args`: the arguments of each call in a stream that is timed as a whole.
         buckets: The sizes to which the dimensions that differ between `calls` are zero-padded.
     """
@@ -35,6 +37,7 @@ class Case:
     reset: Callable[..., Any] | None = None
     flops: float | None = None
     bytes: float | None = None
+    bus_bytes: float | None = None
     calls: Sequence[Sequence[Any]] | None = None
     buckets: Sequence[int] | None = None
 
@@ -49,7 +52,7 @@ class Case:
                 )
         if not isinstance(self.args, tuple | list):
             raise TypeError("Case: args must be a tuple. For one argument, write args=(x,).")
-        for name in ("rtol", "atol", "flops", "bytes"):
+        for name in ("rtol", "atol", "flops", "bytes", "bus_bytes"):
             value = getattr(self, name)
             is_valid = isinstance(value, numbers.Real) and 0 <= float(value) < math.inf
             if value is not None and not is_valid:

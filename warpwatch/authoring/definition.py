@@ -10,12 +10,13 @@ from typing import Any, TypeVar, cast, overload
 
 from warpwatch.model.axis_values import describe_axis, from_json, show_value, to_json
 from warpwatch.model.benchmark_info import Axis, PreviousName, Variant
-from warpwatch.model.cell import MODES, PROVIDER, Cell, Mode
+from warpwatch.model.cell import GPUS, MODES, PROVIDER, Cell, Mode
 from warpwatch.model.errors import BadInput, describe_unknown, error_prefix
 from warpwatch.model.json_values import Json, canonical_json
 
 from .case import Case, as_case
 from .declarations import RequiresRule, XfailRule, parse_requires, parse_xfail
+from .gpu_counts import RANK_PARAMETERS, check_gpu_count, gpu_counts
 from .renames import RenameEntry, parse_renames
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -42,7 +43,10 @@ class Benchmark:
     line: int
     modes: list[Mode] | None = None
     versus: Json = None
-    takes_device: bool = False
+    has_ranks: bool = False
+    """True if it was declared with `gpus=`."""
+    optional_parameters: Sequence[str] = ()
+    """Those of `device`, `gpus`, `rank` and `world_size` that warpwatch passes to the function."""
     requires: list[RequiresRule] = field(default_factory=list)
     xfail: list[XfailRule] = field(default_factory=list)
     renamed_from: list[PreviousName] = field(default_factory=list)
@@ -75,11 +79,13 @@ class Benchmark:
         settings = {"mode": cell.mode, "cache": cell.cache, "variant": cell.variant}
         return {**self.arguments(cell.params), **settings, "device": gpu or "CPU"}
 
-    def set_up(self, params: Mapping[str, Json], device: object) -> Case:
-        """Calls the user's function for one cell."""
-        arguments = self.arguments(params)
-        if self.takes_device:
-            arguments["device"] = device
+    def set_up(self, params: Mapping[str, Json], device: object, rank: int = 0) -> Case:
+        """Calls the user's function for one cell, or for one rank of it."""
+        arguments, optional = self.arguments(params), {"device": device}
+        if self.has_ranks:
+            world_size = arguments.pop(GPUS)
+            optional |= {GPUS: world_size, "rank": rank, "world_size": world_size}
+        arguments |= {name: optional[name] for name in self.optional_parameters}
         return as_case(self.function(**arguments))
 
 
@@ -93,6 +99,7 @@ def benchmark(function: F, /) -> F: ...
 def benchmark(
     *,
     axes: Mapping[str, Iterable[Any]] | None = None,
+    gpus: int | Iterable[int] | None = None,
     name: str | None = None,
     modes: Iterable[str] | None = None,
     versus: Any = None,
@@ -105,6 +112,7 @@ def benchmark(
     /,
     *,
     axes: Mapping[str, Iterable[Any]] | None = None,
+    gpus: int | Iterable[int] | None = None,
     name: str | None = None,
     modes: Iterable[str] | None = None,
     versus: Any = None,
@@ -116,6 +124,9 @@ def benchmark(
 
     Args:
         axes: The values of each of the function's parameters. Every combination is measured.
+        gpus: The number of GPUs in a cell, or a list of numbers. It becomes the axis `gpus`. The
+            function runs in one process for each GPU, with `torch.distributed` initialised, and
+            may take `rank` and `world_size`.
         name: Replaces the function's name.
         modes: The only modes that the benchmark supports. A job that names no mode runs them all.
         versus: The provider that the others are compared with. The default is the first one.
@@ -137,6 +148,9 @@ def benchmark(
             if not isinstance(axes, Mapping | None):
                 raise BadInput('axes must be a dict, such as {"n": [1024, 4096]}.')
             values = {axis: _axis_values(axis, declared) for axis, declared in (axes or {}).items()}
+            optional_parameters = _optional_parameters(function, values, has_ranks=gpus is not None)
+            if gpus is not None:
+                values = {GPUS: _gpu_axis(gpus, values), **values}
             record = Benchmark(
                 function,
                 title,
@@ -144,7 +158,8 @@ def benchmark(
                 *_caller_location(),
                 modes=_checked_modes(modes),
                 versus=_checked_versus(versus, values),
-                takes_device=_takes_device(function, values),
+                has_ranks=gpus is not None,
+                optional_parameters=optional_parameters,
                 requires=parse_requires(requires, values),
                 xfail=parse_xfail(xfail, values),
                 renamed_from=parse_renames(renamed_from, title, values),
@@ -179,6 +194,14 @@ def _axis_values(axis: object, declared: object) -> list[Any]:
     return [by_json[key] for key in sorted(by_json)] if isinstance(declared, set) else values
 
 
+def _gpu_axis(option: object, other_axes: Mapping[str, object]) -> list[Any]:
+    counts = _axis_values(GPUS, gpu_counts(option, other_axes))
+    with error_prefix("gpus: "):
+        for count in counts:
+            check_gpu_count(count)
+    return counts
+
+
 def _checked_modes(modes: Iterable[str] | None) -> list[Mode] | None:
     if modes is None:
         return None
@@ -203,18 +226,25 @@ def _checked_versus(versus: object, axes: Mapping[str, list[Any]]) -> Json:
     return wanted
 
 
-def _takes_device(function: Callable[..., Any], axes: Mapping[str, object]) -> bool:
-    """Checks that the function's parameters match the axes. True if it also takes `device`."""
+def _optional_parameters(
+    function: Callable[..., Any], axes: Mapping[str, object], *, has_ranks: bool
+) -> list[str]:
+    """Checks that the function's parameters match the axes, and returns the others that it has."""
     signature = inspect.signature(function)
-    takes_device = "device" in signature.parameters
+    offered = ("device", GPUS, *RANK_PARAMETERS) if has_ranks else ("device",)
+    taken = [name for name in offered if name in signature.parameters]
     try:
-        signature.bind(**dict.fromkeys([*axes, "device"] if takes_device else axes))
+        signature.bind(**dict.fromkeys([*axes, *taken]))
     except TypeError as error:
+        others = "`device`, `rank` and `world_size` if it needs them"
+        advice = others if has_ranks else "`device` if it needs it"
+        if not has_ranks and (signature.parameters.keys() - axes) & set(RANK_PARAMETERS):
+            advice += ". To get `rank` and `world_size`, add gpus= to @ww.benchmark"
         raise BadInput(
             f"its parameters do not match its axes ({', '.join(axes) or 'none'}): {error}. "
-            "Give it one parameter for each axis, and `device` if it needs it."
+            f"Give it one parameter for each axis, and {advice}."
         ) from None
-    return takes_device
+    return taken
 
 
 def _caller_location() -> tuple[str, int]:

@@ -7,6 +7,7 @@ import torch
 
 from warpwatch.authoring.case import Case
 from warpwatch.devices.launch import Launch, seed_all
+from warpwatch.ranks.agreement import start_together
 
 from .snapshot import Snapshot, copy_tensor, storage_address, wait_for_gpu
 from .tensor_discovery import flatten_outputs, is_plain
@@ -41,8 +42,10 @@ def run_and_collect(
     if launch.reset:
         launch.reset()
     seed_all(_CALL_SEED)
+    start_together(wait_for_gpu)  # A rank's call may read or write the buffers of another.
     value = launch.call()
     wait_for_gpu()
+    start_together()
     returned = {path: _as_computed(t, path) for path, t in flatten_outputs(value).items()}
     changed = {path: tensor for path, tensor in case_tensors().items() if start.has_changed(tensor)}
     written = {path: copy_tensor(tensor) for path, tensor in changed.items()}

@@ -18,6 +18,12 @@ import torch
 
 from warpwatch.authoring.case import Case
 from warpwatch.devices.launch import SEED, eager_launch, seed_all
+from warpwatch.ranks.agreement import (
+    on_all_ranks,
+    on_any_rank,
+    problem_on_any_rank,
+    was_raised_on_all_ranks,
+)
 
 from .call_outputs import CallOutputs
 from .new_inputs import floating_inputs, load_fresh, rescale
@@ -54,6 +60,8 @@ class LaterCallsCheck:
         except (WrongResult, Implausible):
             raise
         except Exception as error:  # For example, a matrix is no longer positive definite.
+            if not was_raised_on_all_ranks():
+                raise
             return [f"not checked on new inputs, which raised {type(error).__name__}"]
         return []
 
@@ -65,10 +73,11 @@ class LaterCallsCheck:
         if buffers:
             pair.start.restore(only=buffers)
             after_timing = pair.snapshot()
-        if rescaled := floating_inputs(read_only):
+        rescaled = floating_inputs(read_only)
+        if has_rescaled := on_any_rank(rescaled):
             seed_all(_RESCALE_SEED)
             rescale(rescaled)
-        elif read_only and self._set_up:
+        elif on_any_rank(read_only) and self._set_up:
             load_fresh(pair.call_state, self._set_up)
             after_timing.restore(only=written)
         with_new_inputs = pair.snapshot()
@@ -85,7 +94,7 @@ class LaterCallsCheck:
         if not any(tensor.grad_fn for tensor in pair.inputs.values()):
             self._check_that_outputs_change(old, new, new_expected)
         far_off = replace(pair.tolerance, floor=_FAR_OFF_RTOL, outliers=_MIN_SHARE)
-        if rescaled and (mismatch := self._mismatch(new, new_expected, far_off)):
+        if has_rescaled and (mismatch := self._mismatch(new, new_expected, far_off)):
             self._check_against_a_first_call(rescaled, mismatch)
 
     def _run_both(self, state: Snapshot) -> tuple[CallOutputs, CallOutputs]:
@@ -99,7 +108,8 @@ class LaterCallsCheck:
     def _mismatch(
         self, actual: CallOutputs, expected: CallOutputs, tolerance: Tolerance | None = None
     ) -> str | None:
-        return find_mismatch(actual, expected, self._pair.inputs, tolerance or self._pair.tolerance)
+        tolerance = tolerance or self._pair.tolerance
+        return problem_on_any_rank(find_mismatch(actual, expected, self._pair.inputs, tolerance))
 
     def _check_from_the_start(self) -> None:
         """Repeats the first check. Only state outside the tensors, such as a counter, differs."""
@@ -109,7 +119,8 @@ class LaterCallsCheck:
         unchanged = Snapshot(created_later)
         pair.run_reference(pair.start)
         has_counters = pair.reference_state().numbers != before.numbers
-        if has_counters or any(t.is_leaf and unchanged.has_changed(t) for t in created_later):
+        has_tensors = any(t.is_leaf and unchanged.has_changed(t) for t in created_later)
+        if on_any_rank(has_counters or has_tensors):
             return  # The reference has such state too, and it has had fewer calls.
         try:
             self._first.run()
@@ -182,7 +193,7 @@ class LaterCallsCheck:
         with suppress(WrongResult):
             check.run()
             is_right = True
-        if is_right and tensors.keys() >= set(paths):
+        if is_right and on_all_ranks(tensors.keys() >= set(paths)):
             raise WrongResult(
                 f"when its inputs change in place, {mismatch}. It reuses work from an earlier "
                 "call. If that work is not to be timed, do it in the set-up"

@@ -7,6 +7,7 @@ import torch
 
 from warpwatch.authoring.case import Case
 from warpwatch.devices.launch import seed_all
+from warpwatch.ranks.agreement import on_all_ranks, on_any_rank, was_raised_on_all_ranks
 
 from .snapshot import storage_address, storage_bytes
 from .tensor_discovery import CaseState, discover_state
@@ -30,9 +31,11 @@ def load_fresh(target: CaseState, set_up: Callable[[], Case]) -> bool:
     try:
         source = discover_state(set_up())
     except torch.OutOfMemoryError:
+        if not was_raised_on_all_ranks():
+            raise
         return False
     # An index drawn for other sizes could point outside these tensors.
-    if source.numbers != target.numbers or _layout(source) != _layout(target):
+    if on_any_rank(source.numbers != target.numbers or _layout(source) != _layout(target)):
         return False
     address_ranges = sorted(
         (storage_address(t), storage_address(t) + storage_bytes(t).numel())
@@ -42,7 +45,9 @@ def load_fresh(target: CaseState, set_up: Callable[[], Case]) -> bool:
         if not _contains_pointers(tensor, address_ranges):
             storage_bytes(target.tensors[path]).copy_(storage_bytes(tensor))
     # The data is not new if set-up chose its own seed, or drew no random numbers.
-    return torch.initial_seed() == _FRESH_SEED and _generator_states() != states_before
+    return on_all_ranks(
+        torch.initial_seed() == _FRESH_SEED and _generator_states() != states_before
+    )
 
 
 def rescale(tensors: Iterable[torch.Tensor], factor: float | None = None) -> None:

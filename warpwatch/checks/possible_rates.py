@@ -31,6 +31,7 @@ class DeclaredWork:
     """The size of the smallest number format among the case's tensors."""
     tensor_bytes: int
     """The total size of the case's tensors."""
+    bus_bytes: float = 0
 
     @staticmethod
     def of(flops: float, bytes: float, tensors: Iterable[torch.Tensor]) -> "DeclaredWork":
@@ -45,7 +46,7 @@ def check_rates(
     work: DeclaredWork, seconds: float, ceilings: Mapping[str, float], l2_bytes: int
 ) -> None:
     """Raises `Implausible` if no kernel could do the work in `seconds` on this GPU."""
-    if work.tensor_bytes and (work.flops or work.bytes) and seconds <= 0:
+    if work.tensor_bytes and (work.flops or work.bytes or work.bus_bytes) and seconds <= 0:
         raise Implausible("it declares flops or bytes, and does no work on the GPU")
     if seconds <= 0:
         return
@@ -59,6 +60,11 @@ def check_rates(
         fastest = max(from_memory / _MEMORY_TIMES_COPY, work.bytes / _L2_TIMES_COPY) / copy
         if seconds < fastest:
             raise Implausible(_describe("bytes", work.bytes, seconds, "B/s", "a copy", copy))
+        # No link between two GPUs is faster than the memory of one.
+        if work.bus_bytes > _MEMORY_TIMES_COPY * copy * seconds:
+            raise Implausible(
+                _describe("bus_bytes", work.bus_bytes, seconds, "B/s", "a copy", copy)
+            )
 
 
 def _gemm_ceiling(bits: int | None, ceilings: Mapping[str, float]) -> float:

@@ -5,6 +5,12 @@ from dataclasses import replace
 import torch
 
 from warpwatch.authoring.case import Case
+from warpwatch.ranks.agreement import (
+    common_to_ranks,
+    on_all_ranks,
+    on_any_rank,
+    problem_on_any_rank,
+)
 
 from .call_and_reference import CallAndReference
 from .call_outputs import CallOutputs
@@ -40,20 +46,23 @@ class ReferenceCheck:
         with poisoned_allocations(self._device):
             actual = self.pair.run_call(start)
         expected = self.pair.run_reference(start)
-        if actual.changed_nothing and (cleared := self._with_outputs_cleared(start, expected)):
+        # One rank alone may have nothing to change, as the source of a broadcast has.
+        changed_nothing = on_all_ranks(actual.changed_nothing)
+        if changed_nothing and (cleared := self._with_outputs_cleared(start, expected)):
             start = cleared
             actual = self.pair.run_call(start)
             expected = self.pair.run_reference(start)
-        if not (expected.returned or expected.written):
+        if not on_any_rank(expected.returned or expected.written):
             raise ValueError("the reference returned no tensor and changed none of the call's.")
         start.restore()
-        if find_mismatch(actual, expected, self.pair.inputs, self.pair.tolerance):
+        if on_any_rank(find_mismatch(actual, expected, self.pair.inputs, self.pair.tolerance)):
             # The call has run twice by now. A reference that creates its state on first use needs a
             # second run too.
             expected = self.pair.run_reference(start)
             start.restore()
-            if mismatch := find_mismatch(actual, expected, self.pair.inputs, self.pair.tolerance):
-                raise WrongResult(mismatch + self._hint(actual, expected))
+            mismatch = find_mismatch(actual, expected, self.pair.inputs, self.pair.tolerance)
+            if problem := problem_on_any_rank(mismatch and mismatch + self._hint(actual, expected)):
+                raise WrongResult(problem)
         answers = (expected.returned or expected.written).values()
         self.result_buffers = [
             self.pair.inputs[path]
@@ -70,15 +79,14 @@ class ReferenceCheck:
         that does nothing would pass. A tensor counts as an output buffer if overwriting it does not
         change the reference's result. Returns None if there is no such buffer.
         """
-        if expected.written and not expected.returned:
+        if on_any_rank(expected.written and not expected.returned):
             return None
         cleared = None
-        for path, tensor in self.pair.inputs.items():
+        for path in common_to_ranks(list(self.pair.inputs)):
             (cleared or start).restore()
-            wanted = expected.returned.values()
-            if wanted and all(
-                describe_difference(tensor, other, self.pair.tolerance) for other in wanted
-            ):
+            tensor, wanted = self.pair.inputs[path], expected.returned.values()
+            differences = (describe_difference(tensor, one, self.pair.tolerance) for one in wanted)
+            if on_all_ranks(wanted and all(differences)):
                 continue  # It does not hold any of the expected results.
             old_contents = copy_tensor(tensor)
             tensor.data.zero_()  # Zero and one are valid values even if the tensor holds indices.
@@ -94,7 +102,7 @@ class ReferenceCheck:
                 is_output = path in rerun.written and not describe_difference(
                     rerun.written[path], old_contents, self.pair.tolerance
                 )
-            if is_output:
+            if on_all_ranks(is_output):
                 cleared = candidate
         return cleared
 

@@ -13,6 +13,12 @@ import torch
 
 from warpwatch.devices.launch import Launch
 from warpwatch.model.units import show_quantity
+from warpwatch.ranks.agreement import (
+    max_over_ranks,
+    on_any_rank,
+    start_together,
+    was_raised_on_all_ranks,
+)
 
 from .new_inputs import floating_inputs, rescale
 from .snapshot import Snapshot, wait_for_gpu
@@ -36,6 +42,8 @@ def check_time_on_new_inputs(
         tensors: The case's own tensors. They are restored afterwards.
         usual: The seconds that the timed calls took.
         noise: A difference of up to this many seconds is not evidence.
+
+    In a cell with ranks, `usual` and `time` must give the slowest rank's seconds on all ranks.
     """
 
     def is_much_slower(seconds: float, other: float) -> bool:
@@ -53,20 +61,21 @@ def check_time_on_new_inputs(
         original.restore(only=inputs)
         rescale(inputs, factor or factors.uniform(0.5, 1))
 
-    if not (inputs := floating_inputs(own_tensors := list(tensors))):
+    if not on_any_rank(inputs := floating_inputs(own_tensors := list(tensors))):
         return
     original, factors = Snapshot(own_tensors), random.Random(0)
     try:
         change_inputs()
         before_call = Snapshot(inputs)
+        start_together()
         started = perf_counter()
         launch.once()
         wait_for_gpu()
-        if not is_much_slower(perf_counter() - started, usual):
+        if not is_much_slower(max_over_ranks(perf_counter() - started), usual):
             return  # For a long call, the host's clock is precise enough.
         # What a call writes is its state. Sorting in place is honestly quicker the second time.
         inputs = [tensor for tensor in inputs if not before_call.has_changed(tensor)]
-        if not (inputs and is_much_slower(time(after(change_inputs)), usual)):
+        if not (on_any_rank(inputs) and is_much_slower(time(after(change_inputs)), usual)):
             return
         for _ in range(_ROUNDS):
             # The control writes its inputs in the same way, so the caches are in the same state.
@@ -75,6 +84,8 @@ def check_time_on_new_inputs(
             if not is_much_slower(on_new, on_same):
                 return
     except Exception:
+        if not was_raised_on_all_ranks():
+            raise
         return  # The new inputs are not valid for this call. The check of its outputs says so.
     finally:
         original.restore()

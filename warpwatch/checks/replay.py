@@ -11,6 +11,7 @@ from dataclasses import replace
 from warpwatch.authoring.case import Case
 from warpwatch.devices.launch import eager_launch
 from warpwatch.graphs.capture import GraphedCall
+from warpwatch.ranks.agreement import on_any_rank
 
 from .call_outputs import CallOutputs, Tensors, run_and_collect, tolerance_for
 from .magnified_rounding import is_rounding
@@ -63,9 +64,9 @@ def check_replay(
             tolerance = replace(
                 tolerance, rtol=max(case.rtol or 0, _COMPILED_RTOL), outliers=_COMPILED_OUTLIERS
             )
-        if not (differences := _differences(actual, expected, tensors, tolerance)):
+        if not on_any_rank(differences := _differences(actual, expected, tensors, tolerance)):
             return None
-        if graphed.is_compiled and expected.is_random:
+        if graphed.is_compiled and on_any_rank(expected.is_random):
             return "replay was not checked: compiled code draws other random numbers than eager"
         repeated = run_and_collect(launch, start, lambda: discover_state(case).tensors)
         start.restore()
@@ -79,7 +80,8 @@ def check_replay(
             elif difference.count > max(_TIMES_NOISE * noise, _ROUNDING_SHARE * written):
                 too_many.append(path)
         del repeated
-        if too_many and (wrong := _beyond_rounding(too_many, case, start, expected, actual)):
+        is_suspect = on_any_rank(too_many)
+        if is_suspect and (wrong := _beyond_rounding(too_many, case, start, expected, actual)):
             raise WrongReplay(
                 f"on fresh inputs the graph's {wrong} {differences[wrong].text}. Some of the "
                 "call's work, or a value that it computes on the host, is missing from the capture"

@@ -11,7 +11,7 @@ import torch
 
 from .tolerance import Implausible
 
-_OWN_PACKAGES = ("warpwatch.checks.", "warpwatch.timers.", "warpwatch.devices.")
+_OWN_PACKAGES = ("warpwatch.checks.", "warpwatch.timers.", "warpwatch.devices.", "warpwatch.ranks.")
 # A file that is written for a GPU may replace these, in order to run on the CPU.
 _FOR_GPUS = (torch.cuda, torch.cuda.Event, torch.cuda.CUDAGraph)
 _OTHERS = {

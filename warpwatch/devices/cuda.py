@@ -1,5 +1,6 @@
 """The `Device` for an NVIDIA GPU."""
 
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -28,6 +29,11 @@ _SPIN_RESULT_BYTES = 16  # A spin kernel writes two 64-bit words: its cycles and
 
 def has_gpu() -> bool:
     return torch.version.cuda is not None and torch.cuda.is_available()
+
+
+def may_have_gpu() -> bool:
+    """Like `has_gpu`, but it does not start CUDA. A CPU worker hides all GPUs from its runners."""
+    return torch.version.cuda is not None and os.environ.get("CUDA_VISIBLE_DEVICES") != ""
 
 
 class CudaDevice(Device):

@@ -49,8 +49,8 @@ def uuid_of(properties: Any) -> str:
     return f"{'MIG' if 'MIG' in properties.name.split() else 'GPU'}-{properties.uuid}"
 
 
-class Sensors:
-    """The sensors of one GPU. A reading is None or empty if NVML or the GPU does not give it."""
+class NvmlDevice:
+    """One GPU. A reading is None or empty if NVML or the GPU does not give it."""
 
     def __init__(self, uuid: str) -> None:
         self._nvml: Any = None
@@ -73,6 +73,16 @@ class Sensors:
     @property
     def available(self) -> bool:
         return self._nvml is not None
+
+    def _read(self, name: str, *arguments: object) -> Any:
+        if self.available:
+            with suppress(self._nvml.NVMLError):
+                return getattr(self._nvml, name)(*arguments)
+        return None
+
+
+class Sensors(NvmlDevice):
+    """The sensors of one GPU."""
 
     def driver(self) -> str | None:
         return str(self._nvml.nvmlSystemGetDriverVersion()) if self.available else None
@@ -100,9 +110,3 @@ class Sensors:
             return len(ids) - ids.count(os.getpid())
         # In a container, NVML may list this process under its id on the host.
         return max(len(ids) - 1, 0)
-
-    def _read(self, name: str, *arguments: object) -> Any:
-        if self.available:
-            with suppress(self._nvml.NVMLError):
-                return getattr(self._nvml, name)(*arguments)
-        return None

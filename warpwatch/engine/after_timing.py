@@ -17,6 +17,7 @@ from warpwatch.devices.device import Device
 from warpwatch.devices.launch import SEED, Launch, eager_launch, seed_all
 from warpwatch.model.cell import Cache
 from warpwatch.model.result import Result
+from warpwatch.ranks.agreement import max_over_ranks, was_raised_on_all_ranks
 from warpwatch.timers.timer import TimingRequest
 from warpwatch.timers.timer_chain import TimerChain
 from warpwatch.timers.wall_timer import time_wall
@@ -44,20 +45,23 @@ def check_wall_time(
     """Raises `Implausible` if a call on the CPU takes much more than `seconds` on new inputs."""
 
     def time(launch: Launch) -> float:
-        return time_wall(cpu, launch, cache, is_rough=True).median
+        return max_over_ranks(time_wall(cpu, launch, cache, is_rough=True).median)
 
     tensors = prepared.initial_state.tensors.values()
-    check_time_on_new_inputs(launch, tensors, seconds, time, _CPU_NOISE)
+    check_time_on_new_inputs(launch, tensors, max_over_ranks(seconds), time, _CPU_NOISE)
 
 
 def check_gpu_time(
-    timers: TimerChain, prepared: PreparedCase, request: TimingRequest, seconds: float
+    timers: TimerChain, prepared: PreparedCase, request: TimingRequest, result: Result
 ) -> None:
-    """Raises `Implausible` if a call on a GPU takes much more than `seconds` on new inputs."""
+    """Raises `Implausible` if a call takes much more than its `gpu_time` on new inputs."""
+    gpu_time = result.metrics.get("gpu_time")
+    if not (seconds := max_over_ranks(gpu_time.value if gpu_time else 0.0)):
+        return
 
     def time(launch: Launch) -> float:
         _, timing, _ = timers.time(replace(request, launch=launch, capturable=None, is_rough=True))
-        return timing.median
+        return max_over_ranks(timing.median)
 
     tensors = prepared.initial_state.tensors.values()
     check_time_on_new_inputs(request.launch, tensors, seconds, time, _GPU_NOISE)
@@ -66,10 +70,11 @@ def check_gpu_time(
 def check_declared_work(
     result: Result, case: Case, seconds: float, ceilings: Mapping[str, float], gpu: CudaDevice
 ) -> None:
-    """Raises `Implausible` if the case's `flops` or `bytes` are too many for `seconds`."""
-    if case.flops or case.bytes:
+    """Raises `Implausible` if the work that the case declares is too much for `seconds`."""
+    if case.flops or case.bytes or case.bus_bytes:
         tensors = discover_state(case).tensors.values()
         work = DeclaredWork.of(float(case.flops or 0), float(case.bytes or 0), tensors)
+        work = replace(work, bus_bytes=float(case.bus_bytes or 0))
         if result.compilation:  # A compiler fuses operators, which saves their traffic.
             work = replace(work, bytes=min(work.bytes, work.tensor_bytes))
         check_rates(work, seconds, ceilings, gpu.l2_bytes)
@@ -87,8 +92,12 @@ def check_outputs_again(
     try:
         ReferenceCheck(case, device).run()
     except torch.OutOfMemoryError:
+        if not was_raised_on_all_ranks():
+            raise
         return  # The first pass needed the same memory, and has checked what it could.
     except (WrongResult, ValueError):
+        if not was_raised_on_all_ranks():
+            raise
         if set_up is None:
             return
     else:

@@ -35,6 +35,7 @@ from warpwatch.observers.builds import BuildInspector
 from warpwatch.observers.launch_origins import binaries_by_kernel
 from warpwatch.observers.machine_code import MachineCodeObserver
 from warpwatch.observers.usage import ResourceUsage, observe_usage, usage_of_one_call
+from warpwatch.ranks.agreement import max_over_ranks, was_raised_on_all_ranks
 from warpwatch.timers.calibration import Calibrator, ContentionMeter
 from warpwatch.timers.clock_monitor import ClockMonitor
 from warpwatch.timers.timer import Timing, TimingRequest
@@ -50,7 +51,7 @@ from .after_timing import (
 )
 from .call_streams import as_one_call
 from .memory_placement import ReservedMemory
-from .prepared_case import PreparedCase, check_mode
+from .prepared_case import PreparedCase, check_mode, check_ranks_are_alike
 from .result_fields import (
     with_break_even,
     with_clocks,
@@ -124,7 +125,7 @@ class Engine:
             except (CaptureFailed, WrongReplay) as error:
                 is_left_open = isinstance(error, CaptureFailed) and error.capture_left_open
                 # A call that skips its work has nothing to capture. That is the better reason.
-                if later_calls and not is_left_open:
+                if later_calls and not is_left_open and was_raised_on_all_ranks():
                     later_calls.run()
                 raise
             meter = None if self._gpu else ContentionMeter()
@@ -168,14 +169,14 @@ class Engine:
             capturable = request.mode == "cudagraph" and not prepared.stream and not launch.reset
             call = prepared.launch.call if capturable else None
             counted = CountedCall(launch.call)
-            wall_time = first.metrics["wall_time"].value
+            wall_time = max_over_ranks(first.metrics["wall_time"].value)
             to_time = TimingRequest(replace(launch, call=counted), request.cache, wall_time, call)
             result = self.add_gpu_time(first, prepared.plain_case, to_time)
             if prepared.plain_case.reference:
                 calls = counted.count
                 with request.compiling():
-                    if self._timers and (gpu_time := result.metrics.get("gpu_time")):
-                        check_gpu_time(self._timers, prepared, to_time, gpu_time.value)
+                    assert self._timers
+                    check_gpu_time(self._timers, prepared, to_time, result)
                     case, device = prepared.checked_case, self.device.torch_device
                     check_outputs_again(case, calls, request.set_up_again, device)
             result = self._with_machine_code(request, prepared, result)
@@ -274,7 +275,9 @@ class Engine:
     def _set_up(self, request: MeasureRequest) -> PreparedCase:
         seed_all(SEED)
         with poisoned_allocations(self.device.torch_device):
-            return PreparedCase(request.set_up(), request.mode)
+            case = request.set_up()
+            check_ranks_are_alike(case)
+            return PreparedCase(case, request.mode)
 
     def _set_up_and_warm_up(self, request: MeasureRequest) -> PreparedCase:
         prepared = self._set_up(request)

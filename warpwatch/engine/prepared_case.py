@@ -12,7 +12,9 @@ from warpwatch.checks.tensor_discovery import discover_state
 from warpwatch.devices.launch import Launch, eager_launch
 from warpwatch.graphs.capture import GraphedCall, capture, capture_copies
 from warpwatch.model.cell import COMPILED_MODES, Mode, uses_graphs
-from warpwatch.model.errors import Unsupported
+from warpwatch.model.errors import BadInput, Unsupported
+from warpwatch.model.labels import ranks_label
+from warpwatch.ranks.agreement import of_each_rank
 
 from .call_streams import CallStream, GraphsPerSize, as_one_call, run_all
 
@@ -25,6 +27,15 @@ def check_mode(mode: Mode, device: torch.device) -> None:
     """Raises `Unsupported` if the mode cannot run on this device."""
     if uses_graphs(mode) and device.type != "cuda":
         raise Unsupported("CUDA graphs need a GPU")
+
+
+def check_ranks_are_alike(case: Case) -> None:
+    """Raises `BadInput` if the ranks' cases differ in a way that changes the number of calls."""
+    for name in ("reference", "reset", "calls", "buckets"):
+        is_given = of_each_rank(bool(getattr(case, name)))
+        if any(is_given) and not all(is_given):
+            lacking = ranks_label([rank for rank, given in enumerate(is_given) if not given])
+            raise BadInput(f"the case has no `{name}` on {lacking}. Give it to every rank, or none")
 
 
 class PreparedCase:

@@ -12,9 +12,10 @@ from warpwatch.compat.compile_report import CompileReport
 from warpwatch.graphs.sizes import TOO_MANY, CallSize, break_even, sizes_warning, suggest_buckets
 from warpwatch.model.cell import COMPILED_MODES, Mode
 from warpwatch.model.findings import Sizes
-from warpwatch.model.result import Metric, Result
+from warpwatch.model.result import BUS_BANDWIDTH, Metric, Result
 from warpwatch.observers.convolutions import fallback_warnings
 from warpwatch.observers.usage import ResourceUsage
+from warpwatch.ranks.agreement import has_other_ranks
 from warpwatch.timers.timer import Timing
 
 from .call_streams import CallStream
@@ -48,7 +49,9 @@ def with_clocks(result: Result, at_wall_time: float | None, at_gpu_time: float |
     if not (gpu_time and wall_time and at_wall_time and at_gpu_time):
         return result
     clocks_differ = abs(at_gpu_time / at_wall_time - 1) > _SAME_CLOCK
-    if not (clocks_differ or gpu_time.value > (1 + _SAME_TIME) * wall_time.value):
+    # Both times of a rank include waiting for the others, which differs between the passes.
+    is_longer = gpu_time.value > (1 + _SAME_TIME) * wall_time.value and not has_other_ranks()
+    if not (clocks_differ or is_longer):
         return result
     return with_warnings(result, _OTHER_POWER_STATE)
 
@@ -56,12 +59,13 @@ def with_clocks(result: Result, at_wall_time: float | None, at_gpu_time: float |
 def with_rates(
     result: Result, case: Case, timing: Timing, ceilings: Mapping[str, float] | None = None
 ) -> Result:
-    """Adds throughput and bandwidth, and their shares of the GPU's ceilings if those are given."""
+    """Adds the declared rates, and their shares of the GPU's ceilings if those are given."""
     rates = {
         name: Metric(float(work) / timing.median, unit, timing.margin)
         for name, work, unit in (
             ("throughput", case.flops, "FLOP/s"),
             ("bandwidth", case.bytes, "B/s"),
+            (BUS_BANDWIDTH, case.bus_bytes, "B/s"),
         )
         if work
     }

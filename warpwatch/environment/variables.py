@@ -22,6 +22,15 @@ _PERFORMANCE_NAMES = """
 """
 PERFORMANCE_VARIABLES = frozenset(_PERFORMANCE_NAMES.split())
 """The variables that are known to affect performance. Their values are always recorded."""
+_NCCL_NAMES = """
+    NCCL_ALGO NCCL_BUFFSIZE NCCL_CGA_CLUSTER_SIZE NCCL_CTA_POLICY NCCL_CUMEM_ENABLE
+    NCCL_GRAPH_MIXING_SUPPORT NCCL_GRAPH_REGISTER NCCL_LAUNCH_MODE NCCL_MAX_CTAS NCCL_MAX_NCHANNELS
+    NCCL_MIN_CTAS NCCL_MIN_NCHANNELS NCCL_NTHREADS NCCL_NVLS_ENABLE NCCL_P2P_DISABLE NCCL_P2P_LEVEL
+    NCCL_PROTO NCCL_SHM_DISABLE NCCL_TUNER_PLUGIN TORCH_NCCL_BLOCKING_WAIT TORCH_NCCL_HIGH_PRIORITY
+    TORCH_NCCL_NAN_CHECK
+"""
+NCCL_VARIABLES = frozenset(_NCCL_NAMES.split())
+"""More such variables, which are recorded only for a cell with ranks."""
 HIDDEN = "(set)"
 """Recorded in place of a value that may be a secret."""
 
@@ -29,9 +38,9 @@ _SWITCH = re.compile(r"\d{1,5}|true|false|on|off", re.IGNORECASE)
 _SECRET_NAME = re.compile("TOKEN|SECRET|PASS|KEY|CREDENTIAL|AUTH|PIN", re.IGNORECASE)
 
 
-def is_switched_on(name: str) -> bool:
-    """True if this process has the variable, with a value other than 0."""
-    return os.environ.get(name, "") not in ("", "0")
+def is_switched_on(name: str, environ: Mapping[str, str] = os.environ) -> bool:
+    """True if the variable is set, to a value other than 0."""
+    return environ.get(name, "") not in ("", "0")
 
 
 def has_secret_name(name: str) -> bool:
@@ -41,9 +50,11 @@ def has_secret_name(name: str) -> bool:
 def recorded_value(name: str, value: str) -> str:
     """Returns the value for a known variable or a simple on/off switch, and otherwise `HIDDEN`."""
     is_plain_switch = _SWITCH.fullmatch(value) and not has_secret_name(name)
-    return value if name in PERFORMANCE_VARIABLES or is_plain_switch else HIDDEN
+    is_known = name in PERFORMANCE_VARIABLES or name in NCCL_VARIABLES
+    return value if is_known or is_plain_switch else HIDDEN
 
 
-def recorded_variables(environ: Mapping[str, str], set_by_variant: Iterable[str]) -> dict[str, str]:
-    names = sorted(PERFORMANCE_VARIABLES.union(set_by_variant))
+def recorded_variables(environ: Mapping[str, str], other_names: Iterable[str]) -> dict[str, str]:
+    """Returns the known variables that are set, and those of `other_names`."""
+    names = sorted(PERFORMANCE_VARIABLES.union(other_names))
     return {name: recorded_value(name, environ[name]) for name in names if name in environ}

@@ -14,6 +14,7 @@ from warpwatch.devices.launch import Launch
 from warpwatch.graphs.nodes import graph_of, nodes_of
 from warpwatch.model.errors import Unsupported
 from warpwatch.model.result import Metric
+from warpwatch.ranks.agreement import on_all_ranks
 
 from .capture_failures import EMPTY_GRAPH, CaptureProblem, problem_from_messages
 
@@ -82,7 +83,7 @@ def capture_copies(call: Callable[[], Any], pool: Any = None) -> Callable[[], No
     """
     deadline = time.perf_counter() + _COPIES_SECONDS
     graphs = [capture(call, pool).graph]
-    while len(graphs) < _MAX_COPIES and time.perf_counter() < deadline:
+    while len(graphs) < _MAX_COPIES and on_all_ranks(time.perf_counter() < deadline):
         graphs.append(capture(call, graphs[0].pool()).graph)
     for graph in graphs[1:]:
         graph.replay()  # The first launch of a graph uploads it, and must not be timed.

@@ -6,7 +6,7 @@ The constants are names on which a runner and the orchestrator must agree.
 from dataclasses import dataclass, field
 
 from .benchmark_info import Variant
-from .cell import Cell
+from .cell import GPUS, Cell
 from .profile import ProfileRequest
 from .source_options import SourceOptions
 
@@ -111,6 +111,12 @@ class Batch:
     """
     cores: list[int] = field(default_factory=list)
     """The CPU cores of the workers of all `devices`. Empty if those workers are not pinned."""
+
+    @property
+    def world_size(self) -> int | None:
+        """The number of ranks of each of its cells, or None if they are ordinary cells."""
+        cell = next(iter(self.cells.values()))
+        return int(cell.params[GPUS]) if self.options.has_ranks else None
 
     @property
     def file(self) -> SourceFile:

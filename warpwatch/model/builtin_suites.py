@@ -11,6 +11,8 @@ from .errors import BadInput, describe_unknown
 
 PREFIX = "builtin:"
 NIGHTLY = "nightly"
+# `collectives` takes all GPUs of a node at once, and has nothing to measure on one GPU.
+_NOT_IN_NIGHTLY = ("smoke", "collectives")
 
 
 def names() -> list[str]:
@@ -21,12 +23,12 @@ def names() -> list[str]:
 def sources_of(target: str) -> list[str]:
     """Returns the suites that `target` stands for, each as `builtin:NAME`.
 
-    `builtin:nightly` expands to every suite except `smoke`, so a cell has the same history
-    whether it runs as part of `nightly` or of its own suite.
+    `builtin:nightly` expands to the names of other suites, so a cell has the same history whether
+    it runs as part of `nightly` or of its own suite.
     """
     name = target.removeprefix(PREFIX).replace("_", "-")
     if name == NIGHTLY:
-        return [PREFIX + suite for suite in names() if suite != "smoke"]
+        return [PREFIX + suite for suite in names() if suite not in _NOT_IN_NIGHTLY]
     if name not in names():
         raise BadInput(f"{target}: {describe_unknown('built-in suite', name, [NIGHTLY, *names()])}")
     return [PREFIX + name]

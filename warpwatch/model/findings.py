@@ -75,6 +75,16 @@ class CaptureFailure:
     remedy: str
 
 
+@dataclass(frozen=True)
+class RankValues:
+    """What one rank of a cell measured."""
+
+    rank: int
+    gpu_uuid: str | None
+    metrics: dict[str, float]
+    """Its own value of each of the result's metrics, in the same unit."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Findings:
     """The fields that only some results have. They are stored together as one JSON document."""
@@ -91,6 +101,8 @@ class Findings:
     """Why the machine code of some or all of a GPU cell's kernels was not recorded."""
     extra_info: dict[str, str] = field(default_factory=dict)
     """The `group` and `extra_info` that a pytest test gave to its `benchmark` fixture."""
+    ranks: list[RankValues] = field(default_factory=list)
+    """For a benchmark declared with `gpus=`: the values of each rank."""
     calibration: dict[str, float] = field(default_factory=dict)
     """The seconds that some fixed work took beside the cell, on the host and on the GPU.
 

@@ -5,7 +5,9 @@ from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 from .axis_values import show_params
+from .findings import RankValues
 from .json_values import Json
+from .units import show_quantity
 
 TAG_PREFIX = "refs/tags/"
 """A name that starts with this is a git tag, whatever else has the same name."""
@@ -77,6 +79,21 @@ def show_blame(blame: str | None, measured: int | None, cells: int) -> str:
     if measured is not None and measured < cells:
         return f"{_BLAMES[blame]} (measured in {measured} of its {cells:,} cells)"
     return _BLAMES[blame]
+
+
+def ranks_label(ranks: Sequence[int]) -> str:
+    """Returns text such as `rank 1` or `ranks 0, 2 and 3`."""
+    *others, last = ranks
+    return f"ranks {', '.join(map(str, others))} and {last}" if others else f"rank {last}"
+
+
+def show_rank(values: RankValues) -> str:
+    """Returns text such as `rank 1: gpu_time 21.0 µs, wall_time 48.2 µs, on GPU-5c3e…`."""
+    names = [name for name in ("gpu_time", "wall_time") if name in values.metrics]
+    parts = [f"{name} {show_quantity(values.metrics[name], 's')}" for name in names]
+    if values.gpu_uuid:
+        parts.append(f"on {values.gpu_uuid}")
+    return f"{ranks_label([values.rank])}: {', '.join(parts)}"
 
 
 def short_device(model: str) -> str:

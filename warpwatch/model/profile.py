@@ -1,6 +1,7 @@
 """A request to run one cell under Nsight Compute, and what that gives."""
 
 from dataclasses import dataclass, field
+from pathlib import PurePath
 
 from .json_values import Json
 
@@ -24,3 +25,9 @@ class Profile:
     """By kernel name, the means over its launches."""
     report: str | None = field(default=None, repr=False)
     """The `.ncu-rep` file, as base64 of zlib. None if it is too large."""
+
+
+def trace_of_rank(trace: str, rank: int) -> str:
+    """Returns the file to which one rank writes its Chrome trace: `t.rank0.json` for `t.json`."""
+    path = PurePath(trace)
+    return str(path.with_name(f"{path.name.partition('.')[0]}.rank{rank}{''.join(path.suffixes)}"))

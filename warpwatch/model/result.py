@@ -26,10 +26,12 @@ Status = Literal[
 Better = Literal["lower", "higher"]
 
 FAILURES = frozenset(get_args(Status)) - {"ok", "skipped", "unsupported"}
-# The timers for `gpu_time`, best first. `warpwatch/timers/timer.py` says how to add one.
 RATES = ("throughput", "bandwidth")
 """The metrics that are computed from a cell's time and its `flops` or `bytes`."""
+BUS_BANDWIDTH = "bus_bandwidth"
+"""The metric that is computed from a cell's time and its `bus_bytes`."""
 
+# The timers for `gpu_time`, best first. `warpwatch/timers/timer.py` says how to add one.
 GPU_TIMERS = ("cupti", "graph-difference", "events")
 WALL_TIMER = "wall"
 # warpwatch's own timers. Any other `timer` names the tool that a result was imported from.

@@ -8,6 +8,7 @@ from warpwatch.environment.architectures import Arch, BuildFit, build_warning, c
 from warpwatch.model.findings import Compatibility
 from warpwatch.model.json_values import Json
 from warpwatch.model.result import Kernel
+from warpwatch.ranks.agreement import on_any_rank
 
 from .extensions import Extension, ExtensionScanner
 
@@ -53,7 +54,7 @@ class BuildInspector:
             names = [kernel.name for kernel in kernels if not kernel.is_copy]
             from_ptx = (e for e in used if self._fit_of(e.archs).compatibility == "ptx")
             used = [extension for extension in from_ptx if extension.defines_any(names)]
-            origins = find_origins() if used else {}
+            origins = find_origins() if on_any_rank(used) else {}
             used = [e for e in used if e.defines_any(self._may_be_from(e, names, origins))]
         if warnings := self._warnings("ptx", used):
             return "ptx", warnings

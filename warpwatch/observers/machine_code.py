@@ -17,6 +17,7 @@ from warpwatch.environment.variables import is_switched_on
 from warpwatch.model.json_values import json_digest
 from warpwatch.model.machine_code import MAX_CODE_BYTES, MachineCode
 from warpwatch.model.result import Kernel, Result
+from warpwatch.ranks.agreement import on_all_ranks, on_any_rank, was_raised_on_all_ranks
 
 _SWITCH = "WARPWATCH_NO_MACHINE_CODE"
 _WARP_SIZE = 32
@@ -67,7 +68,7 @@ class MachineCodeObserver:
         names = {kernel.name for kernel in result.kernels if not kernel.is_copy}
         try:
             launches = self._launches_of(launch)
-            if not names <= launches.keys() and has_inductor_graphs():
+            if on_any_rank(not names <= launches.keys() and has_inductor_graphs()):
                 with inductor_graphs_bypassed():
                     launches = self._launches_of(launch) | launches
         except _NotRecorded as error:
@@ -98,9 +99,11 @@ class MachineCodeObserver:
             with on_kernel_launches(record) as is_subscribed:
                 launch.call()
         except Exception as error:
+            if not was_raised_on_all_ranks():
+                raise
             raise _NotRecorded(f"the call that records it raised {type(error).__name__}") from None
         torch.cuda.synchronize()
-        if not is_subscribed:
+        if not on_all_ranks(is_subscribed):
             raise _NotRecorded("another tool has subscribed to CUPTI")
         return launches
 

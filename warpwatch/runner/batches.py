@@ -3,29 +3,33 @@
 import socket
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from warpwatch.authoring.case import Skip
 from warpwatch.authoring.declarations import apply_known_failures
-from warpwatch.authoring.source_locations import format_location, location_in_dump
+from warpwatch.devices.cuda import may_have_gpu
 from warpwatch.engine.result_fields import with_warnings
 from warpwatch.model.batch import Batch
+from warpwatch.model.errors import Unsupported
 from warpwatch.model.json_encoding import decode
 from warpwatch.model.json_values import Json
 from warpwatch.model.result import KnownFailure, Result
+from warpwatch.ranks.placement import Placement, place_ranks
 from warpwatch.sources.identity.call_identity import CallIdentity
 from warpwatch.sources.program import name_prefix
 
 from .batch_progress import BatchProgress
 from .child_process import ChildFailed, ChildProcess, SendMessage, WindDownRequested
-from .failures import with_location
+from .failures import diagnose
 from .measurement_loop import measure_cells
 from .preloading import CannotPreload, PreloadedPackages, preload
 from .program_discovery import check_script
 from .program_host import measure_program
+from .rank_group import RankGroup
 
 _MAX_SCRIPT_OUTPUT = 32 * 1024
 _UNSAFE_TO_REPEAT = ("crashed", "timeout", "out_of_memory")
@@ -47,12 +51,18 @@ def _run_children(
     prefix = name_prefix(batch.file) if batch.options.style == "script" else None
     for_script = [position for position, cell in batch.cells.items() if cell.benchmark == prefix]
     progress = BatchProgress([position for position in batch.cells if position not in for_script])
+    try:
+        placements = _placements(batch)
+    except (Skip, Unsupported) as error:
+        result = diagnose(error, batch.directory, on_gpu=True, context_error=None)
+        yield from ({"event": "result", "position": p, "result": result} for p in batch.cells)
+        return
     while progress.unfinished:
         share = progress.for_next_child(batch)
         with (
             tempfile.TemporaryDirectory() as scratch,
-            ChildProcess(
-                partial(_measure_in_child, batch, share, scratch, preloaded), channel
+            _fork(
+                partial(_measure_in_child, batch, share, scratch, preloaded), placements, channel
             ) as child,
         ):
             try:
@@ -68,11 +78,30 @@ def _run_children(
             yield {"event": "result", "position": position, "result": result}
 
 
+def _placements(batch: Batch) -> list[Placement]:
+    """Returns one placement for each rank of the batch's cells, or none for ordinary cells."""
+    if not batch.world_size:
+        return []
+    gpus = max(len(batch.devices), 1) if may_have_gpu() else 0
+    return place_ranks(batch.world_size, gpus, batch.devices, batch.cores, batch.variant.env)
+
+
+def _fork(
+    work: Callable[[Placement | None, SendMessage], None],
+    placements: list[Placement],
+    channel: socket.socket,
+) -> ChildProcess | RankGroup:
+    if placements:
+        return RankGroup(work, placements, channel)
+    return ChildProcess(partial(work, None), channel)
+
+
 def _measure_in_child(
     batch: Batch,
     progress: BatchProgress,
     scratch: str,
     preloaded: PreloadedPackages | None,
+    placement: Placement | None,
     send_to_runner: SendMessage,
 ) -> None:
     def send(message: Json) -> None:
@@ -86,7 +115,7 @@ def _measure_in_child(
     if batch.options.style:
         measure_program(batch, progress, Path(scratch), send)
     else:
-        measure_cells(batch, progress, send)
+        measure_cells(batch, progress, send, placement, Path(scratch))
     send({"event": "finished"})
 
 
@@ -94,7 +123,11 @@ class _ChildSupervisor:
     """Follows one child's messages, enforces the timeouts, and turns a crash into a result."""
 
     def __init__(
-        self, batch: Batch, progress: BatchProgress, positions: list[int], child: ChildProcess
+        self,
+        batch: Batch,
+        progress: BatchProgress,
+        positions: list[int],
+        child: ChildProcess | RankGroup,
     ) -> None:
         """`positions` are the cells that the child was given."""
         self._batch, self._progress, self._child = batch, progress, child
@@ -177,9 +210,7 @@ class _ChildSupervisor:
         return self._batch.timeout, f"still running after {self._batch.timeout:g} s, the timeout"
 
     def _blame(self, failure: ChildFailed) -> Iterator[Json]:
-        log = self._child.take_output()
-        location = format_location(location_in_dump(log), self._batch.directory)
-        reason = with_location(failure.reason, location)
+        reason, log = self._child.explain(failure, self._batch.directory)
         if self._last_event == "recording_code" and self._position is not None:
             # CUPTI's callback needs the GIL, so it hangs if an extension holds that while another
             # thread launches. The next child repeats the second pass, and records no code.
@@ -211,6 +242,11 @@ class _ChildSupervisor:
         result = replace(result, log=result.log + self._script_output)
         self._held["result"] = with_warnings(result, warning) if warning else result
 
+    def _environment_of(self, result: Result) -> dict[str, Json]:
+        """A cell with ranks is recorded on the GPU of rank 0, whichever rank failed."""
+        first_gpu = {key: value for key, value in self._environment.items() if key == "gpu_uuid"}
+        return (result.environment or self._environment) | first_gpu
+
     def _report(self, position: int, result: Result, *, final: bool) -> Json:
         """Records a pass's result in the progress, and returns the event for the worker."""
         self._left.discard(position)
@@ -224,7 +260,7 @@ class _ChildSupervisor:
         log = first.log if first and (result.status == "ok" or first.status != "ok") else result.log
         if final:
             result = apply_known_failures(result, self._known_failures.get(position, []))
-        result = replace(result, log=log, environment=result.environment or self._environment)
+        result = replace(result, log=log, environment=self._environment_of(result))
         self._progress.record(position, self._batch.cells[position], result, final=final)
         if not final:
             return {"event": "halfway", "position": position}

@@ -21,15 +21,19 @@ from warpwatch.engine.memory_placement import ReservedMemory
 from warpwatch.engine.passes import Engine, MeasureRequest
 from warpwatch.engine.result_fields import with_warnings
 from warpwatch.environment.flags import read_flags, write_flags
+from warpwatch.environment.interconnect import interconnect_facts
 from warpwatch.environment.machine import current_machine
 from warpwatch.environment.unusable_gpu import why_gpu_is_unusable
-from warpwatch.environment.variables import recorded_variables
+from warpwatch.environment.variables import NCCL_VARIABLES, recorded_variables
 from warpwatch.model.batch import Batch
 from warpwatch.model.cell import COMPILED_MODES
 from warpwatch.model.errors import BadInput, Unsupported
 from warpwatch.model.json_values import Json
 from warpwatch.model.result import FAILURES, Result
 from warpwatch.observers.builds import BuildInspector
+from warpwatch.ranks.merged_result import own_part
+from warpwatch.ranks.placement import Placement
+from warpwatch.ranks.process_group import take_devices
 
 from .batch_progress import BatchProgress, cell_name
 from .child_process import SendMessage
@@ -59,15 +63,25 @@ def start_up_failure(error: BaseException, directory: str) -> Result:
 class CellRunner:
     """Create it before the benchmark file is imported, and call `start_device` afterwards.
 
-    In that order, the environment variables that the file sets still take effect.
+    In that order, the environment variables that the file sets still take effect. With a
+    `placement`, this process is one rank of the cells.
     """
 
-    def __init__(self, batch: Batch, progress: BatchProgress, send: SendMessage) -> None:
+    def __init__(
+        self,
+        batch: Batch,
+        progress: BatchProgress,
+        send: SendMessage,
+        placement: Placement | None = None,
+    ) -> None:
         self._batch, self._progress, self._send = batch, progress, send
+        self._placement, self.rank = placement, placement.rank if placement else 0
+        if placement:
+            take_devices(placement)
         first_position = progress.unfinished[0]
         self._is_for_one_cell = batch.cells[first_position].mode in COMPILED_MODES
         if self._is_for_one_cell:
-            isolate_compile_caches(batch, first_position)
+            isolate_compile_caches(batch, first_position, self.rank)
         if batch.extensions:
             os.environ["TORCH_EXTENSIONS_DIR"] = batch.extensions
         self._trace = CellTrace(batch) if batch.traces_code else None
@@ -80,6 +94,8 @@ class CellRunner:
         if reason := why_gpu_is_unusable():  # A variant may use another torch than its worker.
             raise BadInput(reason)
         self.on_gpu, self.machine = has_gpu(), current_machine()
+        if self._placement:
+            self.machine |= interconnect_facts(self._placement.gpus if self.on_gpu else 0)
         self._builds = BuildInspector(self.machine) if self.on_gpu else None
         self._send({"event": "environment", "environment": self._environment()})
         if self._builds is None:
@@ -101,7 +117,9 @@ class CellRunner:
         )
         if not repeatable:  # The caller has done the set-up, perhaps on another stream.
             self.engine.device.synchronize()
-        return self.engine.second_pass(request, first) if first else self.engine.first_pass(request)
+        if first:
+            return self.engine.second_pass(request, own_part(first, self.rank))
+        return self.engine.first_pass(request)
 
     def attempt(
         self,
@@ -114,7 +132,8 @@ class CellRunner:
 
         `clean_up` prepares the process for the next cell, and returns False if it cannot.
         """
-        is_first, can_continue = position not in self._progress.halfway, True
+        first = self._progress.halfway.get(position)
+        is_first, can_continue = first is None, True
         needs_second_pass = is_first and self.on_gpu
         self._send({"event": "begin", "position": position})
         try:
@@ -132,13 +151,15 @@ class CellRunner:
                     False,
                 )  # An earlier cell may hold the memory. A new child tries again.
         self._is_first_cell = False
+        repeats = result is first  # A second pass has found no better cause for a failure.
         result = with_warnings(result, *warnings) if is_first else result
         result = replace(result, environment=self._environment())
         # A compiled cell has this process to itself, so its changes affect no other cell.
         can_continue = can_continue and (clean_up() or self._is_for_one_cell)
         final = not needs_second_pass
         self._progress.record(position, self._batch.cells[position], result, final=final)
-        self._send({"event": "result", "position": position, "result": result, "final": final})
+        message = {"event": "result", "position": position, "result": result, "final": final}
+        self._send(message | {"repeats": repeats})
         return result, can_continue
 
     def compiling(self) -> AbstractContextManager[None]:
@@ -176,10 +197,11 @@ class CellRunner:
         return result
 
     def _environment(self) -> dict[str, Json]:
+        names = [*self._batch.variant.env, *(NCCL_VARIABLES if self._placement else ())]
         return {
             **self.machine,
             "flags": read_flags(),
-            "variables": recorded_variables(os.environ, self._batch.variant.env),
+            "variables": recorded_variables(os.environ, names),
             "extensions": self._builds.extensions() if self._builds else {},
             **(self._trace.facts() if self._trace else {}),
         }

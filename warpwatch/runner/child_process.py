@@ -1,6 +1,7 @@
 """A forked child of the runner: starts it, receives its messages and output, and kills it."""
 
 import faulthandler
+import json
 import os
 import select
 import signal
@@ -9,17 +10,20 @@ import sys
 import time
 import traceback
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from typing import NoReturn
 
+from warpwatch.authoring.source_locations import format_location, location_in_dump
 from warpwatch.model.json_encoding import JsonLineReader, encode
 from warpwatch.model.json_values import Json
 from warpwatch.model.result import Status
 
 from . import process_cleanup
+from .failures import with_location
 
-SendMessage = Callable[[Json], None]
+SendMessage = Callable[[Json], Json]
+"""Sends a message to the runner, and returns its answer."""
 
 _CHUNK = 2**16
 _KEPT_AT_EACH_END = 8 * 1024
@@ -65,7 +69,7 @@ class ChildProcess:
         child_link.close()
         os.close(child_output)
         os.set_blocking(self._output_pipe, False)
-        self._open: list[socket.socket | int] = [channel, self._link, self._output_pipe]
+        self._open: list[socket.socket | int] = [self._link, self._output_pipe]
         self._lines, self._output = JsonLineReader(), _OutputBuffer()
         self._messages: deque[Json] = deque()
         self._is_child_waiting = False
@@ -82,31 +86,40 @@ class ChildProcess:
 
     def receive(self, deadline: float, timeout_reason: str) -> Json:
         """Returns the next message. Raises `ChildFailed` on a crash or when `deadline` passes."""
+        self.resume()
+        while time.monotonic() < deadline:
+            if (
+                message := self.poll(wait_for_children([self], self._channel, deadline))
+            ) is not None:
+                return message
+        dump_stacks([self])
+        raise ChildFailed("timeout", timeout_reason)
+
+    def resume(self, answer: Json = None) -> None:
+        """Makes the child's `send` return `answer`, if the child is waiting in it."""
         if self._is_child_waiting:
+            self._is_child_waiting = False
             with suppress(ConnectionError):
-                self._link.send(b".")
-        while not self._messages:
-            seconds_left = deadline - time.monotonic()
-            if seconds_left <= 0:
-                os.kill(self._pid, signal.SIGUSR1)  # Makes the child print its stack.
-                time.sleep(_STACK_DUMP_SECONDS)
-                raise ChildFailed("timeout", timeout_reason)
-            # The child's own children may keep the link open, so also poll for its exit.
-            pause = _POLL_SECONDS if self._link in self._open else _EXIT_POLL_SECONDS
-            ready = select.select(self._open, [], [], min(seconds_left, pause))[0]
-            if self._channel in ready:
-                if self._channel.recv(_CHUNK):
-                    raise WindDownRequested
-                raise ConnectionAbortedError  # The worker has closed the channel.
-            self._read_output()
-            if self._output.size > _MAX_OUTPUT_BYTES:
-                raise ChildFailed("error", f"it printed more than {_MAX_OUTPUT_BYTES // 2**20} MiB")
-            if self._link in ready:
-                self._read_link()
-            elif exit_info := os.waitid(os.P_PID, self._pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
-                raise self._failure_from_exit(exit_info)
+                self._link.sendall(encode(answer))
+
+    def poll(self, ready: Collection[object]) -> Json:
+        """Returns a message or None, or raises `ChildFailed`. `wait_for_children` gives `ready`."""
+        self._read_output()
+        if self._output.size > _MAX_OUTPUT_BYTES:
+            raise ChildFailed("error", f"it printed more than {_MAX_OUTPUT_BYTES // 2**20} MiB")
+        if self._link in ready:
+            self._read_link()
+        elif exit_info := os.waitid(os.P_PID, self._pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+            raise self._failure_from_exit(exit_info)
+        if not self._messages:
+            return None
         self._is_child_waiting = True
         return self._messages.popleft()
+
+    def explain(self, failure: ChildFailed, directory: str) -> tuple[str, str]:
+        """Returns the reason, with where in the user's code the child was, and the log."""
+        log = self.take_output()
+        return with_location(failure.reason, format_location(location_in_dump(log), directory)), log
 
     def take_output(self) -> str:
         """Returns what the child has printed since the last call."""
@@ -148,18 +161,41 @@ class ChildProcess:
         return ChildFailed("crashed", f"killed by {name} ({signal.strsignal(exit_info.si_status)})")
 
 
+def wait_for_children(
+    children: Sequence[ChildProcess], channel: socket.socket, deadline: float
+) -> Collection[object]:
+    """Waits briefly, and returns the children's files that can be read."""
+    # A child's own children may keep its link open, so the caller must also poll for its exit.
+    is_exiting = any(child._link not in child._open for child in children)
+    pause = _EXIT_POLL_SECONDS if is_exiting else _POLL_SECONDS
+    files = [channel, *(file for child in children for file in child._open)]
+    ready = select.select(files, [], [], max(min(deadline - time.monotonic(), pause), 0))[0]
+    if channel in ready:
+        if channel.recv(_CHUNK):
+            raise WindDownRequested
+        raise ConnectionAbortedError  # The worker has closed the channel.
+    return ready
+
+
+def dump_stacks(children: Sequence[ChildProcess]) -> None:
+    """Makes each child print its stack."""
+    for child in children:
+        os.kill(child._pid, signal.SIGUSR1)
+    time.sleep(_STACK_DUMP_SECONDS)
+
+
 def _child_main(work: Callable[[SendMessage], None], link: socket.socket, output: int) -> NoReturn:
     """The body of the forked child. It never returns to the parent's code."""
-    own_pid = os.getpid()
+    own_pid, answers = os.getpid(), link.makefile("rb")
 
-    def send(message: Json) -> None:
+    def send(message: Json) -> Json:
         if os.getpid() != own_pid:
             os._exit(0)  # The benchmark forked, and this process is the copy.
         for stream in (sys.stdout, sys.stderr):
             with suppress(Exception):
                 stream.flush()
         link.sendall(encode(message))
-        link.recv(1)
+        return json.loads(answers.readline() or "null")
 
     status = 1
     try:

@@ -23,6 +23,7 @@ _MAX_REASON_LENGTH = 600
 _SUMMARY = re.compile(r"(?:.*:\n)*.*")  # The first line, and the next while one ends in a colon.
 _EXITED = re.compile(r"it exits with status \d+\.$")
 _NO_MEMORY = re.compile(r"out of memory|can't allocate memory|_ALLOC_FAILED|bad_alloc")
+_GPU_STATISTICS = re.compile(r" GPU \d+ ")
 _NO_KERNEL_IMAGE = re.compile("no kernel image is available|PTX JIT compilation was disabled")
 _NO_CUDA = re.compile(
     r"not compiled with CUDA|Found no NVIDIA driver|No CUDA GPUs are available|0 active drivers"
@@ -71,7 +72,7 @@ def diagnose(
     ):
         # torch's message goes on with " GPU 0 has a total capacity of ...". Drop those statistics:
         # they differ for every cell, so a report could not merge equal reasons.
-        status, reason = "out_of_memory", message.partition(" GPU 0 ")[0] or "out of host memory"
+        status, reason = "out_of_memory", _GPU_STATISTICS.split(message)[0] or "out of host memory"
     elif not on_gpu and _NO_CUDA.search(message):
         needs = "Triton kernels need" if "active drivers" in message else "it needs"
         status, reason, location = "unsupported", f"{needs} a GPU", None

@@ -5,6 +5,7 @@
 
 import time
 from functools import partial
+from pathlib import Path
 
 from warpwatch.authoring.case import Case
 from warpwatch.authoring.declarations import known_failures, unmet_requirement
@@ -13,6 +14,9 @@ from warpwatch.devices.launch import SEED, seed_all
 from warpwatch.model.batch import Batch
 from warpwatch.model.errors import BadInput, Unsupported
 from warpwatch.model.result import Result
+from warpwatch.ranks.agreement import on_any_rank
+from warpwatch.ranks.placement import Placement
+from warpwatch.ranks.process_group import start_process_group
 from warpwatch.sources.loader import load_benchmarks
 from warpwatch.sources.source import InterceptedBenchmark
 
@@ -29,11 +33,20 @@ _TIMES_START_UP = 4
 
 
 @gc_paused_during_captures()
-def measure_cells(batch: Batch, progress: BatchProgress, send: SendMessage) -> None:
-    """Measures cells until all are done, the time is up, or the process is no longer usable."""
+def measure_cells(
+    batch: Batch,
+    progress: BatchProgress,
+    send: SendMessage,
+    placement: Placement | None,
+    scratch: Path,
+) -> None:
+    """Measures cells until all are done, the time is up, or the process is no longer usable.
+
+    With a `placement`, this process is one rank. All ranks have the same `scratch` folder.
+    """
     started = time.monotonic()
     try:
-        loop = _MeasurementLoop(batch, progress, send)
+        loop = _MeasurementLoop(batch, progress, send, placement, scratch)
     except Exception as error:
         send({"event": "cannot_start", "result": start_up_failure(error, batch.directory)})
         return
@@ -43,18 +56,27 @@ def measure_cells(batch: Batch, progress: BatchProgress, send: SendMessage) -> N
 class _MeasurementLoop:
     """Imports the benchmark file, starts the device, and runs passes over cells."""
 
-    def __init__(self, batch: Batch, progress: BatchProgress, send: SendMessage) -> None:
+    def __init__(
+        self,
+        batch: Batch,
+        progress: BatchProgress,
+        send: SendMessage,
+        placement: Placement | None,
+        scratch: Path,
+    ) -> None:
         self._batch, self._progress, self._send = batch, progress, send
-        self._runner = CellRunner(batch, progress, send)
+        self._runner = CellRunner(batch, progress, send, placement)
         self._benchmarks = {benchmark.name: benchmark for benchmark in load_benchmarks(batch.file)}
         self._runner.start_device()
+        if placement:
+            start_process_group(placement, scratch)
         self._initial_state = ProcessState()
 
     def run(self, first_passes_seconds: float) -> None:
         progress = self._progress
         deadline = time.monotonic() + first_passes_seconds
         while progress.waiting:
-            if progress.halfway and time.monotonic() > deadline:
+            if progress.halfway and on_any_rank(time.monotonic() > deadline):
                 break
             if not self._attempt(progress.waiting[0]):
                 return
@@ -76,6 +98,9 @@ class _MeasurementLoop:
         if cell.benchmark not in self._benchmarks:
             raise BadInput(f'under this variant, the file declares no benchmark "{cell.benchmark}"')
         benchmark = self._benchmarks[cell.benchmark]
+        if benchmark.has_ranks != self._batch.options.has_ranks:
+            how = "with" if benchmark.has_ranks else "without"
+            raise BadInput(f"in this version of the file, it is declared {how} gpus=")
         values = benchmark.cell_values(cell, runner.machine["gpu"])
         if problem := unmet_requirement(benchmark.requires, values, runner.machine):
             raise Unsupported(problem)
@@ -83,7 +108,8 @@ class _MeasurementLoop:
             # Send these first, because the cell may crash.
             self._send({"event": "known_failures", "failures": failures})
         if not isinstance(benchmark, InterceptedBenchmark):
-            set_up = partial(benchmark.set_up, cell.params, runner.engine.device.torch_device)
+            device = runner.engine.device.torch_device
+            set_up = partial(benchmark.set_up, cell.params, device, runner.rank)
             return runner.measure(position, set_up, repeatable=True)
         first = self._progress.halfway.get(position)
         if first and first.status == "ok" and "wall_time" not in first.metrics:

@@ -56,6 +56,8 @@ def run_profile(batch: Batch, channel: socket.socket) -> Iterator[Json]:
 
 
 def _run(batch: Batch, channel: socket.socket) -> Result:
+    if batch.world_size:
+        return Result("unsupported", "ncu replays each kernel, which the other ranks would not do")
     if not (ncu := find_cuda_tool("ncu")):
         return Result("unsupported", "ncu is not installed on the worker")
     limit = batch.compile_timeout + batch.timeout

@@ -40,9 +40,12 @@ def oom_kills() -> int:
 def kill_descendants() -> None:
     """Kills and reaps every child. Their children are then adopted, and killed in turn."""
     while children := _children():
+        # Kill all before waiting for any, so that the ranks of a cell free their GPUs in parallel.
         for pid in children:
-            with suppress(ProcessLookupError, ChildProcessError):
+            with suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
+        for pid in children:
+            with suppress(ChildProcessError):
                 os.waitpid(pid, 0)
 
 

@@ -15,6 +15,7 @@ from warpwatch.devices import cuda_driver
 from warpwatch.environment.flags import read_flags, write_flags
 from warpwatch.model.batch import Batch
 from warpwatch.model.json_values import json_digest
+from warpwatch.ranks.process_group import has_process_group
 
 
 class ProcessState:
@@ -61,17 +62,20 @@ def _unrestorable_state() -> tuple[object, ...]:
         torch.is_anomaly_enabled(),
         sys.float_info.min / 2 == 0,  # True while denormals are flushed.
         dynamo.changed_settings(),
+        has_process_group(),
         cuda_driver.context_settings() if torch.cuda.is_initialized() else None,
     )
 
 
-def isolate_compile_caches(batch: Batch, position: int) -> None:
+def isolate_compile_caches(batch: Batch, position: int, rank: int) -> None:
     """Prepares a child that runs only this cell. Call it before the benchmark file is imported.
 
     With its own caches, the cell's compile time and the configs that Inductor's autotuner picks do
     not depend on earlier cells. The next run of the same cell finds the same caches.
     """
     name = f"warpwatch-cell-{json_digest([vars(batch.cells[position]), vars(batch.variant)], 16)}"
+    if rank:  # Ranks compile at the same time, and one must not find or remove another's files.
+        name += f"-rank-{rank}"
     parents = {"TORCHINDUCTOR_CACHE_DIR": dynamo.inductor_cache_folder()}
     if triton_cache := os.environ.get("TRITON_CACHE_DIR"):
         parents["TRITON_CACHE_DIR"] = triton_cache

@@ -27,17 +27,20 @@ from warpwatch.environment.flags import write_flags
 from warpwatch.environment.machine import current_machine
 from warpwatch.environment.unusable_gpu import why_gpu_is_unusable
 from warpwatch.model.batch import Batch, SourceFile
-from warpwatch.model.cell import Cell
+from warpwatch.model.cell import GPUS, Cell
 from warpwatch.model.errors import BadInput, NoVerdict
 from warpwatch.model.json_encoding import decode
 from warpwatch.model.json_values import Json, canonical_json
+from warpwatch.model.profile import trace_of_rank
 from warpwatch.model.result import FAILURES, Result, TritonConfig
+from warpwatch.ranks.process_group import start_process_group
 from warpwatch.sources.loader import load_benchmarks, open_program
 from warpwatch.sources.program import Measure, ProgramHost, StopProgram
 from warpwatch.sources.source import InterceptedBenchmark
 
 from .batch_progress import cell_name
 from .failures import diagnose
+from .profiled_ranks import ProfiledRank, run_ranks
 
 T = TypeVar("T")
 
@@ -49,13 +52,25 @@ def profile(
     """Makes `calls` calls, and writes a Chrome trace to the path `trace` if it is given.
 
     Returns None, or a result that says why the cell is skipped or unsupported here. A failure is
-    raised, so that a debugger can stop at it.
+    raised, so that a debugger can stop at it. The ranks of a cell are forks of this process.
     """
     write_flags(flags)
+    if file.options.style:
+        return _unless_skipped(partial(_ProfilingHost(cell, flags, calls, trace).run, file))
+    declared = partial(_profile_declared, file, cell, flags, calls, trace)
+    if not file.options.has_ranks:
+        return _unless_skipped(declared)
+
+    def as_rank(rank: ProfiledRank) -> Result | None:
+        return _unless_skipped(partial(declared, rank))
+
+    return _unless_skipped(partial(run_ranks, cell.params[GPUS], as_rank))
+
+
+def _unless_skipped(work: Callable[[], Result | None]) -> Result | None:
+    """Returns a result if `work` raises an error that is not a failure."""
     try:
-        if file.options.style:
-            return _ProfilingHost(cell, flags, calls, trace).run(file)
-        return _profile_declared(file, cell, flags, calls, trace)
+        return work()
     except (BadInput, NoVerdict):
         raise
     except Exception as error:
@@ -78,7 +93,12 @@ def profile_batch(path: Path) -> None:
 
 
 def _profile_declared(
-    file: SourceFile, cell: Cell, flags: Mapping[str, Json], calls: int, trace: str | None
+    file: SourceFile,
+    cell: Cell,
+    flags: Mapping[str, Json],
+    calls: int,
+    trace: str | None,
+    rank: ProfiledRank | None = None,
 ) -> Result | None:
     benchmark = {benchmark.name: benchmark for benchmark in load_benchmarks(file)}[cell.benchmark]
     _prepare(flags)
@@ -89,6 +109,12 @@ def _profile_declared(
     device = CudaDevice() if has_gpu() else CpuDevice()
     make_calls = partial(_make_calls, device, cell, calls, trace)
     seed_all(SEED)
+    if rank:
+        start_process_group(rank.placement, rank.folder)
+        set_up = partial(benchmark.set_up, cell.params, device.torch_device, rank.placement.rank)
+        own_trace = trace and trace_of_rank(trace, rank.placement.rank)
+        _make_calls(device, cell, calls, own_trace, set_up, rank.wait_for_others)
+        return None
     if not isinstance(benchmark, InterceptedBenchmark):
         make_calls(partial(benchmark.set_up, cell.params, device.torch_device))
         return None
@@ -166,7 +192,12 @@ def _prepare(flags: Mapping[str, Json]) -> None:
 
 
 def _make_calls(
-    device: Device, cell: Cell, calls: int, trace: str | None, set_up: Callable[[], Case]
+    device: Device,
+    cell: Cell,
+    calls: int,
+    trace: str | None,
+    set_up: Callable[[], Case],
+    wait_for_ranks: Callable[[], None] = lambda: None,
 ) -> Result:
     """Makes the calls between cudaProfilerStart and cudaProfilerStop, each in an NVTX range."""
     on_gpu = has_gpu()
@@ -188,6 +219,7 @@ def _make_calls(
                 if cell.cache == "cold":
                     device.flush_cache()
                 device.synchronize()
+                wait_for_ranks()
                 with ExitStack() as ranges:
                     ranges.enter_context(torch.profiler.record_function(cell.benchmark))
                     if on_gpu:

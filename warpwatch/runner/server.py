@@ -51,13 +51,13 @@ def serve(channel_fd: int) -> NoReturn:
 def import_libraries() -> None:
     """Does the slow imports before any fork, so that the children need not repeat them."""
     gc.disable()  # Garbage collection would add a quarter to the time of these imports.
-    import torch
+    from warpwatch.devices.cuda import may_have_gpu
 
     importlib.import_module("warpwatch.runner.batches")
     for optional in ("pynvml", "triton", "triton.language"):
         with suppress(ImportError):
             importlib.import_module(optional)
-    if torch.version.cuda and os.environ.get("CUDA_VISIBLE_DEVICES") != "":
+    if may_have_gpu():
         precompute_cache_key()
     gc.freeze()
     gc.enable()

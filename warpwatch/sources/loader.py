@@ -5,6 +5,7 @@ import importlib
 import os
 import sys
 from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from warpwatch.authoring.definition import Benchmark
@@ -83,7 +84,7 @@ def describe_benchmarks(file: SourceFile) -> list[BenchmarkInfo]:
             benchmark.variants,
             benchmark.renamed_from,
             benchmark.cells,
-            file.options,
+            replace(file.options, has_ranks=benchmark.has_ranks),
             slow_imports=slow_imports,
         )
         for benchmark in benchmarks

@@ -8,6 +8,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Protocol, TypeVar
 
+from warpwatch.ranks.agreement import on_any_rank
+
 from .timer import Timing
 
 T = TypeVar("T")
@@ -78,12 +80,13 @@ class ClockMonitor:
         """Returns the value of `measure()`, and the disturbance if retries did not avoid it."""
         for attempt in range(_MAX_ATTEMPTS):
             should_wait = attempt > 0 or self._lasting_disturbance or self._has_clock_dropped()
-            if should_wait and (disturbance := self._wait_until_undisturbed()):
+            disturbance = self._wait_until_undisturbed() if should_wait else None
+            if on_any_rank(disturbance):
                 # Waiting did not end it, so a retry would not help.
                 return measure(), self._read_disturbance() or disturbance
             value = measure()
             disturbance = self._read_disturbance()
-            if disturbance is None:
+            if not on_any_rank(disturbance):
                 break
         return value, disturbance
 

@@ -19,6 +19,7 @@ from warpwatch.devices.launch import Launch
 from warpwatch.environment.variables import is_switched_on
 from warpwatch.graphs.while_node import UNTRACED_CONDITION_KERNEL
 from warpwatch.model.cell import Cache
+from warpwatch.ranks.agreement import has_other_ranks, on_any_rank, raised_together, start_together
 
 from .stopping_rules import Extension, StoppingRule, sample
 from .timer import Timer, Timing, TimingRequest
@@ -45,7 +46,10 @@ class _SyncPolicy(enum.Enum):
     EACH_CALL = enum.auto()
     """After each call. This is the default."""
     EACH_FLUSH = enum.auto()
-    """Also after each flush. Work on another stream would otherwise overlap the flush."""
+    """Also after each flush. Work on another stream would otherwise overlap the flush.
+
+    Ranks always use this, so that they all launch the call on an idle GPU at the same moment.
+    """
     BACK_TO_BACK = enum.auto()
     """Only at the end. A single short kernel is noisy, and this gives it more samples."""
 
@@ -85,13 +89,13 @@ class CuptiTimer(Timer):
     def time(self, request: TimingRequest) -> Timing:
         launch, cache = request.launch, request.cache
         calls: list[list[Activity]] = []
-        policy = _SyncPolicy.EACH_CALL
+        policy = _SyncPolicy.EACH_FLUSH if has_other_ranks() else _SyncPolicy.EACH_CALL
 
         def draw(count: int) -> list[float]:
             nonlocal policy
             drawn = self._trace(launch, cache, count, policy)
-            overlaps_flush = cache == "cold" and any(
-                work and work[0].start < flush.end for flush, work in drawn
+            overlaps_flush = cache == "cold" and on_any_rank(
+                any(work and work[0].start < flush.end for flush, work in drawn)
             )
             is_full_draw = count >= _RULE.target_samples
             if overlaps_flush or (policy is _SyncPolicy.BACK_TO_BACK and _is_warmer(drawn, calls)):
@@ -107,11 +111,12 @@ class CuptiTimer(Timer):
             return [busy_time(work) for _, work in drawn]
 
         self.gpu.synchronize()
-        self._tracer.discard()
+        with raised_together(TimerUnavailable):
+            self._tracer.discard()
         is_quick = request.wall_time <= _QUICK_CALL_SECONDS and not launch.reset
         timing = sample(draw, _RULE.rough() if request.is_rough else _RULE, is_quick=is_quick)
         kernels = summarize_kernels(calls[-len(timing.samples) :])
-        if any(kernel.name == UNTRACED_CONDITION_KERNEL for kernel in kernels):
+        if on_any_rank(any(kernel.name == UNTRACED_CONDITION_KERNEL for kernel in kernels)):
             raise TimerUnavailable("it would miscount a while node made before it attached")
         return replace(timing, kernels=kernels[:_MAX_KERNELS])
 
@@ -138,10 +143,15 @@ class CuptiTimer(Timer):
             gpu.mark_begin()
             if policy is _SyncPolicy.EACH_FLUSH:
                 gpu.synchronize()
+                start_together()
             launch.call()
             if policy is not _SyncPolicy.BACK_TO_BACK:
                 gpu.synchronize()
         gpu.synchronize()
+        with raised_together(TimerUnavailable):
+            return self._collect_calls(cache, count)
+
+    def _collect_calls(self, cache: Cache, count: int) -> list[tuple[Activity, list[Activity]]]:
         trace = self._tracer.collect()
         if self._ns_per_unit != 1:
             origin, scale = (

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from warpwatch.devices.cuda import CudaDevice
+from warpwatch.ranks.agreement import start_together
 
 from .stopping_rules import StoppingRule, sample
 from .timer import Timer, Timing, TimingRequest
@@ -32,6 +33,7 @@ class EventsTimer(Timer):
             if request.cache == "cold":
                 gpu.release_persisting_lines()
                 gpu.flush_cache()
+            start_together(gpu.synchronize)
             # Spin for longer than the host needs to queue the call.
             gpu.spin(min(1.5 * request.wall_time + 50e-6, _MAX_SPIN_SECONDS))
 

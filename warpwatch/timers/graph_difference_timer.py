@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from warpwatch.graphs.capture import capture
+from warpwatch.ranks.agreement import start_together
 
 from .events_timer import EVENT_RULE, time_with_events
 from .stopping_rules import sample
@@ -35,6 +36,7 @@ class GraphDifferenceTimer(Timer):
         without_calls = capture(lambda: repeat(prepare)).graph
 
         def draw_one() -> float:
+            start_together()
             total = time_with_events(gpu, with_calls.replay, prepare)
             overhead = time_with_events(gpu, without_calls.replay, prepare)
             return max((total - overhead) / repeats, 0.0)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from warpwatch.compat.garbage_collection import gc_paused
+from warpwatch.ranks.agreement import max_over_ranks, min_over_ranks
 
 from .timer import Timing
 
@@ -103,12 +104,14 @@ def sample(
     While the times drift, the older half of the samples is dropped.
 
     `is_quick` says that `target_samples` calls fit in `max_seconds`. That saves one draw.
+
+    Each rank of a cell judges its own samples, and all draw as many as any of them wants.
     """
     with gc_paused():
         started = now()
         kept = draw(1 + rule.target_samples if is_quick else 1)[1:]
         if not is_quick:
-            affordable = _calls_that_fit(rule.max_seconds, now() - started)
+            affordable = min_over_ranks(_calls_that_fit(rule.max_seconds, now() - started))
             kept = draw(max(_MIN_SAMPLES, min(rule.target_samples, affordable)))
         drawn = 1 + len(kept)
         while True:
@@ -121,11 +124,13 @@ def sample(
                 )
                 # Without this, a drift that shows during the extension would have no time to end.
                 budget_for_drift += rule.extension.budget_seconds if rule.extension else 0
-                if spent >= min(budget_for_drift, rule.max_seconds) or drawn >= _MAX_SAMPLES:
-                    break
-                kept = kept[len(kept) // 2 :]
-                count = max(_MIN_SAMPLES, min(rule.target_samples, len(kept) * 2))
-            elif not (count := _calls_to_add(rule, kept, current_margin, spent, drawn)):
+                count = 0
+                if spent < min(budget_for_drift, rule.max_seconds) and drawn < _MAX_SAMPLES:
+                    kept = kept[len(kept) // 2 :]
+                    count = max(_MIN_SAMPLES, min(rule.target_samples, len(kept) * 2))
+            else:
+                count = _calls_to_add(rule, kept, current_margin, spent, drawn)
+            if not (count := max_over_ranks(count)):
                 break
             kept += draw(count)
             drawn += count

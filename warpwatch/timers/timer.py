@@ -8,6 +8,9 @@ To add a timer called `my-name`:
    a call is used, and its name is stored as the result's `timer`.
 
 A timer that cannot work raises `TimerUnavailable`, from `warpwatch/devices/device.py`.
+
+In a cell with ranks, all ranks must make the same calls. `sample` sees to the number of samples.
+Call `start_together` before each, and see `warpwatch/ranks/agreement.py` for any other decision.
 """
 
 from abc import ABC, abstractmethod

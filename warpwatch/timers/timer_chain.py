@@ -6,6 +6,7 @@ from functools import partial
 from warpwatch.devices.cuda import CudaDevice
 from warpwatch.devices.device import TimerUnavailable
 from warpwatch.model.result import GPU_TIMERS
+from warpwatch.ranks.agreement import on_all_ranks, raised_together
 
 from .clock_monitor import ClockMonitor
 from .timer import Timer, Timing, TimingRequest
@@ -25,7 +26,8 @@ class TimerChain:
         self._why_unavailable: dict[str, str] = {}
         for name, timer_class in TIMER_CLASSES.items():
             try:
-                self._timers[name] = timer_class(gpu)
+                with raised_together(TimerUnavailable):
+                    self._timers[name] = timer_class(gpu)
             except TimerUnavailable as error:
                 self._why_unavailable[name] = str(error)
 
@@ -34,7 +36,7 @@ class TimerChain:
         warnings: list[str] = []
         for name, timer_class in TIMER_CLASSES.items():
             timer, reason = self._timers.get(name), self._why_unavailable.get(name)
-            if timer and timer.supports(request):
+            if timer and not reason and on_all_ranks(timer.supports(request)):
                 try:
                     return name, self._monitor.time(partial(timer.time, request)), warnings
                 except TimerUnavailable as error:

@@ -5,6 +5,7 @@ from time import perf_counter_ns
 from warpwatch.devices.device import Device
 from warpwatch.devices.launch import Launch
 from warpwatch.model.cell import Cache
+from warpwatch.ranks.agreement import start_together
 
 from .stopping_rules import StoppingRule, sample
 from .timer import Timing
@@ -26,6 +27,7 @@ def time_wall(device: Device, launch: Launch, cache: Cache, *, is_rough: bool = 
                 device.release_persisting_lines()
                 device.flush_cache()
             synchronize()
+            start_together()
             start = perf_counter_ns()
             output = call()
             synchronize()

@@ -89,7 +89,7 @@ def _running_a_file(cell: CellKey, job: JobRecord, path: str) -> str:
         for name in _FLAG_FOR_LIMIT
         if spec[name] != Spec.model_fields[name].default
     }
-    has_options = replace(options, style=None, args=[]) != SourceOptions()
+    has_options = replace(options, style=None, args=[], has_ranks=False) != SourceOptions()
     needs_a_spec = spec["source"] or _variant(cell, job) or has_options
     fits_flags = (
         all(map(_fits_a_flag, cell.params.values())) and "".join(options.args).isprintable()
