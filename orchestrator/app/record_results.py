@@ -30,6 +30,8 @@ from warpwatch_orchestrator.store.imports.known_cells import KnownCells
 from warpwatch_orchestrator.store.jobs.queue import JobQueue
 from warpwatch_orchestrator.store.jobs.round_results import read_rounds
 
+from .background_stores import BackgroundStores
+
 # Results are buffered to save transactions. If a crash loses the buffer, its cells run again.
 _SECONDS_BETWEEN_STORES = 1.0
 
@@ -60,6 +62,7 @@ class ResultRecorder:
         self._round_results: list[RoundResult] = []
         self._machine_code: dict[str, MachineCode] = {}
         self._stored_at = 0.0
+        self._background = BackgroundStores(queue)
 
     @cached_property
     def rounds(self) -> Rounds:
@@ -105,15 +108,25 @@ class ResultRecorder:
                 self._progress.finished(delivery.results)
 
     def store(self, *, only_if_due: bool = False) -> None:
-        """Stores the buffered results of all workers in one transaction."""
-        if only_if_due and time.monotonic() - self._stored_at < _SECONDS_BETWEEN_STORES:
+        """Stores the buffered results of all workers in one transaction.
+
+        With `only_if_due`, the transaction may continue in the background. Without it, all results
+        so far are in the database when this returns.
+        """
+        if not only_if_due:
+            self._background.wait()
+        elif time.monotonic() - self._stored_at < _SECONDS_BETWEEN_STORES:
             return
+        self._background.check()
         if self._machine_code:
             self._queue.accept_machine_code(self._machine_code)
             self._machine_code = {}
         if self._deliveries:
             deliveries, self._deliveries, self._stored_at = self._deliveries, [], time.monotonic()
-            self._queue.accept(deliveries, reruns=self.is_rerunning)
+            if only_if_due and not self.is_rerunning and self._background.suits(deliveries):
+                self._background.start(deliveries)
+            else:
+                self._queue.accept(deliveries, reruns=self.is_rerunning)
         if self._round_results:
             new, self._round_results, self._stored_at = self._round_results, [], time.monotonic()
             self._queue.accept_round_results(new)

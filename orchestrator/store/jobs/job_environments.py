@@ -1,8 +1,8 @@
 """Finds the stored environment of each result of a job."""
 
 import json
-from collections.abc import Mapping, Sequence
-from functools import lru_cache
+from collections.abc import Iterable, Mapping
+from functools import cache
 
 from sqlalchemy import Connection
 
@@ -32,21 +32,23 @@ class JobEnvironments:
         self._ids: dict[str, dict[tuple[str, str], int]] = {}
         """In two levels, so that each long text is kept once."""
 
-    def ids(self, connection: Connection, keys: Sequence[EnvironmentKey]) -> list[int]:
+    def ids(
+        self, connection: Connection, keys: Iterable[EnvironmentKey]
+    ) -> dict[EnvironmentKey, int]:
         """The id of each environment. Adds those that are missing."""
-        if len(self._ids) > _MAX_CACHED_TEXTS:
-            self.forget()
         ids = {key: self._ids.get(key[0], {}).get(key[1:], 0) for key in dict.fromkeys(keys)}
         if missing := [key for key, cached in ids.items() if not cached]:
-            parse = lru_cache(maxsize=None)(json.loads)
+            parse = cache(json.loads)
             facts = [self._facts(parse(key[0]), *key[1:]) for key in missing]
-            for key, found in zip(missing, environment_ids(connection, facts), strict=True):
-                ids[key] = self._ids.setdefault(key[0], {})[key[1:]] = found
-        return [ids[key] for key in keys]
+            ids.update(zip(missing, environment_ids(connection, facts), strict=True))
+        return ids
 
-    def forget(self) -> None:
-        """Empties the cache. Call it when a transaction that used `ids` is rolled back."""
-        self._ids.clear()
+    def remember(self, ids: Mapping[EnvironmentKey, int]) -> None:
+        """Caches what `ids` returned. Call it only after that transaction has committed."""
+        if len(self._ids) > _MAX_CACHED_TEXTS:
+            self._ids.clear()
+        for key, found in ids.items():
+            self._ids.setdefault(key[0], {})[key[1:]] = found
 
     def _facts(self, of_worker: dict[str, Json], source_hash: str, variant: str) -> dict[str, Json]:
         if files_hash := of_worker.get(FILES_HASH):

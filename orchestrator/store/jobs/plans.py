@@ -25,8 +25,9 @@ from warpwatch_orchestrator.store.projects.shared_rows import (
     project_id,
 )
 from warpwatch_orchestrator.store.service import owners
-from warpwatch_orchestrator.store.sql.bulk import chunks, insert_all
+from warpwatch_orchestrator.store.sql.bulk import chunks
 from warpwatch_orchestrator.store.sql.database import write_transaction
+from warpwatch_orchestrator.store.sql.raw_inserts import insert_typed_columns
 from warpwatch_orchestrator.store.sql.tables import cells, job_cells, jobs, submissions
 
 from .queue import JobQueue
@@ -115,16 +116,22 @@ def enqueue(
                 ids = find_or_insert(connection, cells, ["digest"], rows)
                 old_names = _former_digests(job.project_id, model, matrix, ids, chunk)
                 inherit_history(connection, old_names, tracked=job.purpose == "tracked")
-                queue = []
-                for matrix_cell, cell_id in zip(chunk, ids, strict=True):
+                group_starts = []
+                for offset, matrix_cell in enumerate(chunk):
                     if matrix_cell.starts_group:
-                        group_start = position
-                    queue.append(
-                        {"position": position, "cell_id": cell_id, "group_start": group_start}
-                    )
-                    position += 1
-                waiting = {"job_id": job_id, "state": "waiting", "attempt": 1}
-                insert_all(connection, job_cells, [row | waiting for row in queue])
+                        group_start = position + offset
+                    group_starts.append(group_start)
+                insert_typed_columns(
+                    connection,
+                    job_cells,
+                    position=range(position, position + len(ids)),
+                    cell_id=ids,
+                    group_start=group_starts,
+                    job_id=[job_id] * len(ids),
+                    state=["waiting"] * len(ids),
+                    attempt=[1] * len(ids),
+                )
+                position += len(ids)
             yield
         spans[model] = [first, position]
     benchmarks = {

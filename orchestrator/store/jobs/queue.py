@@ -1,23 +1,19 @@
 """The queue of a planned job's cells: workers claim cells, and each cell accepts one result."""
 
 import itertools
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from datetime import UTC, datetime
 from operator import itemgetter
-from typing import Any
 
-from sqlalchemy import Connection, Engine, Row, bindparam, func, select, update
+from sqlalchemy import Connection, Engine, select
+from sqlalchemy.exc import IntegrityError
 
 from warpwatch.model.api.job import ACTIVE
 from warpwatch.model.batch import DeviceInfo
 from warpwatch.model.cell import Cache, Cell, Mode
 from warpwatch.model.json_encoding import decode
 from warpwatch.model.machine_code import MachineCode
-from warpwatch.model.packed_result import pack
-from warpwatch.model.result import has_failed
-from warpwatch.model.stored_json import json_text
 from warpwatch_orchestrator.analysis import queue_rules
 from warpwatch_orchestrator.analysis.trials.rounds import RoundResult
 from warpwatch_orchestrator.analysis.waiting_groups import WaitingGroups
@@ -25,61 +21,35 @@ from warpwatch_orchestrator.model.claims import CellClaim, Delivery
 from warpwatch_orchestrator.model.job import params_in_order
 from warpwatch_orchestrator.model.job_benchmark import JobBenchmark
 from warpwatch_orchestrator.store.kernels.stored_code import store_code
-from warpwatch_orchestrator.store.series.baselines import JOB_PLACE
 from warpwatch_orchestrator.store.service import owners
-from warpwatch_orchestrator.store.sql.by_key import Query, Scalar, select_by_key, update_by_key
+from warpwatch_orchestrator.store.sql.by_key import select_by_key
 from warpwatch_orchestrator.store.sql.database import write_transaction
-from warpwatch_orchestrator.store.sql.tables import cells, commits, job_cells, jobs, results
+from warpwatch_orchestrator.store.sql.tables import cells, commits, job_cells, jobs
 
 from . import command_cells, endings
+from .acceptance import Acceptance, JobChanged
+from .cell_states import IN_STATE, OF_JOB, change_state, read_cells
 from .job_environments import JobEnvironments
-from .result_writer import Attempts, SeriesPlacement, insert_results
 from .round_results import add_round_results
 from .rows import NO_ACTIVITY, LockedJob, lock_active, update_job
 
-_Row = Row[*tuple[Any, ...]]
+_TRIES_TO_ACCEPT = 5
 
 # These statements are built once: they run very often, and building one costs more than running it.
 _CELL_COLUMNS = cells.c["benchmark", "params", "mode", "cache", "variant"]
-_OF_JOB = job_cells.c.job_id == bindparam("job")
-_IN_STATE = _OF_JOB & (job_cells.c.state == bindparam("state"))
 _READ_CLAIMS = (
     select(*job_cells.c["position", "group_start", "strikes"])
     .add_columns(*_CELL_COLUMNS)
     .join_from(job_cells, cells)
-    .where(_IN_STATE)
+    .where(IN_STATE)
 )
 _READ_PLACES = (
     select(job_cells.c.position, job_cells.c.group_start, cells.c.last_card)
     .join_from(job_cells, cells)
-    .where(_IN_STATE)
+    .where(IN_STATE)
 )
 _READ_ATTEMPTS = _READ_PLACES.add_columns(job_cells.c.attempt, job_cells.c.strikes)
-_READ_CELLS = select(job_cells.c.position, *_CELL_COLUMNS).join(cells).where(_OF_JOB)
-_READ_ENTRIES = (
-    select(*job_cells.c["position", "cell_id", "attempt"])
-    .add_columns(func.coalesce(cells.c.history_in, cells.c.id).label("holder"))
-    .add_columns(*cells.c["benchmark", "variant", "last_card"])
-    .join_from(job_cells, cells)
-    .where(_IN_STATE)
-)
-_READ_LAST_ATTEMPTS = (
-    select(results.c.cell_id, func.max(results.c.attempt))
-    .where(results.c.job_id == bindparam("job"))
-    .group_by(results.c.cell_id)
-)
-_READ_PLACEMENT = (
-    select(jobs.c.purpose, *JOB_PLACE)
-    .select_from(jobs.outerjoin(commits))
-    .where(jobs.c.id == bindparam("job"))
-)
-_ADD_TO_COUNTS = (
-    update(jobs)
-    .where(jobs.c.id == bindparam("job"))
-    .values(cells_done=jobs.c.cells_done + bindparam("done"))
-    .values(cells_failed=jobs.c.cells_failed + bindparam("failed"))
-    .values(cells_ok=jobs.c.cells_ok + bindparam("ok"))
-)
+_READ_CELLS = select(job_cells.c.position, *_CELL_COLUMNS).join(cells).where(OF_JOB)
 
 
 def owned_job_ids(database: Engine) -> set[int]:
@@ -115,7 +85,7 @@ class JobQueue:
 
     def adopt(self) -> None:
         """Takes the job over from its last dispatcher, and requeues the cells that were claimed."""
-        query = select(job_cells.c.worker, job_cells.c.position).where(_IN_STATE)
+        query = select(job_cells.c.worker, job_cells.c.position).where(IN_STATE)
         claimed = {"job": self.id, "state": "claimed"}
         query = query.order_by(job_cells.c.worker, job_cells.c.position)
         with write_transaction(self.database) as connection:
@@ -139,7 +109,9 @@ class JobQueue:
         with self.database.connect() as connection:
             # Another process can drop a model's cells, but only all of them. So one cell tells.
             position = self._waiting[model].any_position() if model in self._waiting else None
-            if position is None or not self._read(connection, _READ_PLACES, "waiting", [position]):
+            if position is None or not read_cells(
+                connection, _READ_PLACES, self.id, "waiting", [position]
+            ):
                 self._waiting.pop(model, None)
             return self._waiting_groups(connection, model).cell_count
 
@@ -168,14 +140,11 @@ class JobQueue:
         with self._owned_transaction() as (connection, job):
             if not job:
                 return claims
-            request_of = {
-                position: number
-                for number, (device, count) in enumerate(requests)
-                for position in self._waiting_groups(connection, device.model).take(
-                    device.id, count
-                )
-            }
-            rows = self._read(connection, _READ_CLAIMS, "waiting", request_of)
+            request_of: dict[int, int] = {}
+            for number, (device, count) in enumerate(requests):
+                groups = self._waiting_groups(connection, device.model)
+                request_of |= dict.fromkeys(groups.take(device.id, count), number)
+            rows = read_cells(connection, _READ_CLAIMS, self.id, "waiting", request_of)
             if len(rows) < len(request_of):  # Another process has dropped cells.
                 self._waiting.clear()
             for row in sorted(rows, key=itemgetter(0)):
@@ -184,7 +153,7 @@ class JobQueue:
                 claims[request_of[position]][position] = claim
             positions = [position for claimed in claims for position in claimed]
             workers = [requests[request_of[position]][0].id for position in positions]
-            self._change_state(connection, positions, "waiting", "claimed", worker=workers)
+            change_state(connection, self.id, positions, "waiting", "claimed", worker=workers)
             if rows and job.status == "queued":
                 now = datetime.now(UTC)
                 update_job(connection, self.id, status="running", started_at=now, **NO_ACTIVITY)
@@ -192,12 +161,25 @@ class JobQueue:
         return claims
 
     def accept(self, deliveries: Sequence[Delivery], *, reruns: bool = False) -> None:
-        """Stores results in one transaction. Except for re-runs, a cell must still be claimed."""
-        store = self._store_reruns if reruns else self._store_results
+        """Stores results in one transaction. Except for re-runs, a cell must still be claimed.
+
+        Unless it has re-runs or commands' cells, it may run on a thread, beside any other call.
+        """
         by_position = {p: delivery for delivery in deliveries for p in delivery.results}
-        with self._owned_transaction() as (connection, job):
-            if job:
-                store(connection, by_position)
+        store = Acceptance.store_reruns if reruns else Acceptance.store_results
+        for tries_left in reversed(range(_TRIES_TO_ACCEPT)):
+            try:
+                with write_transaction(self.database) as connection:
+                    stored = Acceptance(connection, self.id, self.benchmarks, self._environments)
+                    store(stored, by_position)
+                break
+            # Another transaction has changed some of the cells. The next try leaves those out.
+            except (JobChanged, IntegrityError):
+                if not tries_left:
+                    raise
+        self._environments.remember(stored.environment_ids)
+        self.benchmarks.update(stored.new_benchmarks)
+        self._command_of.update(stored.command_of)
 
     def accept_round_results(self, round_results: Sequence[RoundResult]) -> None:
         with self._owned_transaction() as (connection, job):
@@ -239,9 +221,7 @@ class JobQueue:
                     self._waiting.clear()
                 yield connection, job
         except BaseException:
-            # Both may have changes that were rolled back.
-            self._waiting.clear()
-            self._environments.forget()
+            self._waiting.clear()  # It may have changes that were rolled back.
             raise
 
     def _waiting_groups(self, connection: Connection, model: str) -> WaitingGroups:
@@ -256,78 +236,6 @@ class JobQueue:
         in_order = params_in_order(params, self.benchmarks[benchmark].axes)
         return Cell(benchmark, in_order, mode, cache, variant)
 
-    def _store_results(self, connection: Connection, deliveries: Mapping[int, Delivery]) -> None:
-        if not (rows := self._read(connection, _READ_ENTRIES, "claimed", sorted(deliveries))):
-            return
-        attempts = self._attempts(connection, rows, deliveries)
-        ids = insert_results(connection, self.id, self._placement(connection), attempts)
-        positions = [row.position for row in rows]
-        self._change_state(connection, positions, "claimed", "done", result_id=ids)
-        ran_on = zip(attempts.cell_ids, attempts.workers, rows, strict=True)
-        # Sorted, so that two transactions take their locks in the same order.
-        if moved := sorted(
-            (cell, worker) for cell, worker, row in ran_on if worker != row.last_card
-        ):
-            cell_ids, workers = zip(*moved, strict=True)
-            update_by_key(connection, cells, {"id": cell_ids}, last_card=workers)
-        failed = sum(map(has_failed, attempts.results))
-        ok = sum(result.status == "ok" for result in attempts.results)
-        counts = {"done": len(rows), "failed": failed, "ok": ok}
-        connection.execute(_ADD_TO_COUNTS, {"job": self.id, **counts})
-        for position, row in zip(positions, rows, strict=True):
-            if deliveries[position].command_cells:
-                self._store_command_cells(connection, row, deliveries[position])
-
-    def _store_command_cells(
-        self, connection: Connection, command: _Row, delivery: Delivery
-    ) -> None:
-        """Adds the cells that a command reported to the job, and stores their results."""
-        new_cells, new_results = zip(*delivery.command_cells, strict=True)
-        self.benchmarks.update(
-            command_cells.benchmarks_of(new_cells, self.benchmarks, command.benchmark)
-        )
-        update_job(connection, self.id, benchmarks=self.benchmarks)
-        positions = command_cells.add(
-            connection, self.id, command.position, delivery.device, new_cells
-        )
-        self._command_of |= dict.fromkeys(positions, command.position)
-        by_position = dict(zip(positions, new_results, strict=True))
-        reported = Delivery(by_position, delivery.device, delivery.machine)
-        self._store_results(connection, dict.fromkeys(positions, reported))
-
-    def _store_reruns(self, connection: Connection, deliveries: Mapping[int, Delivery]) -> None:
-        if not (rows := self._read(connection, _READ_ENTRIES, "done", sorted(deliveries))):
-            return
-        attempts = self._attempts(connection, rows, deliveries)
-        found = select_by_key(
-            connection, _READ_LAST_ATTEMPTS, results.c.cell_id, attempts.cell_ids, job=self.id
-        )
-        last = {row[0]: row[1] for row in found}
-        attempts = attempts._replace(numbers=[last[cell_id] + 1 for cell_id in attempts.cell_ids])
-        placement = replace(self._placement(connection), purpose="confirmation")
-        insert_results(connection, self.id, placement, attempts)
-
-    def _placement(self, connection: Connection) -> SeriesPlacement:
-        """The place of the job's values. Not cached: storing another commit can change it."""
-        return SeriesPlacement(*connection.execute(_READ_PLACEMENT, {"job": self.id}).one())
-
-    def _attempts(
-        self, connection: Connection, entries: Sequence[_Row], deliveries: Mapping[int, Delivery]
-    ) -> Attempts:
-        """Pairs the rows of `_READ_ENTRIES` with their results, and stores new environments."""
-        positions, cell_ids, numbers, holders, benchmarks, variants, _ = zip(*entries, strict=True)
-        packed, environments, workers = [], [], []
-        for position, benchmark, variant in zip(positions, benchmarks, variants, strict=True):
-            delivery = deliveries[position]
-            packed.append(result := pack(delivery.results[position]))
-            facts = (
-                json_text(delivery.machine) if result.environment == "{}" else result.environment
-            )
-            environments.append((facts, self.benchmarks[benchmark].source_hash, variant))
-            workers.append(delivery.device.id)
-        environment_ids = self._environments.ids(connection, environments)
-        return Attempts(packed, cell_ids, holders, numbers, environment_ids, workers)
-
     def _requeue(
         self,
         connection: Connection,
@@ -337,9 +245,10 @@ class JobQueue:
         is_new_attempt: bool,
     ) -> None:
         """Makes claimed cells wait again, and adds `scores` to their crash scores."""
-        rows = self._read(connection, _READ_ATTEMPTS, "claimed", set(positions))
-        self._change_state(
+        rows = read_cells(connection, _READ_ATTEMPTS, self.id, "claimed", set(positions))
+        change_state(
             connection,
+            self.id,
             [row.position for row in rows],
             "claimed",
             "waiting",
@@ -348,23 +257,3 @@ class JobQueue:
         )
         for model, groups in self._waiting.items():
             groups.add(row[:3] for row in rows if self.is_for(model, row.position))
-
-    def _read(
-        self, connection: Connection, query: Query, state: str, positions: Collection[int]
-    ) -> Sequence[_Row]:
-        """The rows of `query` for those of the cells that are in `state`."""
-        key = job_cells.c.position
-        return select_by_key(connection, query, key, positions, job=self.id, state=state)
-
-    def _change_state(
-        self,
-        connection: Connection,
-        positions: Sequence[int],
-        old: str,
-        new: str,
-        **columns: Sequence[Scalar],
-    ) -> None:
-        count = len(positions)
-        where: dict[str, Sequence[Scalar]] = {"job_id": [self.id] * count, "position": positions}
-        where["state"] = [old] * count
-        update_by_key(connection, job_cells, where, state=[new] * count, **columns)

@@ -4,7 +4,6 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from sqlalchemy import Connection, Table, select, update
-from sqlalchemy.exc import IntegrityError
 
 from warpwatch.model.cell import Cell
 from warpwatch.model.cell_key import CellIdentity
@@ -12,13 +11,14 @@ from warpwatch.model.json_values import canonical_json, json_digest
 from warpwatch_orchestrator.store.sql.bulk import RowValues, among, chunks, insert_all
 from warpwatch_orchestrator.store.sql.by_key import select_by_key
 from warpwatch_orchestrator.store.sql.new_ids import new_ids, with_new_ids
-from warpwatch_orchestrator.store.sql.raw_inserts import insert_typed_columns
+from warpwatch_orchestrator.store.sql.raw_inserts import try_insert_columns
 from warpwatch_orchestrator.store.sql.tables import environments, kernel_names, projects, series
 
 from .visibility import is_visible, require_visible
 
 # Never change these names. They are part of each cell's digest, so no stored cell would be found.
 _DIGESTED_COLUMNS = ("benchmark", "params", "mode", "cache", "variant", "device", "project_id")
+_MIN_ROWS_TO_COPY = 20
 _SERIES = select(*series.c["cell_id", "metric", "unit", "better", "id"])
 
 
@@ -47,7 +47,8 @@ def find_or_insert(
     # Sorted, so that two transactions take their locks in the same order.
     if missing := sorted(rows_by_key.keys() - ids.keys()):
         new_rows = with_new_ids(connection, table, [rows_by_key[values] for values in missing])
-        insert_all(connection, table, new_rows, skip_existing=True)
+        if len(new_rows) < _MIN_ROWS_TO_COPY or not _try_to_copy(connection, table, new_rows):
+            insert_all(connection, table, new_rows, skip_existing=True)
         ids |= _find(connection, table, key, missing)
     return [ids[tuple(row[name] for name in key)] for row in rows]
 
@@ -68,6 +69,17 @@ def kernel_name_ids(connection: Connection, names: Collection[str]) -> dict[str,
     """The id of each kernel name. Adds those that are missing."""
     rows = [{"digest": json_digest(name, 32), "name": name} for name in names]
     return dict(zip(names, find_or_insert(connection, kernel_names, ["digest"], rows), strict=True))
+
+
+def _try_to_copy(connection: Connection, table: Table, rows: Sequence[RowValues]) -> bool:
+    """Inserts the rows faster than `insert_all`, unless one exists. Returns True if it did."""
+    columns = {}
+    for name in rows[0]:
+        convert = (
+            table.c[name].type.dialect_impl(connection.dialect).bind_processor(connection.dialect)
+        )
+        columns[name] = [convert(row[name]) if convert else row[name] for row in rows]
+    return try_insert_columns(connection, table, **columns)
 
 
 def _find(
@@ -150,10 +162,7 @@ def _add_series(connection: Connection, new: Sequence[SeriesKey]) -> dict[tuple[
     """Inserts series that were not found, and returns their ids as `_find_series` does."""
     ids, fields = new_ids(connection, series, len(new)), SeriesDescription._fields
     columns = dict(zip(fields, zip(*new, strict=True), strict=True))
-    try:
-        with connection.begin_nested():
-            insert_typed_columns(connection, series, id=ids, **columns)
-    except IntegrityError:  # Another transaction has added some of them, and COPY cannot skip rows.
+    if not try_insert_columns(connection, series, id=ids, **columns):
         rows = [dict(zip(fields, item, strict=True)) for item in new]
         insert_all(connection, series, with_new_ids(connection, series, rows), skip_existing=True)
         return _find_series(connection, set(columns["cell_id"]))

@@ -13,6 +13,7 @@ import sqlalchemy as sa
 from sqlalchemy import ColumnElement, Connection, Table
 
 Query = sa.Select[*tuple[Any, ...]]
+AnyRow = sa.Row[*tuple[Any, ...]]
 Scalar = int | str | None
 
 
@@ -22,7 +23,7 @@ def select_by_key(
     column: ColumnElement[Any],
     keys: Collection[Scalar],
     **parameters: Scalar,
-) -> Sequence[sa.Row[*tuple[Any, ...]]]:
+) -> Sequence[AnyRow]:
     """The rows of `query` whose `column` is among `keys`, which must be distinct.
 
     Build `query` once, with a `bindparam` for each of `parameters`: its statement is cached.
@@ -49,11 +50,14 @@ def update_by_key(
     table: Table,
     where: Mapping[str, Sequence[Scalar]],
     **values: Sequence[Scalar],
-) -> None:
-    """Gives each row its own values. Each sequence is a column, with one item for each row."""
+) -> int:
+    """Gives each row its own values, and returns the number of rows that were found.
+
+    Each sequence is a column, with one item for each row.
+    """
     columns = [*values.items(), *where.items()]
     if not columns[0][1]:
-        return
+        return 0
     if connection.dialect.name == "sqlite":
         terms, source = [f'"{name}" = ?' for name, _ in columns], ""
         parameters: Any = list(zip(*(items for _, items in columns), strict=True))
@@ -68,4 +72,4 @@ def update_by_key(
         parameters = tuple(json.dumps(items, ensure_ascii=False) for _, items in columns)
     changes, conditions = ", ".join(terms[: len(values)]), " AND ".join(terms[len(values) :])
     statement = f"UPDATE {table.name} SET {changes} {source} WHERE {conditions}"
-    connection.exec_driver_sql(statement, parameters)
+    return connection.exec_driver_sql(statement, parameters).rowcount

@@ -6,7 +6,8 @@ new row the highest remaining id plus one.
 
 from collections.abc import Sequence
 
-from sqlalchemy import Connection, Table, func, select, update
+from sqlalchemy import Connection, Table, cast, func, select, update
+from sqlalchemy.dialects.postgresql import REGCLASS
 
 from .bulk import RowValues, insert_all
 from .tables import alerts, highest_ids, jobs, projects, results, series
@@ -18,7 +19,9 @@ PUBLIC_IDS = (projects, jobs, results, series, alerts)
 def new_ids(connection: Connection, table: Table, count: int) -> list[int]:
     """Ids for `count` new rows, in rising order. Insert the rows in the same write transaction."""
     if connection.dialect.name == "postgresql":
-        sequence = func.pg_get_serial_sequence(table.name, "id")
+        # As a subquery, the name is looked up once. That takes ten times as long as `nextval`.
+        name = func.pg_get_serial_sequence(table.name, "id")
+        sequence = select(cast(name, REGCLASS)).scalar_subquery()
         query = select(func.nextval(sequence)).select_from(func.generate_series(1, count))
         return sorted(connection.scalars(query))
     last = highest_id(connection, table)

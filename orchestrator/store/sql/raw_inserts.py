@@ -3,12 +3,12 @@
 SQLAlchemy takes longer to process a row than SQLite takes to store it.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
 from sqlalchemy import Connection, Table
-from sqlalchemy.exc import DBAPIError
+from sqlalchemy.exc import DBAPIError, IntegrityError
 
 from warpwatch.model.json_values import Json
 
@@ -16,6 +16,7 @@ from .encodings import refuse_missing_character
 
 # Only these texts are written into a statement. Any other text may be a user's, and is bound.
 _SAFE_TEXTS = ("", "[]", "{}", "ok", "done", "tracked")
+_MANY_ROWS = 100
 
 
 def time_as_text(moment: datetime) -> str:
@@ -28,6 +29,7 @@ def insert_columns(connection: Connection, table: Table, **columns: Sequence[Jso
     if not all(columns.values()):
         return
     if connection.dialect.name == "postgresql":
+        _discard_old_plans(connection, columns)
         copy_rows(connection, table, list(columns), zip(*columns.values(), strict=True))
         return
     # The driver takes longer to bind a NULL or a flag than SQLite takes to store a row, so
@@ -54,8 +56,34 @@ def insert_typed_columns(connection: Connection, table: Table, **columns: Sequen
     if connection.dialect.name != "postgresql":
         insert_columns(connection, table, **columns)
     elif all(columns.values()):
+        _discard_old_plans(connection, columns)
         rows = zip(*columns.values(), strict=True)
         copy_rows(connection, table, list(columns), rows, binary=True)
+
+
+def try_insert_columns(connection: Connection, table: Table, **columns: Sequence[Json]) -> bool:
+    """Like `insert_typed_columns`, for rows that this transaction has found to be missing.
+
+    If another transaction has added one since then, it inserts none, and returns False.
+    """
+    if connection.dialect.name == "sqlite":  # It has one writer at a time, and savepoints cost.
+        insert_columns(connection, table, **columns)
+        return True
+    try:
+        with connection.begin_nested():
+            insert_typed_columns(connection, table, **columns)
+    except IntegrityError:
+        return False
+    return True
+
+
+def _discard_old_plans(connection: Connection, columns: Mapping[str, Sequence[Json]]) -> None:
+    """Makes PostgreSQL plan its checks of foreign keys again, before many rows are inserted.
+
+    It keeps those plans. One that was made while a table was small scans it for every new row.
+    """
+    if len(next(iter(columns.values()))) >= _MANY_ROWS:
+        connection.exec_driver_sql("DISCARD PLANS")
 
 
 def _table_and_columns(table: Table, columns: Iterable[str]) -> str:
