@@ -239,10 +239,10 @@ def _node(arguments: Sequence[str], environ: Mapping[str, str], stopped: Stopped
                 start_new_session=True,
             ) as process,
         ):
+            folder.kill_session_on_exit(process.pid)
             node, starter = Node(folder.path, process), psutil.Process(process.pid)
             _wait_until_up(node, log, stopped)
             daemons = starter.children(recursive=True)
-            folder.kill_on_exit(daemons)
             try:
                 yield node
             finally:

@@ -23,7 +23,11 @@ class RayFolder:
 
     def kill_on_exit(self, processes: Iterable[psutil.Process]) -> None:
         for process in processes:
-            print(process.pid, file=self._janitor, flush=True)
+            print("process", process.pid, file=self._janitor, flush=True)
+
+    def kill_session_on_exit(self, leader: int) -> None:
+        """Covers every process that is then in the leader's session, whenever it started."""
+        print("session", leader, file=self._janitor, flush=True)
 
 
 @contextmanager
