@@ -12,6 +12,7 @@ from pathlib import Path
 import psutil
 from sqlalchemy import Engine
 
+SYSTEM_USER = "nobody" if os.geteuid() == 0 else None  # PostgreSQL refuses to run as root.
 _USER = "benchmark"
 _WHILE_BUILDING = (
     *("fsync=off", "wal_level=minimal", "max_wal_senders=0", "max_wal_size=4GB"),
@@ -23,10 +24,7 @@ _WHILE_BUILDING = (
 def postgresql(folder: Path, *, building: bool = False) -> Iterator[str]:
     """Yields the server's URL. It has the default settings, or faster ones if `building`."""
     folder = folder.absolute()
-    folder.mkdir(parents=True, exist_ok=True)
-    if not (folder / "data").exists():
-        _run(folder, "initdb", "-U", _USER, "-E", "UTF8", "--no-locale", "--no-sync", "-A", "trust")
-    url = f"postgresql://{_USER}@/postgres?host={folder}"
+    url = create_data_folder(folder)
     if _run(folder, "pg_ctl", "status", check=False) == 0:  # Another run started it.
         yield url
         return
@@ -52,20 +50,27 @@ def server_cpu_seconds(database: Engine) -> float:
     return seconds
 
 
-def _run(folder: Path, program: str, *arguments: str, check: bool = True) -> int:
+def create_data_folder(folder: Path) -> str:
+    """Runs `initdb` unless it has been run. Returns the URL that the server will have."""
+    folder.mkdir(parents=True, exist_ok=True)
+    if not (folder / "data").exists():
+        _run(folder, "initdb", "-U", _USER, "-E", "UTF8", "--no-locale", "--no-sync", "-A", "trust")
+    return f"postgresql://{_USER}@/postgres?host={folder}"
+
+
+def command_for(folder: Path, program: str, *arguments: str) -> list[str]:
+    """Returns the command that runs one of PostgreSQL's programs. Run it as `SYSTEM_USER`."""
     initdb = shutil.which("initdb") or max(
         glob.glob("/usr/lib/postgresql/*/bin/initdb"), default=""
     )
     if not initdb:
         sys.exit("this benchmark needs PostgreSQL's server: initdb is not installed.")
-    user = "nobody" if os.geteuid() == 0 else None  # PostgreSQL refuses to run as root.
+    return [str(Path(initdb).resolve().with_name(program)), "-D", str(folder / "data"), *arguments]
+
+
+def _run(folder: Path, program: str, *arguments: str, check: bool = True) -> int:
+    command, user = command_for(folder, program, *arguments), SYSTEM_USER
     if user:
         shutil.chown(folder, user)
-    command = [
-        str(Path(initdb).resolve().with_name(program)),
-        "-D",
-        str(folder / "data"),
-        *arguments,
-    ]
     done = subprocess.run(command, cwd=folder, user=user, check=check, stdout=subprocess.DEVNULL)
     return done.returncode

@@ -10,27 +10,30 @@ stages. It reports the longest time after the kill in which the job stored no re
 import argparse
 import os
 import random
-import socket
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import TypeVar
 
 import httpx
 import psutil
 from postgresql import postgresql
+from supervised_processes import (
+    GIVE_UP_SECONDS,
+    as_init_process,
+    free_port,
+    matching,
+    stray_processes,
+    wait_for,
+    warpwatch_service,
+)
 
 import warpwatch as ww
 
-T = TypeVar("T")
-
 LIMIT_SECONDS = 60
-_GIVE_UP_SECONDS = 400
 # For each stage, the longest wait between its beginning and the kill.
 _STAGES = {"measuring": 2.0, "Ray starts": 3.0, "planning": 0.5, "worker starts": 4.0}
 _SOURCE = """
@@ -49,28 +52,15 @@ class Server:
     """`warpwatch serve` on loopback. Only processes that descend from it are ever killed."""
 
     def __init__(self, folder: Path, database: str | None) -> None:
-        with socket.create_server(("127.0.0.1", 0)) as listener:
-            self._port = listener.getsockname()[1]
-        self.url, self.log = f"http://127.0.0.1:{self._port}", folder / "server.log"
-        inherited = {k: v for k, v in os.environ.items() if not k.startswith("WARPWATCH_")}
-        self._environ = inherited | {
-            "WARPWATCH_HOME": str(folder / "state"),
-            "WARPWATCH_DB": database or "",
-            "WARPWATCH_NODE_NAME": f"recovery-{os.getpid()}",
-            "CUDA_VISIBLE_DEVICES": "",
-        }
-        self._folder = folder
-        self._seen: set[psutil.Process] = set()
-        self._start()
-        self.client = ww.Client(self.url, (folder / "state" / "token").read_text())
+        port = free_port()
+        self._url = f"http://127.0.0.1:{port}"
+        serve = ("serve", "--no-dashboard", "--port", port)
+        self._service = warpwatch_service(folder, "server", *serve, WARPWATCH_DB=database or "")
+        wait_for(self._is_healthy)
+        self.client = ww.Client(self._url, (folder / "server" / "token").read_text())
 
     def raylets(self) -> set[psutil.Process]:
-        raylets = set()
-        for process in self._track_descendants():
-            with suppress(psutil.NoSuchProcess):
-                if process.name() == "raylet" and process.status() != psutil.STATUS_ZOMBIE:
-                    raylets.add(process)
-        return raylets
+        return set(matching(self._service.processes(), lambda process: process.name() == "raylet"))
 
     def kill_raylet(self) -> float:
         """Returns the time of the kill."""
@@ -80,58 +70,25 @@ class Server:
 
     def kill_and_restart(self) -> float:
         """Returns the time of the kill."""
-        self._track_descendants()
-        self._process.kill()
+        self._service.process.kill()
         killed_at = time.monotonic()
-        self._process.wait()
-        self._start()
+        self._service.process.wait()
+        self._service.start()
+        wait_for(self._is_healthy)
         return killed_at
 
     def has_worker(self, *statuses: str) -> bool:
         return any(worker["status"] in statuses for worker in self.client.workers())
 
     def stop(self) -> None:
-        self._track_descendants()
-        self._process.terminate()
-        self._process.wait()
-        time.sleep(2)  # Runners exit shortly after their workers.
-        for process in self._seen:
-            with suppress(psutil.NoSuchProcess):
-                if process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
-                    print(f"left running: {' '.join(process.cmdline())[:100]}")
-                    process.kill()
-
-    def _track_descendants(self) -> list[psutil.Process]:
-        """Returns the server's descendants, and remembers them so that `stop` can check them."""
-        descendants = psutil.Process(self._process.pid).children(recursive=True)
-        self._seen.update(descendants)
-        return descendants
-
-    def _start(self) -> None:
-        command = [sys.executable, "-m", "warpwatch", "serve", "--no-dashboard"]
-        with self.log.open("a") as log:
-            self._process = subprocess.Popen(
-                [*command, "--port", str(self._port)],
-                cwd=self._folder,
-                env=self._environ,
-                stdout=log,
-                stderr=log,
-            )
-        wait_for(self._is_healthy)
+        self._service.stop()
+        for description in stray_processes([]):
+            print(f"left running: {description}")
 
     def _is_healthy(self) -> bool:
         with suppress(httpx.TransportError):
-            return httpx.get(f"{self.url}/healthz", trust_env=False).is_success
+            return httpx.get(f"{self._url}/healthz", trust_env=False).is_success
         return False
-
-
-def wait_for(condition: Callable[[], T]) -> T:
-    deadline = time.monotonic() + _GIVE_UP_SECONDS
-    while not (value := condition()):
-        if time.monotonic() > deadline:
-            sys.exit(f"nothing happened for {_GIVE_UP_SECONDS} s.")
-        time.sleep(0.25)
-    return value
 
 
 def trial(server: Server, kill: Callable[[], float], stage: str, delay: float) -> float:
@@ -157,7 +114,7 @@ def longest_stall(server: Server, job_id: int, since: float) -> float:
         longest = max(longest, time.monotonic() - since)
         if job["status"] == "done" and job["cells_ok"] == job["cells"]:
             return longest
-        if job["status"] not in ("queued", "running") or longest > _GIVE_UP_SECONDS:
+        if job["status"] not in ("queued", "running") or longest > GIVE_UP_SECONDS:
             sys.exit(f"the job did not finish: {job}")
         if job["cells_done"] > stored:
             stored, since = job["cells_done"], time.monotonic()
@@ -176,9 +133,10 @@ def main() -> int:
         folder = arguments.keep or Path(stack.enter_context(tempfile.TemporaryDirectory()))
         folder.mkdir(exist_ok=True)
         folder.chmod(0o755)  # Under root, PostgreSQL runs as another user.
+        stack.enter_context(as_init_process())
         is_raylet = arguments.victim == "raylet"
         database = None if is_raylet else stack.enter_context(postgresql(folder / "postgresql"))
-        server = Server(folder, database)
+        server = Server(folder.absolute(), database)
         stack.callback(server.stop)
         kill = server.kill_raylet if is_raylet else server.kill_and_restart
         for number in range(arguments.trials):
