@@ -34,6 +34,7 @@ LONGEST_FILES = {
     *("test_pages", "test_visits", "test_trials", "test_bisect_command", "test_api"),
     *("test_backfill_command", "test_commands_of_a_spec", "test_tutorial", "test_queue"),
     *("test_blame", "test_built_code", "test_preloading", "test_visitor", "test_explain_command"),
+    "test_several_hosts",
 }
 
 

@@ -111,10 +111,13 @@ class PostgreSql:
 
 
 class Command:
-    """Runs `warpwatch` as a subprocess in `folder`, with its own state folder and no GPU."""
+    """Runs `warpwatch` as a subprocess in `folder`, with its own state folder and no GPU.
 
-    def __init__(self, folder):
-        self.folder = folder
+    `launcher` is a command that is put before it, such as `nsenter` with its options.
+    """
+
+    def __init__(self, folder, launcher=()):
+        self.folder, self._launcher = folder, launcher
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("WARPWATCH_")}
         self.environ = inherited | {
             "WARPWATCH_HOME": str(folder / ".state"),
@@ -125,7 +128,7 @@ class Command:
 
     def start(self, *arguments, output=subprocess.PIPE, **variables):
         return subprocess.Popen(
-            [sys.executable, "-m", "warpwatch", *map(str, arguments)],
+            [*self._launcher, sys.executable, "-m", "warpwatch", *map(str, arguments)],
             cwd=self.folder,
             env=self.environ | variables,
             stdout=output,
@@ -168,10 +171,10 @@ class Daemon:
     A server has no dashboard unless it is given `dashboard=True` or `--dashboard-port`.
     """
 
-    def __init__(self, folder, *arguments, dashboard=False, **variables):
+    def __init__(self, folder, *arguments, dashboard=False, launcher=(), **variables):
         self.has_dashboard = dashboard or "--dashboard-port" in arguments
         folder.mkdir(parents=True, exist_ok=True)
-        self.command, self._arguments = Command(folder), arguments
+        self.command, self._arguments = Command(folder, launcher), arguments
         self.command.environ |= {"WARPWATCH_FAILOVER_SECONDS": "6", **variables}
         self.home, self._log = Path(self.command.environ["WARPWATCH_HOME"]), folder / "log"
         self.start()
