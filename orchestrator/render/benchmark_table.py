@@ -35,6 +35,8 @@ _METRIC_LABELS = {
     "wall_time": "wall",
     "throughput": "rate",
     "bandwidth": "rate",
+    "bus_bandwidth": "bus",
+    "rank_spread": "spread",
     "workspace": "workspace",
     "compile_time": "compile",
     "recompiles": "recompiles",

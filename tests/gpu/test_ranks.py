@@ -135,7 +135,7 @@ def test_all_ranks_fall_back_to_another_timer_if_one_must(run, devices):
 def test_the_links_of_a_gpu_are_those_that_nvidia_smi_lists(devices):
     status = subprocess.check_output(["nvidia-smi", "nvlink", "-s", "-i", devices[0]], text=True)
     assert GpuLinks(devices[0]).nvlinks.total() == status.count("GB/s")
-    assert "unknown" not in describe_topology([devices[0], devices[-1]])
+    assert "unknown" not in describe_topology(devices)
 
 
 def test_a_job_stores_no_time_of_ranks_that_shared_a_gpu_and_profile_traces_each(tmp_path, devices):

@@ -8,6 +8,7 @@ from warpwatch.model.batch import DeviceInfo
 from warpwatch.model.benchmark_info import Axis, BenchmarkInfo, Variant
 from warpwatch.model.cell import MODES
 from warpwatch.model.errors import BadInput, NoVerdict
+from warpwatch.model.source_options import SourceOptions
 from warpwatch.specs.targets import Target
 from warpwatch_orchestrator.app.jobs.device_selection import choose_devices, parse_gpus
 from warpwatch_orchestrator.spec.catalog import collect_benchmarks
@@ -156,3 +157,17 @@ def test_a_backfills_old_commit_may_lack_a_name_an_axis_or_a_value():
     matrix = Matrix(request, collect_benchmarks(request, declared))
     (entry,) = matrix.entries
     assert [placed.cell.params for placed in matrix.cells(entry, None)] == [{"layout": "rows"}]
+
+
+def test_a_spec_may_give_other_numbers_of_gpus_within_the_limits():
+    def counts(values, has_ranks=True):
+        options = SourceOptions(has_ranks=has_ranks)
+        info = BenchmarkInfo("a", "/a.py", "a.py:1", "", {"gpus": Axis([2])}, options=options)
+        request = assemble(["builtin:smoke"], Flags(None, None, False, None, None, [values]))
+        return Matrix(request, [info]).entries[0].axes["gpus"]
+
+    assert counts("gpus=1,64") == [1, 64]
+    assert counts("gpus=0,65", has_ranks=False) == [0, 65]
+    for bad in ("0", "65", "2.5", "none"):
+        with pytest.raises(BadInput, match='--axis gpus: for "a", '):
+            counts(f"gpus={bad}")

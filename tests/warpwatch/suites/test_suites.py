@@ -142,3 +142,8 @@ def test_each_suite_names_its_benchmarks_after_itself(cpu, suite):
     names = [listing.name for listing in cpu.listings(builtin_suites.PREFIX + suite)]
     assert names
     assert all(name.startswith(f"{suite}.") for name in names)
+
+
+def test_the_nightly_takes_no_more_than_one_gpu_at_a_time():
+    nightly = builtin_suites.sources_of("builtin:nightly")
+    assert set(builtin_suites.names()) - {name[8:] for name in nightly} == {"collectives", "smoke"}
