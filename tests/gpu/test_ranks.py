@@ -82,6 +82,12 @@ def test_a_tensor_parallel_layer_works_in_every_mode_and_uses_only_loopback(run,
     assert results["row_parallel compile"].compilation
 
 
+def test_a_stream_of_calls_gets_a_graph_for_each_bucket_on_each_rank(run, devices):
+    result = run(CASES, "stream")["stream cudagraph"]
+    assert_measured(result, devices)
+    assert [rank.metrics["graphs_recorded"] for rank in result.ranks] == [2, 2]
+
+
 def test_one_rank_needs_no_other_gpu_and_keeps_its_times(run):
     for result in run(CASES, "row_parallel", env={}, gpus=1).values():
         assert (result.status, result.checked, result.timer) == ("ok", True, "cupti"), result.log
@@ -121,6 +127,8 @@ def test_a_fault_of_one_rank_costs_one_cell(run, devices):
     assert unexpected == {}
     for name in ("last_rank none eager", "in_graph none cudagraph", "on_device idle eager"):
         assert_measured(results[name], devices)
+    carried_over = results["in_graph none cudagraph"].ranks
+    assert len({rank.metrics["wall_time"] for rank in carried_over}) == 2
     assert "gpu_time" not in results["on_device idle eager"].ranks[1].metrics
     listed = ["nvidia-smi", "--query-compute-apps=pid", "--format=csv,noheader"]
     assert subprocess.check_output(listed, text=True).split() == []

@@ -31,7 +31,14 @@ def row_parallel(rank, world_size, device):
     )
 
 
-@ww.benchmark(gpus=2, modes=["cudagraph"], axes={"fault": ["item", "host_value", "none"]})
+@ww.benchmark(gpus=2, modes=["cudagraph"])
+def stream(device):
+    calls = [(torch.randn(size, device=device),) for size in (3, 5, 9)]
+    return ww.Case(summed, calls=calls, buckets=[8, 16])
+
+
+# The first cell gets its second pass from new ranks, because the others end its own.
+@ww.benchmark(gpus=2, modes=["cudagraph"], axes={"fault": ["none", "item", "host_value"]})
 def in_graph(fault, rank, device):
     def call(x):
         total = summed(x)
