@@ -37,6 +37,8 @@ class Settings(BaseSettings):
         default=None, pattern=r"^[A-Za-z0-9]([A-Za-z0-9_.-]{0,58}[A-Za-z0-9])?$"
     )
     failover_seconds: float = Field(default=20, ge=2, le=3600)
+    idle_seconds: float = Field(default=60, ge=0)
+    max_gpus: int | None = Field(default=None, ge=1)
     max_jobs: int = Field(default=1000, ge=1)
     dashboard_login: bool | None = None
     dashboard_url: str | None = Field(default=None, pattern=_WEB_ADDRESS, max_length=200)

@@ -126,7 +126,7 @@ class Bench:
         while left := {p: cell for p, cell in batch.cells.items() if p not in results}:
             self.worker.start(Batch(**{**vars(batch), "cells": left}))
             while True:
-                report = self.worker.poll()
+                report = self.worker.next_report()
                 assert not results.keys() & report.results.keys()
                 results |= report.results
                 if report.done:

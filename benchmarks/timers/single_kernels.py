@@ -101,7 +101,7 @@ def _in_a_new_runner(names: list[str]) -> dict[str, float]:
         worker.start(
             Batch(kernels.__file__, os.getcwd(), Variant(), cells, timeout=60, compile_timeout=300)
         )
-        while not (report := worker.poll()).done:
+        while not (report := worker.next_report()).done:
             results |= report.results
         results |= report.results
     finally:

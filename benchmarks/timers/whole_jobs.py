@@ -22,6 +22,7 @@ from warpwatch_orchestrator.model.progress import Progress
 from warpwatch_orchestrator.runtime.local_workers import start_workers
 from warpwatch_orchestrator.settings import Settings, sqlite_url
 from warpwatch_orchestrator.spec.request import Flags, assemble
+from warpwatch_orchestrator.spec.schema import Spec
 from warpwatch_orchestrator.store.results.result_queries import read_job_report
 from warpwatch_orchestrator.store.sql.database import open_database
 from warpwatch_workers.worker.file_lister import FileLister
@@ -55,7 +56,7 @@ def main(parts: list[str]) -> None:
         with (
             open_database(sqlite_url(Path(folder, "timers.db"))) as database,
             connect_to_ray(settings, lambda: False) as fleet,
-            start_workers(database, settings, fleet, devices, [], 1) as workers,
+            start_workers(database, settings, fleet, devices, Spec(), 1, Progress()) as workers,
         ):
 
             def run(file: str, backwards: bool, progress: Progress) -> tuple[JobReport, float]:

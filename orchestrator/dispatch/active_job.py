@@ -1,9 +1,10 @@
 """The dispatcher's state for one job. It claims the job's cells, and makes batches of them."""
 
 import os
+import time
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from warpwatch.model.batch import Batch, DeviceInfo
 from warpwatch.model.json_values import Json, json_digest
@@ -35,6 +36,18 @@ class RerunOptions:
     """The cells that run their whole command, because its `narrow` form did not report them."""
 
 
+@dataclass(eq=False)
+class ParkedCells:
+    """Claimed batches that no worker holds, because they wait for a node with `gpus` workers."""
+
+    model: str
+    gpus: int
+    batches: list[ClaimedBatch]
+    not_on: Collection[str]
+    """The nodes that could not fetch or build the job's code."""
+    since: float = field(default_factory=time.monotonic)
+
+
 class ActiveJob:
     """A planned job that the dispatcher is running."""
 
@@ -64,20 +77,33 @@ class ActiveJob:
         """How many times in a row it was interrupted before it finished a cell or a block."""
         self.discarded_seconds = 0.0
         """The time that its workers spent on blocks which were then begun again."""
+        self.is_completing = False
+        """True once every cell has a result, so that only re-runs, rounds and judging are left."""
+        self.worker_seconds = 0.0
+        self.tried_cells: set[int] = set()
+        """The cells that have finished a pass. With `worker_seconds`, they give the job's pace."""
+        self.parked: list[ParkedCells] = []
+        self.too_large: set[tuple[str, int]] = set()
+        """The models and numbers of GPUs for which no node came within `worker_timeout`."""
         self._provisioners = [provisioner]
 
     def claim(
-        self, device: DeviceInfo, machine: Mapping[str, Json], count: int
-    ) -> list[ClaimedBatch]:
-        """Claims about `count` cells. A cell that keeps killing workers fails without running."""
-        claims = self.queue.claim(device, count)
-        unclaimed = max(self.waiting[device.model] - len(claims), 0)
-        self.waiting[device.model] = unclaimed if claims else 0
-        self.served.add(device.id)
-        fatal = [p for p, c in claims.items() if c.crash_score >= queue_rules.CRASH_SCORE_LIMIT]
-        crashed = Result("crashed", "its worker died each time it ran")
-        self.recorder.add(Delivery(dict.fromkeys(fatal, crashed), device, machine))
-        return self.in_batches({p: claim for p, claim in claims.items() if p not in fatal})
+        self, requests: Sequence[tuple[DeviceInfo, Mapping[str, Json], int]]
+    ) -> list[list[ClaimedBatch]]:
+        """For each device, environment and count, claims about that many cells.
+
+        A cell that keeps killing workers fails without running.
+        """
+        claimed = self.queue.claim_all([(device, count) for device, _, count in requests])
+        crashed, batches = Result("crashed", "its worker died each time it ran"), []
+        for (device, machine, _), claims in zip(requests, claimed, strict=True):
+            unclaimed = max(self.waiting[device.model] - len(claims), 0)
+            self.waiting[device.model] = unclaimed if claims else 0
+            self.served.add(device.id)
+            fatal = [p for p, c in claims.items() if c.crash_score >= queue_rules.CRASH_SCORE_LIMIT]
+            self.recorder.add(Delivery(dict.fromkeys(fatal, crashed), device, machine))
+            batches.append(self.in_batches({p: c for p, c in claims.items() if p not in fatal}))
+        return batches
 
     def in_batches(self, claims: Mapping[int, CellClaim]) -> list[ClaimedBatch]:
         """Makes a batch for each source and variant. A cell with a crash score runs alone."""
@@ -95,6 +121,10 @@ class ActiveJob:
         """Returns claimed cells to the queue."""
         self.queue.release(positions)
         self.waiting[model] = self.queue.waiting(model)
+
+    def requeue_parked(self, cells: ParkedCells) -> None:
+        self.parked.remove(cells)
+        self.release(cells.model, [p for batch in cells.batches for p in batch.claims])
 
     def requeue_lost(
         self, slot: WorkerSlot, model: str, positions: Sequence[int], last_reported: int | None

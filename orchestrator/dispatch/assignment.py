@@ -26,7 +26,7 @@ from .snapshots import JobSnapshot, Snapshot, WorkerSnapshot
 # Each batch costs a fork and a CUDA start, about a second, so claims should be large.
 _MAX_CLAIM = 1000
 # Sharing interrupts the running cell, so a worker with fewer unstarted groups keeps them.
-_MIN_GROUPS_TO_SHARE = 3
+MIN_GROUPS_TO_SHARE = 3
 # Interrupting a discovery restarts the worker, which takes about this long.
 _DISCOVERY_GRACE_SECONDS = 4
 # An interrupted block is measured again from its start, so a short one is left to finish.
@@ -217,7 +217,7 @@ class _AssignmentPlan:
             if worker.name in job.served:
                 return
             holder = max(holders, key=lambda other: other.unstarted_groups[job.id], default=None)
-            if holder is None or holder.unstarted_groups[job.id] < _MIN_GROUPS_TO_SHARE:
+            if holder is None or holder.unstarted_groups[job.id] < MIN_GROUPS_TO_SHARE:
                 self.actions.append(ShareCells(worker.name, job.id, None))
                 return
         if self._ensure_ready(worker, job):

@@ -1,20 +1,24 @@
 """Connects the pure function `assign` to the dispatcher's live workers and jobs."""
 
 import time
-from collections.abc import Collection, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 
 from warpwatch_orchestrator.analysis.fair_share import QueueEntry, Shares
 
 from . import assignment
 from .active_job import ActiveJob
+from .gangs import TURN_SECONDS
+from .pacer import Pacer
 from .snapshots import JobSnapshot, Snapshot, WorkerSnapshot
 from .worker_state import WorkerState
 
-# A worker reports five times a second, so a cell that ended this recently is seen several times.
-_BETWEEN_CELLS_SECONDS = 1.0
-# While all workers are busy, the jobs are ranked at most this often. A large fleet has more steps.
+# While all workers are busy, the jobs are ranked at most this often.
 _BUSY_PAUSE_SECONDS = 0.1
+# With nothing to assign, only the shares need to be kept up to date.
+_PAUSE_WITHOUT_JOBS_SECONDS = 5
 
 
 class Assigner:
@@ -30,12 +34,15 @@ class Assigner:
         """A server's queued and running jobs, by id. A local command has one job, and no entry."""
         self._shares: Mapping[str, Shares] = {}
         self._charged_at = time.monotonic()
+        self._pacer = Pacer(0, cpu_share=0.1)
 
     def snapshot(self, workers: Sequence[WorkerState]) -> Snapshot:
         ready = [worker for worker in workers if worker.is_ready]
+        entries = cache(self.entry_of)
+        # Counting groups visits every claimed cell, and the count matters only to an idle worker.
         idle_models = {worker.model for worker in workers if worker.is_idle}
         return Snapshot(
-            [self._worker_snapshot(worker, worker.model in idle_models) for worker in workers],
+            [self._worker_snapshot(w, w.model in idle_models, entries) for w in workers],
             [self._job_snapshot(job, ready) for job in self._jobs.values()],
             self._shares,
         )
@@ -43,16 +50,19 @@ class Assigner:
     def assign_work(self, workers: Sequence[WorkerState]) -> None:
         """Takes a snapshot, calls `assign`, and carries out the actions that it returns."""
         now = time.monotonic()
-        if now - self._charged_at < _BUSY_PAUSE_SECONDS and not any(w.is_idle for w in workers):
+        if not (self._pacer.is_due and now - self._charged_at >= self._pause(workers)):
             return
-        snapshot = self.snapshot(workers)
-        self._shares, self._charged_at = snapshot.shares_after(now - self._charged_at), now
+        with self._pacer.working():
+            snapshot = self.snapshot(workers)
+            self._shares, self._charged_at = snapshot.shares_after(now - self._charged_at), now
+            actions = assignment.assign(snapshot)
         ready, jobs = {worker.name: worker for worker in workers if worker.is_ready}, self._jobs
-        for action in assignment.assign(snapshot):
+        self._claim(actions, ready)
+        for action in actions:
             worker = ready[action.worker]
             match action:
                 case assignment.RunJob():
-                    worker.run_job(jobs[action.job], action.claim)
+                    worker.run_job(jobs[action.job])
                 case assignment.RunDiscovery():
                     worker.run_discovery(action.job)
                 case assignment.StopWork():
@@ -66,29 +76,52 @@ class Assigner:
                     if action.holder:
                         ready[action.holder].share(jobs[action.job])
 
-    def _entry(self, job_id: int) -> QueueEntry:
+    def entry_of(self, job_id: int) -> QueueEntry:
         entry, job = self.entries.get(job_id) or QueueEntry(job_id), self._jobs.get(job_id)
         return replace(entry, is_in_rounds=True) if job and job.is_in_rounds else entry
 
-    def _worker_snapshot(self, worker: WorkerState, has_idle_peer: bool) -> WorkerSnapshot:
-        work, discovery, now = worker.work, worker.running_discovery, time.monotonic()
-        job, block = worker.open_block or (work and work.job, None)
+    def _pause(self, workers: Sequence[WorkerState]) -> float:
+        """The least time between two assignments."""
+        if not (self._jobs or any(worker.discoveries for worker in workers)):
+            return _PAUSE_WITHOUT_JOBS_SECONDS
+        return 0 if any(worker.is_idle for worker in workers) else _BUSY_PAUSE_SECONDS
+
+    def _claim(
+        self, actions: Sequence[assignment.WorkerAction], workers: Mapping[str, WorkerState]
+    ) -> None:
+        """Makes all claims on a job in one transaction, and queues them on their workers."""
+        counts: dict[ActiveJob, dict[WorkerState, int]] = defaultdict(dict)
+        for action in actions:
+            if isinstance(action, assignment.RunJob) and action.claim:
+                counts[self._jobs[action.job]][workers[action.worker]] = action.claim
+        for job, by_worker in counts.items():
+            requests = [(w.device, w.environment, n) for w, n in by_worker.items() if w.device]
+            for worker, batches in zip(by_worker, job.claim(requests), strict=True):
+                worker.queues[job] += batches
+
+    def _worker_snapshot(
+        self, worker: WorkerState, has_idle_peer: bool, entry_of: Callable[[int], QueueEntry]
+    ) -> WorkerSnapshot:
+        """A follower is shown as running its leader's batch."""
+        leader, discovery = worker.leader or worker, worker.running_discovery
+        work, now = leader.work, time.monotonic()
+        job, block = leader.open_block or (work and work.job, None)
         job_id = discovery.job_id if discovery else job.id if job else None
+        has_had_turn = work is not None and (not leader.followers or work.seconds > TURN_SECONDS)
         return WorkerSnapshot(
             worker.name,
             worker.model,
             is_idle=worker.is_idle,
-            running=None if job_id is None else self._entry(job_id),
-            is_stopping=bool(work and work.wind_down),
-            is_between_cells=bool(work and now - work.progressed_at < _BETWEEN_CELLS_SECONDS),
+            running=None if job_id is None else entry_of(job_id),
+            is_stopping=bool(work and work.is_stopping),
+            is_between_cells=bool(work and has_had_turn and work.is_between_cells),
             is_waiting_for_device=bool(work and work.is_waiting_for_device),
             block_seconds=block.seconds if block else None,
-            discoveries=[self._entry(r.job_id) for r in worker.discoveries if not r.call],
+            discoveries=[entry_of(r.job_id) for r in worker.discoveries if not r.call],
             discovery_seconds=now - discovery.call.began if discovery and discovery.call else None,
-            # Counting visits every claimed cell, and the count matters only to an idle worker.
             unstarted_groups={
-                held.id: len({c.group for c in worker.unstarted(held).values()})
-                if has_idle_peer
+                held.id: worker.unstarted_groups(held)
+                if has_idle_peer and not held.waiting.get(worker.model)
                 else 0
                 for held in worker.held_jobs
             },
@@ -96,7 +129,7 @@ class Assigner:
 
     def _job_snapshot(self, job: ActiveJob, workers: Collection[WorkerState]) -> JobSnapshot:
         return JobSnapshot(
-            self._entry(job.id),
+            self.entry_of(job.id),
             job.waiting,
             ready_on=frozenset(w.name for w in workers if job.is_ready(w.slot, w.next_arm(job))),
             failed_on=frozenset(w.name for w in workers if w.slot.node in job.provisioner.failures),

@@ -5,8 +5,7 @@ and the next dispatcher adopts its jobs.
 """
 
 import time
-from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -19,26 +18,36 @@ from warpwatch_orchestrator.notify.destinations import Destination
 from warpwatch_orchestrator.store.jobs import verdicts
 from warpwatch_orchestrator.store.jobs.queue import owned_job_ids
 from warpwatch_orchestrator.store.sql.database import DATABASE_DOWN
-from warpwatch_workers.cluster.fleet import Call, Fleet, Lost, WorkerSlot, call_actor, wait
+from warpwatch_workers.cluster.calls import Call, Lost, Preempted, call_actor, wait_for_an_answer
+from warpwatch_workers.cluster.fleet import Fleet, WorkerSlot
+from warpwatch_workers.cluster.shared_cluster import SharedCluster
 from warpwatch_workers.worker.device_worker import Report, Worker
 
 from .active_job import ActiveJob
+from .allocator import Allocator, SharingLimits
 from .assignment_actions import Assigner
+from .device_faults import DeviceFaults
+from .gangs import Gangs
 from .job_completion import advance, completion_steps
+from .pacer import Pacer
 from .queue_places import device_is_held
 from .rerun_scheduler import RerunScheduler, Steps
 from .worker_state import WorkerState
 
-_WAIT_SECONDS = 0.1
+# A step begins when a worker has answered, or else after this long.
+_WAIT_SECONDS, _WAIT_WITHOUT_JOBS_SECONDS = 0.1, 0.25
+# A step visits every worker. So in a large fleet, it lets answers collect for this long per worker.
+_STEP_SECONDS_PER_WORKER = 0.0001
+# A report costs a Ray call, so the workers of a large fleet each send fewer and larger ones.
+_MAX_REPORTS_PER_SECOND = 200
+_MIN_REPORT_SECONDS = 0.2
 _SECONDS_BETWEEN_JOB_CHECKS = 0.5
-# A poll returns at once, unless the worker is checking its device or measuring its ceilings.
-_POLL_TIMEOUT_SECONDS = 300
+# A busy worker reports several times a minute, unless it is checking or calibrating its device.
+_REPORT_TIMEOUT_SECONDS = 300
 _START_TIMEOUT_SECONDS = 180
 _CLOSE_TIMEOUT_SECONDS = 20
 # A worker pauses after it has discovered a job's benchmarks, so that it is free for that job.
 _PAUSE_AFTER_DISCOVERY_SECONDS = 1.0
-_MAX_FAULTS_PER_HOUR = 3
-_HOUR_SECONDS = 3600
 
 
 class Dispatcher:
@@ -48,6 +57,7 @@ class Dispatcher:
         self,
         database: Engine,
         fleet: Fleet,
+        limits: SharingLimits,
         destinations: Sequence[Destination] = (),
         on_set_aside: Callable[[str, str], None] | None = None,
     ) -> None:
@@ -56,25 +66,56 @@ class Dispatcher:
         self._destinations, self._on_set_aside = destinations, on_set_aside
         self.workers: dict[WorkerSlot, WorkerState] = {}
         self.jobs: dict[int, ActiveJob] = {}
-        self.assigner = Assigner(self.jobs)
         self.held_devices: set[str] = set()
-        """The ids of the devices that are drained or set aside."""
+        """The ids of the devices that are drained or set aside. Change it only in place."""
+        self.assigner = Assigner(self.jobs)
+        self.allocator: Allocator | None = None
+        """None with the embedded Ray, whose workers always run."""
+        if isinstance(fleet, SharedCluster):
+            self.allocator = Allocator(fleet, self.workers.values(), self.jobs, limits)
+        self._gangs = Gangs(self.workers.values(), self.jobs, self.assigner.entry_of)
+        self._gangs.max_size = limits.max_gpus
+        self._faults = DeviceFaults(self._set_aside)
         self._completions: dict[int, Steps] = {}
-        self._fault_times: dict[str, list[float]] = defaultdict(list)
-        self._jobs_checked_at = 0.0
+        self._allocator_pacer = Pacer(0.1, cpu_share=0.01)
+        self._jobs_checked_at = self._waited_at = 0.0
 
     @property
     def usable(self) -> list[WorkerState]:
-        """The workers that may be given work, including those that are restarting."""
-        return [w for w in self.workers.values() if w.device and w.name not in self.held_devices]
+        """The workers that may be given work, including those that are starting."""
+        return [
+            worker
+            for worker in self.workers.values()
+            if worker.device and not (worker.is_released or worker.is_leaving or worker.has_hold)
+        ]
+
+    @property
+    def has_unknown_devices(self) -> bool:
+        """True while the first try to find out some slot's device has not ended."""
+        return any(not (w.device or w.failed_starts) for w in self.workers.values())
+
+    @property
+    def can_grow(self) -> bool:
+        """True if an autoscaler may start nodes."""
+        return self.allocator is not None and self.allocator.cluster.can_grow
 
     def set_slots(self, slots: Sequence[WorkerSlot]) -> None:
         """Adds and removes workers, so that there is one in each of `slots`."""
-        for slot in self.workers.keys() - set(slots):
-            self._handle_death(self.workers.pop(slot), "its node left")
+        self._gangs.can_grow = self.can_grow
+        if gone := self.workers.keys() - set(slots):
+            self._gangs.note_node_sizes()
+        for slot in gone:
+            if not (worker := self.workers.pop(slot)).is_released:
+                self._handle_death(worker, "its node left")
         for slot in slots:
             if slot not in self.workers:
-                self.workers[slot] = WorkerState(self.fleet, slot)
+                self.workers[slot] = WorkerState(
+                    self.fleet, slot, self.held_devices, is_released=self.allocator is not None
+                )
+
+    def expects_another_node(self, models: Sequence[str], failed: Collection[str]) -> bool:
+        """True if a worker of `models` will start on a node other than those that have `failed`."""
+        return self.allocator is not None and self.allocator.expects_another_node(models, failed)
 
     def add(self, job: ActiveJob) -> None:
         self.jobs[job.id] = job
@@ -84,13 +125,21 @@ class Dispatcher:
 
     def step(self, *, may_wait: bool = True) -> None:
         """Runs the loop once. If `may_wait` is set, it waits briefly for a worker to answer."""
-        workers = list(self.workers.values())
+        if self.allocator and self._allocator_pacer.is_due:
+            with self._allocator_pacer.working():
+                self.allocator.adjust()
+        workers = [worker for worker in self.workers.values() if not worker.is_released]
+        report_seconds = max(len(workers) / _MAX_REPORTS_PER_SECOND, _MIN_REPORT_SECONDS)
         for worker in workers:
             worker.start_if_due()
-            if worker.name in self.held_devices:
+            worker.report_seconds = report_seconds
+            if worker.has_hold or worker.is_leaving:
                 self._drain(worker)
-        self.assigner.assign_work(self.usable)
-        wait((worker.call for worker in workers if worker.call), _WAIT_SECONDS if may_wait else 0)
+        usable = self.usable
+        self._gangs.step(workers, usable)
+        self.assigner.assign_work(usable)
+        if may_wait:
+            self._wait(len(workers))
         for worker in workers:
             if worker.call:
                 self._check_call(worker, worker.call)
@@ -104,6 +153,9 @@ class Dispatcher:
 
     def close(self) -> None:
         """Stops all workers. Their last results are stored, and their other cells are requeued."""
+        for worker in self.workers.values():
+            if worker.work:
+                worker.interrupt()
         last_calls = {
             worker: (worker.call, call_actor(worker.actor, Worker.close))
             for worker in self.workers.values()
@@ -120,16 +172,25 @@ class Dispatcher:
         for job in self.jobs.values():
             job.recorder.store()
             job.cancel_builds()
+            for cells in list(job.parked):
+                job.requeue_parked(cells)
         for worker in self.workers.values():
             worker.stop()
+        if self.allocator:
+            self.allocator.holdings.close()
+
+    def _wait(self, workers: int) -> None:
+        time.sleep(max(self._waited_at + workers * _STEP_SECONDS_PER_WORKER - time.monotonic(), 0))
+        wait_for_an_answer(_WAIT_SECONDS if self.jobs else _WAIT_WITHOUT_JOBS_SECONDS)
+        self._waited_at = time.monotonic()
 
     # Workers.
 
     def _drain(self, worker: WorkerState) -> None:
         worker.drop_discoveries()
-        if worker.work:
-            worker.work.wind_down = True
-        else:
+        if worker.work or worker.leader:
+            worker.interrupt()
+        if not worker.work:
             worker.release_all()
 
     def _check_call(self, worker: WorkerState, call: Call[Any]) -> None:
@@ -140,8 +201,8 @@ class Dispatcher:
                 self._handle_answer(worker, call)
             else:
                 self._handle_start(worker, call)
-        elif worker.work and waited > _POLL_TIMEOUT_SECONDS:
-            self._handle_death(worker, f"it was silent for {_POLL_TIMEOUT_SECONDS} s")
+        elif worker.work and waited > _REPORT_TIMEOUT_SECONDS:
+            self._handle_death(worker, f"it was silent for {_REPORT_TIMEOUT_SECONDS} s")
         elif not worker.is_ready and waited > _START_TIMEOUT_SECONDS:
             worker.stop(f"it did not start in {_START_TIMEOUT_SECONDS} s. Is its GPU in use?")
 
@@ -156,10 +217,10 @@ class Dispatcher:
             worker.stop(reason)
             logs.warning("worker did not start", worker=worker.name, reason=str(error))
             if worker.device and isinstance(error, NoVerdict):
-                self._count_fault(worker.name, reason)
+                self._faults.count(worker.name, reason)
         else:
             worker.mark_started(device, environment)
-            self._count_pending_fault(worker)
+            self._faults.count_pending(worker)
             node = worker.slot.node_name
             logs.info("worker ready", worker=worker.name, device=device.model, node=node)
 
@@ -168,21 +229,24 @@ class Dispatcher:
             answer = call.result()
         except (Lost, BadInput, NoVerdict) as error:
             if worker.work or isinstance(error, Lost):
-                self._handle_death(worker, str(error))
+                self._handle_death(
+                    worker, str(error), may_be_a_crash=not isinstance(error, Preempted)
+                )
                 return
             answer = None  # The planner reads a discovery's answer or error from the same call.
         if isinstance(answer, Report):
-            self._handle_report(worker, answer)
+            self._handle_report(worker, answer, time.monotonic() - call.began)
         else:
             worker.discoveries = [r for r in worker.discoveries if r.call is not call]
-            worker.paused_until = time.monotonic() + _PAUSE_AFTER_DISCOVERY_SECONDS
+            worker.worked_at = time.monotonic()
+            worker.paused_until = worker.worked_at + _PAUSE_AFTER_DISCOVERY_SECONDS
 
-    def _handle_report(self, worker: WorkerState, report: Report) -> None:
+    def _handle_report(self, worker: WorkerState, report: Report, seconds: float) -> None:
         assert worker.work is not None
         work, job = worker.work, worker.work.job
         if not report.done:
-            worker.poll()
-        work.update(report)
+            worker.ask_for_report()
+        work.update(report, seconds)
         if report.waiting_for_device:
             job.progress.say(device_is_held(worker.model).waiting or "")
         elif report.current in work.batch.claims:
@@ -193,13 +257,11 @@ class Dispatcher:
         if report.fault:
             reason = f"it failed its check: {report.fault}"
             worker.stop(reason)
-            self._count_fault(worker.name, reason)
+            self._faults.count(worker.name, reason)
         elif report.done:
             if report.is_stale:
                 job.provisioner_for(work.batch.arm).invalidate(worker.slot)
-            worker.end_batch()
-            if work.is_sharing and job.id in self.jobs:
-                worker.share(job)
+            worker.finish_batch()
 
     def _record_results(self, worker: WorkerState, report: Report) -> None:
         assert worker.work is not None and worker.device is not None
@@ -216,47 +278,25 @@ class Dispatcher:
             crashed_worker = self.workers.get(crashed_slot, worker)
             if result.status == "ok" and crashed_worker is not worker:
                 crashed_worker.has_pending_fault = True
-                self._count_pending_fault(crashed_worker)
+                self._faults.count_pending(crashed_worker)
 
-    def _handle_death(self, worker: WorkerState, reason: str) -> None:
+    def _handle_death(self, worker: WorkerState, reason: str, may_be_a_crash: bool = True) -> None:
         logs.warning("worker lost", worker=worker.name, reason=reason)
-        if (work := worker.work) and work.batch.claims:
-            work.job.requeue_lost(worker.slot, worker.model, list(work.batch.claims), work.position)
-        worker.work = None
+        if (work := worker.work) and work.sent_at is not None and may_be_a_crash:
+            if positions := list(work.batch.claims):
+                work.job.requeue_lost(worker.slot, worker.model, positions, work.position)
+            worker.work = None
         worker.stop(reason)
 
-    def _count_pending_fault(self, worker: WorkerState) -> None:
-        """Counts a worker's pending fault, but only once the worker has restarted.
-
-        A worker that never restarts died because its node left, which is not a device fault.
-        """
-        if worker.has_pending_fault and worker.is_ready:
-            worker.has_pending_fault = False
-            self._count_fault(worker.name, "its worker died on a cell that then ran well elsewhere")
-
-    def _count_fault(self, device_id: str, reason: str) -> None:
-        """Records a fault, and stops using a device that has had too many ("sets it aside").
-
-        Call it only for faults that no benchmark can have caused. Otherwise a broken benchmark
-        could take healthy devices out of use.
-        """
-        logs.warning("device fault", worker=device_id, reason=reason)
-        now = time.monotonic()
-        times = [*self._fault_times.pop(device_id, ()), now]
-        recent = [fault_time for fault_time in times if now - fault_time < _HOUR_SECONDS]
-        if len(recent) < _MAX_FAULTS_PER_HOUR:
-            self._fault_times[device_id] = recent
-            return
-        reason = f"it failed {_MAX_FAULTS_PER_HOUR} times within an hour. The last time, {reason}"
+    def _set_aside(self, device_id: str, reason: str) -> None:
         self.held_devices.add(device_id)
-        logs.warning("device set aside", worker=device_id, reason=reason)
         if self._on_set_aside:
             self._on_set_aside(device_id, reason)
 
     # Jobs.
 
     def _is_on_worker(self, job: ActiveJob) -> bool:
-        return any(worker.has_cells_of(job) for worker in self.workers.values())
+        return bool(job.parked) or any(worker.has_cells_of(job) for worker in self.workers.values())
 
     def _store_results(self, job: ActiveJob) -> None:
         try:
@@ -276,7 +316,8 @@ class Dispatcher:
                 worker.release(job, worker.claims(job))
         for model, waiting in job.waiting.items():
             nodes = {worker.slot.node for worker in self.usable if worker.model == model}
-            if waiting and nodes and nodes <= failures.keys():
+            have_all_failed = waiting and nodes and nodes <= failures.keys()
+            if have_all_failed and not self.expects_another_node([model], failures):
                 job.give_up_on(model, str(failures[min(nodes)]))
 
     def _complete_if_measured(self, job: ActiveJob) -> None:
@@ -287,6 +328,7 @@ class Dispatcher:
             if not job.queue.is_measured():
                 job.waiting = {model: job.queue.waiting(model) for model in job.waiting}
                 return
+            job.is_completing = True
             scheduler = RerunScheduler(job, self.workers.values(), lambda: self.usable)
             self._completions[job.id] = completion_steps(scheduler, self._destinations)
         if self._advance_completion(job) and job.queue.end_if_over():

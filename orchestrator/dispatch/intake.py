@@ -12,16 +12,16 @@ from warpwatch.model.api.worker import StoredWorker
 from warpwatch.model.errors import BadInput, NoVerdict
 from warpwatch_orchestrator import logs
 from warpwatch_orchestrator.analysis.fair_share import OVERDUE_AFTER, QueueEntry
-from warpwatch_orchestrator.app.jobs.placement import place
-from warpwatch_orchestrator.model.queue_place import QueuePlace
+from warpwatch_orchestrator.app.jobs.placement import Placement, place
+from warpwatch_orchestrator.model.queue_place import NO_WORKER, QueuePlace
 from warpwatch_orchestrator.spec.submission import PRIORITIES
 from warpwatch_orchestrator.store.jobs import endings, plans, submissions
 from warpwatch_orchestrator.store.sql.database import DATABASE_DOWN
-from warpwatch_workers.cluster.fleet import Lost
+from warpwatch_workers.cluster.calls import Lost
 
 from .dispatcher import Dispatcher
 from .planner import PlanningSteps, WorkerLeft, planning_steps
-from .queue_places import queue_places
+from .queue_places import queue_places, waiting_for_large_node
 
 # Of the jobs with the same `_QueueKey`, at most this many are planned but not yet started.
 _MAX_PLANNED_AHEAD = 3
@@ -60,10 +60,17 @@ class Intake:
         self._requirements: dict[int, _Requirements] = {}
         self._unplanned: dict[QueueEntry, list[str]] = {}
         """The jobs whose planning had not begun at the last poll, with their device models."""
+        self._needed: dict[int, list[str]] = {}
+        """For each job that is not planned yet, the `needed` of its placement."""
+        self.has_jobs = False
 
-    def poll(self, read_workers: Callable[[], list[StoredWorker]]) -> None:
-        """Starts on new jobs and on those that another dispatcher left. Drops cancelled jobs."""
+    def poll(self, read_workers: Callable[[], list[StoredWorker] | None]) -> None:
+        """Starts on new jobs and on those that another dispatcher left. Drops cancelled jobs.
+
+        `read_workers` returns None while it is too early to tell which devices there are.
+        """
         pending = {job.id: job for job in plans.pending_jobs(self._database)}
+        self.has_jobs = bool(pending)
         for job_id in self._planners.keys() - pending.keys():
             self._drop(job_id)
         self._requirements = {
@@ -71,10 +78,18 @@ class Intake:
         }
         # The workers are read after the jobs, so that a job sees every drain made before it.
         workers = cache(read_workers)
-        models_for = cache(lambda devices: place(devices, workers()).models)
+        ready_models = cache(lambda: {w.model for w in self._dispatcher.usable if w.is_ready})
+
+        @cache
+        def placement_of(devices: tuple[str, ...]) -> Placement:
+            if (known := workers()) is None:
+                return Placement([], None, [])
+            return place(devices, known, can_grow=self._dispatcher.can_grow)
+
         planned_ahead = Counter(planning.key for planning in self._planners.values())
         entries = self._dispatcher.assigner.entries = {i: _entry(job) for i, job in pending.items()}
         self._unplanned = {}
+        self._needed = {i: needed for i, needed in self._needed.items() if i in self._planners}
         for job in (job for job in pending.values() if job.id not in self._planners):
             priority, project = entries[job.id].priority, job.project_id
             if active := self._dispatcher.jobs.get(job.id):
@@ -84,12 +99,16 @@ class Intake:
                 self._begin(job.id, priority, None, None)
             else:
                 devices, builds = self._requirements_of(job.id)
-                key = _QueueKey(priority, project, frozenset(models_for(devices)), builds)
-                if key.models and planned_ahead[key] < _MAX_PLANNED_AHEAD:
+                placement = placement_of(devices)
+                self._needed[job.id] = placement.needed
+                key = _QueueKey(priority, project, frozenset(placement.models), builds)
+                if key.models & ready_models() and planned_ahead[key] < _MAX_PLANNED_AHEAD:
                     planned_ahead[key] += 1
-                    self._begin(job.id, priority, key, models_for(devices))
+                    self._begin(job.id, priority, key, placement.models)
                 else:
-                    self._unplanned[entries[job.id]] = models_for(devices)
+                    self._unplanned[entries[job.id]] = placement.models
+        if allocator := self._dispatcher.allocator:
+            allocator.unplanned = list(self._needed.values())
 
     def advance(self) -> bool:
         """Advances each planner by one step. Returns True if any can continue without waiting."""
@@ -117,7 +136,17 @@ class Intake:
     def places(self) -> dict[int, QueuePlace]:
         """Returns the places of the jobs that are waiting, by id."""
         snapshot = self._dispatcher.assigner.snapshot(self._dispatcher.usable)
-        return queue_places(snapshot, self._unplanned)
+        places = queue_places(snapshot, self._unplanned)
+        needed = dict(self._needed)
+        running = {worker.running.id for worker in snapshot.workers if worker.running}
+        for job in self._dispatcher.jobs.values():
+            needed[job.id] = [model for model, waiting in job.waiting.items() if waiting]
+            if job.parked and job.id not in running:
+                places[job.id] = waiting_for_large_node(job.parked[0].model, job.parked[0].gpus)
+        if allocator := self._dispatcher.allocator:
+            for job_id in [job_id for job_id in places if places[job_id] == NO_WORKER]:
+                places[job_id] = allocator.place_of(needed.get(job_id, ()))
+        return places
 
     def close(self) -> None:
         for job_id in list(self._planners):

@@ -26,7 +26,7 @@ from warpwatch_orchestrator.app.rounds.round_plan import MeasuredJob
 from warpwatch_orchestrator.notify.destinations import Destination
 from warpwatch_orchestrator.store.jobs import endings, plans, verdicts
 from warpwatch_orchestrator.store.jobs.job_queries import read_job_record
-from warpwatch_workers.cluster.fleet import Lost
+from warpwatch_workers.cluster.calls import Lost
 from warpwatch_workers.workspaces import refs
 from warpwatch_workers.workspaces.workspaces import Checkout
 
@@ -130,7 +130,7 @@ def _list_commits(
         if worker := scheduler.choose_worker(position, None):
             ends = (code.url, code.sha, question["bad"])
             call = job.provisioner.fleet.on_node(worker.slot.node, refs.between, *ends)
-            yield from scheduler.wait_until(call.check_done)
+            yield from scheduler.wait_until(lambda: call.is_done)  # noqa: B023
             try:
                 commits = call.result()
             except Lost:

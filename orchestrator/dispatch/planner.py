@@ -19,15 +19,16 @@ from warpwatch_orchestrator.spec.schema import SourceSpec
 from warpwatch_orchestrator.store.jobs import plans, submissions
 from warpwatch_orchestrator.store.jobs.queue import JobQueue
 from warpwatch_orchestrator.store.sql.variant_secrets import require_readable
-from warpwatch_workers.cluster.fleet import Actor, Call, Lost, call_actor
+from warpwatch_workers.cluster.calls import Actor, Call, Lost, call_actor
 from warpwatch_workers.worker.device_worker import Worker
 from warpwatch_workers.worker.discovery import DiscoveredBenchmarks
 from warpwatch_workers.workspaces.refs import resolve
 from warpwatch_workers.workspaces.workspaces import Workspaces, first_built
 
 from .active_job import ActiveJob
+from .current_work import DiscoveryRequest
 from .dispatcher import Dispatcher
-from .worker_state import DiscoveryRequest, WorkerState
+from .worker_state import WorkerState
 from .workspace_provisioner import WorkspaceProvisioner
 
 T = TypeVar("T")
@@ -120,7 +121,7 @@ class _Planner:
                 provenance = yield from _wait_for_result(call)
             except NoVerdict as error:
                 tried.add(slot.node)
-                if not self._candidates(without=tried):
+                if not (yield from self._has_another_node(tried)):
                     raise NoVerdict(f"on {slot.node_name}: {error}") from None
             else:
                 assert provenance.commit is not None
@@ -143,7 +144,7 @@ class _Planner:
         discovery = DiscoveryRequest(self._id, self._priority, send)
         worker.discoveries.append(discovery)
         try:
-            while not (discovery.call and discovery.call.is_done):
+            while discovery.is_dropped or not (discovery.call and discovery.call.is_done):
                 if discovery.is_dropped:
                     raise WorkerLeft
                 if discovery.call and discovery not in worker.discoveries:
@@ -164,7 +165,7 @@ class _Planner:
     def _prepared_worker(self, provisioner: WorkspaceProvisioner) -> PlanningSteps[WorkerState]:
         """Prepares the job's code on a node, and returns a worker on that node."""
         activity, failures = self._job.preparation, provisioner.failures
-        while not failures or self._candidates(without=failures):
+        while not failures or (yield from self._has_another_node(failures)):
             slot = self._pick_worker(without=failures).slot
             if activity:
                 self._set_note(f"{activity} on {slot.node_name}")
@@ -178,6 +179,14 @@ class _Planner:
                 other_nodes = {other.node for other in self._dispatcher.workers} - {slot.node}
                 return self._pick_worker(without=other_nodes)
         raise next(iter(failures.values()))
+
+    def _has_another_node(self, failed: Collection[str]) -> PlanningSteps[bool]:
+        """True once a worker is ready on a node that has not failed. False if none will be."""
+        while not self._candidates(without=failed):
+            if not self._dispatcher.expects_another_node(self._models, failed):
+                return False
+            yield False
+        return True
 
     def _candidates(self, without: Collection[str]) -> list[WorkerState]:
         """Returns the ready workers of the job's device models, except on the nodes `without`."""
@@ -211,7 +220,7 @@ class _Planner:
 def _wait_for_result(call: Call[T]) -> PlanningSteps[T]:
     """Waits for a remote call, and cancels it if planning is dropped."""
     try:
-        while not call.check_done():
+        while not call.is_done:
             yield False
     except GeneratorExit:
         call.cancel()

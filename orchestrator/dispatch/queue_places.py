@@ -23,6 +23,28 @@ def device_is_held(model: str) -> QueuePlace:
     return QueuePlace(1, f"Waiting for {model}, which another warpwatch on its host is using.")
 
 
+def waiting_for_large_node(model: str, gpus: int) -> QueuePlace:
+    return QueuePlace(None, f"Waiting for a node on which {gpus} of {model} are free.")
+
+
+def waiting_for_new_node(accelerator: str | None) -> QueuePlace:
+    gpu = accelerator or "a GPU"
+    return QueuePlace(None, f"Waiting for a node with {gpu}, which Ray has been asked to start.")
+
+
+def waiting_for_other_ray_jobs(model: str, *, can_grow: bool) -> QueuePlace:
+    or_new_node = ", or for a new node" if can_grow else ""
+    return QueuePlace(None, f"Waiting for another Ray job to release {model}{or_new_node}.")
+
+
+def waiting_under_limit(model: str) -> QueuePlace:
+    return QueuePlace(None, f"Waiting for {model}, because the limit on GPUs has been reached.")
+
+
+def waiting_for_worker_start(model: str) -> QueuePlace:
+    return QueuePlace(None, f"Waiting for a worker with {model} to start.")
+
+
 def queue_places(
     snapshot: Snapshot, unplanned: Mapping[QueueEntry, Collection[str]]
 ) -> dict[int, QueuePlace]:

@@ -66,17 +66,17 @@ def connect_to_ray(
     `meanwhile` is as in `embedded_ray`.
     """
     namespace = service and f"warpwatch-{service}"
-    # Importing `Fleet` imports Ray, so it must come after Ray's variables have been set.
+    # A fleet's module imports Ray, so it must be imported after Ray's variables have been set.
     if address := cluster_address(settings):
         with nodes.driver(address, settings.failover_seconds, stopped) as node:
-            from warpwatch_workers.cluster.fleet import Fleet
+            from warpwatch_workers.cluster.shared_cluster import SharedCluster
 
-            yield Fleet(settings.cpu_workers, namespace, own_node=node)
+            yield SharedCluster(node, settings.cpu_workers, namespace)
     else:
         environ = local_environ()
         open_files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
         with embedded_ray(settings.cpu_workers, meanwhile):
-            from warpwatch_workers.cluster.fleet import Fleet, LocalMachine
+            from warpwatch_workers.cluster.fleet import LocalFleet, LocalMachine
 
             local = LocalMachine(settings.node_name, environ, open_files, fork_server)
-            yield Fleet(settings.cpu_workers, namespace, local=local)
+            yield LocalFleet(local, settings.cpu_workers, namespace)

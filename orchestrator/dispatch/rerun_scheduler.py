@@ -103,7 +103,8 @@ class RerunScheduler:
         job.recorder.is_rerunning, job.rerun_options = True, options
         for worker, queue in batches.items():
             worker.queues[job] = deque(queue)
-        while busy := [worker for worker in batches if worker.has_cells_of(job)]:
+        # A batch that needs several GPUs may be parked, and then move to another worker.
+        while (busy := [w for w in self._all_workers if w.has_cells_of(job)]) or job.parked:
             began, discarded = time.monotonic(), job.discarded_seconds
             yield True
             if any(worker.is_running(job) for worker in busy):

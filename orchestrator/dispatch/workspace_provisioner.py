@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 from warpwatch.model.errors import BadInput, NoVerdict
 from warpwatch.specs.uploads import Files
-from warpwatch_workers.cluster.fleet import Call, Fleet, Lost, WorkerSlot
+from warpwatch_workers.cluster.calls import Call, Lost
+from warpwatch_workers.cluster.fleet import Fleet, WorkerSlot
 from warpwatch_workers.workspaces.packages import LIMIT_VARIABLE
 from warpwatch_workers.workspaces.workspace_builder import prepare
 from warpwatch_workers.workspaces.workspaces import (
@@ -44,7 +45,7 @@ class WorkspaceProvisioner:
         """Returns the workspaces on the slot's node, or None if they are not ready."""
         if self.code is None and self.runtimes == [Runtime()]:
             return {Runtime(): Workspace(None, None)}  # There is nothing to fetch or install.
-        if slot.node in self._calls and self._calls[slot.node].check_done():
+        if slot.node in self._calls and self._calls[slot.node].is_done:
             self._collect(slot)
         return self._ready.get(slot.node)
 
@@ -53,7 +54,7 @@ class WorkspaceProvisioner:
         node, workspaces = slot.node, self.get(slot)
         is_needed = workspaces is None and node not in self._calls and node not in self.failures
         is_due = is_needed and time.monotonic() >= self._retry_at.get(node, 0)
-        if is_due and sum(not call.check_done() for call in self._calls.values()) < max_nodes:
+        if is_due and sum(not call.is_done for call in self._calls.values()) < max_nodes:
             runtimes = [runtime for runtime in self.runtimes if runtime not in self._unbuilt]
             self._calls[node] = self.fleet.on_node(node, prepare, self.code, runtimes)
         return workspaces

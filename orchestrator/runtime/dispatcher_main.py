@@ -9,20 +9,18 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING
 
 from sqlalchemy import Engine
 from sqlalchemy.exc import DBAPIError
 
-from warpwatch.model.api.worker import StoredWorker
 from warpwatch.model.errors import BadInput, NoVerdict
 from warpwatch_orchestrator import garbage_collection, logs
 from warpwatch_orchestrator.dispatch.ray_connection import connect_to_ray, local_gpus
-from warpwatch_orchestrator.notify.destinations import Destination, destinations_of
+from warpwatch_orchestrator.notify.destinations import destinations_of
 from warpwatch_orchestrator.settings import Settings, read_settings
-from warpwatch_orchestrator.store.jobs.queue_places import save_places
 from warpwatch_orchestrator.store.service import audit_log
 from warpwatch_orchestrator.store.service import workers as worker_rows
 from warpwatch_orchestrator.store.service.leases import Lease
@@ -36,17 +34,12 @@ from .interrupts import Interrupts, stop_when_input_closes
 if TYPE_CHECKING:
     from warpwatch_workers.cluster.fleet import Fleet
 
-_QUEUE_POLL_SECONDS = 0.25
-_NODE_POLL_SECONDS = 1.0
-_PLACES_SECONDS = 0.5
 # The main loop counts as stuck after this. Starting Ray or planning the largest job takes less.
 _STUCK_SECONDS = 300
 # Listing the nodes takes milliseconds, unless Ray's head has frozen.
 _NODE_LIST_TIMEOUT_SECONDS = 30
 # Longer than closing the workers takes. Meanwhile, the next dispatcher waits for the lease.
 _STOP_SECONDS = 25
-# At start, planning waits this long for workers to start, so that no device model is missed.
-_SETTLING_SECONDS = 60
 
 
 class _Watchdog:
@@ -117,7 +110,7 @@ def _run_dispatcher(database: Engine, settings: Settings, stopped: Interrupts) -
     with _Watchdog(lease, settings.failover_seconds) as watchdog:
         worker_rows.take_all_offline(database)
         # A GPU that torch cannot use gets a worker too, whose failure to start reports the cause.
-        gpus = range(0 if settings.ray else len(local_gpus()))
+        gpus = range(0 if settings.ray else len(local_gpus()))[: settings.max_gpus]
         if stopped():
             return
         daemons = DaemonWatch()
@@ -125,11 +118,10 @@ def _run_dispatcher(database: Engine, settings: Settings, stopped: Interrupts) -
         with ExitStack() as stack:
             try:
                 fleet = stack.enter_context(connect_to_ray(settings, stopped, lease.service))
-                fleet.local_gpus = gpus
                 watchdog.ray_is_up = lambda: daemons.are_alive() and fleet.is_up()
                 stopped.listen()  # Ray has replaced the handler for SIGTERM with its own.
                 logs.info("dispatching", ray=settings.ray or "private")
-                _dispatch(database, fleet, destinations_of(settings), watchdog, stopped)
+                _dispatch(database, fleet, gpus, settings, watchdog, stopped)
             finally:
                 watchdog.ray_is_up = lambda: True
         worker_rows.take_all_offline(database)
@@ -138,50 +130,36 @@ def _run_dispatcher(database: Engine, settings: Settings, stopped: Interrupts) -
 def _dispatch(
     database: Engine,
     fleet: "Fleet",
-    destinations: list[Destination],
+    gpus: Sequence[int],
+    settings: Settings,
     watchdog: _Watchdog,
     stopped: Interrupts,
 ) -> None:
     # These modules import Ray, so they may be imported only after Ray has been set up.
+    from warpwatch_orchestrator.dispatch.allocator import SharingLimits
     from warpwatch_orchestrator.dispatch.dispatcher import Dispatcher
-    from warpwatch_orchestrator.dispatch.intake import Intake
-    from warpwatch_orchestrator.dispatch.worker_status_sync import WorkerStatusSync
+    from warpwatch_orchestrator.dispatch.server_loop import ServerLoop
+    from warpwatch_workers.cluster.fleet import LocalFleet, WorkerSlot
 
     def set_aside(device_id: str, reason: str) -> None:
         worker_rows.set_hold(database, device_id, "set_aside", reason, audit_log.SERVER)
 
-    fleet.kill_old_actors()
-    dispatcher = Dispatcher(database, fleet, destinations, set_aside)
-    intake, statuses = Intake(database, dispatcher), WorkerStatusSync(database, dispatcher)
-    began = time.monotonic()
+    def list_slots() -> list[WorkerSlot]:
+        watchdog.heartbeat(next_within=_NODE_LIST_TIMEOUT_SECONDS)
+        slots = fleet.slots()
+        watchdog.heartbeat()
+        return slots
 
-    def settled_workers() -> list[StoredWorker]:
-        """Returns the workers, or none while the first ones are still starting."""
-        statuses.sync()
-        workers = worker_rows.list_workers(database, with_environments=False)
-        are_starting = any(worker.status == "starting" and not worker.device for worker in workers)
-        return [] if are_starting and time.monotonic() - began < _SETTLING_SECONDS else workers
-
-    nodes_polled_at = queue_polled_at = places_saved_at = 0.0
+    if isinstance(fleet, LocalFleet):
+        fleet.gpus = gpus
+    fleet.clear_last_dispatcher()
+    limits, destinations = SharingLimits.of(settings), destinations_of(settings)
+    dispatcher = Dispatcher(database, fleet, limits, destinations, set_aside)
+    loop = ServerLoop(database, dispatcher, list_slots)
     while not stopped():
         watchdog.heartbeat()
-        if (now := time.monotonic()) - nodes_polled_at > _NODE_POLL_SECONDS:
-            watchdog.heartbeat(next_within=_NODE_LIST_TIMEOUT_SECONDS)
-            slots = fleet.slots()
-            watchdog.heartbeat()
-            dispatcher.set_slots(slots)
-            statuses.sync()
-            nodes_polled_at = now
-        if now - queue_polled_at > _QUEUE_POLL_SECONDS:
-            intake.poll(settled_workers)
-            queue_polled_at = now
-        has_more_planning = intake.advance()
-        dispatcher.step(may_wait=not has_more_planning)
-        if now - places_saved_at > _PLACES_SECONDS:
-            save_places(database, intake.places())
-            places_saved_at = now
-    intake.close()
-    dispatcher.close()
+        loop.step()
+    loop.close()
 
 
 def main() -> int:

@@ -151,10 +151,10 @@ class LocalSession:
         database, settings, interrupted = self.database, self._settings, self.interrupted
         devices = self._processes.discovery().devices
         self._progress.say("starting workers")
-        fleet, wanted = self._processes.fleet(), plan.request.spec.devices
+        fleet, spec = self._processes.fleet(), plan.request.spec
         interrupted.listen()
         with start_workers(
-            database, settings, fleet, devices, wanted, self._gpus, interrupted
+            database, settings, fleet, devices, spec, self._gpus, self._progress, interrupted
         ) as workers:
             yield workers
         # An interrupted job still has to be evaluated.

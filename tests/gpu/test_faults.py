@@ -52,7 +52,7 @@ def test_stopping_during_a_hang_still_finishes_the_cells_before_it(gpu, write):
             return torch.ones(8, device=device).neg
     """
     gpu.worker.start(gpu.batch(write("stalls.py", source)))
-    while (report := gpu.worker.poll()).current != 2:
+    while (report := gpu.worker.next_report()).current != 2:
         assert not report.results
     results = gpu.worker.close().results
     assert {position: result.timer for position, result in results.items()} == {

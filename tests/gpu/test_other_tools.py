@@ -54,7 +54,7 @@ def test_a_command_has_the_card_and_its_programs_architectures_are_recorded(gpu,
     batch = Batch("command:c", str(source.parent), Variant(), cells, 60, 60)
     gpu.worker.start(replace(batch, command="./program"))
     results = {}
-    while not (report := gpu.worker.poll()).done:
+    while not (report := gpu.worker.next_report()).done:
         results |= report.results
     results |= report.results
     with open_database(f"sqlite:///{source.parent}/empty.db") as database:

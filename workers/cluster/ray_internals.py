@@ -119,6 +119,12 @@ def run_ray_start(arguments: list[str]) -> None:
     scripts.start(arguments)
 
 
+def available_resources_by_node() -> dict[str, dict[str, float]]:
+    """Ray's public API has only the sum over all nodes."""
+    state = _require("ray._private.state", "available_resources_per_node")
+    return dict(state.available_resources_per_node())
+
+
 def _require(module_name: str, *attributes: str) -> Any:
     """Returns one of Ray's modules, after checking that it has all of the dotted `attributes`."""
     for attribute in attributes:

@@ -1,7 +1,7 @@
 """The environment variables and labels for Ray. Ray reads the variables when it is imported."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 # Ray would lower its workers' priority to nice 15, and only root could raise it again for a cell.
@@ -33,11 +33,15 @@ def with_token(token: str) -> dict[str, str]:
     return {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": token}
 
 
+def gpu_ids(gpus: Sequence[int], environ: Mapping[str, str]) -> list[str]:
+    """Returns the CUDA_VISIBLE_DEVICES entries of `gpus`, given as indices of the visible."""
+    visible = environ.get("CUDA_VISIBLE_DEVICES")
+    return [visible.split(",")[index] if visible else str(index) for index in gpus]
+
+
 def visible_gpus(gpus: Sequence[int]) -> dict[str, str]:
     """Hides all GPUs but `gpus`, which are indices among those that this process can see."""
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    ids = (visible.split(",")[index] if visible else str(index) for index in gpus)
-    return {"CUDA_VISIBLE_DEVICES": ",".join(ids)}
+    return {"CUDA_VISIBLE_DEVICES": ",".join(gpu_ids(gpus, os.environ))}
 
 
 def create_private_home(folder: str) -> dict[str, str]:

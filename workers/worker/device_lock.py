@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
 # Not $TMPDIR, which differs between the users who share a device.
@@ -44,3 +45,20 @@ class DeviceLock:
             return os.open(self._path, flags)
         os.fchmod(descriptor, 0o444)
         return descriptor
+
+
+class DeviceLocks:
+    """The locks of several devices. It holds all or none, so two holders cannot deadlock."""
+
+    def __init__(self, device_ids: Iterable[str]) -> None:
+        self._locks = [DeviceLock(device_id) for device_id in sorted(device_ids)]
+
+    def try_acquire(self) -> bool:
+        if all(lock.try_acquire() for lock in self._locks):
+            return True
+        self.release()
+        return False
+
+    def release(self) -> None:
+        for lock in self._locks:
+            lock.release()

@@ -1,7 +1,8 @@
 """The worker that owns one device and runs batches on it.
 
-It is plain Python. `cluster/fleet.py` makes a Ray actor of it, and the dispatcher calls `describe`
-once, and then `start` and `poll` for each batch.
+It is plain Python, and `cluster/fleet.py` makes a Ray actor of it. The dispatcher calls `describe`
+once, and `start` for each batch. It then keeps one call of `next_report` open, which the worker
+answers when it has something to report.
 """
 
 import os
@@ -29,7 +30,7 @@ from warpwatch_workers.workspaces.user_environment import node_environ
 from warpwatch_workers.workspaces.workspaces import Workspace
 
 from .ceiling_cache import CeilingCache
-from .device_lock import DeviceLock
+from .device_lock import DeviceLocks
 from .discovery import DiscoveredBenchmarks, discover_benchmarks
 from .file_lister import FileLister
 from .runner_pool import RunnerPool
@@ -37,10 +38,12 @@ from .runner_process import RunnerDied, RunnerProcess
 from .silence_timer import SilenceTimer
 from .usable_imports import UsableImports
 
-# Between polls a runner's events wait in its socket. The runner blocks only if they fill it.
-_POLL_SECONDS = 0.2
+# How often a waiting worker checks the device's lock, and whether it has been told to wind down.
+_CHECK_SECONDS = 0.1
 _WIND_DOWN_SECONDS = 10
-# A dispatcher polls five times a second. If it is silent for this long, it has frozen or died.
+# A report is sent after this long even if it is empty, so that each side knows the other is alive.
+_MAX_REPORT_SECONDS = 20
+# A dispatcher asks for the next report at once. If it has not after this, it has frozen or died.
 _ABANDONED_SECONDS = 30
 # After this many failures in a row the device is checked. Each check that passes doubles the limit.
 _FIRST_FAILURE_LIMIT = 8
@@ -48,7 +51,7 @@ _FIRST_FAILURE_LIMIT = 8
 
 @dataclass
 class Report:
-    """What has happened in a batch since the last poll. Cells are given by position."""
+    """What has happened in a batch since the last report. Cells are given by position."""
 
     results: dict[int, Result] = field(default_factory=dict)
     halfway: list[int] = field(default_factory=list)
@@ -74,8 +77,11 @@ class RunningBatch:
     unfinished: set[int]
     products: BuildProducts
     is_stale: bool
+    number: int
+    locks: DeviceLocks
     runner: RunnerProcess | None = None
-    """None until the worker has the device's lock."""
+    """None until the worker has the locks."""
+    has_reported_waiting: bool = False
     halfway: set[int] = field(default_factory=set)
     current: int | None = None
     held_failures: dict[int, Result] = field(default_factory=dict)
@@ -83,7 +89,7 @@ class RunningBatch:
     can_wind_down: bool = False
     """True from when the runner accepts the batch until it is asked to end the batch early."""
     is_abandoned: bool = False
-    """True if the dispatcher stopped polling, so that the runners were closed."""
+    """True if the dispatcher stopped asking for reports, so that the runners were closed."""
 
 
 class Worker:
@@ -98,26 +104,29 @@ class Worker:
         node: str | None = None,
         open_files: int | None = None,
         fork_server: str | None = None,
+        visible_gpu: str | None = None,
     ) -> None:
         """This is worker number `slot` of the `slots` on its node.
 
         Benchmarks get `environ` and the limit `open_files` in place of this process's own.
-        `fork_server` is the address of one that was started with those.
+        `fork_server` is the address of one that was started with those. `visible_gpu` is the
+        value of CUDA_VISIBLE_DEVICES that selects the worker's GPU.
         """
-        self._slot, self._gpu, self._node = slot, gpu, node
+        self._slot, self._slots, self._gpu, self._node = slot, slots, gpu, node
         self._environ = node_environ(environ)
         if not gpu:
             self._environ["CUDA_VISIBLE_DEVICES"] = ""
-        elif environ is None and "CUDA_VISIBLE_DEVICES" in os.environ:  # Ray chose this GPU.
-            self._environ["CUDA_VISIBLE_DEVICES"] = os.environ["CUDA_VISIBLE_DEVICES"]
-        cores = cores_for(slot, slots, sorted(os.sched_getaffinity(0)))
+        elif visible_gpu is not None:
+            self._environ["CUDA_VISIBLE_DEVICES"] = visible_gpu
+        cores = self._cores_of([slot])
         # Libraries size their thread pools when they are imported. A CPU's times depend on that.
         fork_server = fork_server if gpu or not cores else None
         self._runners = RunnerPool(self._environ, cores, open_files, fork_server)
         self._lister = FileLister(self._runners)
         self._usable_imports = UsableImports()
         self._running: RunningBatch | None = None
-        self._lock: DeviceLock | None = None
+        self._batch_to_wind_down: int | None = None
+        self._device_id = ""
         self._environment: dict[str, Json] = {}
         self._ceilings: CeilingCache | None = None
         self._failure_limit = _FIRST_FAILURE_LIMIT
@@ -135,7 +144,7 @@ class Worker:
         if self._gpu and not environment["gpu"]:
             raise NoVerdict(f"Ray gave it a GPU, but torch {environment['torch']} sees none")
         device = device_of(environment, self._slot, self._node)
-        self._lock = DeviceLock(device.id)
+        self._device_id = device.id
         if device.is_gpu:
             self._ceilings = CeilingCache(state_folder(self._environ), environment)
         return device, environment
@@ -151,41 +160,52 @@ class Worker:
         except BadInput as error:
             raise BadInput(workspace.without_root(str(error))) from None
 
-    def start(self, batch: Batch, workspace: Workspace | None = None) -> None:
-        """Takes a batch. It begins to run on the next `poll`."""
+    def start(
+        self,
+        batch: Batch,
+        workspace: Workspace | None = None,
+        number: int = 0,
+        peer_slots: Sequence[int] = (),
+    ) -> None:
+        """Takes a batch, which begins to run in the first `next_report`.
+
+        `number` identifies it to `wind_down`. `peer_slots` are the slots of its other devices.
+        """
         self._workspace_holds.close()
         is_stale = bool(workspace and not hold_all(workspace.folders, self._workspace_holds))
-        self._running = RunningBatch(batch, set(batch.cells), BuildProducts(workspace), is_stale)
+        if peer_slots:
+            batch = replace(batch, cores=self._cores_of([self._slot, *peer_slots]))
+        locks, products = DeviceLocks(batch.devices or [self._device_id]), BuildProducts(workspace)
+        self._running = RunningBatch(batch, set(batch.cells), products, is_stale, number, locks)
         if batch.restart_token not in (None, self._restart_token):
             # All forks of one server have the same memory layout, which a restart is to change.
             self._restart_token, self._runners.fork_server = batch.restart_token, None
             self._runners.close()
 
-    def poll(self, wind_down: bool = False) -> Report:
-        """Reports on the batch. `wind_down` drops the running cell, and starts no other."""
+    def next_report(self, min_seconds: float = 0) -> Report:
+        """Waits until something has happened in the batch, and reports it.
+
+        Unless the batch ends, it waits at least `min_seconds`, so that results arrive in bulk.
+        """
         with self._silence_timer.paused():
             running = self._running
-            assert running is not None and self._lock is not None
+            assert running is not None
             if running.runner is None:
-                if wind_down or running.is_stale or running.is_abandoned:
-                    self._workspace_holds.close()
-                    return Report(done=True, is_stale=running.is_stale)
-                if not self._lock.try_acquire():
-                    time.sleep(_POLL_SECONDS)
-                    return Report(waiting_for_device=True)
-                imports = self._usable_imports.of(running.batch)
-                ceilings = self._ceilings_for(running.batch)
-                batch = replace(running.batch, ceilings=ceilings, slow_imports=imports)
-                running.runner = self._runners.get(batch.variant.env, batch.variant.python, imports)
-                running.runner.send({"request": "measure", "batch": batch})
-            keeps_failing = len(running.held_failures) >= self._failure_limit
-            if wind_down or (keeps_failing and running.unfinished):
-                self._wind_down(running)
-            report = self._read_events(running, _POLL_SECONDS)
+                if report := self._wait_for_devices(running):
+                    return report
+                self._send_to_runner(running)
+            report = self._read_events(running, min_seconds, _MAX_REPORT_SECONDS)
             if report.done:
                 self._check_device(running, report)
                 self._end_batch()
             return report
+
+    def wind_down(self, number: int) -> None:
+        """Makes batch `number` drop its running cell, and start no other.
+
+        It is called from another thread, while `next_report` waits or before `start` has run.
+        """
+        self._batch_to_wind_down = number
 
     def close(self) -> Report:
         """Stops all runners, and returns the last results.
@@ -197,33 +217,63 @@ class Worker:
             if running and running.runner:
                 if is_halfway := bool(running.halfway & running.unfinished):
                     self._wind_down(running)
-                report = self._read_events(running, _WIND_DOWN_SECONDS if is_halfway else 0)
+                seconds = _WIND_DOWN_SECONDS if is_halfway else 0
+                report = self._read_events(running, seconds, seconds)
                 report.results |= running.held_failures
             self._runners.close()
             self._end_batch()
             return report
 
+    def _cores_of(self, slots: Sequence[int]) -> list[int]:
+        available = sorted(os.sched_getaffinity(0))
+        return [core for slot in slots for core in cores_for(slot, self._slots, available)]
+
+    def _wait_for_devices(self, running: RunningBatch) -> Report | None:
+        """Takes the locks of the batch's devices. Returns a report if the batch cannot begin."""
+        deadline = time.monotonic() + (_MAX_REPORT_SECONDS if running.has_reported_waiting else 0)
+        while not (self._is_told_to_stop(running) or running.is_stale or running.is_abandoned):
+            if running.locks.try_acquire():
+                return None
+            if time.monotonic() >= deadline:
+                running.has_reported_waiting = True
+                return Report(waiting_for_device=True)
+            time.sleep(_CHECK_SECONDS)
+        self._end_batch()
+        return Report(done=True, is_stale=running.is_stale)
+
+    def _send_to_runner(self, running: RunningBatch) -> None:
+        imports = self._usable_imports.of(running.batch)
+        ceilings = self._ceilings_for(running.batch)
+        batch = replace(running.batch, ceilings=ceilings, slow_imports=imports)
+        running.runner = self._runners.get(batch.variant.env, batch.variant.python, imports)
+        running.runner.send({"request": "measure", "batch": batch})
+
     def _end_batch(self) -> None:
+        if self._running:
+            self._running.locks.release()
         self._running = None
         self._workspace_holds.close()
-        if self._lock:
-            self._lock.release()
 
     def _abandon(self) -> None:
-        """Frees the device when polls stop. The next dispatcher's worker may be waiting for it."""
-        if (running := self._running) and running.runner and self._lock:
+        """Frees the device, for which the next dispatcher's worker may be waiting."""
+        if (running := self._running) and running.runner:
             running.runner, running.is_abandoned = None, True
             self._runners.close()
-            self._lock.release()
+            running.locks.release()
 
-    def _wind_down(self, running: RunningBatch) -> None:
-        """Asks the runner to end the batch early.
+    def _is_told_to_stop(self, running: RunningBatch) -> bool:
+        return running.number == self._batch_to_wind_down
+
+    def _wind_down(self, running: RunningBatch) -> bool:
+        """Asks the runner to end the batch early, and returns True if it did so now.
 
         It asks only once: a second request would also stop the second passes that are still due.
         """
-        if running.runner and running.can_wind_down:
-            running.runner.send({"request": "wind_down"})
-            running.can_wind_down = False
+        if not (running.runner and running.can_wind_down):
+            return False
+        running.runner.send({"request": "wind_down"})
+        running.can_wind_down = False
+        return True
 
     def _check_device(self, running: RunningBatch, report: Report) -> None:
         """If the batch ended in failures, reports them only if the device still works."""
@@ -244,14 +294,20 @@ class Worker:
                 return self._ceilings.get(lambda: self._runners.get().ceilings())
         return {}
 
-    def _read_events(self, running: RunningBatch, seconds: float) -> Report:
+    def _read_events(self, running: RunningBatch, min_seconds: float, max_seconds: float) -> Report:
+        """Reads until the batch ends, or there is news after `min_seconds`, or `max_seconds`."""
         assert running.runner is not None
-        report, deadline = Report(), time.monotonic() + seconds
+        report, began, last_current = Report(), time.monotonic(), running.current
         try:
             while not report.done:
-                for event in running.runner.receive(max(deadline - time.monotonic(), 0)):
+                keeps_failing = len(running.held_failures) >= self._failure_limit
+                must_stop = self._is_told_to_stop(running) or (keeps_failing and running.unfinished)
+                if must_stop and self._wind_down(running):
+                    max_seconds = min_seconds  # A dispatcher that is closing waits for this report.
+                for event in running.runner.receive(min(_CHECK_SECONDS, max_seconds)):
                     self._handle_event(event, running, report)
-                if time.monotonic() >= deadline:
+                has_news = report.results or report.halfway or running.current != last_current
+                if time.monotonic() - began >= (min_seconds if has_news else max_seconds):
                     break
         except RunnerDied as error:
             running.runner.close()

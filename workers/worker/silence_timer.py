@@ -1,4 +1,4 @@
-"""The timer by which a worker notices that its dispatcher has stopped polling it."""
+"""The timer by which a worker notices that its dispatcher no longer asks for reports."""
 
 import threading
 import time

@@ -15,27 +15,37 @@ class Placement:
     models: list[str]
     lacking: str | None
     """Why the job cannot start."""
+    needed: list[str]
+    """The models that the job needs workers of, or else the names that match no known model."""
 
 
-def place(wanted: Sequence[str], workers: Sequence[StoredWorker]) -> Placement:
+def place(
+    wanted: Sequence[str], workers: Sequence[StoredWorker], *, can_grow: bool = False
+) -> Placement:
     """Chooses the models that match `wanted`. If it is empty, chooses every available GPU model.
 
     A model whose workers are temporarily unavailable still gets its cells, which wait while the
     other models' cells run. A cluster that recently had a GPU never falls back to its CPUs, because
     the job would appear to succeed without measuring any GPU.
+
+    On a cluster that `can_grow`, a model with no node counts as available, because the autoscaler
+    can start one. For the same reason, such a cluster never falls back to its CPUs.
     """
     all_models = sorted({worker.device for worker in workers if worker.device})
     available = sorted({worker.device for worker in workers if worker.device and worker.takes_work})
-    models = []
-    for name in wanted or ["gpu" if any(worker.gpu for worker in workers) else "cpu"]:
-        matching = [m for m in available if device_matches(name, m)]
+    models, unknown = [], []
+    for name in wanted or ["gpu" if can_grow or any(worker.gpu for worker in workers) else "cpu"]:
+        matching = [] if can_grow else [m for m in available if device_matches(name, m)]
         matching = matching or [m for m in all_models if device_matches(name, m)]
-        if not matching:
-            return Placement([], _no_worker(f'a device like "{name}"' if wanted else None, workers))
         models += matching
+        unknown += [] if matching else [name]
+    models = list(dict.fromkeys(models))
+    if unknown:
+        device = f'a device like "{unknown[0]}"' if wanted else None
+        return Placement([], _no_worker(device, workers), unknown)
     if set(models).isdisjoint(available):
-        return Placement([], why_unserved(models, workers))
-    return Placement(list(dict.fromkeys(models)), None)
+        return Placement([], why_unserved(models, workers), models)
+    return Placement(models, None, models)
 
 
 def why_unserved(models: Sequence[str], workers: Sequence[StoredWorker]) -> str:
@@ -49,6 +59,7 @@ def _no_worker(device: str | None, workers: Sequence[StoredWorker]) -> str:
     message = f"no worker with {device} is ready" if device else "no worker is ready"
     if all(worker.status == "offline" for worker in workers):
         message += ", or the server cannot reach Ray"
-    if failing := next((w for w in workers if w.status == "failing" and w.reason), None):
-        summary += f". Worker {failing.id}: {failing.reason}"
+    troubled = (w for w in workers if w.status in ("failing", "starting") and w.reason)
+    if worker := min(troubled, key=lambda w: w.status != "failing", default=None):
+        summary += f". Worker {worker.id}: {worker.reason}"
     return f"{message}. There are: {summary}" if summary else message

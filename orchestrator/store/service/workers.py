@@ -10,7 +10,7 @@ from datetime import UTC, datetime, timedelta
 from itertools import chain
 from typing import Any, Literal
 
-from sqlalchemy import ColumnElement, Connection, Engine, Row, delete, select, update
+from sqlalchemy import ColumnElement, Connection, Engine, Row, bindparam, delete, select, update
 
 from warpwatch.model.api.worker import StoredWorker
 from warpwatch.model.device_names import device_matches
@@ -35,6 +35,7 @@ def save_workers(
     """Stores what the dispatcher reports, and marks the workers that are `gone` as offline.
 
     The dispatcher reports an idle worker with any hold as `drained`. `changed_at` is set here.
+    A worker that has no `environment` keeps the stored one.
 
     A dispatcher that has been replaced stores nothing. Its successor writes only changes, so it
     would never correct a stale status.
@@ -42,9 +43,9 @@ def save_workers(
     with write_transaction(database) as connection:
         if is_held_by_another_process(connection):
             return
-        for worker in sorted(changed, key=lambda worker: worker.id):
-            row = {
-                "id": worker.id,
+        stored_ids, now = set(connection.scalars(select(workers.c.id))), datetime.now(UTC)
+        rows = {
+            worker.id: {
                 "node": worker.node,
                 "model": worker.device,
                 "gpu": worker.gpu,
@@ -52,11 +53,18 @@ def save_workers(
                 "trouble": worker.reason,
                 "job_id": worker.job,
                 "doing": worker.doing,
-                "facts": worker.environment,
-                "changed_at": datetime.now(UTC),
+                "changed_at": now,
             }
-            if not connection.execute(update(workers).filter_by(id=worker.id).values(row)).rowcount:
-                insert_all(connection, workers, [row], skip_existing=True)
+            for worker in sorted(changed, key=lambda worker: worker.id)
+        }
+        new = [row | {"id": name} for name, row in rows.items() if name not in stored_ids]
+        insert_all(connection, workers, new, skip_existing=True)
+        updates = [row | {"name": name} for name, row in rows.items() if name in stored_ids]
+        facts: list[dict[str, object]] = [
+            {"name": w.id, "facts": w.environment} for w in changed if w.environment
+        ]
+        for values in filter(None, (updates, facts)):
+            connection.execute(update(workers).where(workers.c.id == bindparam("name")), values)
         if gone:
             _take_offline(connection, workers.c.id.in_(gone))
 
@@ -136,7 +144,7 @@ def _take_offline(connection: Connection, which: ColumnElement[bool]) -> None:
 def _worker(row: Row[Any], has_dispatcher: bool) -> StoredWorker:
     columns = {**row._mapping, **({} if has_dispatcher else _OFFLINE)}
     # A drained worker is shown as `draining` until the dispatcher reports the state `held`.
-    may_get_work = columns["state"] in ("idle", "busy")
+    may_get_work = columns["state"] in ("starting", "idle", "busy")
     status: Any = "draining" if row.hold == "drained" and may_get_work else row.hold
     return StoredWorker(
         row.id,

@@ -221,10 +221,10 @@ def test_a_node_that_is_restarted_keeps_its_name_and_its_drain(fleet):
     fleet.client.drain("one")
     node = fleet.nodes["one"]
     for number in (signal.SIGTERM, signal.SIGKILL):
-        starts = len(fleet.server.events("worker ready"))
+        starts = len(fleet.server.events("worker found"))
         assert node.stop(number) == (0 if number == signal.SIGTERM else -number)
         node.start()
-        ready = wait_for(lambda: fleet.server.events("worker ready")[starts:])  # noqa: B023
+        ready = wait_for(lambda: fleet.server.events("worker found")[starts:])  # noqa: B023
         assert ready[0]["worker"] == "one-cpu-0"
     expected = [("one", "drained"), ("two", "idle")]
     wait_for(lambda: [(w["node"], w["status"]) for w in fleet.client.workers()] == expected, 30)

@@ -58,10 +58,10 @@ def test_a_worker_whose_dispatcher_is_silent_frees_its_device(cpu, write, monkey
     lock = DeviceLock(abandoned.describe()[0].id)
     try:
         abandoned.start(cpu.batch(source))
-        while abandoned.poll().current is None:
+        while abandoned.next_report().current is None:
             pass
         wait_for(lock.try_acquire, 20)
-        report = abandoned.poll()
+        report = abandoned.next_report()
         assert (report.done, report.results, report.runner_died_on) == (True, {}, [])
     finally:
         lock.release()

@@ -22,11 +22,11 @@ def test_a_worker_waits_while_another_process_has_its_device(cpu, write):
     with subprocess.Popen([sys.executable, "-c", script], stdin=-1, stdout=-1) as holder:
         holder.stdout.readline()
         cpu.worker.start(batch)
-        waiting = [cpu.worker.poll() for _ in range(3)]
+        waiting = cpu.worker.next_report()
         holder.kill()
-    while not (report := cpu.worker.poll()).done:
+    while not (report := cpu.worker.next_report()).done:
         pass
-    assert all(report.waiting_for_device and not report.results for report in waiting)
+    assert waiting.waiting_for_device and not waiting.results
     assert not report.waiting_for_device
 
 
@@ -38,7 +38,7 @@ def test_a_runner_that_died_while_idle_costs_no_cell(cpu, write):
         pass
     cpu.worker.start(batch)
     results = {}
-    while not (report := cpu.worker.poll()).done:
+    while not (report := cpu.worker.next_report()).done:
         results |= report.results
     assert (results | report.results)[0].status == "ok"
 

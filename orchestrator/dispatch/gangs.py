@@ -1,0 +1,181 @@
+"""Gathers several workers of one node, a gang, for a batch whose cells need several GPUs.
+
+The worker that has the batch leads the gang. Its actor runs all the ranks, and the other members,
+its followers, only keep their devices free.
+
+- The members are fixed in advance. So a cell runs on the same devices each time.
+- A member that becomes free waits for the rest, and a busy one is interrupted after a turn. So
+  small cells cannot starve a large one.
+- The leaders gather in one order. A leader holds no follower while an earlier leader needs any of
+  its members. So two leaders never wait for each other.
+- If the leader's node has too few workers, the batch is parked until some node has enough.
+"""
+
+import math
+import time
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import TypeVar
+
+from warpwatch_orchestrator.analysis.fair_share import QueueEntry
+
+from .active_job import ActiveJob, ParkedCells
+from .worker_state import WorkerState
+
+T = TypeVar("T")
+
+TURN_SECONDS = 20
+"""A gang, and a batch that is in a gang's way, run at least this long before they take turns."""
+
+
+def members_with(leader: T, workers: Sequence[T], size: int) -> list[T]:
+    """Divides `workers` into runs of `size`, and returns the leader's run, with the leader first.
+
+    Neighbouring GPUs usually have the fastest links, and separate runs can work at the same time.
+    """
+    first = min(workers.index(leader) // size * size, max(len(workers) - size, 0))
+    return [leader, *(worker for worker in workers[first : first + size] if worker is not leader)]
+
+
+def by_node(workers: Collection[WorkerState]) -> dict[tuple[str, str], list[WorkerState]]:
+    """Groups workers by node and device model, in the order of their slots."""
+    groups = defaultdict(list)
+    for worker in sorted(workers, key=lambda worker: worker.slot.index):
+        groups[worker.slot.node, worker.model].append(worker)
+    return groups
+
+
+class Gangs:
+    """Starts the batches that need several workers. The dispatcher calls `step`."""
+
+    def __init__(
+        self,
+        workers: Collection[WorkerState],
+        jobs: Mapping[int, ActiveJob],
+        entry_of: Callable[[int], QueueEntry],
+    ) -> None:
+        """`workers` and `jobs` are live views of the dispatcher's."""
+        self._workers, self._jobs, self._entry_of = workers, jobs, entry_of
+        self.max_size: float = math.inf
+        self.can_grow = False
+        """True if an autoscaler may start a node that is larger than any so far."""
+        self._largest_seen: dict[str, int] = defaultdict(int)
+
+    def note_node_sizes(self) -> None:
+        """Remembers each model's largest node. If that node leaves, its cells wait for another."""
+        for (_, model), workers in by_node(self._workers).items():
+            self._largest_seen[model] = max(self._largest_seen[model], len(workers))
+
+    def step(self, running: Sequence[WorkerState], usable: Sequence[WorkerState]) -> None:
+        """`running` are the workers that are not released. `usable` are those that take work."""
+        leaders = []
+        for worker in running:
+            if (work := worker.work) and work.sent_at is None:
+                if work.is_stopping:
+                    worker.finish_batch()
+                else:
+                    leaders.append(worker)
+            if worker.followers and not (worker.work or worker.open_block):
+                worker.dismiss_followers()
+        parked = [(job, cells) for job in self._jobs.values() for cells in job.parked]
+        if not (leaders or parked):
+            return
+        self.note_node_sizes()
+        nodes = by_node([worker for worker in usable if not worker.failed_starts])
+        needed: set[WorkerState] = set()
+        for leader in sorted(leaders, key=self._order):
+            if leader.work:  # An earlier leader may have taken it as a follower.
+                self._gather(leader, nodes[leader.slot.node, leader.model] or [leader], needed)
+        for job, cells in parked:
+            self._unpark(job, cells, nodes)
+
+    def _order(self, leader: WorkerState) -> tuple[bool, int, int]:
+        assert leader.work is not None
+        return not leader.open_block, -leader.work.job.priority, leader.work.number
+
+    def _gather(
+        self, leader: WorkerState, on_node: Sequence[WorkerState], needed: set[WorkerState]
+    ) -> None:
+        """Takes the members that are free, and starts the batch if that is all of them."""
+        assert leader.work is not None
+        job, model, gpus = leader.work.job, leader.model, leader.work.batch.config.gpus
+        sizes = [size for size in leader.sizes_ahead if not self._is_too_large(leader, job, size)]
+        size = max(sizes, default=1)
+        if leader.slot.gpu and size > len(on_node):
+            batches = leader.give_up_batches(size)
+            job.parked.append(ParkedCells(model, size, batches, job.provisioner.failures))
+            return
+        members = members_with(leader, on_node, size)
+        if leader.open_block and len(leader.followers) >= len(members) - 1:
+            members = [leader, *leader.followers]  # All arms of a block use the same devices.
+        if not needed.isdisjoint(members):
+            leader.dismiss_followers()
+            return
+        needed.update(members)
+        if not set(leader.followers) <= set(members):
+            leader.dismiss_followers()
+        for member in members[1:]:
+            if member.leader is not leader:
+                self._recruit(leader, member)
+        if len(leader.followers) == len(members) - 1:
+            in_order = sorted(members, key=lambda worker: worker.slot.index)
+            leader.send_batch(members_with(leader, in_order, gpus if gpus in sizes else 1)[1:])
+
+    def _is_too_large(self, leader: WorkerState, job: ActiveJob, size: int) -> bool:
+        """True if no node will have so many GPUs. The runner then reports the cells as skipped."""
+        if not leader.slot.gpu:
+            return False  # Ranks on the CPU share the workers that there are.
+        may_come = self.can_grow or size <= self._largest_seen[leader.model]
+        return size > self.max_size or not may_come or (leader.model, size) in job.too_large
+
+    def _recruit(self, leader: WorkerState, member: WorkerState) -> None:
+        """Makes a member follow the leader if it is free, or interrupts it if its turn is over."""
+        assert leader.work is not None
+        job, other = leader.work.job, member.leader or member
+        if other.open_block:
+            return
+        if other.work and other.work.sent_at is None:  # A later leader, which has not started.
+            other.end_batch()
+            other.dismiss_followers()
+        is_overdue = self._entry_of(job.id).is_overdue
+        if member.is_idle:
+            if is_overdue or all(held.priority <= job.priority for held in member.held_jobs):
+                member.follow(leader)
+        elif work := other.work:
+            may_take_turn = is_overdue or work.job.priority == job.priority
+            has_had_turn = work.job is job or work.seconds > TURN_SECONDS
+            # Two gangs of one job run one after the other: a switch would gain nothing.
+            is_same_kind = work.job is job and bool(other.followers)
+            if work.job.priority < job.priority or (
+                may_take_turn and has_had_turn and work.is_between_cells and not is_same_kind
+            ):
+                other.interrupt()
+
+    def _unpark(
+        self,
+        job: ActiveJob,
+        cells: ParkedCells,
+        nodes: Mapping[tuple[str, str], Sequence[WorkerState]],
+    ) -> None:
+        """Gives parked cells to a node that is large enough, or stops waiting for one."""
+        fitting = [
+            workers
+            for (node, model), workers in nodes.items()
+            if model == cells.model and len(workers) >= cells.gpus and node not in cells.not_on
+        ]
+        if fitting:
+            workers = min(fitting, key=lambda on_node: sum(w.claim_count(job) for w in on_node))
+            job.parked.remove(cells)
+            min(workers, key=lambda worker: worker.claim_count(job)).take_over(job, cells.batches)
+        elif self._has_node_for(cells) and not job.recorder.is_rerunning:
+            cells.since = time.monotonic()  # Other Ray jobs hold its GPUs, which is like a queue.
+        elif time.monotonic() - cells.since > job.config.spec.worker_timeout:
+            job.too_large.add((cells.model, cells.gpus))
+            job.requeue_parked(cells)
+
+    def _has_node_for(self, cells: ParkedCells) -> bool:
+        workers = [w for w in self._workers if w.model == cells.model and w.can_work]
+        return any(
+            len(on_node) >= cells.gpus and node not in cells.not_on
+            for (node, _), on_node in by_node(workers).items()
+        )
