@@ -27,6 +27,7 @@ Hold = Literal["drained", "set_aside"]
 
 _KEEP_OFFLINE_FOR = timedelta(days=7)
 _OFFLINE = {"state": "offline", "job_id": None, "doing": None}
+_UPDATE_NAMED = update(workers).where(workers.c.id == bindparam("name"))
 
 
 def save_workers(
@@ -60,11 +61,10 @@ def save_workers(
         new = [row | {"id": name} for name, row in rows.items() if name not in stored_ids]
         insert_all(connection, workers, new, skip_existing=True)
         updates = [row | {"name": name} for name, row in rows.items() if name in stored_ids]
-        facts: list[dict[str, object]] = [
-            {"name": w.id, "facts": w.environment} for w in changed if w.environment
-        ]
-        for values in filter(None, (updates, facts)):
-            connection.execute(update(workers).where(workers.c.id == bindparam("name")), values)
+        if updates:
+            connection.execute(_UPDATE_NAMED, updates)
+        if facts := [{"name": w.id, "facts": w.environment} for w in changed if w.environment]:
+            connection.execute(_UPDATE_NAMED, facts)
         if gone:
             _take_offline(connection, workers.c.id.in_(gone))
 
