@@ -9,15 +9,19 @@ import secrets
 import shutil
 import sys
 import time
+from contextlib import suppress
 from datetime import UTC, datetime
+from typing import NamedTuple
 
 import psutil
 import pytest
+from folders import ROOT
 from processes import Repository, free_port, is_alive, missing, wait_for
 from separate_hosts import separate_hosts, unshare_command
 from wheels import Wheels
 
 WORKERS = ("east", "west")
+CELLS = 8  # A worker shares its cells only if it has several.
 HAS_GCC = bool(shutil.which("gcc"))
 # By default, Ray waits for a silent node for over a minute.
 QUICK_HEALTH_CHECKS = {
@@ -41,9 +45,14 @@ def held(n):
 """
 
 
-def benchmark(seen="None", imports="", cells=2):
+def benchmark(seen="None", imports=""):
     """Returns a file whose cells print their host and `seen`, and block while they are held."""
-    return BENCHMARK.format(seen=seen, imports=imports, cells=cells)
+    return BENCHMARK.format(seen=seen, imports=imports, cells=CELLS)
+
+
+class RunningCell(NamedTuple):
+    n: int
+    process: psutil.Process
 
 
 class Cluster:
@@ -70,23 +79,27 @@ class Cluster:
     def statuses(self):
         return {worker["node"]: worker["status"] for worker in self.client.workers()}
 
-    def hold_cells(self, cells=2):
-        """Waits until both workers are idle, so that each gets a cell of the next job."""
+    def hold_cells(self):
+        """Waits until both workers are idle, and makes the cells of the next job block."""
         wait_for(lambda: [self.statuses().get(name) for name in WORKERS] == ["idle", "idle"])
         for name in WORKERS:
             (self.hosts[name].home / "began").write_text("")
-            for n in range(cells):
+            for n in range(CELLS):
                 (self.hosts[name].home / f"hold-{n}").touch()
 
-    def release_cells(self, names=WORKERS, n="*"):
+    def release_cells(self, names=WORKERS, but=None):
         for name in names:
-            for hold in self.hosts[name].home.glob(f"hold-{n}"):
-                hold.unlink()
+            for n in set(range(CELLS)) - {but}:
+                (self.hosts[name].home / f"hold-{n}").unlink(missing_ok=True)
 
-    def began(self, name):
-        """Returns the process id of each cell that has begun on a host, by its `n`."""
-        lines = (self.hosts[name].home / "began").read_text().split("\n")[:-1]
-        return dict(map(int, line.split()) for line in lines)
+    def running_cell(self, name):
+        """Returns the last cell that began on a host, if its process is still alive."""
+        for line in (self.hosts[name].home / "began").read_text().split("\n")[-2:-1]:
+            n, pid = map(int, line.split())
+            with suppress(psutil.NoSuchProcess):
+                if is_alive(process := psutil.Process(pid)):
+                    return RunningCell(n, process)
+        return None
 
     def submit(self, source):
         spec = {"benchmarks": ["held.py"], "files": {"held.py": source}, "confirm_seconds": 0}
@@ -96,7 +109,7 @@ class Cluster:
         def both_work():
             job = self.client.job(job_id)
             assert job["status"] in ("queued", "running"), job
-            return all(map(self.began, WORKERS))
+            return all(map(self.running_cell, WORKERS))
 
         wait_for(both_work)
 
@@ -221,16 +234,15 @@ def lose_and_regain(cluster, name, absence):
     (other,) = set(WORKERS) - {name}
     job = cluster.submit(benchmark())
     cluster.wait_until_both_work_on(job)
-    ((n, pid),) = cluster.began(name).items()
-    first_attempt = psutil.Process(pid)
+    n, first_attempt = cluster.running_cell(name)
     with absence:
         cluster.release_cells([name])  # So it has a result, too late, as soon as it can run.
-        cluster.release_cells([other], 1 - n)
-        wait_for(lambda: n in cluster.began(other))
+        cluster.release_cells([other], but=n)
+        wait_for(lambda: (cell := cluster.running_cell(other)) and cell.n == n)
         wait_for(lambda: cluster.statuses()[name] == "offline")
     wait_for(lambda: cluster.statuses()[name] != "offline")
     cluster.release_cells()
-    assert [result["host"] for result in cluster.results(job)] == [other, other]
+    assert [r["host"] for r in cluster.results(job) if r["params"]["n"] == n] == [other]
     wait_for(lambda: not is_alive(first_attempt))
 
     cluster.hold_cells()
@@ -246,3 +258,19 @@ def test_a_worker_that_is_cut_off_costs_no_result_and_takes_work_when_it_returns
     if not cluster.hosts["east"].network.can_cut:
         pytest.skip("cutting a host off needs root, for network namespaces")
     lose_and_regain(cluster, "east", cluster.hosts["east"].cut_off())
+
+
+def test_a_worker_with_another_version_is_refused_with_the_reason(cluster):
+    spare = cluster.hosts["spare"]
+    installed = shutil.copytree(ROOT / "warpwatch", spare.home / "site" / "warpwatch")
+    with (installed / "timers" / "wall_timer.py").open("a") as file:
+        file.write("IS_NEWER = True\n")
+    worker = cluster.start_worker("spare", PYTHONPATH=str(installed.parent))
+    (refused,) = wait_for(lambda: list(cluster.client.workers(status="failing")))
+    assert refused["node"] == "spare"
+    assert "another version of warpwatch" in refused["reason"]
+    assert "Install the same version" in refused["reason"]
+    assert refused["reason"] in cluster.user("workers", COLUMNS="500").stdout
+    cluster.run_on_both(cluster.submit(benchmark()))
+    assert not (spare.home / "began").exists()
+    assert worker.stop() == 0
