@@ -5,7 +5,7 @@ most of the time would be spent in the driver.
 """
 
 import itertools
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any, TypeVar
 
@@ -18,6 +18,15 @@ _CHUNK_SIZE = 2000
 
 RowValues = Mapping[str, Any]
 """A row to insert: its values by column name."""
+
+
+class _IntegerArray(sa.TypeDecorator[list[int]]):
+    """Is sent as one text. The driver would take much longer to convert each number."""
+
+    impl, cache_ok = postgresql.ARRAY(sa.BigInteger), True
+
+    def bind_processor(self, dialect: sa.Dialect) -> Callable[[Any], str]:
+        return lambda numbers: f"{{{str(numbers)[1:-1]}}}"
 
 
 def insert_all(
@@ -39,6 +48,8 @@ def among(
 ) -> ColumnElement[bool]:
     """The clause `column IN values`. For more than a few thousand values, use `rows_among`."""
     if connection.dialect.name == "postgresql":
+        if isinstance(column.type, sa.Integer) and set(map(type, values)) == {int}:
+            return column == sa.any_(sa.literal(list(values), _IntegerArray()))
         return column == sa.any_(sa.literal(list(values), postgresql.ARRAY(column.type)))
     return column.in_(values)
 
