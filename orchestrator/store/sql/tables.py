@@ -7,6 +7,7 @@ from sqlalchemy import (
     Column,
     Double,
     ForeignKey,
+    ForeignKeyConstraint,
     Index,
     Integer,
     LargeBinary,
@@ -55,6 +56,16 @@ def _count(name: str) -> Column[int]:
 def _link(name: str, table: str, *, nullable: bool = False, key: bool = False) -> Column[int]:
     """A foreign key to the id of `table`. With `key`, it is a part of the primary key."""
     return Column(name, BigId, ForeignKey(f"{table}.id"), nullable=nullable, primary_key=key)
+
+
+def _part_of_result() -> tuple[Column[int], ForeignKeyConstraint]:
+    """The key `result_id`, for rows that are only ever inserted in their result's transaction.
+
+    PostgreSQL does not enforce it, because it runs a query for each row to do so. That would be a
+    fifth of its time for a result. Deletions still follow the key (`corrections/cascade.py`).
+    """
+    key = ForeignKeyConstraint(["result_id"], ["results.id"], info={"sqlite_only": True})
+    return Column("result_id", BigId, primary_key=True, autoincrement=False), key
 
 
 # `corrections` counts the times that jobs were excluded or included.
@@ -254,7 +265,7 @@ series = _table(
 # latest values of a series are one range of one index, however large the table grows.
 points = _table(
     "points",
-    _link("result_id", "results", key=True),
+    *_part_of_result(),
     _link("series_id", "series", key=True),
     _required("value", Double),
     Column("margin", Double),  # Half the value's 95% confidence interval, as a fraction of it.
@@ -322,7 +333,7 @@ profiles = _table(
 # The large parts of a result. They are stored separately so that they can be pruned.
 attachments = _table(
     "attachments",
-    _link("result_id", "results", key=True),
+    *_part_of_result(),
     _required("samples", CompressedJson),
     _required("log", CompressedJson),
 )

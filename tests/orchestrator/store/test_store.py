@@ -63,8 +63,14 @@ def count(database, table):
 def test_the_migrations_give_the_schema_that_the_code_declares(database):
     with database.connect() as connection:
         context = MigrationContext.configure(connection, opts={"version_table": VERSION_TABLE})
-        assert compare_metadata(context, tables.metadata) == []
-        if database.dialect.name == "sqlite":
+        keys = (key for t in tables.metadata.sorted_tables for key in t.foreign_key_constraints)
+        is_sqlite = database.dialect.name == "sqlite"
+        absent = {
+            ("add_fk", key.name) for key in keys if "sqlite_only" in key.info and not is_sqlite
+        }
+        differences = compare_metadata(context, tables.metadata)
+        assert {(kind, item.name) for kind, item in differences} == absent
+        if is_sqlite:
             assert connection.scalar(text("PRAGMA journal_mode")) == "wal"
 
 
