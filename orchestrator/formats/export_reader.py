@@ -20,8 +20,8 @@ from .json_records import parse_json, validate
 _OBJECT_FACTS = ("variables", "flags", "extensions", "packages")
 
 
-def read_export(file: File) -> Iterator[tuple[int, str, Any]]:
-    """Yields each line's number, key and validated record. The record of an unknown key is None."""
+def _parse_lines(file: File) -> Iterator[tuple[int, str, Any]]:
+    """Yields each line's number, key and validated record."""
     for number, text in enumerate(file.lines(), 1):
         if text.strip():
             data = parse_json(text, number)
@@ -33,11 +33,14 @@ def read_export(file: File) -> Iterator[tuple[int, str, Any]]:
             yield number, kind, record
 
 
-def check_export(file: File) -> int:
-    """Returns the count of results. Raises `BadInput` unless the whole export can be stored."""
+def read_export(file: File) -> Iterator[tuple[str, Any]]:
+    """Yields each line's key and record. The record of an unknown key is None.
+
+    It raises `BadInput` unless the whole export can be stored, so store nothing before it ends.
+    """
     environments: set[str] = set()
     count, job, used_keys, has_ended = 0, None, set[object](), False
-    for index, (number, kind, record) in enumerate(read_export(file)):
+    for index, (number, kind, record) in enumerate(_parse_lines(file)):
         try:
             if has_ended or (kind == "warpwatch") != (index == 0):
                 raise BadInput("an export has one `warpwatch` line first, and one `end` line last.")
@@ -67,9 +70,9 @@ def check_export(file: File) -> int:
                     raise BadInput(f"there were {expected:,} results, and {count:,} are left.")
         except BadInput as error:
             raise BadInput(f"line {number}: {error}") from None
+        yield kind, record
     if not has_ended:
         raise BadInput("the export has no `end` line, so it was cut short. Export it again.")
-    return count
 
 
 def cell_identity(cell: ExportedCell) -> CellIdentity:

@@ -11,6 +11,7 @@ TOO_LARGE = f"the file has more than {MAX_BYTES >> 30} GiB. Split it."
 
 # White space, the punctuation of CSV and JSON, UTF-16's zero bytes, and UTF-8's no-break space.
 _PADDING = b' \t\r\n\v\f,;|:"[]{}\0\xc2\xa0'
+_NOT_ITEM_MARKS = bytes(range(256)).translate(None, b"\n\r{[")
 # Each limit is a fixed allowance, plus an amount in proportion to the bytes that are not padding.
 _FREE_PADDING, _PADDING_PER_DATA_BYTE = 32 * 2**20, 20
 # A spreadsheet may save all of its 2**20 rows, although most are empty.
@@ -29,8 +30,9 @@ class SizeLimits:
         """Adds uncompressed bytes to the totals. Raises `BadInput` if that exceeds a limit."""
         self._bytes += len(chunk)
         self._data_bytes += len(chunk.translate(None, _PADDING))
-        self._items += max(chunk.count(b"\n"), chunk.count(b"\r"))
-        self._items += chunk.count(b"{") + chunk.count(b"[")
+        marks = chunk.translate(None, _NOT_ITEM_MARKS)  # It saves three passes over the chunk.
+        self._items += max(marks.count(b"\n"), marks.count(b"\r"))
+        self._items += marks.count(b"{") + marks.count(b"[")
         if self._bytes > MAX_BYTES:
             raise BadInput(TOO_LARGE)
         max_padding = _FREE_PADDING + self._data_bytes * _PADDING_PER_DATA_BYTE

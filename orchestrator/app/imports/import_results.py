@@ -20,7 +20,6 @@ from warpwatch.model.units import show_quantity
 from warpwatch.repository.tags import TagTargets
 from warpwatch_orchestrator.app.projects.project_choice import accept_project, propose_project
 from warpwatch_orchestrator.formats.dates import parse_date_option
-from warpwatch_orchestrator.formats.export_reader import check_export
 from warpwatch_orchestrator.formats.files import File
 from warpwatch_orchestrator.formats.registry import detect_format
 from warpwatch_orchestrator.garbage_collection import collect_between_batches
@@ -35,6 +34,7 @@ from warpwatch_orchestrator.store.projects.visibility import require_visible
 from warpwatch_orchestrator.store.sql.database import import_transaction
 
 from .deleted_results import take_deleted_cells
+from .export_spool import ExportSpool
 from .file_rows import ImportOptions, read_file_rows
 from .finish_import import ImportJudge
 from .import_report import build_import_report
@@ -88,16 +88,20 @@ def import_files(
         require_visible(connection, project)
         key = import_key(connection, project)
     imported, tags = Imported(dry_run=options.dry_run), ImportTags(git_tags)
-    with closing(Spool(key)) as spool:
-        exports = _read_files(files, options, KnownCells(database, project), spool, tags, imported)
-        for file in exports:
-            check_projects(database, file, options.project)
+    with closing(Spool(key)) as spool, closing(ExportSpool()) as export_spool:
+        known_cells = KnownCells(database, project)
+        _read_files(files, options, known_cells, spool, export_spool, tags, imported)
+        exports = export_spool.exports
+        for export in exports:
+            with error_prefix(f"{export.name}: "):
+                check_projects(database, export_spool.lines(export), options.project)
         if options.dry_run:
             imported.notes += map(_describe_row, spool.first_rows(_ROWS_IN_A_DRY_RUN))
-            imported.added = spool.row_count + sum(exports.values())
+            imported.added = spool.row_count + sum(export.results for export in exports)
             return imported
-        for file in exports:
-            for job_id, count in restore_export(database, file, options.project):
+        for export in exports:
+            lines = export_spool.lines(export)
+            for job_id, count in restore_export(database, lines, options.project):
                 _count_job(imported, job_id, count)
         if spool.row_count:
             with import_transaction(database) as connection:
@@ -115,17 +119,18 @@ def _read_files(
     options: ImportOptions,
     known_cells: KnownCells,
     spool: Spool,
+    export_spool: ExportSpool,
     tags: ImportTags,
     imported: Imported,
-) -> dict[File, int]:
-    """Spools other tools' files, and checks exports. Returns each export's count of results."""
+) -> None:
+    """Adds each export to `export_spool`, and each file of another tool to `spool`."""
     with error_prefix("--date: "):
         now = parse_date_option(options.date) if options.date else datetime.now(UTC)
-    matcher, exports = CellMatcher(known_cells), {}
+    matcher = CellMatcher(known_cells)
     for index, file in enumerate(files):
         with error_prefix(f"{file.name}: "), closing(file):
             if (format := detect_format(file, options)) == "warpwatch":
-                exports[file] = check_export(file)
+                export_spool.add(file)
             else:
                 default_time = now + timedelta(microseconds=index)  # Keeps the files in order.
                 spool.add(read_file_rows(file, format, options, default_time, matcher, tags))
@@ -138,7 +143,6 @@ def _read_files(
             f'several files without dates have "{spool.shared_undated_benchmark}". They count as '
             "its runs, in the order given. Import different programs separately, with --prefix."
         )
-    return exports
 
 
 def _store_runs(

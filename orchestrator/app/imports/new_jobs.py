@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from functools import lru_cache
+from itertools import count, repeat
 
 from warpwatch.model.cell import PROVIDER
 from warpwatch.model.cell_key import CellIdentity
@@ -15,7 +16,7 @@ from warpwatch_orchestrator.formats.export_lines import JobFields
 from warpwatch_orchestrator.formats.rows import ImportedRow, Run, merge_rows
 from warpwatch_orchestrator.model.job_benchmark import JobBenchmark
 from warpwatch_orchestrator.spec.schema import Spec
-from warpwatch_orchestrator.store.imports.bulk_loader import NewJob, NewResult, ResultDetails
+from warpwatch_orchestrator.store.imports.bulk_loader import NewJob, ResultDetails, as_new_result
 
 from .spool import RunSource, SpooledRow
 
@@ -33,33 +34,29 @@ def new_job(
     source: RunSource, rows: Sequence[SpooledRow], project: str, by: str | None, *, tracked: bool
 ) -> NewJob:
     """A finished job with one result for each cell. `tracked` overrides `why_untracked`."""
-    run, by_cell = source.run, defaultdict(list)
-    for row in rows:
-        by_cell[row.cell].append(row)
+    run = source.run
     provenance = (run.commit.sha if run.commit else None, run.branch, run.dirty, source.format)
-    results, environments = [], dict[str, str]()
+    cells, times, _, all_statuses, reasons, timers, facts, values, samples, warnings, all_axes = (
+        zip(*_one_for_each_cell(rows), strict=True)
+    )
+    environments = {text: _environment(text, provenance) for text in set(facts)}
+    details = [
+        ResultDetails(its_warnings, its_samples) if its_warnings or its_samples else None
+        for its_warnings, its_samples in zip(warnings, samples, strict=True)
+    ]
+    outcomes = all_statuses, reasons, timers, times, map(environments.get, facts), values, details
+    results = list(map(as_new_result, zip(cells, count(), *outcomes, repeat(1), repeat(None))))
     first_cells: dict[tuple[str, tuple[str, ...]], CellIdentity] = {}
-    for position, repeats in enumerate(by_cell.values()):
-        row = merge_repeats(repeats)
-        cell, at, _, status, reason, timer, facts, values, samples, warnings, axes = row
-        if facts not in environments:
-            environments[facts] = _environment(facts, provenance)
-        details = ResultDetails(warnings, samples) if samples or warnings else None
-        environment = environments[facts]
-        results.append(
-            NewResult(cell, position, status, reason, timer, at, environment, values, details)
-        )
-        benchmark = cell[0]
-        first_cells.setdefault((benchmark, axes), cell)
+    for cell, axes in zip(cells, all_axes, strict=True):
+        first_cells.setdefault((cell[0], axes), cell)
     benchmarks: dict[str, JobBenchmark] = {}
     for (name, axes), (_, params, *_) in first_cells.items():
         provider = json.loads(params).get(PROVIDER)
         entry = benchmarks.setdefault(name, JobBenchmark(source.file, "", [], provider, {}))
         entry.axes.extend([axis for axis in axes if axis not in entry.axes])
-    devices = [cell[-1] for cell in by_cell]
-    times = {result.measured_at for result in results}
+    devices = [cell[-1] for cell in cells]
     start, end = (datetime.fromisoformat(t).replace(tzinfo=UTC) for t in (min(times), max(times)))
-    statuses = Counter([result.status for result in results])
+    statuses = Counter(all_statuses)
     untracked_because = None if tracked else why_untracked(run)
     fields = JobFields(
         project=project,
@@ -88,6 +85,15 @@ def new_job(
     )
     # Ad hoc jobs are stored as judged. `ImportJudge` reopens the latest of them.
     return NewJob(fields, run.commit, results, is_judged=bool(untracked_because))
+
+
+def _one_for_each_cell(rows: Sequence[SpooledRow]) -> Sequence[SpooledRow]:
+    if len({row.cell for row in rows}) == len(rows):
+        return rows
+    by_cell = defaultdict(list)
+    for row in rows:
+        by_cell[row.cell].append(row)
+    return list(map(merge_repeats, by_cell.values()))
 
 
 def merge_repeats(repeats: Sequence[SpooledRow]) -> SpooledRow:

@@ -1,66 +1,55 @@
 """Stores the jobs of a warpwatch export as they were, with their marks and pinned baselines."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import lru_cache
 
 from sqlalchemy import Connection, Engine
 
-from warpwatch.model.errors import error_prefix
-from warpwatch.model.json_values import Json, canonical_json
+from warpwatch.model.json_values import Json
 from warpwatch.model.machine_code import MachineCode
-from warpwatch.model.result import Kernel
 from warpwatch.repository.git import Commit
 from warpwatch_orchestrator.app.projects.project_choice import record_codebase
-from warpwatch_orchestrator.formats.export_lines import JobLine, ResultLine
-from warpwatch_orchestrator.formats.export_reader import cell_identity, read_export
-from warpwatch_orchestrator.formats.files import File
+from warpwatch_orchestrator.formats.export_lines import JobLine
 from warpwatch_orchestrator.store.imports import bulk_loader
 from warpwatch_orchestrator.store.imports.bulk_loader import (
     BulkLoader,
     NewJob,
     NewResult,
-    ResultDetails,
 )
 from warpwatch_orchestrator.store.jobs.job_queries import latest_job
 from warpwatch_orchestrator.store.kernels.stored_code import store_code
 from warpwatch_orchestrator.store.projects.thresholds import add_threshold
 from warpwatch_orchestrator.store.projects.visibility import is_limited, require_visible
 from warpwatch_orchestrator.store.sql.database import import_transaction
-from warpwatch_orchestrator.store.sql.raw_inserts import time_as_text
 
 from .deleted_results import MemoryRestorer, forget_deletion
+from .export_spool import Line
 from .import_tags import ImportTags
 from .restore_series import ExportedSeries
 from .spool import MAX_JOB_SIZE
 
-_DETAIL_KEYS = frozenset(ResultDetails.__dataclass_fields__)
 # How much these count towards the size of a transaction or a buffer. A plain result counts as 1.
 _JOB_WEIGHT = _DETAILED_RESULT_WEIGHT = 10
 
-_cached_time_as_text = lru_cache(maxsize=1024)(time_as_text)
 
-
-def check_projects(database: Engine, file: File, project: str | None) -> None:
+def check_projects(database: Engine, lines: Iterable[Line], project: str | None) -> None:
     """Raises `NotFound` if the export would be stored in a project that is not visible."""
     if project is None and is_limited(database):
-        with error_prefix(f"{file.name}: "):
-            for _, kind, record in read_export(file):
-                if kind == "job":
-                    require_visible(database, record.project)
-                elif isinstance(record, dict) and "project" in record:
-                    require_visible(database, record["project"])
+        for kind, record in lines:
+            if kind == "job":
+                require_visible(database, record.project)
+            elif isinstance(record, dict) and "project" in record:
+                require_visible(database, record["project"])
 
 
 def restore_export(
-    database: Engine, file: File, project: str | None
+    database: Engine, lines: Iterator[Line], project: str | None
 ) -> Iterator[tuple[int | None, int]]:
-    """Stores an export that has passed `check_export`. `project` replaces its projects.
+    """Stores the `ExportSpool.lines` of an export. `project` replaces its projects.
 
     Yields each job's id and its count of results. The id is None if the store had the job already.
     """
-    lines, environments = read_export(file), dict[str, str]()
     with database.connect() as connection:
         writer = _JobWriter(latest_job(connection) or 0)
         memory = MemoryRestorer(connection)
@@ -71,11 +60,11 @@ def restore_export(
         tags = defaultdict[str, ImportTags](ImportTags)
         with import_transaction(database) as connection:
             while line:
-                _, kind, record = line
+                kind, record = line
                 if kind == "job" and size >= MAX_JOB_SIZE:
                     break  # A transaction ends only before a job, so that none is half stored.
                 if kind == "result":
-                    writer.add_result(connection, _new_result(record, environments))
+                    writer.add_result(connection, record)
                     counts[-1] += 1
                     size += 1
                 elif kind == "job":
@@ -84,8 +73,6 @@ def restore_export(
                     series.add_job(record.project, job_ids[-1])
                     counts.append(0)
                     size += _JOB_WEIGHT
-                elif kind == "environment":
-                    environments[record["id"]] = canonical_json(record["facts"])
                 elif kind == "machine_code":
                     code = MachineCode(record["architecture"], record["compressed"])
                     store_code(connection, {record["hash"]: code})
@@ -168,39 +155,3 @@ def _commit(data: Json) -> Commit | None:
 def _add_tags(tags: ImportTags, line: JobLine) -> None:
     for commit in filter(None, (line.commit, line.merge_base)):
         tags.add(commit.get("tags", ()), commit["sha"], line.created_at)
-
-
-def _new_result(line: ResultLine, environments: dict[str, str]) -> NewResult:
-    values = [
-        (
-            name,
-            m["unit"],
-            m.get("better"),
-            float(m["value"]),
-            m.get("margin"),
-            m.get("method", ""),
-            m.get("mark"),
-            m.get("pin"),
-        )
-        for name, m in line.get("metrics", {}).items()
-    ]
-    details: Json = {name: line.get(name) for name in _DETAIL_KEYS.intersection(line)}
-    if "history_in" in line:
-        details["history_in"] = cell_identity(line["history_in"])
-    if "kernels" in line:
-        details["kernels"] = [Kernel.from_list(*item) for item in line["kernels"]]
-    if "findings" in line:
-        details["findings"] = {name: v for name, v in vars(line["findings"]).items() if v}
-    return NewResult(
-        cell_identity(line),
-        line.get("position"),
-        line["status"],
-        line.get("reason"),
-        line.get("timer"),
-        _cached_time_as_text(line["measured_at"]),
-        environments[line["environment"]],
-        values,
-        ResultDetails(**details) if details else None,
-        line["attempt"],
-        line["purpose"],
-    )

@@ -4,11 +4,21 @@ from array import array
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby
-from operator import itemgetter
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Select, case, exists, false, func, select, update
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Select,
+    Text,
+    case,
+    cast,
+    exists,
+    false,
+    func,
+    select,
+    update,
+)
 
 from warpwatch_orchestrator.model.history import SeriesKey, Value
 from warpwatch_orchestrator.model.metric_rules import RULES
@@ -92,11 +102,15 @@ def all_results(connection: Connection, keys: list[SeriesKey]) -> dict[SeriesKey
     by_series: dict[SeriesKey, Sequence[int]] = {}
     for method in {method for _, method in keys}:
         ids = [series_id for series_id, own_method in keys if own_method == method]
-        query = select(points.c.series_id, points.c.result_id).where(is_in_history(method))
-        query = query.where(among(connection, points.c.series_id, ids))
-        query = query.order_by(points.c.series_id, *HISTORY_ORDER, points.c.result_id)
-        for series_id, rows in groupby(connection.execute(query), itemgetter(0)):
-            by_series[series_id, method] = array("q", map(itemgetter(1), rows))
+        own = select(points.c.result_id).where(points.c.series_id == series.c.id)
+        own = own.where(is_in_history(method)).order_by(*HISTORY_ORDER, points.c.result_id)
+        # One text for each series, because a row for each value would be slow.
+        result_id = cast(own.correlate(series).subquery().c.result_id, Text)
+        joined = select(func.aggregate_strings(result_id, " ")).scalar_subquery()
+        query = select(series.c.id, joined).where(among(connection, series.c.id, ids))
+        for series_id, text in connection.execute(query):
+            if text:
+                by_series[series_id, method] = array("q", map(int, text.split()))
     return by_series
 
 

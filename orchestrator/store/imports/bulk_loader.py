@@ -7,11 +7,13 @@ names with the same functions. For speed, it passes whole columns straight to th
 import json
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, fields
-from itertools import compress
+from functools import partial
+from itertools import chain, compress
 from typing import NamedTuple
 
-from sqlalchemy import Connection, func, insert, select, update
+from sqlalchemy import Connection, TableValuedAlias, func, insert, literal, select, update
 
 from warpwatch.model.api.job import EXCLUDED
 from warpwatch.model.cell_key import CellIdentity
@@ -73,6 +75,7 @@ class ResultDetails:
 
 class NewResult(NamedTuple):
     cell: CellIdentity
+    """It may be a plain tuple with those fields."""
     position: int | None
     """The cell's position in its job. None for a re-run."""
     status: str
@@ -87,6 +90,10 @@ class NewResult(NamedTuple):
     attempt: int = 1
     purpose: str | None = None
     """None for the job's purpose."""
+
+
+as_new_result = partial(tuple.__new__, NewResult)
+"""The same as `NewResult._make`, but several times faster."""
 
 
 @dataclass
@@ -144,23 +151,22 @@ class BulkLoader:
             if len(cache) > _MAX_CACHED_IDS:
                 cache.clear()
         places = _places_in_history(connection, [job.id for job in jobs])
-        self._find_cells(connection, [(places[job.id].project, job.results) for job in jobs])
+        cells_by_job = self._cell_ids(connection, [(places[j.id].project, j.results) for j in jobs])
+        cell_ids = list(chain.from_iterable(cells_by_job))
+        # Not cached, because a join may happen between two transactions.
+        holders = read_holders(connection, set(cell_ids))
         ids = new_ids(connection, tables.results, len(results))
-        job_ids, cell_ids, purposes = [], [], []
+        job_ids, purposes = [], []
         points: list[tuple[Json, ...]] = []
         next_ids = iter(ids)
-        # Not cached, because a join may happen between two transactions.
-        holders = read_holders(
-            connection, {self._cells[places[j.id].project][r.cell] for j in jobs for r in j.results}
-        )
-        for job in jobs:
-            project, ordered_at, depth = places[job.id]
-            cells = self._cells[project]
+        for job, job_cells in zip(jobs, cells_by_job, strict=True):
+            _, ordered_at, depth = places[job.id]
             job_ids += [job.id] * len(job.results)
-            for result, result_id in zip(job.results, next_ids, strict=False):
-                cell_id, purpose = cells[result.cell], result.purpose or job.fields.purpose
-                cell_ids.append(cell_id)
-                cell_id = holders.get(cell_id, cell_id)
+            for result, cell_id, result_id in zip(job.results, job_cells, next_ids, strict=False):
+                cell_id, purpose = (
+                    holders.get(cell_id, cell_id),
+                    result.purpose or job.fields.purpose,
+                )
                 is_kept = not job.is_excluded or purpose == "confirmation"
                 purposes.append(purpose if is_kept else EXCLUDED)
                 purpose = EXCLUDED if job.is_excluded else purpose
@@ -211,6 +217,22 @@ class BulkLoader:
         insert_columns(connection, tables.points, **columns)
         insert_all(connection, tables.pins, pins, skip_existing=True)
 
+    def _cell_ids(
+        self, connection: Connection, by_project: Sequence[tuple[int, list[NewResult]]]
+    ) -> list[list[int]]:
+        """The ids of the cells of each list of results."""
+        if not any(result.details for _, results in by_project for result in results):
+            with suppress(KeyError):  # After the first job, nearly every cell is cached.
+                return self._cached_cell_ids(by_project)
+        self._find_cells(connection, by_project)
+        return self._cached_cell_ids(by_project)
+
+    def _cached_cell_ids(
+        self, by_project: Sequence[tuple[int, list[NewResult]]]
+    ) -> list[list[int]]:
+        caches = ((self._cells[project], results) for project, results in by_project)
+        return [[cached[result.cell] for result in results] for cached, results in caches]
+
     def _find_cells(
         self, connection: Connection, by_project: Sequence[tuple[int, list[NewResult]]]
     ) -> None:
@@ -243,15 +265,22 @@ class BulkLoader:
 def add_fingerprints(connection: Connection, values: Collection[int]) -> set[int]:
     """Stores the fingerprints, and returns those that were stored already."""
     table, column, ordered = tables.fingerprints, tables.fingerprints.c.value, sorted(set(values))
-    if connection.dialect.name == "sqlite":  # Binding one JSON array is faster than many values.
-        listed = func.json_each(json.dumps(ordered)).table_valued("value")
+    if connection.dialect.name == "sqlite":
+        listed = _listed(ordered)
         existing = set(connection.scalars(select(column).join(listed, listed.c.value == column)))
-        statement = insert(table).prefix_with("OR IGNORE").from_select([column], select(listed))
+        statement = (
+            insert(table).prefix_with("OR IGNORE").from_select([column], select(listed.c.value))
+        )
         connection.execute(statement)
     else:
         existing = set(connection.scalars(select(column).where(among(connection, column, ordered))))
         insert_columns(connection, table, value=[v for v in ordered if v not in existing])
     return existing
+
+
+def _listed(values: Sequence[int | None]) -> TableValuedAlias:
+    """For SQLite: a table with each `value`, and its index as `key`. It is bound as one text."""
+    return func.json_each(json.dumps(values)).table_valued("key", "value")
 
 
 def count_equal_jobs(connection: Connection, job: NewJob, last_id: int) -> int:
@@ -295,7 +324,19 @@ def _places_in_history(connection: Connection, job_ids: Sequence[int]) -> dict[i
 def _add_job_cells(
     connection: Connection, positions: Sequence[int | None], **columns: Sequence[int]
 ) -> None:
-    """Makes each result the accepted result of its cell, unless it is a re-run."""
+    """Makes each result the accepted result of its cell, unless it is a re-run.
+
+    The results must be stored already. In SQLite, their ids are consecutive.
+    """
+    if connection.dialect.name == "sqlite":  # One statement is twice as fast as one for each row.
+        listed, results = _listed(positions), tables.results.c
+        position, first_id = listed.c.value, columns["result_id"][0]
+        copied = {"job_id": results.job_id, "cell_id": results.cell_id, "attempt": results.attempt}
+        copied |= {"result_id": results.id, "position": position, "group_start": position}
+        rows = select(*copied.values(), literal("done")).where(position.is_not(None))
+        rows = rows.join_from(listed, tables.results, results.id == listed.c.key + first_id)
+        connection.execute(insert(tables.job_cells).from_select([*copied, "state"], rows))
+        return
     is_accepted = [position is not None for position in positions]
     all_rows = columns | {"position": positions, "group_start": positions}
     accepted = {name: list(compress(values, is_accepted)) for name, values in all_rows.items()}

@@ -16,8 +16,8 @@ from warpwatch.runner.nsight import read_counters
 from warpwatch_orchestrator.analysis.kernels.names import brief_name
 from warpwatch_orchestrator.app.explanations import explain
 from warpwatch_orchestrator.app.export_results import export
-from warpwatch_orchestrator.app.imports.restore_export import restore_export
-from warpwatch_orchestrator.formats.export_reader import check_export
+from warpwatch_orchestrator.app.imports.file_rows import ImportOptions
+from warpwatch_orchestrator.app.imports.import_results import import_files
 from warpwatch_orchestrator.formats.files import open_files
 from warpwatch_orchestrator.store.imports.export_rows import ExportScope
 from warpwatch_orchestrator.store.kernels.profiles import add_profiles
@@ -184,10 +184,10 @@ def test_an_export_keeps_the_code_once_and_damaged_code_is_refused(database, sql
     (path := tmp_path / "all.jsonl").write_bytes(b"".join(export(database, "jsonl", ExportScope())))
     lines = path.read_text().splitlines()
     assert sum("machine_code" in json.loads(line) for line in lines) == 2
-    (file,) = open_files(path, path.name)
-    assert check_export(file) == 3 and len(list(restore_export(sqlite, file, None))) == 3
+    imported = import_files(sqlite, open_files(path, path.name), ImportOptions())
+    assert imported.added == imported.jobs_added == 3
     assert explain.explain_results(sqlite, 1, 2) == explain.explain_results(database, 1, 2)
 
     path.write_text(path.read_text().replace('"compressed": "eJ', '"compressed": "AA'))
     with pytest.raises(BadInput, match=r"line \d+: the machine code cannot be read"):
-        check_export(*open_files(path, path.name))
+        import_files(sqlite, open_files(path, path.name), ImportOptions())
