@@ -48,7 +48,10 @@ class Rule:
             return self
         floor = self.min_absolute_change / shifted
         prior = math.hypot(self.prior, floor / _SIGMAS_IN_MIN_CHANGE)
-        return replace(self, floor=floor, prior=prior)
+        # `replace` would take as long as the rest of a series' baseline.
+        return Rule(
+            floor, prior, self.offset, self.calibrations, self.min_absolute_change, self.sign
+        )
 
 
 # A higher value is worse for each of these. Rates, shares and `break_even` are computed from the

@@ -6,11 +6,11 @@ outcomes, and the intervals are only for information. A second test here could c
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from warpwatch.model.api.alert import Alert, Change, Verdict
-from warpwatch.model.api.comparison import ComparisonRow, RowOutcome
+from warpwatch.model.api.comparison import RowOutcome
 from warpwatch_orchestrator.analysis.detection.baseline import Baseline
 from warpwatch_orchestrator.analysis.explanation.phrases import heading
 from warpwatch_orchestrator.analysis.trials import paired
@@ -20,7 +20,7 @@ from warpwatch_orchestrator.analysis.trials.rounds import Rounds
 
 from .intervals import SMALLEST, Estimate, noise_of, sigmas_for
 from .measured_cells import CellPair, MeasuredCell, Reading
-from .rows import compared_row, metrics_of, uncompared_row
+from .rows import JudgedRow, compared_row, metrics_of, uncompared_row
 
 _CONTROL_NOTES = {
     BASE: "A is the merge base, measured in rounds with B",
@@ -51,7 +51,7 @@ class _Outcome(NamedTuple):
     verdict: Verdict = "pass"
 
 
-def judge_job(pairs: Sequence[CellPair], screening: ScreeningResult) -> list[ComparisonRow]:
+def judge_job(pairs: Sequence[CellPair], screening: ScreeningResult) -> list[JudgedRow]:
     """The rows of job B. Side A is an earlier job, and only shows which cells B should have."""
     alerted = {
         change.series: _Outcome(outcome, heading(alert).lower(), _VERDICTS.get(outcome, "pass"))
@@ -59,13 +59,15 @@ def judge_job(pairs: Sequence[CellPair], screening: ScreeningResult) -> list[Com
         for change in alert.changes
         if (outcome := _outcome_in(alert, change))
     }
-    rows, matches = [], []
+    rows, matches, has_controls = [], [], screening.controls.count() > 0
     for pair in pairs:
         for metric, a, b in metrics_of(pair):
             if metric and b and b.baseline:
-                estimate, note, rounds = _against_control(
-                    pair.cell, metric, b.baseline, screening.controls
-                )
+                estimate, note, rounds = None, None, None
+                if has_controls:
+                    estimate, note, rounds = _against_control(
+                        pair.cell, metric, b.baseline, screening.controls
+                    )
                 # An alert's change is from the baseline, unless it is from a merge base.
                 is_alerted_from_baseline = b.series in alerted and note != _CONTROL_NOTES[BASE]
                 if estimate is None or is_alerted_from_baseline:
@@ -79,14 +81,11 @@ def judge_job(pairs: Sequence[CellPair], screening: ScreeningResult) -> list[Com
                 is_new = a and b and a.method == b.method
                 rows.append(uncompared_row(pair, metric, None if is_new else a, b))
     sigmas = sigmas_for([estimate for _, _, estimate, _, _ in matches])
-    return rows + [
-        replace(
-            compared_row(pair, metric, estimate, sigmas, judged.outcome, judged.note),
-            verdict=judged.verdict,
-            rounds=rounds,
-        )
-        for pair, metric, estimate, judged, rounds in matches
-    ]
+    for pair, metric, estimate, judged, rounds in matches:
+        row = compared_row(pair, metric, estimate, sigmas, judged.outcome, judged.note)
+        row.verdict, row.rounds = judged.verdict, rounds
+        rows.append(row)
+    return rows
 
 
 def _outcome_in(alert: Alert, change: Change) -> RowOutcome | None:
@@ -110,6 +109,8 @@ def _outcome_without_alert(
     baseline = reading.baseline
     assert baseline is not None
     side = baseline.side(max(reading.value, SMALLEST))
+    if not side and not estimate.is_large:
+        return _Outcome("same", control_note)
     is_above = side * baseline.rule.sign > 0  # For a rate, a worse value is below the band.
     where = "above its usual range" if is_above else "below its usual range"
     if side > 0 and not (reading.was_rerun and screening.is_over):

@@ -5,7 +5,6 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from statistics import fmean
 
-from warpwatch.model.api.result import StoredResult
 from warpwatch.model.json_values import Json
 from warpwatch_orchestrator.analysis.detection import attribution, confirmation
 from warpwatch_orchestrator.analysis.detection.baseline import Baseline
@@ -13,8 +12,6 @@ from warpwatch_orchestrator.analysis.detection.confirmation import Rerun, Suspec
 from warpwatch_orchestrator.analysis.explanation import causes
 
 from .intervals import Estimate
-
-_SIGMAS_IN_MARGIN = 1.96
 
 
 @dataclass(frozen=True)
@@ -26,27 +23,22 @@ class Conditions:
     shifts: Mapping[str, float] = field(default_factory=dict)
     """The log change of each calibration time."""
     contention: float = 0
-    sampling_noise: Mapping[str, float] = field(default_factory=dict)
-    """By metric: the standard deviation of the log change, from the two results' own margins."""
 
     @classmethod
-    def of(cls, a: StoredResult, b: StoredResult, is_unchanged: bool) -> "Conditions":
-        margins = {
-            name: math.hypot(metric.margin or 0, a.metrics[name].margin or 0) / _SIGMAS_IN_MARGIN
-            for name, metric in b.metrics.items()
-            if name in a.metrics
-        }
-        shifts = confirmation.shifts(b.calibration, a.calibration)
-        return cls(is_unchanged, shifts, b.calibration.get("contention", 0), margins)
+    def of(cls, a: Mapping[str, float], b: Mapping[str, float], is_unchanged: bool) -> "Conditions":
+        """`a` and `b` are the two results' `calibration`."""
+        return cls(is_unchanged, confirmation.shifts(b, a), b.get("contention", 0))
 
     def busy_host_explains(self, estimate: Estimate) -> bool:
         """True if nothing has changed, and the host was busy enough to cause the slowdown."""
+        if not self.is_unchanged:
+            return False
         # Treat A's value as a baseline of one run, and B's value as its only re-run.
         rule, before, after = estimate.rule, estimate.before, estimate.after
         baseline = Baseline(rule, before, rule.prior, rise=0, fall=0, latest=[before], pending=[])
         rerun = Rerun(after, False, False, shifts=dict(self.shifts), contention=self.contention)
         change = SuspectedChange(baseline, after, side=1)
-        return self.is_unchanged and attribution.host_can_explain(change, [rerun])
+        return attribution.host_can_explain(change, [rerun])
 
 
 def is_unchanged(before: Mapping[str, Json], after: Mapping[str, Json]) -> bool:

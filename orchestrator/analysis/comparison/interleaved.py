@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from warpwatch.model.api.comparison import ComparisonRow, RowOutcome
+from warpwatch.model.api.comparison import RowOutcome
 from warpwatch.model.api.threshold import Threshold
 from warpwatch.model.batch import NEEDS_BUILD
 from warpwatch.model.units import show_count
@@ -14,7 +14,7 @@ from warpwatch_orchestrator.model.metric_rules import RULES, Rule, rule_for
 
 from .intervals import Estimate
 from .measured_cells import CellPair, MeasuredCell
-from .rows import compared_row, metrics_of, uncompared_row
+from .rows import JudgedRow, compared_row, metrics_of, uncompared_row
 from .same_code import values_agree
 
 A, B = "a", "b"
@@ -30,7 +30,7 @@ _MIN_FAILURES = 2
 class InterleavedRows:
     """The rows after the rounds so far."""
 
-    rows: list[ComparisonRow]
+    rows: list[JudgedRow]
     unsettled: dict[int, CellPair]
     """The cells that need another round, by their position in B."""
 
@@ -84,7 +84,7 @@ def judge(
             pair, metric, estimate, difference.sigmas(risk), outcome or "unclear", note
         )
         if outcome == "same code":
-            row = replace(row, interval=None)
+            row = replace(row, estimate=None)
         # If both sides ran the same binary, "no slowdown" proves nothing. A slowdown still counts.
         if outcome != "worse" and (shared := _shared_code(pair, rounds, checked_by)):
             row = replace(row, outcome="incomparable", verdict="no verdict", note=shared)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from statistics import NormalDist, median
 
 from warpwatch.model.api.comparison import Interval, RowOutcome
@@ -22,7 +22,7 @@ _LARGE = 0.45
 _MAD_TO_SIGMA = 1.4826
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Estimate:
     """A change and its noise. Logarithms are used, so that halving and doubling are symmetric."""
 
@@ -31,11 +31,11 @@ class Estimate:
     after: float
     noise: float
     """The standard deviation of `step`."""
+    step: float = field(init=False)
+    """The change as a difference of logarithms. Positive means worse."""
 
-    @property
-    def step(self) -> float:
-        """The change as a difference of logarithms. Positive means worse."""
-        return self.rule.sign * (_log(self.after, self.rule) - _log(self.before, self.rule))
+    def __post_init__(self) -> None:
+        self.step = self.rule.sign * (_log(self.after, self.rule) - _log(self.before, self.rule))
 
     @property
     def change(self) -> float | None:
@@ -97,4 +97,5 @@ def outcome_of(estimate: Estimate, metric: str, sigmas: float) -> tuple[RowOutco
 
 
 def _log(value: float, rule: Rule) -> float:
-    return math.log(max(value + rule.offset, SMALLEST))
+    shifted = value + rule.offset
+    return math.log(shifted if shifted > SMALLEST else SMALLEST)

@@ -2,18 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from statistics import median
 from typing import NamedTuple
 
 from warpwatch.model.api.series import Mark
 from warpwatch.model.cell_key import CellKey
 from warpwatch.model.errors import BadInput
-from warpwatch.model.json_values import canonical_json
 from warpwatch_orchestrator.analysis.detection.baseline import Baseline
 
 
-@dataclass(frozen=True)
-class Reading:
+class Reading(NamedTuple):
     """One watched metric of one cell."""
 
     series: int
@@ -26,11 +25,13 @@ class Reading:
     mark: Mark | None = None
     """The mark that screening put on the result's own value."""
     was_rerun: bool = False
+    margin: float | None = None
+    """The margin of the result's own value: see `Metric`."""
 
     @property
     def value(self) -> float:
         """The job's value."""
-        return median(self.values)
+        return self.values[0] if len(self.values) == 1 else median(self.values)
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,8 @@ class MeasuredCell(CellKey):
     xfail: str | None
     readings: dict[str, Reading]
     """By metric."""
+    canonical_params: str
+    """`params` as they are stored, in canonical JSON."""
     position: int = 0
     result: int | None = None
 
@@ -94,10 +97,7 @@ def pair_cells(
     with the cell under its previous name.
     """
     names = [n for n in ("benchmark", "mode", "cache", "variant", "device") if n not in ignoring]
-
-    def key(cell: MeasuredCell) -> tuple[str, ...]:
-        return (canonical_json(cell.params), *(getattr(cell, name) for name in names))
-
+    key = attrgetter("canonical_params", *names)
     unmatched = {key(cell): cell for cell in a}
     same_key = [unmatched.pop(key(cell), None) for cell in b]
     by_history = {cell.history: name for name, cell in unmatched.items()}

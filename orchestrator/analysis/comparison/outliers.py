@@ -8,8 +8,8 @@ change. Instead, a moved value that no other measurement supports is reported as
 import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 from statistics import fmean
+from typing import NamedTuple
 
 from .intervals import CONFIDENCE, MAX_MARGIN, Estimate
 
@@ -25,11 +25,10 @@ _MAX_EXCESS_SHARE = 0.05
 _MAX_EXCESS_SIGMAS = 2.5
 
 
-@dataclass(frozen=True)
-class MovedValue:
+class MovedValue(NamedTuple):
     """A row whose interval lies beyond the threshold."""
 
-    shape: str
+    shape: tuple[str, str, str]
     """Shared by the rows of one benchmark at the same params on one device."""
     metric: str
     step: float

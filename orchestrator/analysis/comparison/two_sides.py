@@ -3,23 +3,24 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from functools import cache
 
-from warpwatch.model.api.comparison import ComparisonRow, RowOutcome
+from warpwatch.model.api.comparison import RowOutcome
 from warpwatch.model.api.threshold import Threshold
-from warpwatch.model.json_values import canonical_json
 from warpwatch_orchestrator.model.metric_rules import Rule, rule_for
 
 from .conditions import Conditions, host_unsteadiness
 from .intervals import SMALLEST, Estimate, noise_of, outcome_of, sigmas_for
 from .measured_cells import CellPair, Reading
 from .outliers import MovedValue, find_outliers, looks_like_noise
-from .rows import compared_row, metrics_of, uncompared_row
+from .rows import JudgedRow, compared_row, metrics_of, uncompared_row
 
 ReadConditions = Callable[[Sequence[CellPair]], Sequence[Conditions]]
 
+_NOT_READ = Conditions()
 _MAX_CELLS_FOR_THE_HOST = 100
+_SIGMAS_IN_MARGIN = 1.96
 # On a shared host, a few launch times are much farther off than Gaussian noise would put them.
 _HOST_TAIL_FACTOR = 1.5
 # By the mark that the slower side's own job put on its value.
@@ -29,7 +30,7 @@ _NOTES_BY_MARK = {
 }
 
 
-@dataclass
+@dataclass(slots=True)
 class _Match:
     """A metric that both cells of a pair measured by the same method, and its outcome so far."""
 
@@ -40,7 +41,7 @@ class _Match:
     estimate: Estimate
     outcome: RowOutcome = "same"
     note: str | None = None
-    conditions: Conditions = field(default_factory=Conditions)
+    conditions: Conditions = _NOT_READ
     """They are read only if the outcome is not `same`."""
 
     @property
@@ -49,7 +50,7 @@ class _Match:
 
     def judge(self, sigmas: float, min_noise: float = 0) -> None:
         if min_noise > self.estimate.noise:
-            self.estimate = replace(self.estimate, noise=min_noise)
+            self.estimate.noise = min_noise
         self.outcome, self.note = outcome_of(self.estimate, self.metric, sigmas)
 
 
@@ -57,7 +58,7 @@ def judge_pairs(
     pairs: Sequence[CellPair],
     thresholds: Sequence[Threshold],
     read_conditions: ReadConditions,
-) -> list[ComparisonRow]:
+) -> list[JudgedRow]:
     """The rows of the comparison: one for each metric of each pair."""
 
     @cache
@@ -66,11 +67,13 @@ def judge_pairs(
 
     rows, matches = [], []
     for pair in pairs:
+        benchmark = pair.cell.benchmark
         for metric, a, b in metrics_of(pair):
             if metric and a and b and a.method == b.method:
-                rule = rule_of(metric, pair.cell.benchmark, b.better).at(a.value)
+                before = a.value
+                rule = rule_of(metric, benchmark, b.better).at(before)
                 noise = math.hypot(noise_of(a, rule), noise_of(b, rule))
-                estimate = Estimate(rule, a.value, b.value, noise)
+                estimate = Estimate(rule, before, b.value, noise)
                 matches.append(_Match(pair, metric, a, b, estimate))
             else:
                 rows.append(uncompared_row(pair, metric, a, b))
@@ -94,7 +97,7 @@ def _widen_intervals(
     changed = [match for match in matches if match.outcome != "same"]
     for match, conditions in zip(changed, read_conditions([m.pair for m in changed]), strict=True):
         match.conditions = conditions
-        match.judge(sigmas, conditions.sampling_noise.get(match.metric, 0))
+        match.judge(sigmas, _sampling_noise(match))
         gpu_time = match.pair.cell.readings.get("gpu_time")
         has_changed = match.outcome != "same"
         if match.metric == "wall_time" and has_changed and gpu_time:
@@ -102,6 +105,11 @@ def _widen_intervals(
             match.judge(sigmas, _HOST_TAIL_FACTOR * unsteadiness * share_on_host)
             if match.outcome == "same":
                 match.outcome, match.note = "unclear", "the host's speed varied too much to tell"
+
+
+def _sampling_noise(match: _Match) -> float:
+    """The standard deviation of the log change, from the two results' own margins."""
+    return math.hypot(match.b.margin or 0, match.a.margin or 0) / _SIGMAS_IN_MARGIN
 
 
 def _make_doubtful_changes_unclear(matches: Sequence[_Match]) -> None:
@@ -124,7 +132,7 @@ def _make_doubtful_changes_unclear(matches: Sequence[_Match]) -> None:
             match.outcome, match.note = "unclear", "the code is the same, and the host was busy"
 
 
-def _compared_rows(matches: Sequence[_Match], sigmas: float) -> list[ComparisonRow]:
+def _compared_rows(matches: Sequence[_Match], sigmas: float) -> list[JudgedRow]:
     """An unclear row passes if its code is the same, and its metric as a whole looks like noise."""
     estimates = defaultdict(list)
     for match in matches:
@@ -136,14 +144,14 @@ def _compared_rows(matches: Sequence[_Match], sigmas: float) -> list[ComparisonR
             match.pair, match.metric, match.estimate, sigmas, match.outcome, match.note
         )
         if row.verdict == "no verdict" and match.conditions.is_unchanged and is_noise(match.metric):
-            row = replace(row, verdict="pass")
+            row.verdict = "pass"
         rows.append(row)
     return rows
 
 
 def _move(match: _Match) -> MovedValue:
     cell, step = match.pair.cell, match.estimate.step
-    shape = canonical_json([cell.benchmark, cell.params, cell.device])
+    shape = (cell.benchmark, cell.canonical_params, cell.device)
     return MovedValue(
         shape, match.metric, step, "gpu_time" in cell.readings, match.slower.was_rerun
     )

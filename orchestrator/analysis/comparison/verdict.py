@@ -3,7 +3,9 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from statistics import geometric_mean
+from typing import TypeVar
 
 from warpwatch.model.api.alert import Alert, Verdict
 from warpwatch.model.api.comparison import (
@@ -17,6 +19,11 @@ from warpwatch.model.api.comparison import (
 )
 from warpwatch.model.units import magnitude, show_count
 from warpwatch_orchestrator.model.metric_rules import TIMES
+
+from .rows import JudgedRow
+
+AnyRow = ComparisonRow | JudgedRow
+Row = TypeVar("Row", bound=AnyRow)
 
 _WORST_FIRST: tuple[Verdict, ...] = ("fail", "no verdict", "pass")
 _PHRASES = {
@@ -35,7 +42,18 @@ def build_comparison(
     alerts: Sequence[Alert] = (),
     job_verdict: Verdict | None = None,
 ) -> Comparison:
-    """The finished comparison, with its rows sorted.
+    """The finished comparison, with its rows sorted. See `summarize`."""
+    return replace(summarize(a, b, rows, alerts, job_verdict), rows=worst_first(rows))
+
+
+def summarize(
+    a: Side,
+    b: Side,
+    rows: Sequence[AnyRow],
+    alerts: Sequence[Alert] = (),
+    job_verdict: Verdict | None = None,
+) -> Comparison:
+    """The comparison that these rows give, without the rows.
 
     `job_verdict` is B's own verdict against the baseline. The comparison's is never better.
     """
@@ -43,11 +61,15 @@ def build_comparison(
     counts: dict[str, int] = {outcome: by_outcome[outcome] for outcome in OUTCOMES}
     has_drifted = any(alert.kind == "drift" for alert in alerts)
     verdict, reason = _verdict(a, b, rows, job_verdict, has_drifted)
-    ordered = sorted(rows, key=_sort_key)
-    return Comparison(verdict, reason, a, b, counts, list(_means(rows)), ordered, list(alerts))
+    return Comparison(verdict, reason, a, b, counts, list(_means(rows)), [], list(alerts))
 
 
-def verdict_of(rows: Sequence[ComparisonRow]) -> Verdict:
+def worst_first(rows: Sequence[Row]) -> list[Row]:
+    """Sorts the worst and largest rows first. Unchanged values stay in the job's order."""
+    return sorted(rows, key=_sort_key)
+
+
+def verdict_of(rows: Sequence[AnyRow]) -> Verdict:
     """The verdict that these rows give when both jobs are done."""
     done = Side("job", "", [])
     return _verdict(done, done, rows, None)[0]
@@ -56,7 +78,7 @@ def verdict_of(rows: Sequence[ComparisonRow]) -> Verdict:
 def _verdict(
     a: Side,
     b: Side,
-    rows: Sequence[ComparisonRow],
+    rows: Sequence[AnyRow],
     job_verdict: Verdict | None,
     has_drifted: bool = False,
 ) -> tuple[Verdict, str]:
@@ -88,7 +110,7 @@ def _verdict(
     return "pass", f"Nothing is worse ({values})."
 
 
-def _count_sentence(rows: Sequence[ComparisonRow], verdict: Verdict) -> str | None:
+def _count_sentence(rows: Sequence[AnyRow], verdict: Verdict) -> str | None:
     """A sentence that counts the rows with this verdict, or None if there are none."""
     counts = Counter[str](row.outcome for row in rows if row.verdict == verdict)
     parts = [
@@ -99,15 +121,14 @@ def _count_sentence(rows: Sequence[ComparisonRow], verdict: Verdict) -> str | No
     return f"{', and '.join(parts)}." if parts else None
 
 
-def _sort_key(row: ComparisonRow) -> tuple[int, int, float]:
-    """Sorts the worst and largest rows first. Unchanged values stay in the job's order."""
+def _sort_key(row: AnyRow) -> tuple[int, int, float]:
     size = 0.0
     if row.outcome in COMPARED and row.outcome not in UNCHANGED:
         size = math.inf if row.change is None else magnitude(row.change)
     return _WORST_FIRST.index(row.verdict), OUTCOMES.index(row.outcome), -size
 
 
-def _means(rows: Sequence[ComparisonRow]) -> Iterator[Mean]:
+def _means(rows: Sequence[AnyRow]) -> Iterator[Mean]:
     for metric in TIMES:
         changes = (row.change for row in rows if row.metric == metric)
         if ratios := [1 + change for change in changes if change is not None and change > -1]:

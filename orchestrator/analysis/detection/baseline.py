@@ -9,16 +9,18 @@ A side is 1 for worse and -1 for better.
 
 import math
 from array import array
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 from statistics import fmean, stdev
 
-from warpwatch.model.api.series import Mark
-from warpwatch_orchestrator.model.history import HISTORY_DEPTH, History
+import numpy as np
+
+from warpwatch_orchestrator.model.history import History
 from warpwatch_orchestrator.model.metric_rules import Rule
 
-from .screen import OUTLIER_DEPTH, Past, Sensitivity, bands
+from .history_tables import history_tables
+from .screen import ROWS_PER_TABLE, band_columns
 
 UNCONFIRMED_EXCESS = 2
 """Most suspects are noise. One is reported unconfirmed only at this many times `min_change`."""
@@ -112,62 +114,47 @@ class Baseline:
 
 def baselines(histories: Sequence[History], rules: Sequence[Rule]) -> list[Baseline | None]:
     """Returns a baseline for each history, or None if it has no value to judge against."""
-    pasts = [_past(history, rule.offset) for history, rule in zip(histories, rules, strict=True)]
-    with_values = [index for index, past in enumerate(pasts) if len(past.values)]
-    rules = [
-        rule.at(min(past.values[-_VALUES_FOR_MAGNITUDE:], default=0) - rule.offset)
-        for rule, past in zip(rules, pasts, strict=True)
-    ]
-    sensitivities = {rule: Sensitivity(rule.floor, _SIGMAS, rule.prior) for rule in set(rules)}
-    expected = bands(
-        [pasts[i] for i in with_values], [sensitivities[rules[i]] for i in with_values]
-    )
-    by_index: list[Baseline | None] = [None] * len(pasts)
-    for index, band in zip(with_values, expected, strict=True):
-        history, rule = histories[index], rules[index]
-        up = math.log(band.high / band.level)
-        down = math.log(band.level / band.low) if band.low > 0 else math.inf
-        rise, fall = (up, down) if rule.sign > 0 else (down, up)
-        level = max(band.level - rule.offset, 0)
-        pending = [history.values[i] for i, mark in history.marks.items() if mark == "pending"]
-        by_index[index] = Baseline(
-            rule, level, band.noise, rise, fall, _since_start(history), pending
-        )
+    if len(histories) != len(rules):
+        raise ValueError(f"{len(histories)} histories, but {len(rules)} rules")
+    by_index: list[Baseline | None] = [None] * len(histories)
+    for first in range(0, len(histories), ROWS_PER_TABLE):
+        part = slice(first, first + ROWS_PER_TABLE)
+        for row, baseline in _baselines(histories[part], rules[part]):
+            by_index[first + row] = baseline
     return by_index
 
 
-def _counted(values: Sequence[float], marks: Mapping[int, Mark], first: int = 0) -> Sequence[float]:
-    """Returns the values from index `first` on, without those that a mark excludes."""
-    kept = array("d", values[first:])
+def _baselines(
+    histories: Sequence[History], rules: Sequence[Rule]
+) -> Iterator[tuple[int, Baseline]]:
+    """Yields each baseline with its index."""
+    offsets = np.array([rule.offset for rule in rules])
+    tables = history_tables(histories, offsets)
+    magnitudes = np.fmin.reduce(tables.values[:, -_VALUES_FOR_MAGNITUDE:], axis=1) - offsets
+    rows = np.flatnonzero(~np.isnan(magnitudes)).tolist()
+    rules = [
+        rules[row].at(level) for row, level in zip(rows, magnitudes[rows].tolist(), strict=True)
+    ]
+    floors, priors = np.array([r.floor for r in rules]), np.array([r.prior for r in rules])
+    past = tables.values[rows], tables.is_start[rows], tables.outliers[rows]
+    columns = band_columns(*past, floors, _SIGMAS, priors)
+    for row, rule, level, noise, low, high in zip(rows, rules, *columns, strict=True):
+        up = math.log(high / level)
+        down = math.log(level / low) if low > 0 else math.inf
+        rise, fall = (up, down) if rule.sign > 0 else (down, up)
+        latest, pending = _latest_and_pending(histories[row])
+        yield row, Baseline(rule, max(level - rule.offset, 0), noise, rise, fall, latest, pending)
+
+
+def _latest_and_pending(history: History) -> tuple[Sequence[float], list[float]]:
+    """Returns the fields of `Baseline` that have those names."""
+    values, marks = history.values, history.marks
+    if not marks:
+        return values, []
+    latest = array("d", values)
     for index in sorted(marks, reverse=True):
-        if index >= first and marks[index] != "start":
-            del kept[index - first]
-    return kept
-
-
-def _last_start(history: History) -> int:
-    return max([i for i, mark in history.marks.items() if mark == "start"], default=0)
-
-
-def _since_start(history: History) -> Sequence[float]:
-    if not history.marks:
-        return history.values
-    return _counted(history.values, history.marks, _last_start(history))
-
-
-def _past(history: History, offset: float) -> Past:
-    """Converts a marked history to the input of `bands`, with `offset` added to each value."""
-    values = array("d", [v + offset for v in history.values]) if offset else history.values
-    if not history.marks:
-        return Past(values[-HISTORY_DEPTH:])
-    counted = _counted(values, history.marks)
-    # `left_out` counts the earlier values that are not passed on: too old, or excluded by a mark.
-    starts, left_out = [], max(len(counted) - HISTORY_DEPTH, 0)
-    for index, mark in sorted(history.marks.items()):
-        if mark != "start":
-            left_out += 1
-        elif index >= left_out:
-            starts.append(index - left_out)
-    recent = max(_last_start(history), len(values) - OUTLIER_DEPTH)
-    outliers = [values[i] for i, mark in history.marks.items() if mark == "stray" and i >= recent]
-    return Past(counted[-HISTORY_DEPTH:], starts, outliers)
+        if marks[index] == "start":
+            del latest[:index]
+            break
+        del latest[index]
+    return latest, [values[index] for index, mark in marks.items() if mark == "pending"]

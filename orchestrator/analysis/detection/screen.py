@@ -22,6 +22,7 @@ from numpy.typing import NDArray
 from warpwatch_orchestrator.model.history import HISTORY_DEPTH
 
 Floats = NDArray[np.float64]
+Flags = NDArray[np.bool_]
 
 OUTLIER_DEPTH = 40
 """The number of runs for which an outlier can still widen the band."""
@@ -50,8 +51,8 @@ _SPIKE = 4.0
 _AGREEMENT = 3.0
 # Keeps a value that lies exactly on the edge inside the band.
 _ROUNDING = 1e-12
-# Series per table: few enough that a table stays in the CPU's cache.
-_ROWS = 1024
+ROWS_PER_TABLE = 1024
+"""Few enough that a table stays in the CPU's cache."""
 
 
 @dataclass(frozen=True)
@@ -93,56 +94,76 @@ def bands(pasts: Sequence[Past], sensitivities: Sequence[Sensitivity]) -> list[B
     """Returns a band for each past, using the sensitivity at the same index."""
     if len(pasts) != len(sensitivities):
         raise ValueError(f"{len(pasts)} pasts, but {len(sensitivities)} sensitivities")
-    return [
-        band
-        for first in range(0, len(pasts), _ROWS)
-        for band in _bands(pasts[first : first + _ROWS], sensitivities[first : first + _ROWS])
-    ]
+    parts = (slice(first, first + ROWS_PER_TABLE) for first in range(0, len(pasts), ROWS_PER_TABLE))
+    return [band for part in parts for band in _bands(pasts[part], sensitivities[part])]
 
 
 def _bands(pasts: Sequence[Past], sensitivities: Sequence[Sensitivity]) -> list[Band]:
-    floor, sigmas, prior = np.array([(s.floor, s.sigmas, s.prior) for s in sensitivities]).T
-    values = _table([past.values for past in pasts], HISTORY_DEPTH)
-    segments = _segments(pasts)
+    settings = np.array([(s.floor, s.sigmas, s.prior) for s in sensitivities]).T
+    values = table_of([past.values for past in pasts], HISTORY_DEPTH)
+    outliers = table_of([past.outliers for past in pasts], OUTLIER_DEPTH)
+    return list(map(Band, *band_columns(values, _starts(pasts), outliers, *settings)))
+
+
+def band_columns(
+    values: Floats,
+    is_start: Flags,
+    outliers: Floats,
+    floor: Floats,
+    sigmas: Floats | float,
+    prior: Floats,
+) -> list[list[float]]:
+    """Returns a list for each field of `Band`, with an entry for each row of the tables.
+
+    The arguments are the fields of `Past` as tables (see `table_of`), and those of `Sensitivity`.
+    """
+    segments = is_start.cumsum(axis=1)
     noise = _noise(np.log(values), segments, prior)
     recent = np.where(segments == segments[:, -1:], values, np.nan)[:, -RECENT:]
     level = _medians(recent)
 
     center = np.log(level)[:, None]
     offsets = np.log(recent) - center
-    outliers = np.log(_table([past.outliers for past in pasts], OUTLIER_DEPTH)) - center
+    repeats = _counts(outliers) > 2  # In most rows, there are too few outliers to recur.
+    outliers = np.log(outliers[repeats]) - center[repeats]
+    recurring = {side: np.full(len(values), np.nan) for side in (-1, 1)}
+    for side, reach in recurring.items():
+        reach[repeats] = _recurring(side * outliers)
     unseen = _UNSEEN_EDGE * noise / np.sqrt(_counts(recent))
     sigma = _TYPICAL_NOISE * (noise / _TYPICAL_NOISE) ** _TAIL_POWER
     margin = np.maximum(sigmas - _GAUSSIAN_EDGE, 0) * sigma + _ROUNDING
     below, above = (
-        np.fmax.reduce([unseen, _edge(side * offsets, noise), _recurring(side * outliers)]) + margin
+        np.fmax.reduce([unseen, _edge(side * offsets, noise), recurring[side]]) + margin
         for side in (-1, 1)
     )
     with np.errstate(over="ignore"):
         low = level / np.maximum(np.exp(below), 1 + floor)
         high = level * np.maximum(np.exp(above), 1 + floor)
-    return list(map(Band, level.tolist(), noise.tolist(), low.tolist(), high.tolist()))
+    return [column.tolist() for column in (level, noise, low, high)]
 
 
-def _table(rows: Sequence[Sequence[float]], width: int) -> Floats:
+def table_of(rows: Sequence[Sequence[float]], width: int) -> Floats:
     """Returns the last `width` numbers of each row, aligned right and padded with NaN."""
     numbers = array("d")
-    for row in filter(len, rows):
-        numbers += array("d", row[-width:])
-    lengths = np.array([len(row) for row in rows])
+    for row in rows:
+        numbers.extend(row if len(row) <= width else row[-width:])
     table = np.full((len(rows), width), np.nan)
-    table[np.arange(width, 0, -1) <= lengths[:, None]] = numbers
+    table[last_columns(np.array(list(map(len, rows))), width)] = numbers
     return table
 
 
-def _segments(pasts: Sequence[Past]) -> NDArray[np.int64]:
-    """Returns, for each entry in the table of values, how many starts there are up to it."""
+def last_columns(counts: NDArray[np.int64], width: int) -> Flags:
+    """Returns a table that is true in the last `counts[row]` columns of each row."""
+    return np.arange(width, 0, -1) <= counts[:, None]
+
+
+def _starts(pasts: Sequence[Past]) -> Flags:
     is_start = np.zeros((len(pasts), HISTORY_DEPTH), dtype=bool)
     for row, past in enumerate(pasts):
         for start in past.starts:
             if 0 < (age := len(past.values) - start) <= HISTORY_DEPTH:
                 is_start[row, -age] = True
-    return is_start.cumsum(axis=1)
+    return is_start
 
 
 def _counts(table: Floats) -> NDArray[np.int64]:

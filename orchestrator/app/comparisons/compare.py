@@ -12,7 +12,7 @@ from typing import Final
 
 from sqlalchemy import Connection, Engine
 
-from warpwatch.model.api.comparison import OUTCOMES, Comparison, ComparisonRow, RowOutcome, Side
+from warpwatch.model.api.comparison import Comparison, RowOutcome, Side
 from warpwatch.model.api.threshold import Threshold
 from warpwatch.model.errors import BadInput, NotFound, describe_unknown
 from warpwatch.repository.codebase import Codebase
@@ -25,8 +25,10 @@ from warpwatch_orchestrator.analysis.comparison.measured_cells import (
     models_of,
     pair_cells,
 )
+from warpwatch_orchestrator.analysis.comparison.row_choice import with_chosen_rows
+from warpwatch_orchestrator.analysis.comparison.rows import JudgedRow
 from warpwatch_orchestrator.analysis.comparison.two_sides import judge_pairs
-from warpwatch_orchestrator.analysis.comparison.verdict import build_comparison
+from warpwatch_orchestrator.analysis.comparison.verdict import summarize, worst_first
 from warpwatch_orchestrator.analysis.trials.rounds import Rounds
 from warpwatch_orchestrator.model.history import place_of
 from warpwatch_orchestrator.model.job import JobRecord
@@ -39,7 +41,7 @@ from warpwatch_orchestrator.store.projects.thresholds import read_thresholds
 from warpwatch_orchestrator.store.results.comparison_inputs import JobPart
 
 from . import side_names
-from .explained_rows import with_explanations
+from .explained_rows import add_explanations
 from .inputs import expected_cells, read_conditions, read_measured, read_unchanged
 from .tag_names import note_on_hidden_tag
 
@@ -111,23 +113,27 @@ def compare(database: Engine, query: ComparisonQuery) -> Comparison:
         named = zip(names, parts[-len(names) :], strict=False)
         notes = [note for pair in named if (note := note_on_hidden_tag(connection, *pair))]
         side_a, side_b = (_with_tags(connection, side) for side in (comparison.a, comparison.b))
-    comparison = replace(comparison, a=side_a, b=side_b, notes=notes)
-    wanted = [row for row in comparison.rows if row.outcome in (query.outcomes or OUTCOMES)]
-    if query.largest_first:
-        wanted.sort(key=_size, reverse=True)
-    rows = wanted[: query.limit]
-    return replace(comparison, rows=rows, more=len(rows) < len(wanted))
+    return replace(comparison, a=side_a, b=side_b, notes=notes)
 
 
 def _with_tags(connection: Connection, side: Side) -> Side:
     return replace(side, tags=tags_by_commit(connection, side.project, [side.commit])[side.commit])
 
 
-def _size(row: ComparisonRow) -> float:
-    """The size of a row's change as a ratio, so that halving and doubling are equally large."""
-    if row.change is None or not (row.before and row.after):
-        return 0
-    return max(row.after / row.before, row.before / row.after)
+def _with_rows(
+    connection: Connection,
+    summary: Comparison,
+    rows: Sequence[JudgedRow],
+    query: ComparisonQuery,
+    pairs: Sequence[CellPair] = (),
+) -> Comparison:
+    """Adds the rows that the query asks for. `pairs` are needed to explain two sides."""
+    rows = worst_first(rows)
+    if query.explain:
+        add_explanations(connection, rows, summary.alerts, pairs)
+    return with_chosen_rows(
+        summary, rows, query.outcomes, query.limit, largest_first=query.largest_first
+    )
 
 
 def _two_sides(
@@ -147,8 +153,7 @@ def _two_sides(
     thresholds = _thresholds(connection, after.project, query.threshold)
     pairs = pair_cells(a, b, ignoring)
     rows = judge_pairs(pairs, thresholds, partial(read_conditions, connection))
-    comparison = build_comparison(before, after, rows)
-    return with_explanations(connection, comparison, pairs) if query.explain else comparison
+    return _with_rows(connection, summarize(before, after, rows), rows, query, pairs)
 
 
 @dataclass(frozen=True)
@@ -192,8 +197,7 @@ def _interleaved(
     """Compares two jobs by the rounds in which they were measured alternately."""
     inputs = read_interleaved_inputs(connection, a, b, query)
     rows = inputs.judge(read_rounds(connection, b.id)).rows
-    comparison = build_comparison(inputs.a, inputs.b, rows)
-    return with_explanations(connection, comparison, inputs.pairs) if query.explain else comparison
+    return _with_rows(connection, summarize(inputs.a, inputs.b, rows), rows, query, inputs.pairs)
 
 
 def _with_baseline(connection: Connection, job: JobRecord, query: ComparisonQuery) -> Comparison:
@@ -214,8 +218,8 @@ def _with_baseline(connection: Connection, job: JobRecord, query: ComparisonQuer
     ]
     # The job's own verdict may have been caused by another benchmark.
     job_verdict = job.verdict if benchmark is None else None
-    comparison = build_comparison(baseline, _side(own, cells), rows, shortened, job_verdict)
-    return with_explanations(connection, comparison) if query.explain else comparison
+    summary = summarize(baseline, _side(own, cells), rows, shortened, job_verdict)
+    return _with_rows(connection, summary, rows, query)
 
 
 def _check_benchmark(benchmark: str | None, parts: Sequence[JobPart]) -> None:

@@ -1,7 +1,9 @@
 """Reads what a comparison needs: the jobs that a name can refer to, and a job's cells."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Literal
+from functools import cache
+from typing import Literal, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, case, func, select
 
@@ -13,8 +15,9 @@ from warpwatch_orchestrator.store.alerts.judged_cells import HISTORY_CELL
 from warpwatch_orchestrator.store.jobs.job_queries import IS_INCLUDED
 from warpwatch_orchestrator.store.projects.cell_filter import CELL_KEY_COLUMNS
 from warpwatch_orchestrator.store.projects.visibility import is_visible
+from warpwatch_orchestrator.store.series.baselines import values_query
+from warpwatch_orchestrator.store.sql.bulk import rows_among
 from warpwatch_orchestrator.store.sql.pages import equal_where_given
-from warpwatch_orchestrator.store.sql.row_mapping import from_row
 from warpwatch_orchestrator.store.sql.tables import (
     cells,
     commits,
@@ -31,6 +34,16 @@ _JOBS_SEARCHED = 2000
 # The job of a comparison or bisection may have measured only a few cells, or one variant.
 _WHOLE_RUNS = (jobs.c.status == "done", jobs.c.trial.is_(None), IS_INCLUDED)
 _JOBS = jobs.join(projects).outerjoin(commits, commits.c.id == jobs.c.commit_id)
+
+WatchedValue = tuple[int, int, str, str, str, float, str | None, Mark | None, float | None]
+"""A value's result, series, metric, unit, method, value, direction, mark and margin."""
+
+
+class Surroundings(NamedTuple):
+    """What a result recorded about the machine that measured it."""
+
+    environment: int
+    calibration: dict[str, float]
 
 
 @dataclass(frozen=True)
@@ -148,23 +161,34 @@ def read_cells(connection: Connection, part: JobPart, benchmark: str | None) -> 
     elif benchmark is not None:  # The benchmark may have had another name when this job ran.
         named = select(HISTORY_CELL).filter_by(project_id=job.project_id, benchmark=benchmark)
         query = query.where(HISTORY_CELL.in_(named.correlate(None)))
-    return [
-        from_row(
-            MeasuredCell,
-            row,
-            params=job.params_of(row.benchmark, row.params),
-            xfail=(row.findings or {}).get("xfail"),
-            readings={},
+    params_of = cache(job.params_of)  # Cells of several modes and devices have the same params.
+    found = []
+    for row in connection.execute(query).all():  # `from_row` would take three times as long.
+        name, params, *rest_of_key, history, position, reason, result, status, findings = row
+        key = name, params_of(name, params), *rest_of_key
+        xfail = findings.get("xfail") if findings else None
+        found.append(
+            MeasuredCell(*key, history, status, reason, xfail, {}, params, position, result)
         )
-        for row in connection.execute(query).all()
-    ]
+    return found
 
 
-def marks_of_job(connection: Connection, job_id: int) -> dict[tuple[int, int], Mark]:
-    """The marks on the job's values, by result and series."""
-    query = select(points.c.result_id, points.c.series_id, points.c.mark).join(results)
-    rows = connection.execute(query.where(results.c.job_id == job_id, points.c.mark.is_not(None)))
-    return {(result_id, series_id): mark for result_id, series_id, mark in rows}
+def read_watched_values(connection: Connection, result_ids: Collection[int]) -> list[WatchedValue]:
+    """Those results' values of the metrics that can raise alerts."""
+    query = values_query(connection).add_columns(points.c.mark, points.c.margin)
+    return list(map(tuple, rows_among(connection, query, points.c.result_id, result_ids)))
+
+
+def read_surroundings(
+    connection: Connection, result_ids: Collection[int]
+) -> dict[int, Surroundings]:
+    """By result."""
+    query = select(results.c.id, results.c.environment_id, results.c.findings)
+    rows = rows_among(connection, query, results.c.id, result_ids)
+    return {
+        result: Surroundings(environment, findings.get("calibration", {}))
+        for result, environment, findings in rows
+    }
 
 
 def _whole_runs_in(connection: Connection, project: str | None) -> list[ColumnElement[bool]]:

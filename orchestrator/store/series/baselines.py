@@ -4,7 +4,7 @@ It also defines the order of history and the SQL conditions that other queries o
 """
 
 import re
-import struct
+import sys
 from array import array
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
@@ -78,10 +78,8 @@ def is_in_history(method: str) -> ColumnElement[bool]:
     return IS_TRACKED & (points.c.method == method) & points.c.mark.is_distinct_from("machine")
 
 
-def read_values(
-    connection: Connection, result_ids: Collection[int], *, watched_only: bool = True
-) -> list[Value]:
-    """Returns those results' values: by default, only of the metrics that can raise alerts."""
+def values_query(connection: Connection, *, watched_only: bool = True) -> Select[*tuple[Any, ...]]:
+    """Selects the fields of `Value`, except the benchmark."""
     joined, on = join_by_id(connection, series, points.c.series_id)
     columns = (
         joined.c.id,
@@ -94,6 +92,14 @@ def read_values(
     query = select(points.c.result_id, *columns).select_from(points.join(joined, on))
     if watched_only:
         query = query.where(joined.c.metric.in_(list(RULES)) | joined.c.better.is_not(None))
+    return query
+
+
+def read_values(
+    connection: Connection, result_ids: Collection[int], *, watched_only: bool = True
+) -> list[Value]:
+    """Returns those results' values: by default, only of the metrics that can raise alerts."""
+    query = values_query(connection, watched_only=watched_only)
     # After a rename, the series' cell has another name than the one the result was measured under.
     named = select(results.c.id, cells.c.benchmark).join(cells)
     names = {
@@ -160,10 +166,14 @@ def _unpacked(packed: bytes | str | None) -> History:
     if isinstance(packed, bytes):
         count = len(packed) // (1 + _BYTES_PER_VALUE)
         letters = packed[:count].decode()
-        values = array("d", struct.unpack_from(f"!{count}d", packed, count))
+        values = array("d", packed[count:])
+        if sys.byteorder == "little":
+            values.byteswap()
     else:
         letters, _, numbers = packed.partition(" ")
         values = array("d", map(float, numbers.split(",")))
     values.reverse()
+    if not letters.strip(_UNMARKED):
+        return History(values, {})
     marked = _MARKED.finditer(letters[::-1])
     return History(values, {match.start(): _MARKS[match[0]] for match in marked})

@@ -1,8 +1,12 @@
+import math
+import random
+
 import pytest
 
 from warpwatch.model.api.threshold import Threshold
 from warpwatch_orchestrator.analysis.detection import drift
 from warpwatch_orchestrator.analysis.detection.baseline import baselines
+from warpwatch_orchestrator.analysis.detection.screen import Past, Sensitivity, bands
 from warpwatch_orchestrator.model.history import History
 from warpwatch_orchestrator.model.metric_rules import RULES, rule_for
 
@@ -20,6 +24,27 @@ def test_the_level_is_that_since_the_last_confirmed_change_without_doubted_value
     found = baseline_of([1, 1, 1, 1, 2, 9, 2, 5], {4: "start", 5: "stray", 7: "pending"})
     assert (found.level, list(found.latest), found.pending) == (2, [2, 2], [5])
     assert [found.side(value) for value in (1, 2, 3)] == [-1, 0, 1]
+
+
+def test_many_marked_histories_each_get_the_band_of_the_values_that_count():
+    draw, rule, histories, pasts = random.Random(0), RULES["compile_time"], [], []
+    for _ in range(1100):
+        values = [draw.lognormvariate(0, 0.3) for _ in range(draw.choice([2, 9, 59, 61, 90]))]
+        share, kinds = draw.choice([0, 0.1, 0.5]), ["start", "pending", "machine", *["stray"] * 9]
+        marks = {i: draw.choice(kinds) for i in range(1, len(values)) if draw.random() < share}
+        histories.append(History(values, marks))
+        shifted = [value + rule.offset for value in values]
+        counted = [i for i in range(len(values)) if marks.get(i, "start") == "start"][-60:]
+        starts = [i for i in counted if i in marks]
+        recent = range(max([0, len(values) - 40, *starts]), len(values))
+        outliers = [shifted[i] for i in recent if marks.get(i) == "stray"]
+        pasts.append(Past([shifted[i] for i in counted], [*map(counted.index, starts)], outliers))
+    expected = bands(pasts, [Sensitivity(rule.floor, 2.6, rule.prior)] * len(pasts))
+    found = baselines(histories, [rule] * len(histories))
+    assert [(each.noise, each.rise, each.fall) for each in found] == [
+        (band.noise, math.log(band.high / band.level), math.log(band.level / band.low))
+        for band in expected
+    ]
 
 
 def test_the_detectable_change_shrinks_with_history_but_not_below_the_floor():

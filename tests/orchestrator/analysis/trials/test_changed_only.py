@@ -35,7 +35,7 @@ def compare(factors, unchanged, environment=None):
     def first(arm, position):
         readings = {m: Reading(1, "s", "", [v]) for m, v in values(arm, position).items()}
         key = ("mm", {"n": position}, "eager", "cold", "default", "H100")
-        return MeasuredCell(*key, position, "ok", None, None, readings, position)
+        return MeasuredCell(*key, position, "ok", None, None, readings, str(position), position)
 
     pairs = [CellPair(first(A, position), first(B, position)) for position in range(CELLS)]
     while (judged := judge(pairs, rounds, [], unchanged)).unsettled:
@@ -46,7 +46,7 @@ def compare(factors, unchanged, environment=None):
                 result = Result("ok", metrics=metrics, environment=environment or {})
                 rounds.add(RoundResult(number, arm, position, "card", result))
                 runs += 1
-    return judged.rows, runs
+    return [row.as_record() for row in judged.rows], runs
 
 
 def all_but(*changed):

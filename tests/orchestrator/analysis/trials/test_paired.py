@@ -44,7 +44,9 @@ def compared(b, seed=0, noise=0.0035, thresholds=()):
     """Against 50 µs, on a card whose clock moves by more than that between rounds."""
     draw, rounds = random.Random(seed), Rounds()
     first = {"gpu_time": Reading(1, "s", "cupti", [5e-5])}
-    cell = MeasuredCell("mm", {}, "eager", "cold", "default", "H100", 1, "ok", None, None, first)
+    cell = MeasuredCell(
+        "mm", {}, "eager", "cold", "default", "H100", 1, "ok", None, None, first, "{}"
+    )
     while (judged := judge([CellPair(cell, cell)], rounds, thresholds)).unsettled:
         clock = draw.choice([1, 1.0075, 1.03])
         play(rounds, {A: 50 * clock, B: b if isinstance(b, Result) else b * clock}, draw, noise)

@@ -26,14 +26,15 @@ def cell(n=0, status="ok", method="", xfail=None, **metrics):
         for name, value in metrics.items()
     }
     identity = ("mm", {"n": n}, "eager", "cold", "default", "H100")
-    return MeasuredCell(*identity, n, status, "why", xfail, readings)
+    return MeasuredCell(*identity, n, status, "why", xfail, readings, f'{{"n":{n}}}')
 
 
 def judge(a, b, **conditions):
     def read(pairs):
         return [Conditions(**conditions)] * len(pairs)
 
-    return build_comparison(SIDE, SIDE, judge_pairs(pair_cells(a, b, ()), [], read))
+    rows = judge_pairs(pair_cells(a, b, ()), [], read)
+    return build_comparison(SIDE, SIDE, [row.as_record() for row in rows])
 
 
 def thousand(seed):
@@ -121,7 +122,8 @@ def test_with_the_same_code_doubtful_values_pass_unless_they_lean_one_way(gpu_ti
 def test_a_change_within_the_results_own_margins_is_none():
     a, b = [cell(gpu_time=1)], [cell(gpu_time=1.03)]
     assert judge(a, b).verdict == "fail"
-    assert judge(a, b, sampling_noise={"gpu_time": 0.02}).verdict == "pass"
+    b[0].readings["gpu_time"] = b[0].readings["gpu_time"]._replace(margin=0.04)
+    assert judge(a, b).verdict == "pass"
 
 
 @pytest.mark.parametrize(
