@@ -55,7 +55,7 @@ def compared(b, seed=0, noise=0.0035, thresholds=()):
 
 @pytest.mark.parametrize(("b", "outcome"), [(50.5, "worse"), (50, "same"), (49.5, "better")])
 def test_one_percent_resolves_and_a_passes_against_itself(b, outcome):
-    rows = [compared(b, seed) for seed in range(150)]
+    rows = [compared(b, seed).as_record() for seed in range(150)]
     assert Counter(row.outcome for row in rows)[outcome] >= 147
     assert sum(row.interval.low <= b / 50 - 1 <= row.interval.high for row in rows) >= 143
     assert sum(row.rounds for row in rows) / len(rows) < 10
