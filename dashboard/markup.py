@@ -6,6 +6,7 @@ of a select box.
 """
 
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Literal
 from urllib.parse import urlencode
 
@@ -27,23 +28,29 @@ def tag(selector: str, /, *content: Content, **attributes: object) -> Markup:
 
     Underscores in an attribute's name become hyphens. Attributes that are None are left out.
     """
+    name, start = _name_and_start(selector)
+    for key, value in attributes.items():
+        if value is not None:
+            start += f' {key.replace("_", "-")}="{escape(printable(str(value)))}"'
+    ending = "" if name in _VOID_ELEMENTS else f"{_html(content)}</{name}>"
+    return Markup(f"{start}>{ending}")
+
+
+@lru_cache(maxsize=1024)
+def _name_and_start(selector: str) -> tuple[str, str]:
+    """Returns the element's name, and its start tag up to the end of its classes."""
     name, *classes = selector.split(".")
-    all_attributes = {"class": " ".join(f"ww-{word}" for word in classes) or None, **attributes}
-    attribute_text = "".join(
-        f' {key.replace("_", "-")}="{escape(printable(str(value)))}"'
-        for key, value in all_attributes.items()
-        if value is not None
-    )
-    ending = "" if name in _VOID_ELEMENTS else f"{_escaped(content)}</{name}>"
-    return Markup(f"<{name}{attribute_text}>{ending}")
+    words = escape(printable(" ".join(f"ww-{word}" for word in classes)))
+    return name, f'<{name} class="{words}"' if classes else f"<{name}"
 
 
-def _escaped(content: Content) -> Markup:
+def _html(content: Content) -> str:
+    """Returns `content` with its plain strings escaped. Joining `Markup` would be slower."""
     if content is None or isinstance(content, Markup):
-        return content or Markup()
+        return content or ""
     if isinstance(content, str | int):
         return escape(printable(str(content).expandtabs(4)))
-    return Markup().join(map(_escaped, content))
+    return "".join([_html(part) for part in content])
 
 
 def show(*content: Content) -> None:
@@ -72,7 +79,7 @@ def quiet(*content: Content) -> Markup:
 
 def dotted(*parts: Content) -> Markup:
     """Joins the parts that are not empty with a middle dot."""
-    return Markup(" · ").join(_escaped(part) for part in parts if part)
+    return Markup(" · ".join(_html(part) for part in parts if part))
 
 
 def facts(*pairs: tuple[str, Content]) -> Markup:

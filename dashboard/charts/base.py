@@ -23,6 +23,9 @@ MAX_LINES = len(theme.LINES)
 EXACT_FORMAT = ",.12~r"
 """For the labels of an axis. Without a precision, Vega would write 256 as 300."""
 
+PlainLayer = dict[str, Any]
+"""A layer in Vega-Lite's JSON. For a chart of many layers, Altair takes longer than the data."""
+
 # The SVG path of the mark for a failure.
 _CROSS = "M-1,-1L1,1M-1,1L1,-1"
 
@@ -38,22 +41,36 @@ class Drawing:
     """For screen readers."""
     lines: Sequence[str] = ()
     """The names that were given to `line_styles`. If there are several, they get a legend."""
+    behind: Sequence[PlainLayer] = ()
+    """More layers for a layered `chart`, which are drawn before its own."""
 
     def spec(self) -> dict[str, Any]:
         """Returns the complete Vega-Lite specification."""
         datasets = {name: list(map(_printable, rows)) for name, rows in self.datasets.items()}
         # A description of each mark would be slow to make, and useless with a screen reader.
         config = {"mark": {"aria": False}}
-        return self.chart.to_dict(validate=False) | {"datasets": datasets, "config": config}
+        spec: dict[str, Any] = self.chart.to_dict(validate=False) | {
+            "datasets": datasets,
+            "config": config,
+        }
+        return spec | {"layer": [*self.behind, *spec["layer"]]} if self.behind else spec
 
 
 def _printable(row: Row) -> Row:
-    return {name: printable(v) if isinstance(v, str) else v for name, v in row.items()}
+    for value in row.values():
+        if isinstance(value, str) and not value.isprintable():
+            return {name: printable(v) if isinstance(v, str) else v for name, v in row.items()}
+    return row
 
 
 def layer(dataset: str) -> alt.Chart:
     """Returns an empty layer that draws the dataset of this name."""
     return alt.Chart(alt.NamedData(name=dataset))
+
+
+def plain_layer(dataset: str, mark: str, encoding: dict[str, Any], **style: Any) -> PlainLayer:
+    """Returns a layer that draws the dataset of this name. `style` has the mark's properties."""
+    return {"data": {"name": dataset}, "mark": {"type": mark, **style}, "encoding": encoding}
 
 
 def stack(

@@ -4,6 +4,7 @@
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import altair as alt
@@ -16,7 +17,7 @@ from warpwatch_dashboard.viewmodels import timeline
 from warpwatch_dashboard.viewmodels.labels import metric_name
 
 from . import base
-from .base import Drawing, clickable, layer, tooltips
+from .base import Drawing, PlainLayer, clickable, layer, plain_layer, tooltips
 
 _HEIGHT = 330
 _LABEL_HEIGHT = 16
@@ -25,7 +26,7 @@ _MAX_LARGE_MARKS = 90
 _MINUTE, _DAY = 60_000, 86_400_000
 _TIME_FORMATS = {15 * _MINUTE: "%H:%M:%S", 8 * _DAY: "%a %H:%M", 240 * _DAY: "%-d %b"}
 """The tick format for a time axis that spans less than this many milliseconds."""
-_TOP = alt.value(0)
+_TOP = {"value": 0}
 _LEGEND = {
     "values": ("busy", "●", "tracked run"),
     "others": ("busy", "○", "re-run, or not in the baseline"),
@@ -61,13 +62,15 @@ def history_chart(
     title = base.axis_title(name, "% of its start" if is_relative else unit)
     x = _time_axis(timeline.time_span(data))
     y = base.value_axis(title, timeline.value_range(data), is_log=scale == "log")
-    styles = base.line_styles(list(histories))
+    styles = {name: each.to_dict() for name, each in base.line_styles(list(histories)).items()}
     is_sparse = len(data["values"]) < _MAX_LARGE_MARKS * len(series)
-    layers = _event_layers(
-        x, styles["color"] if len(series) > 1 else alt.value(theme.QUIET)
-    ) | _value_layers(x, y, styles, is_sparse)
+    place = {"x": x.to_dict(), "y": y.to_dict()}
+    step_colour = styles["color"] if len(series) > 1 else {"value": theme.QUIET}
+    layers = _event_layers(place["x"], step_colour) + _value_layers(place, styles, is_sparse)
     description = f"{name} over time, for {len(series)} series"
-    return base.stack(layers, data, _HEIGHT, description, list(histories))
+    clickable_layers = _clickable_layers(x, y, is_sparse)
+    drawing = base.stack(clickable_layers, data, _HEIGHT, description, list(histories))
+    return replace(drawing, behind=[each for each in layers if data[each["data"]["name"]]])
 
 
 def legend(drawing: Drawing, *more: Content) -> Markup:
@@ -94,53 +97,54 @@ def _time_axis(span: float) -> alt.X:
     return alt.X("at:T", axis=axis).scale(padding=40)
 
 
-def _event_layers(x: alt.X, step_colour: Any) -> dict[str, Any]:
+def _event_layers(x: Any, step_colour: Any) -> list[PlainLayer]:
     """Returns the vertical rules, with their labels."""
-    changed, steps, marked = (layer(name).encode(x) for name in ("environments", "steps", "marked"))
-    label: dict[str, Any] = {"y": _TOP, "text": "label:N"}
+    rule, at_top = {"x": x}, {"x": x, "y": _TOP}
+    label = at_top | {"text": {"field": "label", "type": "nominal"}}
     # A label is on the side of its rule that has more room. Each series has its own row of labels.
-    beside: dict[str, Any] = {
-        "align": alt.ExprRef("datum.is_early ? 'left' : 'right'"),
-        "dx": alt.ExprRef("datum.is_early ? 8 : -8"),
-        "dy": alt.ExprRef(f"{_LABEL_HEIGHT} * (datum.row + 1)"),
-        "limit": alt.ExprRef("width / 2"),
+    beside = {
+        "align": {"expr": "datum.is_early ? 'left' : 'right'"},
+        "dx": {"expr": "datum.is_early ? 8 : -8"},
+        "dy": {"expr": f"{_LABEL_HEIGHT} * (datum.row + 1)"},
+        "limit": {"expr": "width / 2"},
         "fontSize": 13,
     }
-    return {
-        "environments": alt.layer(
-            changed.mark_rule(color=theme.DOUBT, strokeDash=[4, 4]),
-            changed.mark_text(
-                dy=-16, limit=alt.ExprRef("min(170, width / 3)"), color=theme.DOUBT, fontSize=13
-            ).encode(**label),
-            changed.mark_point(
-                shape="triangle-down", filled=True, size=130, color=theme.DOUBT, opacity=1
-            ).encode(y=_TOP, tooltip=tooltips("changed")),
-        ),
-        "steps": alt.layer(
-            steps.mark_rule(color=theme.QUIET),
-            steps.mark_text(**beside).encode(color=step_colour, tooltip=tooltips("step"), **label),
-        ),
-        "marked": alt.layer(
-            marked.mark_rule(color=theme.WORSE, strokeWidth=2, opacity=0.7),
-            marked.mark_text(color=theme.WORSE, fontWeight=600, **beside).encode(**label),
-        ),
-    }
+    above = {"dy": -16, "limit": {"expr": "min(170, width / 3)"}, "fontSize": 13}
+    triangle = {"shape": "triangle-down", "filled": True, "size": 130, "opacity": 1}
+    changed, step = ({"tooltip": [tooltips(name)[0].to_dict()]} for name in ("changed", "step"))
+    return [
+        plain_layer("environments", "rule", rule, color=theme.DOUBT, strokeDash=[4, 4]),
+        plain_layer("environments", "text", label, color=theme.DOUBT, **above),
+        plain_layer("environments", "point", at_top | changed, color=theme.DOUBT, **triangle),
+        plain_layer("steps", "rule", rule, color=theme.QUIET),
+        plain_layer("steps", "text", label | step | {"color": step_colour}, **beside),
+        plain_layer("marked", "rule", rule, color=theme.WORSE, strokeWidth=2, opacity=0.7),
+        plain_layer("marked", "text", label, color=theme.WORSE, fontWeight=600, **beside),
+    ]
 
 
-def _value_layers(x: alt.X, y: alt.Y, styles: dict[str, Any], is_sparse: bool) -> dict[str, Any]:
-    """Returns the bands, lines and marks, from back to front."""
-    segment = {"color": styles["color"], "detail": "segment:N"}
-    band = layer("band").mark_area(opacity=0.15, interpolate="step", clip=True)
-    line = layer("values").mark_line(strokeWidth=1.5).encode(x, y, order="order:Q", **segment)
-    dots = layer("values").mark_point(filled=True, size=55 if is_sparse else 14, opacity=1)
+def _value_layers(
+    place: dict[str, Any], styles: dict[str, Any], is_sparse: bool
+) -> list[PlainLayer]:
+    """Returns the bands, lines and marks, from back to front. `place` encodes `x` and `y`."""
+    segment = place | {"color": styles["color"], "detail": {"field": "segment", "type": "nominal"}}
+    band = segment | {"y2": {"field": "high"}}
+    line = segment | {"order": {"field": "order", "type": "quantitative"}}
+    marks, size = place | styles, 55 if is_sparse else 14
+    return [
+        plain_layer("band", "area", band, opacity=0.15, interpolate="step", clip=True),
+        plain_layer("others", "point", marks, size=80, strokeWidth=1.5),
+        plain_layer("values", "line", line, strokeWidth=1.5),
+        plain_layer("values", "point", marks, filled=True, size=size, opacity=1),
+        plain_layer("opened", "point", place, size=400, color=theme.QUIET),
+    ]
+
+
+def _clickable_layers(x: alt.X, y: alt.Y, is_sparse: bool) -> dict[str, alt.Chart]:
     # These circles are invisible. They are larger than the marks, and so easier to click.
     areas = layer("points").mark_circle(size=260 if is_sparse else 70, opacity=0, cursor="pointer")
     tooltip = tooltips("series", "value_text", "run", "commit")
     return {
-        "band": band.encode(x, y, y2="high:Q", **segment),
-        "others": layer("others").mark_point(size=80, strokeWidth=1.5).encode(x, y, **styles),
-        "values": alt.layer(line, dots.encode(x, y, **styles)),
-        "opened": layer("opened").mark_point(size=400, color=theme.QUIET).encode(x, y),
         "points": clickable(areas.encode(x, y, tooltip=tooltip)),
         "failures": base.failure_crosses(x, tooltips("series", "run", "reason", "commit")),
     }

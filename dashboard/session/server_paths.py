@@ -95,9 +95,12 @@ def _cleaned(value: Any, is_message: bool = False) -> Any:
     if isinstance(value, dict):
         if value.get("by", ITSELF) != ITSELF:  # A person wrote this, such as a note on an alert.
             return value
-        return {
-            name: item if name in _FIELDS_OF_USERS else _cleaned(item, name in _MESSAGE_FIELDS)
+        return value | {
+            name: _cleaned(item, name in _MESSAGE_FIELDS)
             for name, item in value.items()
+            # A history has thousands of fields, and nearly all of them can hold no message.
+            if (name in _MESSAGE_FIELDS or type(item) in (dict, list))
+            and name not in _FIELDS_OF_USERS
         }
     if isinstance(value, list):
         return [_cleaned(item, is_message) for item in value]

@@ -1,5 +1,6 @@
 """Turns series histories into the datasets that `charts/history.py` draws."""
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime
@@ -43,7 +44,7 @@ def kind_of_run(record: PlacedPoint | FailedResult) -> str:
     if isinstance(record, FailedResult):
         return status_name(record.status)
     kind = _KINDS_OF_RUN.get(record.purpose, record.purpose)
-    return ", ".join(filter(None, [kind, _EXCLUDED_MARKS.get(record.mark)]))
+    return f"{kind}, {_EXCLUDED_MARKS[record.mark]}" if record.mark in _EXCLUDED_MARKS else kind
 
 
 def starting_level(history: SeriesHistory) -> float:
@@ -125,24 +126,26 @@ def _add_history(data: Datasets, name: str, history: SeriesHistory, divisor: flo
             data["others"].append(row)
     for failure in history.failures:
         data["failures"].append(_result_row(name, failure) | {"reason": first_line(failure.reason)})
-    for order, (segment, point) in enumerate(_segments(history)):
-        row = {"at": _millis(point.at), "line": name, "segment": segment, "order": order}
+    for order, (segment, at, point) in enumerate(_segments(history)):
+        row = {"at": at, "line": name, "segment": segment, "order": order}
         data["values"].append(row | {"y": point.value / divisor})
         if point.low is not None and point.high is not None:
             data["band"].append(row | {"y": point.low / divisor, "high": point.high / divisor})
 
 
-def _segments(history: SeriesHistory) -> Iterator[tuple[int, PlacedPoint]]:
-    """Numbers the line's segments. A new one starts after a failure, or when the timer changes."""
-    failures = [_millis(failure.at) for failure in history.failures]
+def _segments(history: SeriesHistory) -> Iterator[tuple[int, float, PlacedPoint]]:
+    """Yields each point of the line, after its segment's number and its time.
+
+    A new segment starts after a failure, or when the timer changes.
+    """
+    failures = sorted(_millis(failure.at) for failure in history.failures)
     timer_changes, timer = 0, None
     for point in filter(is_on_line, history.points):
         if point.timer != timer:
             timer_changes += 1
             timer = point.timer
         at = _millis(point.at)
-        earlier_failures = sum(failed_at < at for failed_at in failures)
-        yield timer_changes + earlier_failures, point
+        yield timer_changes + bisect_left(failures, at), at, point
 
 
 def _result_row(name: str, record: PlacedPoint | FailedResult, subject: str | None = None) -> Row:

@@ -1,8 +1,10 @@
 """The Series page: filters that find series, and a chart that overlays their histories."""
 
 from collections import Counter
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from itertools import islice
 
 import streamlit as st
@@ -31,6 +33,7 @@ from warpwatch_dashboard.viewmodels.short_names import short_names
 _MAX_OFFERED = 100
 _MAX_DRAWN_BY_DEFAULT = 4
 """If more series than this match the filters, only the first is drawn by default."""
+_REQUESTS_AT_ONCE = 4
 _SCALES = {"linear": "Linear", "log": "Logarithmic", "relative": "Relative"}
 _LENGTHS, _DEFAULT_LENGTH = {"30": "30", "100": "100", "400": "400", "5000": "5,000"}, "100"
 _OLDER_LEFT_OUT = 'Older results are left out: see "Latest values".'
@@ -74,9 +77,10 @@ def page() -> None:
         return
     title("Series")
     length = next((text for text in _LENGTHS if text == url.get("last")), _DEFAULT_LENGTH)
-    history = cache(partial(api().history, limit=int(length)))
-    linked = [history(series_id).series for series_id in url.get_ids("id")[:MAX_LINES]]
-    if any(s.id != series_id for s, series_id in zip(linked, url.get_ids("id"), strict=False)):
+    linked_ids = url.get_ids("id")[:MAX_LINES]
+    fetched = _fetch_histories(linked_ids, int(length))
+    linked = [fetched[series_id].series for series_id in linked_ids]
+    if any(s.id != series_id for s, series_id in zip(linked, linked_ids, strict=True)):
         _follow_joins(linked)
     matches, is_cut = _filter_series(linked[0] if linked else None)
     if not (offered := {str(series.id): series for series in (*linked, *matches)}):
@@ -101,9 +105,17 @@ def page() -> None:
         url.toggle("Keep these while I filter", "keep")
         url.toggle(_WITH_RETIRED, "retired")
     if selected:
-        histories = [history(series.id) for series in selected]
+        fetched |= _fetch_histories([s.id for s in selected if s.id not in fetched], int(length))
+        histories = [fetched[series.id] for series in selected]
         series_actions.series_notes(histories)
         _show_histories(dict(zip(short_names(selected), histories, strict=True)), scale)
+
+
+def _fetch_histories(series_ids: Sequence[int], limit: int) -> dict[int, SeriesHistory]:
+    """Fetches them together, so that the database, the server and this process work at once."""
+    with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as threads:
+        histories = threads.map(partial(api().history, limit=limit), series_ids)
+        return dict(zip(series_ids, histories, strict=True))
 
 
 def _follow_joins(linked: list[Series]) -> None:

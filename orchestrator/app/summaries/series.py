@@ -17,14 +17,13 @@ from warpwatch_orchestrator.model.metric_rules import is_watched, rule_for
 from warpwatch_orchestrator.model.result_views import TimelineEntry
 from warpwatch_orchestrator.store.jobs import backfills
 from warpwatch_orchestrator.store.projects.cell_filter import CellFilter
-from warpwatch_orchestrator.store.projects.environments import environments_by_id
 from warpwatch_orchestrator.store.projects.thresholds import read_thresholds
 from warpwatch_orchestrator.store.results.rerun_values import read_job_values
 from warpwatch_orchestrator.store.series import series_queries
 from warpwatch_orchestrator.store.series.baselines import read_histories
 from warpwatch_orchestrator.store.series.marks import read_pins
 from warpwatch_orchestrator.store.series.record_tags import with_tags
-from warpwatch_orchestrator.store.series.timeline import latest_entries
+from warpwatch_orchestrator.store.series.timeline import environments_of, latest_entries
 from warpwatch_orchestrator.store.sql.pages import PageRequest
 
 MAX_VALUES = 5000
@@ -81,7 +80,7 @@ def read_history(database: Engine, series_id: int, limit: int) -> SeriesHistory:
         values = [entry for entry in entries[-limit:] if entry.value is not None]
         baselines = _past_baselines(connection, series, values, has_more=len(entries) > limit)
         steps = _steps(connection, series)
-        environments = environments_by_id(connection, {entry.environment_id for entry in entries})
+        environments = environments_of(connection, entries)
         with_reruns = {entry.job for entry in values if entry.purpose == "confirmation"}
         rerun = read_job_values(connection, [e.result for e in values if e.job in with_reruns])
         history = series_history.assemble(series, entries, limit, baselines, steps, environments)

@@ -13,7 +13,16 @@ from functools import partial
 from itertools import chain, compress
 from typing import NamedTuple
 
-from sqlalchemy import Connection, TableValuedAlias, func, insert, literal, select, update
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    TableValuedAlias,
+    func,
+    insert,
+    literal,
+    select,
+    update,
+)
 
 from warpwatch.model.api.job import EXCLUDED
 from warpwatch.model.cell_key import CellIdentity
@@ -331,7 +340,11 @@ def _add_job_cells(
     if connection.dialect.name == "sqlite":  # One statement is twice as fast as one for each row.
         listed, results = _listed(positions), tables.results.c
         position, first_id = listed.c.value, columns["result_id"][0]
-        copied = {"job_id": results.job_id, "cell_id": results.cell_id, "attempt": results.attempt}
+        copied: dict[str, ColumnElement[int]] = {
+            "job_id": results.job_id,
+            "cell_id": results.cell_id,
+            "attempt": results.attempt,
+        }
         copied |= {"result_id": results.id, "position": position, "group_start": position}
         rows = select(*copied.values(), literal("done")).where(position.is_not(None))
         rows = rows.join_from(listed, tables.results, results.id == listed.c.key + first_id)

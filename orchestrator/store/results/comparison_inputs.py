@@ -164,8 +164,9 @@ def read_cells(connection: Connection, part: JobPart, benchmark: str | None) -> 
     params_of = cache(job.params_of)  # Cells of several modes and devices have the same params.
     found = []
     for row in connection.execute(query).all():  # `from_row` would take three times as long.
-        name, params, *rest_of_key, history, position, reason, result, status, findings = row
-        key = name, params_of(name, params), *rest_of_key
+        name, params, mode, cache_state, variant, device = row[:6]
+        history, position, reason, result, status, findings = row[6:]
+        key = name, params_of(name, params), mode, cache_state, variant, device
         xfail = findings.get("xfail") if findings else None
         found.append(
             MeasuredCell(*key, history, status, reason, xfail, {}, params, position, result)

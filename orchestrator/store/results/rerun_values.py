@@ -41,6 +41,8 @@ def read_rerun_values(
 ) -> dict[int, RerunValues]:
     """Has an entry for each of those results that has values, and that its job re-ran."""
     links = list(rows_among(connection, _FIRSTS_WITH_RERUNS, results.c.id, result_ids))
+    if not links:
+        return {}
     firsts = read_values(connection, {link.id for link in links}, watched_only=False)
     measured = _read_measurements(connection, firsts, links)
     with_outlier = [value for value, runs in measured.items() if runs.has_outlier]

@@ -1,11 +1,24 @@
 """Reads the values and failures of one series' cell, in history order."""
 
-from sqlalchemy import ColumnElement, Connection, or_, select
+import json
+from collections.abc import Sequence
+from functools import lru_cache
 
+from sqlalchemy import ColumnElement, Connection, Text, or_, select, type_coerce
+
+from warpwatch.model.api.series import Environment
 from warpwatch.model.result import FAILURES
 from warpwatch_orchestrator.model.result_views import TimelineEntry
 from warpwatch_orchestrator.store.sql.bulk import among, rows_among
-from warpwatch_orchestrator.store.sql.tables import cells, commits, jobs, points, results, series
+from warpwatch_orchestrator.store.sql.tables import (
+    cells,
+    commits,
+    environments,
+    jobs,
+    points,
+    results,
+    series,
+)
 
 from .baselines import HISTORY_ORDER, IS_NOT_EXCLUDED, JOB_PLACE, LATEST_FIRST
 
@@ -16,6 +29,8 @@ _RESULT_COLUMNS = (
     jobs.c.trial,
 )
 _WITH_COMMITS = results.join(jobs).outerjoin(commits, commits.c.id == jobs.c.commit_id)
+# The series of one chart were mostly measured in the same environments, one for each commit.
+_parse_facts = lru_cache(maxsize=1024)(json.loads)
 
 
 def latest_entries(connection: Connection, series_id: int, limit: int) -> list[TimelineEntry]:
@@ -25,6 +40,17 @@ def latest_entries(connection: Connection, series_id: int, limit: int) -> list[T
     of_cell = among(connection, results.c.cell_id, connection.scalars(cell_ids).all())
     entries = _values(connection, series_id, of_cell, limit) + _failures(connection, of_cell, limit)
     return sorted(entries)[-limit:]
+
+
+def environments_of(
+    connection: Connection, entries: Sequence[TimelineEntry]
+) -> dict[int, Environment]:
+    """By the id of the row. Their `facts` are shared between requests, so do not change them."""
+    query = select(
+        environments.c.id, environments.c.digest, type_coerce(environments.c.facts, Text)
+    )
+    rows = rows_among(connection, query, environments.c.id, {e.environment_id for e in entries})
+    return {row_id: Environment(digest, _parse_facts(facts)) for row_id, digest, facts in rows}
 
 
 def _values(
