@@ -8,7 +8,7 @@ from typing import NamedTuple
 import streamlit as st
 
 from warpwatch.client.transport import ClientError
-from warpwatch.model.api.comparison import OUTCOMES, Comparison, ComparisonRow, Side
+from warpwatch.model.api.comparison import CHANGED, OUTCOMES, Comparison, ComparisonRow, Side
 from warpwatch.model.labels import cell_label, short_device
 from warpwatch.model.units import show_change, show_count, show_percent
 from warpwatch_dashboard.charts.ranges import Range, draw_ranges
@@ -26,12 +26,11 @@ _SELECT_SIDES = {
     "variants": comparison_sides.variants,
     "devices": comparison_sides.devices,
 }
-_CHANGED = ("worse", "better", "unclear")
-_OUTCOMES = list(dict.fromkeys([*_CHANGED, "same", *OUTCOMES]))
+_OUTCOMES = list(dict.fromkeys([*CHANGED, "same", *OUTCOMES]))
 _ACROSS_DEVICES = "Across device models"
 _ROWS_IN_CHART = 15
 _ROWS_FETCHED = 500
-"""More rows than the table shows, so that the chart seldom needs a second request."""
+"""More rows than the table shows, so that the menu has the benchmarks that only A has."""
 
 
 class _RowRatio(NamedTuple):
@@ -80,7 +79,7 @@ def _fetch(
     """Returns the comparison and its benchmark, which is None if neither side has `benchmark`."""
     try:
         with st.spinner("Comparing"):
-            comparison = compare(benchmark=benchmark, limit=_ROWS_FETCHED)
+            comparison = compare(benchmark=benchmark, limit=_ROWS_FETCHED, largest=_ROWS_IN_CHART)
         if benchmark is None or any(comparison.counts.values()):
             return comparison, benchmark
     except ClientError as error:
@@ -108,12 +107,8 @@ def _show_comparison(
     """`compare` is `TypedClient.compare`, with the page's sides and filters already applied."""
     show(_verdict(comparison))
     counts = {name: count for name, count in comparison.counts.items() if outcome in (None, name)}
-    changed = [row for row in comparison.rows if row.outcome in _CHANGED]
-    total_changed = sum(counts.get(name, 0) for name in _CHANGED)
-    if order != "size" and len(changed) < total_changed:
-        # The fetched rows do not include all the changes, so the largest ones may be missing.
-        outcomes = outcome or list(_CHANGED)
-        changed = compare(outcome=outcomes, order="size", limit=_ROWS_IN_CHART).rows
+    changed = [row for row in comparison.rows if row.outcome in CHANGED]
+    total_changed = sum(counts.get(name, 0) for name in CHANGED)
     has_many_devices = len(comparison.b.devices) > 1
     if ranges := _largest_changes(changed, has_many_devices):
         count = shown_of(len(ranges), total_changed, "change")

@@ -58,8 +58,7 @@ def place_of(job: JobRecord) -> Place:
     return Place(ordered_at, job.depth or 0, job.started_at or job.created_at)
 
 
-@dataclass(frozen=True)
-class Value:
+class Value(NamedTuple):
     """One result's value of one metric, with what is needed to judge it."""
 
     result: int

@@ -157,7 +157,7 @@ class _Side:
     def _finding(
         self, change: LevelChange, result: int, good: int, reruns: Sequence[float]
     ) -> Finding:
-        value = replace(self._past.named, result=result, value=change.after)
+        value = self._past.named._replace(result=result, value=change.after)
         amounts = change.before, change.after, change.size, reruns
         return Finding(
             change.kind, self._past.cell, result, good, value, *amounts, confirmed=change.confirmed

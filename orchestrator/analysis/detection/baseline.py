@@ -10,9 +10,9 @@ A side is 1 for worse and -1 for better.
 import math
 from array import array
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import takewhile
 from statistics import fmean, stdev
+from typing import NamedTuple
 
 import numpy as np
 
@@ -37,8 +37,7 @@ _FEW_RERUNS = 3
 _MAX_SPREAD = 4
 
 
-@dataclass(frozen=True)
-class Baseline:
+class Baseline(NamedTuple):
     """What a series' history predicts about its next value."""
 
     rule: Rule

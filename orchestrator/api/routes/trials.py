@@ -7,6 +7,7 @@ from fastapi import APIRouter, Query, Response
 from warpwatch.model.api.alert import Bisection
 from warpwatch.model.api.backfill import Backfill
 from warpwatch.model.api.comparison import Comparison, RowOutcome
+from warpwatch_orchestrator.analysis.comparison.row_choice import RowChoice
 from warpwatch_orchestrator.api.access import Database, JobSender
 from warpwatch_orchestrator.api.bodies import body
 from warpwatch_orchestrator.api.parameters import AlertId, Benchmark, Id, JobId, RowCount, Text
@@ -34,6 +35,7 @@ _THRESHOLD = Query(description="The smallest change of a time that counts, in pe
 _LIMIT = Query(description="The maximum number of rows. All by default.")
 _OUTCOME = Query(description="Only rows with this outcome. May be repeated.")
 _ORDER = Query(description="Which rows come first: those that decide the verdict, or the largest.")
+_LARGEST = Query(description="Also return this many of the largest changes, even beyond `limit`.")
 _EXPLAIN = Query(description="Say what changed in the kernels of the five worst cells.")
 _CODEBASE = Query(description="The client's repository, as JSON. It chooses the default project.")
 
@@ -51,18 +53,20 @@ def get_comparison(
     limit: Annotated[RowCount | None, _LIMIT] = None,
     outcome: Annotated[list[RowOutcome] | None, _OUTCOME] = None,
     order: Annotated[Literal["verdict", "size"], _ORDER] = "verdict",
+    largest: Annotated[RowCount, _LARGEST] = 0,
     codebase: Annotated[str | None, _CODEBASE] = None,
     explain: Annotated[bool, _EXPLAIN] = False,
 ) -> Comparison:
     """Compare the stored results of `a` and `b`.
 
     Without `b`, the job `a` is compared with its baseline. Without either, the latest job is.
-    `limit`, `outcome` and `order` choose only the `rows`: the other fields cover every row.
+    `limit`, `outcome`, `order` and `largest` choose only the `rows`: the other fields cover
+    every row.
     """
     cells = (a, b, project, job, across_devices, threshold, benchmark)
-    rows = (limit, outcome or (), order == "size")
+    rows = RowChoice(limit, outcome or (), order == "size", largest)
     return compare(
-        database, ComparisonQuery(*cells, *rows, codebase=parse_codebase(codebase), explain=explain)
+        database, ComparisonQuery(*cells, rows, codebase=parse_codebase(codebase), explain=explain)
     )
 
 

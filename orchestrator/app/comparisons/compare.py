@@ -6,13 +6,13 @@
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Final
 
 from sqlalchemy import Connection, Engine
 
-from warpwatch.model.api.comparison import Comparison, RowOutcome, Side
+from warpwatch.model.api.comparison import Comparison, Side
 from warpwatch.model.api.threshold import Threshold
 from warpwatch.model.errors import BadInput, NotFound, describe_unknown
 from warpwatch.repository.codebase import Codebase
@@ -25,7 +25,7 @@ from warpwatch_orchestrator.analysis.comparison.measured_cells import (
     models_of,
     pair_cells,
 )
-from warpwatch_orchestrator.analysis.comparison.row_choice import with_chosen_rows
+from warpwatch_orchestrator.analysis.comparison.row_choice import RowChoice, with_chosen_rows
 from warpwatch_orchestrator.analysis.comparison.rows import JudgedRow
 from warpwatch_orchestrator.analysis.comparison.two_sides import judge_pairs
 from warpwatch_orchestrator.analysis.comparison.verdict import summarize, worst_first
@@ -63,11 +63,7 @@ class ComparisonQuery:
     """The smallest change in `gpu_time` and `wall_time` that counts, in percent."""
     benchmark: str | None = None
     """Compare only this benchmark's cells."""
-    limit: int | None = None
-    """The maximum number of rows to return."""
-    outcomes: Sequence[RowOutcome] = ()
-    """Return only the rows with one of these outcomes."""
-    largest_first: bool = False
+    rows: RowChoice = field(default_factory=RowChoice)
     codebase: Codebase | None = None
     """The caller's repository or folder. Its project is preferred when a name is ambiguous."""
     explain: bool = False
@@ -131,9 +127,7 @@ def _with_rows(
     rows = worst_first(rows)
     if query.explain:
         add_explanations(connection, rows, summary.alerts, pairs)
-    return with_chosen_rows(
-        summary, rows, query.outcomes, query.limit, largest_first=query.largest_first
-    )
+    return with_chosen_rows(summary, rows, query.rows)
 
 
 def _two_sides(

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 
 from sqlalchemy import Engine
 
@@ -40,7 +39,7 @@ def read_benchmark(
         ids = [result.result for result in results]
         rerun = read_job_values(connection, ids)
         values = [
-            replace(value, value=rerun[value.result][value.metric])
+            value._replace(value=rerun[value.result][value.metric])
             if value.result in rerun
             else value
             for value in read_values(connection, ids, watched_only=False)

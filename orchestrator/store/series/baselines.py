@@ -52,6 +52,7 @@ IS_TRACKED = points.c.purpose == "tracked"
 IS_NOT_EXCLUDED = points.c.purpose != EXCLUDED
 IS_IN_BASELINE = points.c.mark.is_(None) | (points.c.mark == "start")
 
+_IMPORTED_JOBS = select(jobs.c.project_id).where(jobs.c.imported.is_not(None)).limit(1)
 # `_packed` writes each value's mark as one letter.
 _MARKS: dict[str, Mark] = {"s": "start", "p": "pending", "x": "stray"}
 _LETTERS = {mark: letter for letter, mark in _MARKS.items()}
@@ -120,10 +121,12 @@ def read_histories(
     for series_id, method in wanted:
         by_method[method].add(series_id)
     histories: dict[SeriesKey, History] = {}
+    has_imports = bool(by_method) and connection.scalar(_IMPORTED_JOBS) is not None
     for method, series_ids in by_method.items():
         for ids in chunks(sorted(series_ids)):  # In the order of the index.
             # Break ties by `result_id` only if needed: that extra sort doubles the query's time.
-            order = LATEST_FIRST if _may_have_ties(connection, ids) else _LATEST_PLACE_FIRST
+            has_ties = has_imports and _may_have_ties(connection, ids)
+            order = LATEST_FIRST if has_ties else _LATEST_PLACE_FIRST
             latest = select(points.c.mark, points.c.value).order_by(*order).limit(depth)
             latest = latest.where(points.c.series_id == series.c.id, is_in_history(method))
             packed = _packed(connection, latest.where(is_before(before)) if before else latest)
@@ -137,8 +140,7 @@ def _may_have_ties(connection: Connection, series_ids: Sequence[int]) -> bool:
     """True if one of those series is in a project that has imported jobs."""
     projects = select(cells.c.project_id).join(series)
     projects = projects.where(among(connection, series.c.id, series_ids))
-    imported = select(jobs.c.id).where(jobs.c.imported.is_not(None))
-    return connection.scalar(imported.where(jobs.c.project_id.in_(projects)).limit(1)) is not None
+    return connection.scalar(_IMPORTED_JOBS.where(jobs.c.project_id.in_(projects))) is not None
 
 
 def _packed(connection: Connection, latest: Select[Any, Any]) -> ColumnElement[Any]:

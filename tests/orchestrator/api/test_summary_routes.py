@@ -96,6 +96,9 @@ def test_a_benchmarks_values_have_their_changes_from_the_baseline_before_the_job
         "rows": whole["rows"][:1],
         "more": True,
     }
+    largest = client.compare(first, second, outcome="worse", order="size", limit=1)["rows"]
+    assert client.compare(first, second, limit=0, largest=1)["rows"] == largest != []
+    assert client.compare(first, second, largest=1) == whole
     sized = client.compare(first, second, outcome=["worse", "same"], order="size")
     assert {row["outcome"] for row in sized["rows"]} == {"worse", "same"}
     assert (

@@ -18,7 +18,8 @@ class TrialMethods(ClientBase):
         Without `b`, compares job `a` with the baseline.
         Options: project, job (the one that ran both variants or models), across_devices, threshold
         (in percent), benchmark, explain (True adds an `explanation` to the worst rows).
-        Options that select rows: outcome (one, or a list), order (verdict or size), limit.
+        Options that select rows: outcome (one, or a list), order (verdict or size), limit, largest
+        (how many of the largest changes to return even beyond `limit`).
         """
         are_job_ids = all(str(side).isdigit() for side in (a, b) if side is not None)
         # Unlike a job's id, a name has a meaning only within a project.

@@ -25,6 +25,7 @@ OUTCOMES: tuple[RowOutcome, ...] = get_args(RowOutcome)
 """All outcomes, in the order in which rows are shown."""
 COMPARED: tuple[RowOutcome, ...] = ("worse", "unclear", "better", "same", "same code")
 """The outcomes of rows that have two values which were measured by the same method."""
+CHANGED: tuple[RowOutcome, ...] = ("worse", "better", "unclear")
 UNCHANGED: tuple[RowOutcome, ...] = ("same", "same code")
 
 

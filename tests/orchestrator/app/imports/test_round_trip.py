@@ -170,6 +170,19 @@ def test_a_damaged_export_adds_nothing(database, load, empty, spoil, message):
     assert table(empty) == []
 
 
+def test_several_long_exports_come_back_whole_unless_the_last_is_damaged(database, load, empty):
+    for project, count in (("one", 1100), ("two", 3)):
+        rows = "".join(f"mm,{n},{n + 1},ms,2026-01-01\n" for n in range(count))
+        load(f"name,n,value,unit,date\n{rows}", device="X", project=project)
+    one, two = out(database, project="one"), out(database, project="two")
+    with pytest.raises(BadInput, match="cut short"):
+        load(one, two.rpartition(b'{"end"')[0], into=empty)
+    assert table(empty) == []
+    assert load(one, two, into=empty, dry_run=True).added == 1103
+    assert load(one, two, into=empty).added == 1103
+    assert table(empty) == table(database)
+
+
 def test_jobs_that_look_alike_all_come_back_and_their_file_still_adds_nothing(
     database, load, empty
 ):
