@@ -17,6 +17,17 @@ def collect_less_often() -> None:
 
 
 @contextmanager
+def never_collecting() -> Iterator[None]:
+    """For a command's start: the objects that exist when the block ends are never searched."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+@contextmanager
 def collect_between_batches() -> Iterator[Callable[[], int]]:
     """Turns automatic collection off. Call the yielded function after freeing each batch.
 

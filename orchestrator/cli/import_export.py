@@ -13,6 +13,7 @@ from warpwatch.model.api.alert import KINDS
 from warpwatch.model.errors import BadInput, error_prefix
 from warpwatch.model.json_values import Json
 from warpwatch.repository.tags import require_commit_or_hash
+from warpwatch_orchestrator.garbage_collection import never_collecting
 from warpwatch_orchestrator.model.file_formats import ExportFormat, Format
 
 from . import exit_status, options
@@ -62,9 +63,10 @@ def import_results(
     An import cannot be undone, so try --dry-run first. The exit status is 1 if the results raise a
     confirmed regression or failure.
     """
-    from warpwatch_orchestrator.app.imports.import_report import MAX_REPORTED_RESULTS
-    from warpwatch_orchestrator.render.imported import print_import
-    from warpwatch_orchestrator.render.job_document import result_document
+    with never_collecting():
+        from warpwatch_orchestrator.app.imports.import_report import MAX_REPORTED_RESULTS
+        from warpwatch_orchestrator.render.imported import print_import
+        from warpwatch_orchestrator.render.job_document import result_document
 
     flags: dict[str, Json] = {"format": format, "unit": unit, "better": better, "x": x}
     flags |= {"benchmark": benchmark, "prefix": prefix, "ignore": ignore, "decimal": decimal}

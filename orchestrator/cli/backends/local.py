@@ -27,6 +27,7 @@ from warpwatch.model.json_values import Json
 from warpwatch.repository import codebase
 from warpwatch_orchestrator.app.jobs.abandoned_jobs import close_abandoned_jobs
 from warpwatch_orchestrator.cli.local_user import local_user_name
+from warpwatch_orchestrator.garbage_collection import never_collecting
 from warpwatch_orchestrator.model.job import JobReport
 from warpwatch_orchestrator.model.run_options import RunOptions
 from warpwatch_orchestrator.notify.destinations import destinations_of
@@ -307,10 +308,11 @@ class LocalBackend(LocalCorrections):
     def import_files(
         self, paths: list[str], /, *, limit: int, details: bool, **options: Json
     ) -> ImportReport:
-        from warpwatch_orchestrator.app.imports.file_rows import ImportOptions
-        from warpwatch_orchestrator.app.imports.import_results import import_and_report
-        from warpwatch_orchestrator.formats.files import open_files
-        from warpwatch_orchestrator.spec.schema import validate_as
+        with never_collecting():
+            from warpwatch_orchestrator.app.imports.file_rows import ImportOptions
+            from warpwatch_orchestrator.app.imports.import_results import import_and_report
+            from warpwatch_orchestrator.formats.files import open_files
+            from warpwatch_orchestrator.spec.schema import validate_as
 
         options["codebase"] = codebase_of_import(paths).for_a_url()
         import_options = validate_as(ImportOptions, options, "--")

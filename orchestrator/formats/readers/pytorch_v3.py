@@ -170,6 +170,10 @@ def _rows(template: _Template, run: Run, data: Json, shapes: Json) -> list[Impor
     row.host_cpu, row.mode, row.cache = cell.host_cpu, cell.mode, cell.cache
     row.variant, row.timer, row.environment = cell.variant, cell.timer, cell.environment
     row.written_params = cell.written_params
+    is_one_float = type(data) is list and len(data) == 1 and type(data[0]) is float
+    if is_one_float and row.status == "ok" and not shapes:  # The usual record.
+        row.metrics[name] = template.unit().of(data[0])
+        return [row]
     items = data if isinstance(data, list) else [data]
     values = [v if type(v) is float else validate(Number, v, "benchmark_values") for v in items]
     if row.status != "ok":
