@@ -31,7 +31,8 @@ def never_collecting() -> Iterator[None]:
 def collect_between_batches() -> Iterator[Callable[[], int]]:
     """Turns automatic collection off. Call the yielded function after freeing each batch.
 
-    A batch of an import has many objects and no cycles, so searching it would only waste time.
+    A comparison, or a batch of an import, has many objects and no cycles, so searching it would
+    only waste time.
     """
     gc.disable()
     try:

@@ -30,6 +30,7 @@ from warpwatch_orchestrator.analysis.comparison.rows import JudgedRow
 from warpwatch_orchestrator.analysis.comparison.two_sides import judge_pairs
 from warpwatch_orchestrator.analysis.comparison.verdict import summarize, worst_first
 from warpwatch_orchestrator.analysis.trials.rounds import Rounds
+from warpwatch_orchestrator.garbage_collection import collect_between_batches
 from warpwatch_orchestrator.model.history import place_of
 from warpwatch_orchestrator.model.job import JobRecord
 from warpwatch_orchestrator.model.metric_rules import RULES, TIMES
@@ -87,7 +88,7 @@ class ComparisonQuery:
 def compare(database: Engine, query: ComparisonQuery) -> Comparison:
     """Compares stored results. Nothing is measured."""
     a, b, project, job = query.a, query.b, query.project, query.job
-    with database.connect() as connection:
+    with collect_between_batches(), database.connect() as connection:
         names = list(filter(None, (a, b)))
         project = side_names.project_to_search(connection, project, names, query.codebase)
         advise = partial(side_names.project_for_advice, connection, project, names, query.codebase)

@@ -150,7 +150,8 @@ def _packed(connection: Connection, latest: Select[Any, Any]) -> ColumnElement[A
     values are binary, which saves printing and parsing each number.
     """
     mark, value = latest.correlate(series).subquery().c
-    letter = case(_LETTERS, value=mark, else_=_UNMARKED)
+    # Nearly all values have no mark, and a test for NULL is quicker than the comparisons.
+    letter = case((mark.is_(None), _UNMARKED), else_=case(_LETTERS, value=mark, else_=_UNMARKED))
     packed: ColumnElement[Any]
     if connection.dialect.name == "postgresql":
         values = func.string_agg(func.float8send(value), literal(b""))
