@@ -14,7 +14,12 @@ from stores import serve_store
 
 import warpwatch as ww
 
-_TARGET_SECONDS = 0.2
+_OF_WHOLE_JOBS = ("compare jobs", "compare models", "compare with the baseline")
+
+
+def _target_seconds(name: str) -> float:
+    return 0.5 if name in _OF_WHOLE_JOBS else 0.2
+
 
 if __name__ == "__main__":
     arguments = parse_arguments(__doc__, default_rounds=60, min_rounds=2)
@@ -25,4 +30,4 @@ if __name__ == "__main__":
     for size in arguments.sizes:
         with serve_store(size, arguments.keep) as (url, token), ww.Client(url, token) as client:
             timings[size] = time_queries(client, names, arguments.rounds)
-    print_timings("ms: median, p95", timings, _TARGET_SECONDS, growth_of="high")
+    print_timings("ms: median, p95", timings, _target_seconds, growth_of="high")

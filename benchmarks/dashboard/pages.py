@@ -26,7 +26,8 @@ from stores import serve_store
 import warpwatch as ww
 from warpwatch_dashboard import launch_settings
 
-_TARGET_SECONDS = 1.5
+_TARGET_SECONDS = {"4 series, a year": 1.0, "compare whole jobs": 0.5}
+_USUAL_TARGET_SECONDS = 1.5
 # Defines `window.drawn()`. A page's script writes the URL last, which shows that it has ended.
 _WATCH = """
 const replace = history.replaceState.bind(history);
@@ -123,6 +124,10 @@ def _time_pages(
     return {name: Timing(median(times[1:]), max(times[1:])) for name, times in seconds.items()}
 
 
+def _target_seconds(name_and_way: str) -> float:
+    return _TARGET_SECONDS.get(name_and_way.rpartition(", ")[0], _USUAL_TARGET_SECONDS)
+
+
 def main() -> None:
     arguments = parse_arguments(__doc__, default_rounds=5, min_rounds=1)
     program = shutil.which("chromium") or sys.exit("chromium is not on the PATH.")
@@ -139,7 +144,7 @@ def main() -> None:
             page = browser.new_page(viewport={"width": 1366, "height": 768})
             page.add_init_script(_WATCH)
             timings[size] = _time_pages(page, site, client, arguments.k, arguments.rounds)
-    print_timings("ms: median, maximum", timings, _TARGET_SECONDS, growth_of="median")
+    print_timings("ms: median, maximum", timings, _target_seconds, growth_of="median")
 
 
 if __name__ == "__main__":

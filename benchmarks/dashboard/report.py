@@ -1,6 +1,7 @@
 """The command line and the table of results that `__main__.py` and `pages.py` share."""
 
 import argparse
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -34,16 +35,21 @@ def parse_arguments(usage: str, default_rounds: int, min_rounds: int) -> argpars
 
 
 def print_timings(
-    title: str, timings: dict[str, dict[str, Timing]], target_seconds: float, growth_of: str
+    title: str,
+    timings: dict[str, dict[str, Timing]],
+    target_of: Callable[[str], float],
+    growth_of: str,
 ) -> None:
     """Prints a column for each store size, and how many times slower the full store is.
 
     `timings` is by size and then by name. `growth_of` is the field of `Timing` to compare.
+    `target_of` returns the seconds that a name should stay under.
     """
     smaller = [size for size in timings if size != "full"] if "full" in timings else []
-    table = Table(title, *timings, *(f"full / {size}" for size in smaller), box=None)
+    table = Table(title, "target", *timings, *(f"full / {size}" for size in smaller), box=None)
     for name in next(iter(timings.values())):
-        row = [name]
+        target_seconds = target_of(name)
+        row = [name, f"{target_seconds * 1e3:4.0f}"]
         for size in timings:
             median, high = timings[size][name]
             row.append(_flag(f"{median * 1e3:4.0f} {high * 1e3:4.0f}", high >= target_seconds))
@@ -52,9 +58,7 @@ def print_timings(
             growth = getattr(full, growth_of) / getattr(small, growth_of)
             row.append(_flag(f"{growth:.1f}×", growth > _MAX_GROWTH))
         table.add_row(*row)
-    legend = (
-        f"! misses its target: under {target_seconds * 1e3:.0f} ms, and at most {_MAX_GROWTH}×."
-    )
+    legend = f"! misses its target, or is over {_MAX_GROWTH}× slower in the full store."
     Console(width=120).print(table, legend)
 
 
