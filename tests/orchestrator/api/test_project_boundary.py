@@ -28,7 +28,7 @@ PROJECTS = {OURS: "ours", THEIRS: "default"}
 """Much falls back to the project `default`, so that one is the hardest to keep hidden."""
 SMOKE = {"benchmarks": ["builtin:smoke"]}
 NAMES_NOTHING = {"limit", "cursor", "threshold", "since", "reason", "node", "device", "gpu"}
-NAMES_NOTHING |= {"driver", "state", "outcome", "idempotency-key"}
+NAMES_NOTHING |= {"driver", "state", "outcome", "largest", "idempotency-key"}
 NAMES_NOTHING |= {"unit", "better", "prefix", "x", "ignore", "date_format", "date"}
 NAMES_NOTHING |= {"committed_at", "depth", "ordered_at", "ancestors"}
 
