@@ -10,8 +10,10 @@ RUN apt-get update \
         build-essential ca-certificates git git-lfs openssh-client postgresql-client \
     && rm -rf /var/lib/apt/lists/*
 
+# More packages to install. KubeRay's health checks need `ray[default]`.
+ARG PACKAGES=
 COPY . /src
-RUN pip install --no-cache-dir --constraint /src/constraints.txt /src && rm -rf /src
+RUN pip install --no-cache-dir --constraint /src/constraints.txt /src ${PACKAGES} && rm -rf /src
 
 RUN useradd --create-home warpwatch && install -d -o warpwatch -m 700 /state
 USER warpwatch

@@ -1,10 +1,10 @@
 """The dispatcher's state for one job. It claims the job's cells, and makes batches of them."""
 
+import math
 import os
-import time
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from warpwatch.model.batch import Batch, DeviceInfo
 from warpwatch.model.json_values import Json, json_digest
@@ -45,7 +45,7 @@ class ParkedCells:
     batches: list[ClaimedBatch]
     not_on: Collection[str]
     """The nodes that could not fetch or build the job's code."""
-    since: float = field(default_factory=time.monotonic)
+    since: float
 
 
 class ActiveJob:
@@ -83,6 +83,8 @@ class ActiveJob:
         self.tried_cells: set[int] = set()
         """The cells that have finished a pass. With `worker_seconds`, they give the job's pace."""
         self.parked: list[ParkedCells] = []
+        self.last_turn_at = -math.inf
+        """When a gang last began to work on it."""
         self.too_large: set[tuple[str, int]] = set()
         """The models and numbers of GPUs for which no node came within `worker_timeout`."""
         self._provisioners = [provisioner]

@@ -8,6 +8,7 @@ The rules:
 - A job interrupts work of a lower priority at once, on no more workers than it has cells.
 - A job that is ahead only by its share interrupts a batch when that has just finished a cell.
 - A worker finishes a block before it starts anything else. A higher priority waits only briefly.
+- A gang keeps its workers for a turn. Only a higher priority cuts that short, unless it is overdue.
 - A worker that finds all cells claimed takes over unstarted cells from the busiest worker.
 
 A group is a set of cells that are compared with each other, and so must run on the same device.
@@ -97,9 +98,10 @@ def assign(snapshot: Snapshot) -> list[WorkerAction]:
     return actions
 
 
-def claim_size(waiting: int, workers: int) -> int:
+def claim_size(waiting: int, workers: int, min_claim: int = 1) -> int:
     """Returns how many cells to claim. Claims shrink, so that the workers finish together."""
-    return max(1, min(_MAX_CLAIM, waiting if workers == 1 else waiting // (2 * workers)))
+    share = waiting if workers == 1 else waiting // (2 * workers)
+    return max(1, min(_MAX_CLAIM, waiting, max(share, min_claim)))
 
 
 class _Candidate(NamedTuple):
@@ -144,6 +146,8 @@ class _AssignmentPlan:
 
     def preempt(self, worker: WorkerSnapshot) -> None:
         """Stops a busy worker if a job should have it now, and keeps the worker for that job."""
+        if self._has_no_rival(worker):
+            return
         ranking, candidates = self._ranked(worker, only_with_cells=True)
         is_stopping = worker.name in self._stopping
         for candidate in candidates:
@@ -158,6 +162,14 @@ class _AssignmentPlan:
                     self._waiting[entry.id] -= 1
                 self._occupancy.give(worker.name, entry)
                 return
+
+    def _has_no_rival(self, worker: WorkerSnapshot) -> bool:
+        """True if nothing but its own job could use a busy worker. That saves ranking the jobs."""
+        wanting = (
+            i for i, waiting in self._waiting.items() if waiting or i in worker.unstarted_groups
+        )
+        is_wanted = worker.discoveries or not all(map(worker.is_running, wanting))
+        return not (is_wanted or worker.name in self._stopping)
 
     def _ranked(
         self, worker: WorkerSnapshot, *, only_with_cells: bool = False
@@ -183,6 +195,8 @@ class _AssignmentPlan:
         running_job = self._jobs.get(running.id)
         if running.is_overdue and running_job and running_job.lost_attempts >= _MAX_LOST_ATTEMPTS:
             return False
+        if worker.is_in_gang_turn and (running.is_overdue or not is_more_urgent):
+            return False
         if worker.block_seconds is not None:
             return is_more_urgent and worker.block_seconds > _BLOCK_GRACE_SECONDS
         # A job's re-runs keep its place, ahead of the later job that began while it was screened.
@@ -198,7 +212,7 @@ class _AssignmentPlan:
             return False
         if not self._ensure_ready(worker, job, max(waiting, 1)):
             return False
-        claim = 0 if holds_cells else claim_size(waiting, len(self._workers))
+        claim = 0 if holds_cells else claim_size(waiting, len(self._workers), job.min_claim)
         self._waiting[job.id] -= claim
         self.actions.append(RunJob(worker.name, job.id, claim))
         return True

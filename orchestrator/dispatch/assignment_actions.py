@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 
@@ -10,7 +10,6 @@ from warpwatch_orchestrator.analysis.fair_share import QueueEntry, Shares
 
 from . import assignment
 from .active_job import ActiveJob
-from .gangs import TURN_SECONDS
 from .pacer import Pacer
 from .snapshots import JobSnapshot, Snapshot, WorkerSnapshot
 from .worker_state import WorkerState
@@ -107,14 +106,15 @@ class Assigner:
         work, now = leader.work, time.monotonic()
         job, block = leader.open_block or (work and work.job, None)
         job_id = discovery.job_id if discovery else job.id if job else None
-        has_had_turn = work is not None and (not leader.followers or work.seconds > TURN_SECONDS)
+        is_gathering = work is not None and work.sent_at is None
         return WorkerSnapshot(
             worker.name,
             worker.model,
             is_idle=worker.is_idle,
             running=None if job_id is None else entry_of(job_id),
             is_stopping=bool(work and work.is_stopping),
-            is_between_cells=bool(work and has_had_turn and work.is_between_cells),
+            is_between_cells=bool(work and work.is_between_cells),
+            is_in_gang_turn=is_gathering or bool(leader.turn and not leader.turn.is_over),
             is_waiting_for_device=bool(work and work.is_waiting_for_device),
             block_seconds=block.seconds if block else None,
             discoveries=[entry_of(r.job_id) for r in worker.discoveries if not r.call],
@@ -127,7 +127,9 @@ class Assigner:
             },
         )
 
-    def _job_snapshot(self, job: ActiveJob, workers: Collection[WorkerState]) -> JobSnapshot:
+    def _job_snapshot(self, job: ActiveJob, workers: Sequence[WorkerState]) -> JobSnapshot:
+        # The end of a batch is reported at once, so in a large fleet short ones would flood Ray.
+        batch_seconds = workers[0].report_seconds if workers else 0
         return JobSnapshot(
             self.entry_of(job.id),
             job.waiting,
@@ -136,4 +138,5 @@ class Assigner:
             served=frozenset(job.served),
             is_rerunning=job.recorder.is_rerunning,
             lost_attempts=job.lost_attempts,
+            min_claim=int(batch_seconds * len(job.tried_cells) / (job.worker_seconds + 1)),
         )

@@ -1,4 +1,4 @@
-"""The two things that a worker can be doing: discovering a job's benchmarks, or running a batch."""
+"""What a worker can be doing: discovering a job's benchmarks, or running a batch."""
 
 import itertools
 import math
@@ -9,7 +9,7 @@ from typing import Any
 
 from warpwatch_orchestrator.app.record_results import ClaimedBatch
 from warpwatch_workers.cluster.calls import Actor, Call
-from warpwatch_workers.worker.device_worker import Report
+from warpwatch_workers.worker.report import Report
 from warpwatch_workers.workspaces.workspaces import Workspace
 
 from .active_job import ActiveJob
@@ -17,6 +17,8 @@ from .round_blocks import BlockBatch
 
 # The dispatcher assigns work several times in this long, so it sees that a cell has just ended.
 _BETWEEN_CELLS_SECONDS = 1.0
+TURN_SECONDS = 20
+"""A gang, and a batch that is in a gang's way, run at least this long before they take turns."""
 
 
 @dataclass(eq=False)
@@ -31,6 +33,19 @@ class DiscoveryRequest:
     """Set when the worker starts on it."""
     is_dropped: bool = False
     """True if the worker left before it started, or was needed for more urgent work."""
+
+
+@dataclass
+class Turn:
+    """The time for which a gang has been together, working on one job."""
+
+    job: ActiveJob
+    began_at: float
+    is_interrupted: bool = False
+
+    @property
+    def is_over(self) -> bool:
+        return self.is_interrupted or time.monotonic() - self.began_at > TURN_SECONDS
 
 
 @dataclass
@@ -62,7 +77,7 @@ class CurrentWork:
         """True if it has just finished a cell, so that an interruption would lose little."""
         return time.monotonic() - self.progressed_at < _BETWEEN_CELLS_SECONDS
 
-    def update(self, report: Report, seconds: float) -> None:
+    def update(self, report: Report[Any], seconds: float) -> None:
         """Takes in a report that covers the last `seconds`."""
         # A failure is reported late, but the next cell's start shows that the last one has ended.
         if report.results or report.halfway or self.position not in (None, report.current):

@@ -21,7 +21,8 @@ from warpwatch_orchestrator.store.sql.database import DATABASE_DOWN
 from warpwatch_workers.cluster.calls import Call, Lost, Preempted, call_actor, wait_for_an_answer
 from warpwatch_workers.cluster.fleet import Fleet, WorkerSlot
 from warpwatch_workers.cluster.shared_cluster import SharedCluster
-from warpwatch_workers.worker.device_worker import Report, Worker
+from warpwatch_workers.worker.device_worker import Worker
+from warpwatch_workers.worker.report import Report
 
 from .active_job import ActiveJob
 from .allocator import Allocator, SharingLimits
@@ -241,7 +242,7 @@ class Dispatcher:
             worker.worked_at = time.monotonic()
             worker.paused_until = worker.worked_at + _PAUSE_AFTER_DISCOVERY_SECONDS
 
-    def _handle_report(self, worker: WorkerState, report: Report, seconds: float) -> None:
+    def _handle_report(self, worker: WorkerState, report: Report[Any], seconds: float) -> None:
         assert worker.work is not None
         work, job = worker.work, worker.work.job
         if not report.done:
@@ -263,7 +264,7 @@ class Dispatcher:
                 job.provisioner_for(work.batch.arm).invalidate(worker.slot)
             worker.finish_batch()
 
-    def _record_results(self, worker: WorkerState, report: Report) -> None:
+    def _record_results(self, worker: WorkerState, report: Report[Any]) -> None:
         assert worker.work is not None and worker.device is not None
         job, batch = worker.work.job, worker.work.batch
         retries = job.recorder.take_retries(report.runner_died_on)

@@ -8,6 +8,7 @@ its followers, only keep their devices free.
   small cells cannot starve a large one.
 - The leaders gather in one order. A leader holds no follower while an earlier leader needs any of
   its members. So two leaders never wait for each other.
+- A gang stays together for a turn if its job has more such batches, because gathering costs time.
 - If the leader's node has too few workers, the batch is parked until some node has enough.
 """
 
@@ -20,12 +21,11 @@ from typing import TypeVar
 from warpwatch_orchestrator.analysis.fair_share import QueueEntry
 
 from .active_job import ActiveJob, ParkedCells
+from .assignment import claim_size
+from .current_work import TURN_SECONDS, Turn
 from .worker_state import WorkerState
 
 T = TypeVar("T")
-
-TURN_SECONDS = 20
-"""A gang, and a batch that is in a gang's way, run at least this long before they take turns."""
 
 
 def members_with(leader: T, workers: Sequence[T], size: int) -> list[T]:
@@ -70,13 +70,12 @@ class Gangs:
         """`running` are the workers that are not released. `usable` are those that take work."""
         leaders = []
         for worker in running:
-            if (work := worker.work) and work.sent_at is None:
-                if work.is_stopping:
-                    worker.finish_batch()
-                else:
-                    leaders.append(worker)
+            if (work := worker.work) and work.sent_at is None and work.is_stopping:
+                worker.finish_batch()
             if worker.followers and not (worker.work or worker.open_block):
-                worker.dismiss_followers()
+                self._continue_or_dismiss(worker, len(usable))
+            if worker.work and worker.work.sent_at is None:
+                leaders.append(worker)
         parked = [(job, cells) for job in self._jobs.values() for cells in job.parked]
         if not (leaders or parked):
             return
@@ -89,9 +88,25 @@ class Gangs:
         for job, cells in parked:
             self._unpark(job, cells, nodes)
 
-    def _order(self, leader: WorkerState) -> tuple[bool, int, int]:
-        assert leader.work is not None
-        return not leader.open_block, -leader.work.job.priority, leader.work.number
+    def _continue_or_dismiss(self, leader: WorkerState, workers: int) -> None:
+        """Starts the gang's next batch, if its turn is not over and its job has one."""
+        if leader.device and (turn := leader.turn) and not turn.is_over:
+            job, gangs = turn.job, max(workers // (len(leader.followers) + 1), 1)
+            if not leader.queues.get(job) and (waiting := job.waiting.get(leader.model)):
+                request = (leader.device, leader.environment, claim_size(waiting, gangs))
+                leader.queues[job] += job.claim([request])[0]
+            if (queue := leader.queues.get(job)) and queue[0].config.gpus > 1:
+                leader.run_job(job)
+        if not leader.work:
+            leader.dismiss_followers()
+
+    def _order(self, leader: WorkerState) -> tuple[bool, float, float, int]:
+        """Gangs that are together come first. An overdue job has had to wait for its leader."""
+        work = leader.work
+        assert work is not None
+        is_overdue = self._entry_of(work.job.id).is_overdue
+        priority = math.inf if is_overdue else work.job.priority
+        return not leader.turn, -priority, work.job.last_turn_at, work.number
 
     def _gather(
         self, leader: WorkerState, on_node: Sequence[WorkerState], needed: set[WorkerState]
@@ -103,7 +118,8 @@ class Gangs:
         size = max(sizes, default=1)
         if leader.slot.gpu and size > len(on_node):
             batches = leader.give_up_batches(size)
-            job.parked.append(ParkedCells(model, size, batches, job.provisioner.failures))
+            failures = job.provisioner.failures
+            job.parked.append(ParkedCells(model, size, batches, failures, time.monotonic()))
             return
         members = members_with(leader, on_node, size)
         if leader.open_block and len(leader.followers) >= len(members) - 1:
@@ -119,6 +135,8 @@ class Gangs:
                 self._recruit(leader, member)
         if len(leader.followers) == len(members) - 1:
             in_order = sorted(members, key=lambda worker: worker.slot.index)
+            if leader.followers and not leader.turn:
+                leader.turn, job.last_turn_at = Turn(job, time.monotonic()), time.monotonic()
             leader.send_batch(members_with(leader, in_order, gpus if gpus in sizes else 1)[1:])
 
     def _is_too_large(self, leader: WorkerState, job: ActiveJob, size: int) -> bool:
@@ -143,7 +161,9 @@ class Gangs:
                 member.follow(leader)
         elif work := other.work:
             may_take_turn = is_overdue or work.job.priority == job.priority
-            has_had_turn = work.job is job or work.seconds > TURN_SECONDS
+            has_had_turn = work.job is job or (
+                other.turn.is_over if other.turn else work.seconds > TURN_SECONDS
+            )
             # Two gangs of one job run one after the other: a switch would gain nothing.
             is_same_kind = work.job is job and bool(other.followers)
             if work.job.priority < job.priority or (

@@ -20,6 +20,8 @@ class WorkerSnapshot:
     """True if its batch has already been told to stop."""
     is_between_cells: bool = False
     """True if it has just finished a cell, so that an interruption would lose little."""
+    is_in_gang_turn: bool = False
+    """True if it is in a gang that is still gathering, or whose turn is not over."""
     is_waiting_for_device: bool = False
     """True if another process holds its device."""
     block_seconds: float | None = None
@@ -56,6 +58,8 @@ class JobSnapshot:
     is_rerunning: bool = False
     lost_attempts: int = 0
     """How many times in a row it was interrupted before it finished a cell or a block."""
+    min_claim: int = 1
+    """Fewer cells than this would take too little time to be worth a batch."""
 
     @property
     def id(self) -> int:

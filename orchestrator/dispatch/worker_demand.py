@@ -12,6 +12,8 @@ _SECONDS_PER_NEW_WORKER = 300
 # most this many times as much work left as it has done.
 _MAX_LEFT_PER_DONE = 10
 _SECONDS_PER_UNPLANNED_JOB = 60
+# A job's pace starts from this many cells of one second, so that its first cell does not decide it.
+_ASSUMED_CELLS = 5
 
 
 @dataclass(frozen=True)
@@ -36,8 +38,8 @@ class Demand:
 
 
 def seconds_left(cells_left: int, cells_tried: int, seconds_done: float) -> float:
-    """Estimates from the job's pace so far. Before it has a pace, a cell counts as one second."""
-    return cells_left * (seconds_done + 1) / (cells_tried + 1)
+    """Estimates from the job's pace so far."""
+    return cells_left * (seconds_done + _ASSUMED_CELLS) / (cells_tried + _ASSUMED_CELLS)
 
 
 def demand_of(workloads: Collection[Workload]) -> Demand:

@@ -14,13 +14,13 @@ from warpwatch_orchestrator.analysis.explanation.causes import UNBUILT
 from warpwatch_orchestrator.app.record_results import ClaimedBatch
 from warpwatch_orchestrator.model.claims import CellClaim, Delivery
 from warpwatch_orchestrator.spec.run_config import Arm
-from warpwatch_workers.cluster.calls import Actor, Call, call_actor, kill_actor, wind_down
+from warpwatch_workers.cluster.calls import Actor, Call, call_actor, wind_down
 from warpwatch_workers.cluster.fleet import Fleet, WorkerSlot
-from warpwatch_workers.worker.device_worker import Worker
+from warpwatch_workers.worker.device_worker import BatchOrder, Worker
 from warpwatch_workers.workspaces.workspaces import Unbuilt
 
 from .active_job import ActiveJob
-from .current_work import CurrentWork, DiscoveryRequest
+from .current_work import CurrentWork, DiscoveryRequest, Turn
 from .round_blocks import Block, BlockBatch
 
 _MAX_RESTART_PAUSE_SECONDS = 60
@@ -63,6 +63,8 @@ class WorkerState:
         self.leader: WorkerState | None = None
         """The worker whose batch uses this worker's device too. See `gangs.py`."""
         self.followers: list[WorkerState] = []
+        self.turn: Turn | None = None
+        """Set from when it has all its followers until it dismisses them."""
         self.discoveries: list[DiscoveryRequest] = []
         self.queues: dict[ActiveJob, deque[ClaimedBatch]] = defaultdict(deque)
         """The batches that this worker has claimed and not yet started."""
@@ -132,7 +134,7 @@ class WorkerState:
 
     def _kill_actor(self) -> None:
         if self.actor:
-            kill_actor(self.actor)
+            self._fleet.kill(self.actor)
         self.actor, self.call, self.is_ready = None, None, False
         self.drop_discoveries()
 
@@ -144,6 +146,8 @@ class WorkerState:
             if self.actor and work.sent_at is not None and not work.is_stopping:
                 wind_down(self.actor, work.number)
             work.is_stopping = True
+            if self.turn:
+                self.turn.is_interrupted = True
         elif request := self.running_discovery:
             request.is_dropped = True
             self.withdraw(request)
@@ -234,7 +238,7 @@ class WorkerState:
         """Starts the job's next batch whose build did not fail. A large one first needs a gang."""
         assert self.device is not None
         self._leave_block(unless_of=job)
-        if not self.open_block:
+        if not (self.turn and self.turn.job is job):
             self.dismiss_followers()
         queue = self.queues[job]
         while queue and (workspace := job.workspace_for(queue[0], self.slot)):
@@ -252,7 +256,7 @@ class WorkerState:
 
     def send_batch(self, peers: Sequence["WorkerState"] = ()) -> None:
         """Gives the current batch to the actor, with the devices of `peers` too."""
-        assert self.actor is not None and self.work is not None
+        assert self.work is not None
         work = self.work
         work.sent_at = time.monotonic()
         _begin_block_of(work.batch)
@@ -260,8 +264,7 @@ class WorkerState:
         if peers:
             batch = replace(batch, devices=[worker.name for worker in (self, *peers)])
         slots = [peer.slot.index for peer in peers]
-        call_actor(self.actor, Worker.start, batch, work.workspace, work.number, slots)
-        self.ask_for_report()
+        self.ask_for_report(BatchOrder(batch, work.workspace, work.number, slots))
 
     def _leave_block(self, unless_of: ActiveJob | None = None) -> None:
         """Discards an unfinished block's results, and queues all of the block again."""
@@ -274,10 +277,10 @@ class WorkerState:
         later = (b for b in self.queues[job] if isinstance(b, BlockBatch) and b.block is not block)
         self.queues[job] = deque([*block.batches_for_another_try(), *later])
 
-    def ask_for_report(self) -> None:
+    def ask_for_report(self, new: BatchOrder | None = None) -> None:
         """Makes the call that the actor answers when the running batch has news."""
         assert self.actor is not None
-        self.call = call_actor(self.actor, Worker.next_report, self.report_seconds)
+        self.call = call_actor(self.actor, Worker.next_packed_report, self.report_seconds, new)
 
     def end_batch(self) -> None:
         """Puts the running batch's unfinished cells at the front of their job's queue."""
@@ -350,10 +353,17 @@ class WorkerState:
         return any(batch.config.gpus > 1 for batch in batches)
 
     def follow(self, leader: "WorkerState") -> None:
+        """Also gives the leader its batches of the same job and size, to run in the same turn."""
+        assert leader.work is not None
         self.leader = leader
         leader.followers.append(self)
+        job, gpus = leader.work.job, leader.work.batch.config.gpus
+        if not job.recorder.is_rerunning:
+            leader.queues[job] += self._take_batches(job, gpus)
+            leader.started_groups[job] |= self.started_groups[job]
 
     def dismiss_followers(self) -> None:
+        self.turn = None
         while self.followers:
             follower = self.followers.pop()
             follower.leader, follower.worked_at = None, time.monotonic()
@@ -365,6 +375,9 @@ class WorkerState:
         self.end_batch()
         self._leave_block()
         self.dismiss_followers()
+        return self._take_batches(job, gpus)
+
+    def _take_batches(self, job: ActiveJob, gpus: int) -> list[ClaimedBatch]:
         batches: list[ClaimedBatch] = []
         for batch in self.queues.pop(job, ()):
             is_given_up = isinstance(batch, BlockBatch) or batch.config.gpus == gpus

@@ -83,10 +83,6 @@ def wind_down(actor: Actor, batch_number: int) -> None:
     cast(Any, actor).wind_down.options(concurrency_group=_CONTROL_THREAD).remote(batch_number)
 
 
-def kill_actor(actor: Actor) -> None:
-    ray.kill(cast(Any, actor))
-
-
 @cache
 def worker_actor_class() -> Any:
     return cast(Any, ray.remote)(concurrency_groups={_CONTROL_THREAD: 1})(Worker)

@@ -54,6 +54,9 @@ class Fleet(ABC):
     def launch(self, slot: WorkerSlot) -> Actor:
         """Starts a `Worker` actor in the slot."""
 
+    def kill(self, actor: Actor) -> None:
+        ray.kill(cast(Any, actor))
+
     def is_up(self) -> bool:
         """False if a cluster's head or the driver's node has gone. It never waits for Ray."""
         return True

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import ray
-import ray.util.accelerators
+from ray.util.accelerators import accelerators
 
 from warpwatch.model.batch import DeviceInfo
 from warpwatch.model.device_names import device_matches, means_any_gpu
@@ -22,7 +22,7 @@ from .reservations import ACCELERATOR_PREFIX, GpuRequest, Reservation, release_a
 # `ray up` and KubeRay give this label to every node that they start.
 _NODE_GROUP_LABEL = "ray.io/node-group"
 _ACCELERATOR_TYPES = [
-    value for name, value in vars(ray.util.accelerators).items() if name.startswith("NVIDIA_")
+    value for name, value in vars(accelerators).items() if name.startswith("NVIDIA_")
 ]
 
 

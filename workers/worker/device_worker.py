@@ -1,8 +1,8 @@
 """The worker that owns one device and runs batches on it.
 
 It is plain Python, and `cluster/fleet.py` makes a Ray actor of it. The dispatcher calls `describe`
-once, and `start` for each batch. It then keeps one call of `next_report` open, which the worker
-answers when it has something to report.
+once. During a batch it keeps one call of `next_packed_report` open, which the worker answers when
+it has something to report.
 """
 
 import os
@@ -13,6 +13,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from warpwatch.client.state_folder import state_folder
 from warpwatch.environment.redaction import redacted
@@ -20,6 +21,7 @@ from warpwatch.model.batch import Batch, DeviceInfo
 from warpwatch.model.errors import BadInput, NoVerdict
 from warpwatch.model.json_encoding import decode
 from warpwatch.model.json_values import Json
+from warpwatch.model.packed_result import PackedResult
 from warpwatch.model.result import Result, has_failed
 from warpwatch.specs.entries import Entry
 from warpwatch.specs.targets import resolve_all
@@ -33,6 +35,7 @@ from .ceiling_cache import CeilingCache
 from .device_lock import DeviceLocks
 from .discovery import DiscoveredBenchmarks, discover_benchmarks
 from .file_lister import FileLister
+from .report import Report
 from .runner_pool import RunnerPool
 from .runner_process import RunnerDied, RunnerProcess
 from .silence_timer import SilenceTimer
@@ -49,24 +52,13 @@ _ABANDONED_SECONDS = 30
 _FIRST_FAILURE_LIMIT = 8
 
 
-@dataclass
-class Report:
-    """What has happened in a batch since the last report. Cells are given by position."""
+class BatchOrder(NamedTuple):
+    """The arguments of `Worker.start`."""
 
-    results: dict[int, Result] = field(default_factory=dict)
-    halfway: list[int] = field(default_factory=list)
-    """The cells that have finished the first of their two passes."""
-    current: int | None = None
-    waiting_for_device: bool = False
-    """True if another process holds the device's lock."""
-    done: bool = False
-    """True if the batch is over. Any cell that has no result was not tried."""
-    runner_died_on: list[int] = field(default_factory=list)
-    """The cells whose result says only that the runner died."""
-    fault: str | None = None
-    """Why the device failed its check. The failures that led to the check are not reported."""
-    is_stale: bool = False
-    """True if the batch's workspace has been removed from the node's disk."""
+    batch: Batch
+    workspace: Workspace
+    number: int
+    peer_slots: list[int]
 
 
 @dataclass
@@ -182,7 +174,7 @@ class Worker:
             self._restart_token, self._runners.fork_server = batch.restart_token, None
             self._runners.close()
 
-    def next_report(self, min_seconds: float = 0) -> Report:
+    def next_report(self, min_seconds: float = 0) -> Report[Result]:
         """Waits until something has happened in the batch, and reports it.
 
         Unless the batch ends, it waits at least `min_seconds`, so that results arrive in bulk.
@@ -200,6 +192,17 @@ class Worker:
                 self._end_batch()
             return report
 
+    def next_packed_report(
+        self, min_seconds: float, new: BatchOrder | None = None
+    ) -> Report[PackedResult]:
+        """`next_report`, after starting the `new` batch if there is one.
+
+        The results are encoded here, to save the dispatcher's time.
+        """
+        if new:
+            self.start(*new)
+        return self.next_report(min_seconds).packed()
+
     def wind_down(self, number: int) -> None:
         """Makes batch `number` drop its running cell, and start no other.
 
@@ -207,13 +210,13 @@ class Worker:
         """
         self._batch_to_wind_down = number
 
-    def close(self) -> Report:
+    def close(self) -> Report[Result]:
         """Stops all runners, and returns the last results.
 
         Cells that have had their first pass get a few seconds for their second.
         """
         with self._silence_timer.paused():
-            report, running = Report(), self._running
+            report, running = Report[Result](), self._running
             if running and running.runner:
                 if is_halfway := bool(running.halfway & running.unfinished):
                     self._wind_down(running)
@@ -228,7 +231,7 @@ class Worker:
         available = sorted(os.sched_getaffinity(0))
         return [core for slot in slots for core in cores_for(slot, self._slots, available)]
 
-    def _wait_for_devices(self, running: RunningBatch) -> Report | None:
+    def _wait_for_devices(self, running: RunningBatch) -> Report[Result] | None:
         """Takes the locks of the batch's devices. Returns a report if the batch cannot begin."""
         deadline = time.monotonic() + (_MAX_REPORT_SECONDS if running.has_reported_waiting else 0)
         while not (self._is_told_to_stop(running) or running.is_stale or running.is_abandoned):
@@ -275,7 +278,7 @@ class Worker:
         running.can_wind_down = False
         return True
 
-    def _check_device(self, running: RunningBatch, report: Report) -> None:
+    def _check_device(self, running: RunningBatch, report: Report[Result]) -> None:
         """If the batch ended in failures, reports them only if the device still works."""
         if not running.held_failures:
             return
@@ -294,10 +297,12 @@ class Worker:
                 return self._ceilings.get(lambda: self._runners.get().ceilings())
         return {}
 
-    def _read_events(self, running: RunningBatch, min_seconds: float, max_seconds: float) -> Report:
+    def _read_events(
+        self, running: RunningBatch, min_seconds: float, max_seconds: float
+    ) -> Report[Result]:
         """Reads until the batch ends, or there is news after `min_seconds`, or `max_seconds`."""
         assert running.runner is not None
-        report, began, last_current = Report(), time.monotonic(), running.current
+        report, began, last_current = Report[Result](), time.monotonic(), running.current
         try:
             while not report.done:
                 keeps_failing = len(running.held_failures) >= self._failure_limit
@@ -322,7 +327,7 @@ class Worker:
         report.current = running.current
         return report
 
-    def _handle_event(self, event: Json, running: RunningBatch, report: Report) -> None:
+    def _handle_event(self, event: Json, running: RunningBatch, report: Report[Result]) -> None:
         match event["event"]:
             case "accepted":
                 running.can_wind_down = True
@@ -349,7 +354,7 @@ class Worker:
             case "done":
                 report.done = True
 
-    def _release_failures(self, running: RunningBatch, report: Report) -> None:
+    def _release_failures(self, running: RunningBatch, report: Report[Result]) -> None:
         """Reports the held failures. The device has just worked, so it did not cause them."""
         report.results |= running.held_failures
         running.held_failures, self._failure_limit = {}, _FIRST_FAILURE_LIMIT
