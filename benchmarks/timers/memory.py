@@ -9,7 +9,7 @@ import pynvml
 from harness import print_row, print_table
 
 from warpwatch.model.batch import DeviceInfo
-from warpwatch.model.result import Result
+from warpwatch.model.packed_result import AnyResult
 from warpwatch_orchestrator.model.progress import Progress
 
 _CELLS_PER_ROW = 2000
@@ -31,7 +31,7 @@ class MemoryLog(Progress):
         header = ["up to cell", "dispatcher", "Ray, worker, runners and children", "GPU"]
         print_table("Peak memory, MiB", header, [])
 
-    def finished(self, results: Mapping[int, Result]) -> None:
+    def finished(self, results: Mapping[int, AnyResult]) -> None:
         if time.monotonic() - self._sampled_at > 1:
             self._peaks = list(map(max, self._peaks, self._in_use()))
             self._sampled_at = time.monotonic()

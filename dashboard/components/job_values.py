@@ -8,7 +8,7 @@ from warpwatch.client.typed_client import TypedClient
 from warpwatch.model.api.job import StoredJob
 from warpwatch.model.api.job_values import BenchmarkValues, CellValues
 from warpwatch.model.labels import short_device
-from warpwatch.model.result import RATES
+from warpwatch.model.result import BUS_BANDWIDTH, RATES
 from warpwatch.model.units import show_change, show_count
 from warpwatch_dashboard.markup import Content, heading, quiet, show
 from warpwatch_dashboard.session.visitor import api
@@ -70,7 +70,7 @@ def _columns(read: Sequence[BenchmarkValues]) -> list[Column[_Row]]:
 
 def _main_metrics(values: BenchmarkValues) -> list[str]:
     """Returns the metrics that can raise alerts, and the rates. Without any, the first few."""
-    main = [name for name in values.units if name in values.compared or name in RATES]
+    main = [name for name in values.units if name in (*values.compared, *RATES, BUS_BANDWIDTH)]
     return main or list(values.units)[:_MAX_OTHER_METRICS]
 
 

@@ -8,7 +8,7 @@ from warpwatch.model.api.job import StoredJob
 from warpwatch.model.api.result import StoredResult
 from warpwatch.model.json_values import Json
 from warpwatch.model.kernel_traits import MACHINE_CODE_TRAITS
-from warpwatch.model.labels import cell_label, short_device
+from warpwatch.model.labels import cell_label, short_device, show_rank
 from warpwatch.model.result import Kernel, Metric
 from warpwatch_dashboard.charts.base import draw
 from warpwatch_dashboard.charts.samples import samples_chart
@@ -68,6 +68,8 @@ def result_panel(result: StoredResult, job: StoredJob) -> None:
         job_values = result.job_values or {}
         tiles = (_tile(name, m, job_values.get(name)) for name, m in result.metrics.items())
         show(tag("div.tiles", tiles))
+    for values in result.ranks:
+        show(quiet(show_rank(values)))
     tabs = {
         "samples": _show_samples,
         "kernels": _show_kernels,

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from statistics import median
 
 from warpwatch.model.api.series import Mark
-from warpwatch.model.result import RATES
+from warpwatch.model.result import BUS_BANDWIDTH, RATES
 
-_RATES_AND_SHARES = (*RATES, *(f"{rate}_share" for rate in RATES))
+_RATES_AND_SHARES = (*RATES, BUS_BANDWIDTH, *(f"{rate}_share" for rate in RATES))
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,16 @@ from processes import Daemon, Gates, wait_for
 # GPUs in a node, and the most nodes.
 GROUPS = {"H100": (2, 1), "L4": (1, 1)}
 
+TWO_RANKS = """
+import os, time, torch, warpwatch as ww
+
+@ww.benchmark(gpus=2, modes=["eager"])
+def reduce(gpus):
+    while not os.path.exists({gate!r}):
+        time.sleep(0.02)
+    return lambda: torch.distributed.all_reduce(torch.ones(8))
+"""
+
 
 @pytest.fixture(scope="module")
 def cluster():
@@ -76,5 +86,15 @@ def test_gpus_are_shared_with_another_ray_job(cluster, client, tmp_path):
     gates.assert_each_has_one_result(client, job)
 
     assert cluster.other_job("take", "H100") == theirs[1]  # It waits until the GPU is released.
-    for gpu in theirs:
-        cluster.other_job("release", gpu)
+
+    cluster.other_job("release", theirs[1])
+    files = {"b.py": TWO_RANKS.format(gate=str(tmp_path / "gate"))}
+    job = client.submit({"benchmarks": ["b.py"], "files": files, "devices": ["H100"]})["id"]
+    waiting(client, job, "Waiting for a node on which 2 of NVIDIA H100 are free.")
+    cluster.other_job("release", theirs[0])
+    doing = ["reduce gpus=2 eager"] * 2
+    wait_for(lambda: [worker["doing"] for worker in client.workers(device="H100")] == doing)
+    assert cluster.other_job("free", "GPU") == 0
+    (tmp_path / "gate").touch()
+    (result,) = client.results(client.wait(job, timeout=60)["id"])
+    assert (result["status"], len(result["ranks"])) == ("ok", 2)

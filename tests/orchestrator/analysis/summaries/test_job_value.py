@@ -23,3 +23,5 @@ def test_a_rate_follows_its_time_unless_it_is_watched_itself():
     first = {"gpu_time": 4, "wall_time": 9, "throughput": 10, "bandwidth": 10, "workspace": 7}
     counted = {"gpu_time": [4, 2, 1], "wall_time": [9], "bandwidth": [11]}
     assert job_values(first, counted) == first | {"gpu_time": 2, "throughput": 20, "bandwidth": 11}
+    collective = job_values({"gpu_time": 4, "bus_bandwidth": 10}, {"gpu_time": [2]})
+    assert collective == {"gpu_time": 2, "bus_bandwidth": 20}
