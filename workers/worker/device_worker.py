@@ -216,7 +216,8 @@ class Worker:
         Cells that have had their first pass get a few seconds for their second.
         """
         with self._silence_timer.paused():
-            report, running = Report[Result](), self._running
+            report: Report[Result] = Report()
+            running = self._running
             if running and running.runner:
                 if is_halfway := bool(running.halfway & running.unfinished):
                     self._wind_down(running)
@@ -302,7 +303,8 @@ class Worker:
     ) -> Report[Result]:
         """Reads until the batch ends, or there is news after `min_seconds`, or `max_seconds`."""
         assert running.runner is not None
-        report, began, last_current = Report[Result](), time.monotonic(), running.current
+        report: Report[Result] = Report()
+        began, last_current = time.monotonic(), running.current
         try:
             while not report.done:
                 keeps_failing = len(running.held_failures) >= self._failure_limit

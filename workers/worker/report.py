@@ -1,7 +1,7 @@
 """`Report`, in which a worker tells the dispatcher about its batch."""
 
-from dataclasses import dataclass, field
-from typing import Any, Generic, TypeVar
+from dataclasses import dataclass, field, replace
+from typing import Any, Generic, TypeVar, cast
 
 from warpwatch.model.packed_result import PackedResult, pack
 from warpwatch.model.result import Result
@@ -30,4 +30,4 @@ class Report(Generic[R]):
 
     def packed(self) -> "Report[PackedResult]":
         packed: Any = {position: pack(result) for position, result in self.results.items()}
-        return Report(**{**vars(self), "results": packed})
+        return replace(cast("Report[Any]", self), results=packed)
