@@ -319,7 +319,7 @@ def test_a_server_killed_during_reruns_confirms_the_regression_once_after_a_rest
 
 
 def test_a_second_server_stands_by_and_takes_over_from_a_dead_or_frozen_one(fleet, tmp_path):
-    gates = Gates(tmp_path, 8, shut=[1])
+    gates = Gates(tmp_path, 2, shut=[1])  # Too few to share, which would start the cell again.
     job = fleet.client.submit(gates.spec())["id"]
     gates.reached(1)
     standby = fleet.start_another_server()
