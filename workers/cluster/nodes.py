@@ -1,5 +1,6 @@
 """Starts the Ray nodes of a cluster: its head, a node for workers, and a node for a driver."""
 
+import io
 import ipaddress
 import itertools
 import os
@@ -10,7 +11,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, redirect_stdout, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -177,7 +178,9 @@ def driver(address: Address, failover: float, stopped: Stopped) -> Iterator[Node
                 )
             yield node
         finally:
-            ray.shutdown()
+            # Ray prints a summary of repeated messages, which fails if the server has been killed.
+            with redirect_stdout(io.StringIO()):
+                ray.shutdown()
 
 
 def _head_ip(host: str) -> str:
