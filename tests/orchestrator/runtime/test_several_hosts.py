@@ -168,7 +168,8 @@ def test_submitted_files_and_what_they_import_reach_both_workers(cluster):
     (home / "kernel.py").write_text("NAME = 'uploaded'")
     seen = "[kernel.NAME, (pathlib.Path(__file__).parent / 'sizes.txt').read_text(), __file__]"
     (home / "held.py").write_text(benchmark(seen, "import kernel"))
-    job = cluster.user.json("submit", "held.py")["job"]["id"]
+    (home / "job.yaml").write_text("{benchmarks: [held.py], confirm_seconds: 0}")
+    job = cluster.user.json("submit", "job.yaml")["job"]["id"]
     for result in cluster.run_on_both(job):
         name, size, file = result["seen"]
         assert (name, size) == ("uploaded", "64")
