@@ -133,9 +133,9 @@ def main() -> int:
         folder = arguments.keep or Path(stack.enter_context(tempfile.TemporaryDirectory()))
         folder.mkdir(exist_ok=True)
         folder.chmod(0o755)  # Under root, PostgreSQL runs as another user.
-        stack.enter_context(as_init_process())
         is_raylet = arguments.victim == "raylet"
         database = None if is_raylet else stack.enter_context(postgresql(folder / "postgresql"))
+        stack.enter_context(as_init_process())  # Only now, so that PostgreSQL is not adopted.
         server = Server(folder.absolute(), database)
         stack.callback(server.stop)
         kill = server.kill_raylet if is_raylet else server.kill_and_restart

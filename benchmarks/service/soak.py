@@ -8,6 +8,7 @@ bursts, but not the timing of the processes. Ctrl-C ends the kills early, and th
 """
 
 import argparse
+import os
 import random
 import sys
 import tempfile
@@ -24,12 +25,13 @@ from soak_kills import PERCENT_BY_KIND, KillLog, plan_bursts
 from sqlalchemy import Engine
 from supervised_processes import GIVE_UP_SECONDS, as_init_process, wait_for
 
+from warpwatch.runner.process_cleanup import kill_descendants
 from warpwatch_orchestrator.runtime.interrupts import Interrupts
 from warpwatch_orchestrator.store.sql.database import open_database
 
 _STEP_SECONDS = 0.2
 _UNDRAIN_SECONDS = 1.0
-_MAX_SECONDS_BETWEEN_KILLS = 1.0
+_MAX_SECONDS_BETWEEN_KILLS = 0.6
 _MAX_SECONDS_BETWEEN_BURSTS = 1.0
 # Without this, the kills could keep the jobs from ever ending.
 _MIN_RESULTS_PER_KILL = 3
@@ -74,7 +76,7 @@ class Soak:
     def _kill_one_of(self, kinds: list[str]) -> bool:
         """Kills a process of the first kind that has one, and removes that kind from the list."""
         for kind in kinds:
-            victims = self._cluster.victims(kind)
+            victims = [v for v in self._cluster.victims(kind) if self.log.may_kill(kind, v)]
             if victims and self.log.kill(kind, self._rng.choice(victims)):
                 kinds.remove(kind)
                 return True
@@ -109,16 +111,16 @@ class Soak:
             self._undrained_at = now()
 
 
-def soak_and_check(folder: Path, kills: int, kinds: Sequence[str], seed: int) -> bool:
+def soak_and_check(folder: Path, bursts: Sequence[list[str]], rng: random.Random) -> bool:
     """Returns True if the service never stalled, and every check passed."""
-    rng, stopped = random.Random(seed), Interrupts().listen()
+    stopped = Interrupts().listen()
     cluster, has_stalled = Cluster(folder), False
     wait_for(lambda: cluster.ready_workers() == len(NODES))
     with open_database(cluster.database_url) as database:
         soak_checks.record_writes(database)
         soak = Soak(cluster, database, rng)
         try:
-            soak.run(plan_bursts(kills, kinds, rng), stopped)
+            soak.run(bursts, stopped)
         except Stalled as error:
             has_stalled = True
             unrecovered = ", ".join(map(str, soak.log.unrecovered)) or "none"
@@ -127,6 +129,8 @@ def soak_and_check(folder: Path, kills: int, kinds: Sequence[str], seed: int) ->
         soak_report.print_counts(database, soak.workload)
         outcomes = soak_checks.check_store(database, soak.workload)
     outcomes.append(soak_checks.check_processes(cluster.stop()))
+    kill_descendants()  # It also reaps them, which adds their CPU time to this process's.
+    print(f"All processes together used {sum(os.times()[:4]):,.0f} s of CPU time.")
     soak_report.print_outcomes(outcomes)
     return not has_stalled and all(o.finds_planted_fault and not o.violations for o in outcomes)
 
@@ -142,12 +146,14 @@ def main() -> int:
         parser.error("--kills must be at least 1.")
     if arguments.keep and arguments.keep.exists():
         parser.error(f"--keep: {arguments.keep} already exists.")
+    rng = random.Random(arguments.seed)
+    bursts = plan_bursts(arguments.kills, arguments.kinds, rng)
     with ExitStack() as stack:
         folder = arguments.keep or Path(stack.enter_context(tempfile.TemporaryDirectory()))
         folder.mkdir(parents=True, exist_ok=True)
         folder.chmod(0o755)  # Under root, PostgreSQL runs as another user.
         stack.enter_context(as_init_process())
-        passed = soak_and_check(folder.absolute(), arguments.kills, arguments.kinds, arguments.seed)
+        passed = soak_and_check(folder.absolute(), bursts, rng)
     return int(not passed)
 
 

@@ -92,7 +92,8 @@ class Workload:
     def new_measurements(self) -> list[Measurement]:
         """Returns the `ok` results that were stored since the last call."""
         query = select(results.c.id, results.c.status, attachments.c.log)
-        query = query.outerjoin(attachments).where(results.c.id > self._last_result_id)
+        query = query.outerjoin(attachments, attachments.c.result_id == results.c.id)
+        query = query.where(results.c.id > self._last_result_id)
         rows = []
         with suppress(DBAPIError), self._database.connect() as connection:
             rows = list(connection.execute(query.order_by(results.c.id)))

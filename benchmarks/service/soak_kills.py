@@ -3,6 +3,7 @@
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 import psutil
 from soak_cluster import Victim
@@ -10,15 +11,20 @@ from soak_jobs import Measurement, now
 
 # The kinds that stop the whole cluster take the longest to recover from, so there are fewer.
 PERCENT_BY_KIND = {
-    "runner": 38,
-    "actor": 32,
-    "node": 10,
-    "head": 5,
-    "dispatcher": 5,
-    "server": 5,
-    "PostgreSQL": 5,
+    "runner": 42,
+    "actor": 34,
+    "node": 8,
+    "head": 4,
+    "dispatcher": 4,
+    "server": 4,
+    "PostgreSQL": 4,
 }
-_MAX_BURST = 8
+_QUICK_KINDS = ("runner", "actor")
+_BURST_SIZES = (4, 8)
+# On one node. After each failed start of a worker, the dispatcher waits twice as long.
+_MAX_QUICK_KILLS_IN_A_ROW = 2
+# For this many kills, each kind gets one that is not in a burst, to measure its own recovery time.
+_KILLS_PER_SINGLE_KILL = 200
 
 
 @dataclass
@@ -48,16 +54,26 @@ class Kill:
 
 
 def plan_bursts(count: int, kinds: Sequence[str], rng: random.Random) -> list[list[str]]:
-    """Returns `count` kinds in random order and fixed proportions, split into bursts."""
-    total = sum(PERCENT_BY_KIND[kind] for kind in kinds)
+    """Returns `count` kinds in fixed proportions, split into bursts, in random order.
+
+    The slow kinds share their bursts, so that one long recovery serves several kills.
+    """
     shares = [kind for kind in kinds for _ in range(PERCENT_BY_KIND[kind])]
-    left = [shares[int((number + 0.5) * total / count)] for number in range(count)]
-    rng.shuffle(left)
+    left = [shares[int((number + 0.5) * len(shares) / count)] for number in range(count)]
     bursts = []
-    while left:
-        size = rng.randint(1, _MAX_BURST)
-        bursts.append(left[:size])
-        del left[:size]
+    for kind in kinds:
+        for _ in range(min(count // _KILLS_PER_SINGLE_KILL, left.count(kind))):
+            left.remove(kind)
+            bursts.append([kind])
+    rng.shuffle(left)
+    quick = (kind for kind in left if kind in _QUICK_KINDS)
+    slow = (kind for kind in left if kind not in _QUICK_KINDS)
+    while burst := list(islice(slow, rng.randint(*_BURST_SIZES))):
+        burst += islice(quick, _MAX_QUICK_KILLS_IN_A_ROW)
+        bursts.append(rng.sample(burst, len(burst)))
+    while burst := list(islice(quick, rng.randint(*_BURST_SIZES))):
+        bursts.append(burst)
+    rng.shuffle(bursts)
     return bursts
 
 
@@ -65,6 +81,12 @@ class KillLog:
     def __init__(self) -> None:
         self.kills: list[Kill] = []
         self.unrecovered: list[Kill] = []
+
+    def may_kill(self, kind: str, victim: Victim) -> bool:
+        """False for a runner or an actor if its node must first recover from several such kills."""
+        on_its_node = [kill.kind for kill in self.unrecovered if kill.victim.node == victim.node]
+        in_a_row = sum(earlier in _QUICK_KINDS for earlier in on_its_node)
+        return kind not in _QUICK_KINDS or in_a_row < _MAX_QUICK_KILLS_IN_A_ROW
 
     def kill(self, kind: str, victim: Victim) -> bool:
         """Sends SIGKILL. Returns False if the process has already gone."""
