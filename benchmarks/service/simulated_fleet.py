@@ -184,7 +184,7 @@ class SimulatedCluster(SharedCluster):
         assert request.node is not None
         free = self._free[request.node]
         grant = Grant(request.node, [free.pop()])
-        reservation = SimpleNamespace(request=request, is_granted=True, grant=lambda: grant)
+        reservation = SimpleNamespace(request=request, grant=lambda: grant)
         reservation.release = lambda: free.extend(grant.gpu_ids)
         return cast(Reservation, reservation)
 

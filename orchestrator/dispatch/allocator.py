@@ -19,7 +19,7 @@ from warpwatch_workers.cluster.shared_cluster import SharedCluster
 
 from . import queue_places
 from .active_job import ActiveJob, ParkedCells
-from .holdings import Holding, Holdings
+from .holdings import Holding, Holdings, OnLost
 from .worker_demand import Demand, Workload, demand_of
 from .worker_state import WorkerState
 from .workloads import workloads_of
@@ -47,10 +47,11 @@ class Allocator:
         workers: Collection[WorkerState],
         jobs: Mapping[int, ActiveJob],
         limits: SharingLimits,
+        on_lost: OnLost,
     ) -> None:
         """`workers` and `jobs` are live views of the dispatcher's."""
         self.cluster, self._workers, self._jobs, self.limits = cluster, workers, jobs, limits
-        self.holdings = Holdings(cluster)
+        self.holdings = Holdings(cluster, on_lost)
         self.unplanned: Sequence[Sequence[str]] = ()
         """For each job that is not planned yet, the device models or names that it needs."""
         self._wanted_workers: list[WorkerState] = []
@@ -160,7 +161,7 @@ class Allocator:
     def _free_gpus(self) -> Counter[str]:
         free = Counter(self.cluster.free_gpus())
         for request in self.holdings.requests:
-            if request.gpus.node and not request.reservation.is_granted:
+            if request.gpus.node and request.granted_at is None:
                 free[request.gpus.node] -= request.gpus.count
         return free
 
@@ -180,8 +181,10 @@ class Allocator:
 
     def _acquire(self, device: str, demands: Mapping[str, Demand], kept_nodes: set[str]) -> None:
         demand, count = demands[device], self._count(device)
-        if count < demand.if_free:
-            count += self._acquire_free(device, demand.if_free - count)
+        # Ray gives a free GPU to an open request by itself.
+        coming = count + sum(r.is_open and r.device == device for r in self.holdings.requests)
+        if coming < demand.if_free:
+            count += self._acquire_free(device, demand.if_free - coming)
         if count >= demand.at_least or not (request := self._open_request(device, 1)):
             return
         if count == 0 and self._room <= 0:

@@ -34,7 +34,10 @@ def rerun_suspects(scheduler: RerunScheduler, confirmation: Confirmation) -> Ste
     confirmation.catch_up(has_another_device)
     tries: Counter[int] = Counter()
     while scheduler.seconds_left > 0:
-        wanted = (rerun for rerun in confirmation.wanted() if tries[rerun.position] < _MAX_TRIES)
+        wanted = [rerun for rerun in confirmation.wanted() if tries[rerun.position] < _MAX_TRIES]
+        if not any(scheduler.workers_for(rerun.position) for rerun in wanted):
+            position_by_worker = {rerun.worker: rerun.position for rerun in wanted}
+            yield from scheduler.wait_for_workers(position_by_worker, "re-run suspect cells")
         if not (possible := [rerun for rerun in wanted if scheduler.workers_for(rerun.position)]):
             return
         scheduler.set_note(f"re-running {show_count(len(possible), 'suspect cell')}")

@@ -69,12 +69,12 @@ class Dispatcher:
         self.jobs: dict[int, ActiveJob] = {}
         self.held_devices: set[str] = set()
         """The ids of the devices that are drained or set aside. Change it only in place."""
-        self.assigner = Assigner(self.jobs)
+        self.assigner, workers = Assigner(self.jobs), self.workers.values()
         self.allocator: Allocator | None = None
         """None with the embedded Ray, whose workers always run."""
         if isinstance(fleet, SharedCluster):
-            self.allocator = Allocator(fleet, self.workers.values(), self.jobs, limits)
-        self._gangs = Gangs(self.workers.values(), self.jobs, self.assigner.entry_of)
+            self.allocator = Allocator(fleet, workers, self.jobs, limits, self._handle_death)
+        self._gangs = Gangs(workers, self.jobs, self.assigner.entry_of)
         self._gangs.max_size = limits.max_gpus
         self._faults = DeviceFaults(self._set_aside)
         self._completions: dict[int, Steps] = {}
@@ -106,8 +106,12 @@ class Dispatcher:
         if gone := self.workers.keys() - set(slots):
             self._gangs.note_node_sizes()
         for slot in gone:
-            if not (worker := self.workers.pop(slot)).is_released:
-                self._handle_death(worker, "its node left")
+            worker = self.workers.pop(slot)
+            if worker.call and worker.call.is_done:  # The answer says if the node was pre-empted.
+                self._check_call(worker, worker.call)
+            if worker.actor:
+                self._handle_death(worker, Lost("its node left"))
+            worker.release_device()
         for slot in slots:
             if slot not in self.workers:
                 self.workers[slot] = WorkerState(
@@ -203,7 +207,7 @@ class Dispatcher:
             else:
                 self._handle_start(worker, call)
         elif worker.work and waited > _REPORT_TIMEOUT_SECONDS:
-            self._handle_death(worker, f"it was silent for {_REPORT_TIMEOUT_SECONDS} s")
+            self._handle_death(worker, Lost(f"it was silent for {_REPORT_TIMEOUT_SECONDS} s"))
         elif not worker.is_ready and waited > _START_TIMEOUT_SECONDS:
             worker.stop(f"it did not start in {_START_TIMEOUT_SECONDS} s. Is its GPU in use?")
 
@@ -230,9 +234,7 @@ class Dispatcher:
             answer = call.result()
         except (Lost, BadInput, NoVerdict) as error:
             if worker.work or isinstance(error, Lost):
-                self._handle_death(
-                    worker, str(error), may_be_a_crash=not isinstance(error, Preempted)
-                )
+                self._handle_death(worker, error)
                 return
             answer = None  # The planner reads a discovery's answer or error from the same call.
         if isinstance(answer, Report):
@@ -281,7 +283,8 @@ class Dispatcher:
                 crashed_worker.has_pending_fault = True
                 self._faults.count_pending(crashed_worker)
 
-    def _handle_death(self, worker: WorkerState, reason: str, may_be_a_crash: bool = True) -> None:
+    def _handle_death(self, worker: WorkerState, cause: Exception) -> None:
+        reason, may_be_a_crash = str(cause), not isinstance(cause, Preempted)
         logs.warning("worker lost", worker=worker.name, reason=reason)
         if (work := worker.work) and work.sent_at is not None and may_be_a_crash:
             if positions := list(work.batch.claims):

@@ -5,7 +5,7 @@ A slot's worker runs only while a holding includes it.
 
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from warpwatch.model.errors import NoVerdict
@@ -16,10 +16,13 @@ from warpwatch_workers.cluster.shared_cluster import SharedCluster
 
 from .worker_state import WorkerState
 
-# A GPU that looked free is granted at once. After this long, another Ray job has taken it.
-_FREE_GPU_SECONDS = 5
+# A GPU that looked free is granted in a second or two. After this long, another job has taken it.
+_FREE_GPU_SECONDS = 20
 # The dispatcher lists the nodes more often than this. A granted node that it lacks has died.
 _UNKNOWN_NODE_SECONDS = 30
+
+OnLost = Callable[[WorkerState, Lost], None]
+"""Is called for a running worker whose reservation has ended, usually together with its node."""
 
 
 @dataclass(eq=False)
@@ -29,7 +32,7 @@ class Request:
     device: str
     """The device model that it was made for, or a part of that name."""
     reservation: Reservation
-    unknown_node_since: float | None = None
+    granted_at: float | None = None
 
     @property
     def gpus(self) -> GpuRequest:
@@ -38,7 +41,7 @@ class Request:
     @property
     def is_open(self) -> bool:
         """True if it is waiting for any node, and so may make the autoscaler start one."""
-        return self.gpus.node is None and not self.reservation.is_granted
+        return self.gpus.node is None and self.granted_at is None
 
 
 @dataclass(eq=False)
@@ -65,8 +68,8 @@ class Holding:
 
 
 class Holdings:
-    def __init__(self, cluster: SharedCluster) -> None:
-        self._cluster = cluster
+    def __init__(self, cluster: SharedCluster, on_lost: OnLost) -> None:
+        self._cluster, self._on_lost = cluster, on_lost
         self.requests: list[Request] = []
         self.held: list[Holding] = []
 
@@ -101,8 +104,8 @@ class Holdings:
                 logs.warning("reservation lost", reason=str(error))
                 self._withdraw(request)
         for holding in list(self.held):
-            if holding.node not in nodes:
-                self.release(holding)  # Otherwise Ray would move the reservation to another node.
+            if holding.node not in nodes or self._is_lost(holding):
+                self.release(holding)
                 continue
             for worker in holding.workers:
                 if worker.has_hold and not worker.has_work:
@@ -125,6 +128,17 @@ class Holdings:
         for holding in list(self.held):
             self.release(holding)
 
+    def _is_lost(self, holding: Holding) -> bool:
+        try:
+            if holding.reservation:
+                holding.reservation.grant()
+        except Lost as error:
+            for worker in holding.workers:
+                if worker.is_ready:
+                    self._on_lost(worker, error)
+            return True
+        return False
+
     def _withdraw(self, request: Request) -> None:
         self.requests.remove(request)
         request.reservation.release()
@@ -132,12 +146,12 @@ class Holdings:
     def _check(self, request: Request, nodes: Mapping[str, Sequence[WorkerState]]) -> None:
         reservation, now = request.reservation, time.monotonic()
         if (grant := reservation.grant()) is None:
-            is_late = now - reservation.made_at > _FREE_GPU_SECONDS
-            if request.gpus.node and is_late and not reservation.is_granted:
+            if request.gpus.node and now - reservation.made_at > _FREE_GPU_SECONDS:
                 self._withdraw(request)
-        elif grant.node not in nodes:
-            request.unknown_node_since = request.unknown_node_since or now
-            if now - request.unknown_node_since > _UNKNOWN_NODE_SECONDS:
+            return
+        request.granted_at = request.granted_at or now
+        if grant.node not in nodes:
+            if now - request.granted_at > _UNKNOWN_NODE_SECONDS:
                 raise Lost("its node left")
         elif all(worker.device or worker.stop_reason for worker in nodes[grant.node]):
             inspected = (worker for worker in nodes[grant.node] if worker.device)

@@ -72,7 +72,8 @@ class RerunScheduler:
         """
 
         def is_any_missing() -> bool:
-            missing = position_by_worker.keys() - {worker.name for worker in self.usable()}
+            present = {worker.name for worker in self.usable() if not worker.failed_starts}
+            missing = position_by_worker.keys() - present
             # A worker that is on its first start may turn out to be the missing one.
             are_starting = any(not (w.device or w.failed_starts) for w in self._all_workers)
             return any(

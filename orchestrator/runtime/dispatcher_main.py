@@ -152,7 +152,7 @@ def _dispatch(
 
     if isinstance(fleet, LocalFleet):
         fleet.gpus = gpus
-    fleet.clear_last_dispatcher()
+    fleet.kill_old_actors()
     limits, destinations = SharingLimits.of(settings), destinations_of(settings)
     dispatcher = Dispatcher(database, fleet, limits, destinations, set_aside)
     loop = ServerLoop(database, dispatcher, list_slots)

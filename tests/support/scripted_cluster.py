@@ -25,6 +25,7 @@ from warpwatch_orchestrator.spec.matrix import Matrix
 from warpwatch_orchestrator.spec.request import Flags, assemble
 from warpwatch_orchestrator.spec.run_config import RunConfig
 from warpwatch_orchestrator.store.jobs.plans import create_job
+from warpwatch_workers.cluster.calls import Lost
 from warpwatch_workers.cluster.fleet import slots_of_node
 from warpwatch_workers.cluster.reservations import GpuRequest, Grant
 from warpwatch_workers.cluster.shared_cluster import SharedCluster
@@ -77,11 +78,11 @@ class ScriptedWorker:
 class ScriptedReservation:
     def __init__(self, cluster, request):
         self._cluster, self.request, self.made_at = cluster, request, cluster.now
-        self.granted = None
-
-    is_granted = property(lambda self: self.granted is not None)
+        self.granted, self.is_lost = None, False
 
     def grant(self):
+        if self.is_lost:
+            raise Lost("its process died")
         return self.granted
 
     def release(self):

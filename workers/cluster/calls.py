@@ -89,5 +89,5 @@ def worker_actor_class() -> Any:
 
 
 @cache
-def remote_function(function: Callable[..., Any]) -> Any:
-    return ray.remote(function)
+def as_remote(function_or_class: Any) -> Any:
+    return ray.remote(function_or_class)

@@ -15,7 +15,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from warpwatch.model.errors import NoVerdict
 
-from .calls import Actor, Call, remote_function, worker_actor_class
+from .calls import Actor, Call, as_remote, worker_actor_class
 from .ray_settings import gpu_ids
 
 T = TypeVar("T")
@@ -63,10 +63,10 @@ class Fleet(ABC):
 
     def on_node(self, node: str, function: Callable[..., T], *arguments: object) -> Call[T]:
         """Runs a function on a node, without a device. `environ` is added as its last argument."""
-        task = remote_function(function).options(**_placed_on(node), max_retries=0)
+        task = as_remote(function).options(**_placed_on(node), max_retries=0)
         return Call(task.remote(*arguments, self._environ))
 
-    def clear_last_dispatcher(self) -> None:
+    def kill_old_actors(self) -> None:
         """Kills the actors of this service's last dispatcher, which may be frozen and not dead."""
         for named in cast(Any, ray.util.list_named_actors(all_namespaces=True)):
             if named["namespace"] == self._namespace:

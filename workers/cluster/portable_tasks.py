@@ -1,11 +1,12 @@
-"""The Ray tasks that must run on any node, even one with another version of warpwatch or none.
+"""The code that Ray must run on any node, even one with another version of warpwatch or none.
 
-Ray sends their code instead of their names. So this module imports no part of warpwatch.
+Ray sends this module's code instead of its name. So it imports no part of warpwatch.
 """
 
 import hashlib
 import importlib.util
 import sys
+import threading
 from pathlib import Path
 
 import ray
@@ -29,6 +30,13 @@ def installed_build(_environ: object = None) -> str | None:
     return digest.hexdigest()[:8]
 
 
-def granted_gpus() -> tuple[str, list[str]]:
-    """Returns the id of this task's node, and of the GPUs that Ray has given to the task."""
-    return ray.get_runtime_context().get_node_id(), [str(gpu) for gpu in ray.get_gpu_ids()]
+class GpuHolder:
+    """An actor that does nothing. While it lives, Ray gives its GPUs to no other job."""
+
+    def granted_gpus(self) -> tuple[str, list[str]]:
+        """Returns Ray's ids of its node and of its GPUs."""
+        return ray.get_runtime_context().get_node_id(), [str(gpu) for gpu in ray.get_gpu_ids()]
+
+    def wait_forever(self) -> None:
+        """The call ends only when the actor dies, so it tells the caller of that."""
+        threading.Event().wait()

@@ -17,7 +17,7 @@ from .fleet import Fleet, WorkerSlot, slots_of_node
 from .inventory import NodeInspection
 from .nodes import Node, numbered_names
 from .ray_settings import CPU_WORKERS_LABEL, NAME_LABEL, SINCE_LABEL, UNCHANGED_PRIORITY
-from .reservations import ACCELERATOR_PREFIX, GpuRequest, Reservation, release_all_in
+from .reservations import ACCELERATOR_PREFIX, GpuRequest, Reservation
 
 # `ray up` and KubeRay give this label to every node that they start.
 _NODE_GROUP_LABEL = "ray.io/node-group"
@@ -66,10 +66,6 @@ class SharedCluster(Fleet):
         is_foreign = self._nodes[slot.node].is_foreign
         runtime_env = {"env_vars": UNCHANGED_PRIORITY} if is_foreign else None
         return self._start_actor(slot, runtime_env, visible_gpu=self.gpu_id(slot))
-
-    def clear_last_dispatcher(self) -> None:
-        super().clear_last_dispatcher()
-        release_all_in(self._namespace)
 
     def device_in(self, slot: WorkerSlot) -> tuple[DeviceInfo, dict[str, Json]] | None:
         """Returns a slot's device and environment, or None until its node has been inspected.

@@ -4,6 +4,7 @@ That happens for each commit of a bisection or a backfill, and for each save und
 """
 
 import os
+from contextlib import suppress
 from dataclasses import replace
 
 from warpwatch.model.batch import SourceFile
@@ -11,6 +12,9 @@ from warpwatch.model.benchmark_info import BenchmarkInfo
 from warpwatch.model.errors import BadInput, NoVerdict
 
 from .runner_pool import RunnerPool
+from .runner_process import RunnerDied
+
+_RETRIES = 2
 
 
 class FileLister:
@@ -28,9 +32,18 @@ class FileLister:
             preloaded = replace(file, preloaded=imports)
             if benchmarks := self._list_if_it_imports_them(preloaded, timeout, python):
                 return benchmarks
-        benchmarks = self.runners.get(python=python).listings(file, timeout)
+        benchmarks = self._list_in_a_plain_runner(file, timeout, python)
         self._slow_imports[name] = benchmarks[0].slow_imports if benchmarks else []
         return benchmarks
+
+    def _list_in_a_plain_runner(
+        self, file: SourceFile, timeout: float, python: str | None
+    ) -> list[BenchmarkInfo]:
+        """Tries again if the runner dies, because something else may have killed it."""
+        for _ in range(_RETRIES):
+            with suppress(RunnerDied):
+                return self.runners.get(python=python).listings(file, timeout)
+        return self.runners.get(python=python).listings(file, timeout)
 
     def _list_if_it_imports_them(
         self, file: SourceFile, timeout: float, python: str | None

@@ -75,6 +75,18 @@ def test_a_drained_gpu_that_ray_grants_is_passed_over_and_then_released(cluster_
     assert used_by(cluster, "job") == cluster.reserved == {"a1"}
 
 
+def test_a_gpu_whose_reservation_is_lost_is_not_used_again(cluster_of):
+    cluster = cluster_of({"a": ("H100", 1)})
+    cluster.submit("job", 9)
+    cluster.run(6)
+    cluster.reservations[0].is_lost, cluster.taken = True, {"a0"}
+    cluster.run(9)
+    assert cluster.actors == [] and 0 < len(cluster.ran) < 9
+    cluster.taken = set()
+    cluster.run()
+    assert {ran.n for ran in cluster.ran} == set(range(9))
+
+
 def test_cells_of_a_node_that_leaves_run_on_the_next_one(cluster_of):
     cluster = cluster_of({"a": ("H100", 1)}, can_grow=True)
     cluster.submit("job", 9)
