@@ -96,8 +96,9 @@ def _measure_jobs(service: _Service, count: int, cells: int, rate: float, label:
     total = count * cells
     with database.connect() as connection:
         found = connection.scalar(select(func.count()).where(results.c.job_id.in_(ids)))
-        verdicts = set(connection.scalars(select(jobs.c.verdict).where(jobs.c.id.in_(ids))))
-    assert (found, verdicts) == (total, {"pass"}), (found, verdicts)
+        endings = select(jobs.c.status, jobs.c.judged).where(jobs.c.id.in_(ids))
+        outcomes = set(map(tuple, connection.execute(endings)))
+    assert (found, outcomes) == (total, {("done", True)}), (found, outcomes)
 
     start, end = (next(at for at in stored if at[1] >= share * total) for share in (0.1, 0.9))
     steady, seconds = (end[1] - start[1]) / (end[0] - start[0]), stored[-1][0]

@@ -18,6 +18,9 @@ from .worker_state import WorkerState
 _BUSY_PAUSE_SECONDS = 0.1
 # With nothing to assign, only the shares need to be kept up to date.
 _PAUSE_WITHOUT_JOBS_SECONDS = 5
+# Between two batches a worker waits for the dispatcher, and for longer in a large fleet. So a batch
+# should last several report intervals, which also grow with the fleet.
+_MIN_REPORTS_PER_BATCH = 3
 
 
 class Assigner:
@@ -33,7 +36,7 @@ class Assigner:
         """A server's queued and running jobs, by id. A local command has one job, and no entry."""
         self._shares: Mapping[str, Shares] = {}
         self._charged_at = time.monotonic()
-        self._pacer = Pacer(0, cpu_share=0.1)
+        self._pacer = Pacer(0, cpu_share=0.2)
 
     def snapshot(self, workers: Sequence[WorkerState]) -> Snapshot:
         ready = [worker for worker in workers if worker.is_ready]
@@ -128,8 +131,7 @@ class Assigner:
         )
 
     def _job_snapshot(self, job: ActiveJob, workers: Sequence[WorkerState]) -> JobSnapshot:
-        # The end of a batch is reported at once, so in a large fleet short ones would flood Ray.
-        batch_seconds = workers[0].report_seconds if workers else 0
+        batch_seconds = _MIN_REPORTS_PER_BATCH * workers[0].report_seconds if workers else 0
         return JobSnapshot(
             self.entry_of(job.id),
             job.waiting,

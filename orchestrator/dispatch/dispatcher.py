@@ -38,7 +38,7 @@ from .worker_state import WorkerState
 # A step begins when a worker has answered, or else after this long.
 _WAIT_SECONDS, _WAIT_WITHOUT_JOBS_SECONDS = 0.1, 0.25
 # A step visits every worker. So in a large fleet, it lets answers collect for this long per worker.
-_STEP_SECONDS_PER_WORKER = 0.0001
+_STEP_SECONDS_PER_WORKER = 0.00005
 # A report costs a Ray call, so the workers of a large fleet each send fewer and larger ones.
 _MAX_REPORTS_PER_SECOND = 200
 _MIN_REPORT_SECONDS = 0.2

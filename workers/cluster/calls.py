@@ -40,8 +40,11 @@ class Call(Generic[T]):
     def __init__(self, reference: Any) -> None:
         self._reference, self.began = reference, time.monotonic()
         self._future: Future[T] = reference.future()
-        self.is_done = False
-        self._future.add_done_callback(self._mark_done)
+        self._future.add_done_callback(lambda _: _answer_arrived.set())
+
+    @property
+    def is_done(self) -> bool:
+        return self._future.done()
 
     def result(self, timeout: float | None = None) -> T:
         """Returns the answer. Raises `Lost`, or a remote error as `BadInput` or `NoVerdict`."""
@@ -59,10 +62,6 @@ class Call(Generic[T]):
     def cancel(self) -> None:
         """Kills the task of a call that `Fleet.on_node` made."""
         ray.cancel(self._reference, force=True)
-
-    def _mark_done(self, _: Future[T]) -> None:
-        self.is_done = True
-        _answer_arrived.set()
 
 
 def wait_for_an_answer(seconds: float) -> None:
