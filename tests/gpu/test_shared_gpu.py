@@ -23,13 +23,14 @@ def add(device):
     return ww.Case(torch.add, args=(x, x), reference=lambda a, b: a + b)
 """
 HOLDS_THE_GPU = """
-import sys, ray
+import sys
 from warpwatch_workers.cluster import nodes
 
 class Trainer:
     def start(self): ...
 
 with nodes.driver(nodes.parse_address(sys.argv[1]), 20, lambda: False):
+    import ray  # Only now are its variables set.
     trainer = ray.remote(num_cpus=0, num_gpus=1)(Trainer).remote()
     ray.get(trainer.start.remote())
     print("holding", flush=True)
