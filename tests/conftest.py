@@ -26,7 +26,7 @@ settings.register_profile("seeded", derandomize=True, database=None, deadline=No
 settings.load_profile("seeded")
 
 PRELUDE = "import os, sys, time, torch\nimport warpwatch as ww\n"
-SKIPS_ALLOWED_IN_CI = ("only root can", "needs root", "tests/gpu has this test")
+SKIPS_ALLOWED_IN_CI = ("only root can", "needs root", "tests/gpu has this test", "KUBERAY_CRD")
 # These files run first, so that the parallel test processes finish at about the same time.
 LONGEST_FILES = {
     *("test_alerts_of_a_run", "test_commands", "test_compile_modes", "test_declared", "test_demo"),
@@ -34,7 +34,7 @@ LONGEST_FILES = {
     *("test_pages", "test_visits", "test_trials", "test_bisect_command", "test_api"),
     *("test_backfill_command", "test_commands_of_a_spec", "test_tutorial", "test_queue"),
     *("test_blame", "test_built_code", "test_preloading", "test_visitor", "test_explain_command"),
-    "test_several_hosts",
+    *("test_several_hosts", "test_shared_cluster"),
 }
 
 
@@ -54,7 +54,7 @@ def pytest_collection_finish():
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
-    """In CI, a skipped test fails, unless it needs hardware or privileges that CI may lack."""
+    """In CI, a skipped test fails, unless it needs hardware, privileges or a file that CI may lack."""
     report = yield
     if report.skipped and os.environ.get("CI") and not item.get_closest_marker("gpu"):
         reason = report.longrepr[-1]

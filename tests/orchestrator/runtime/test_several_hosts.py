@@ -275,3 +275,35 @@ def test_a_worker_with_another_version_is_refused_with_the_reason(cluster):
     cluster.run_on_both(cluster.submit(benchmark()))
     assert not (spare.home / "began").exists()
     assert worker.stop() == 0
+
+
+BLOCKS_IN_ITS_FIRST_RERUN = """
+import pathlib, time, warpwatch as ww
+
+@ww.benchmark(modes=["eager"])
+def naps():
+    tries = pathlib.Path.home() / "naps"
+    with tries.open("a") as file:
+        file.write("x")
+    if tries.stat().st_size == 3:
+        time.sleep(900)
+    return lambda: time.sleep({pause})
+"""
+
+
+def test_reruns_wait_for_the_only_node_to_come_back(cluster):
+    client, tries = cluster.client, cluster.hosts["east"].home / "naps"
+
+    def submit(pause):
+        files = {"naps.py": BLOCKS_IN_ITS_FIRST_RERUN.format(pause=pause)}
+        return client.submit({"benchmarks": ["naps.py"], "files": files}, project="naps")["id"]
+
+    client.drain("west")
+    client.set_threshold(100, project="naps")  # Beyond any host's noise.
+    client.wait(submit(0.005), timeout=90)
+    slower = submit(0.05)
+    wait_for(lambda: tries.stat().st_size == 3)
+    cluster.workers["east"].stop()
+    cluster.workers["east"].start()
+    assert client.wait(slower, timeout=120)["verdict"] == "fail"
+    client.undrain("west")
