@@ -54,7 +54,7 @@ def pytest_collection_finish():
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
-    """In CI, a skipped test fails, unless it needs hardware, privileges or a file that CI may lack."""
+    """In CI, a skipped test fails, unless CI may lack its hardware, privileges or file."""
     report = yield
     if report.skipped and os.environ.get("CI") and not item.get_closest_marker("gpu"):
         reason = report.longrepr[-1]
