@@ -3,6 +3,7 @@
 Most of a store's time is spent waiting for PostgreSQL.
 """
 
+import math
 from collections import deque
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -14,6 +15,10 @@ from warpwatch_orchestrator.store.jobs.queue import JobQueue
 _MIN_RESULTS = 200
 # While one thread waits for PostgreSQL, the other prepares its rows.
 _THREADS = 2
+# A store locks its job's row at its end, and a claim waits for that. So a store is kept short.
+_RESULTS_PER_STORE = 2500
+# The dispatcher waits if the database is so far behind. That bounds memory at about 150 MB a job.
+_MAX_UNFINISHED_STORES = 12
 _POOL = ThreadPoolExecutor(_THREADS, thread_name_prefix="store")
 
 
@@ -33,15 +38,18 @@ class BackgroundStores:
         )
 
     def start(self, deliveries: Sequence[Delivery]) -> None:
-        """Starts a store. It first waits if the database has fallen behind, to bound memory."""
-        self.wait(leave=_THREADS - 1)
-        self._running.append(_POOL.submit(self._queue.accept, deliveries))
+        """Starts to store the results, in one or more transactions."""
+        count = sum(len(delivery.results) for delivery in deliveries)
+        stores = min(math.ceil(count / _RESULTS_PER_STORE), len(deliveries))
+        for first in range(stores):
+            self.wait(leave=_MAX_UNFINISHED_STORES - 1)
+            self._running.append(_POOL.submit(self._queue.accept, deliveries[first::stores]))
 
     def wait(self, *, leave: int = 0) -> None:
-        """Waits until at most `leave` stores are running."""
+        """Waits until at most `leave` stores are unfinished."""
         while self._running and (len(self._running) > leave or self._running[0].done()):
             self._running.popleft().result()
 
     def check(self) -> None:
         """Raises the error of a store that has failed, without waiting."""
-        self.wait(leave=_THREADS)
+        self.wait(leave=_MAX_UNFINISHED_STORES)

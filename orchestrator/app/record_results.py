@@ -108,9 +108,9 @@ class ResultRecorder:
                 self._progress.finished(delivery.results)
 
     def store(self, *, only_if_due: bool = False) -> None:
-        """Stores the buffered results of all workers in one transaction.
+        """Stores the buffered results of all workers together.
 
-        With `only_if_due`, the transaction may continue in the background. Without it, all results
+        With `only_if_due`, the storing may continue in the background. Without it, all results
         so far are in the database when this returns.
         """
         if not only_if_due:

@@ -19,6 +19,7 @@ from warpwatch_workers.cluster.shared_cluster import SharedCluster
 
 from . import queue_places
 from .active_job import ActiveJob, ParkedCells
+from .gangs import needs_gang
 from .holdings import Holding, Holdings, OnLost
 from .worker_demand import Demand, Workload, demand_of
 from .worker_state import WorkerState
@@ -68,13 +69,13 @@ class Allocator:
             if worker.device is None:
                 self._inspect(worker)
             nodes[worker.slot.node].append(worker)
-            if worker.can_work:
+            if worker.may_be_tried:
                 self._by_model[worker.model].append(worker)
         self.holdings.update(nodes)
         demands = self._demands()
         self._free = self._free_gpus() if demands else Counter()
         self._room, self._open = self.limits.max_gpus - self._gpus_in_use(), []
-        kept_nodes = {worker.slot.node for worker in self._workers if worker.needs_gang}
+        kept_nodes = {worker.slot.node for worker in self._workers if needs_gang(worker)}
         for cells in self._first_parked():
             self._acquire_gang(cells, kept_nodes)
         while self._wanted_workers:
@@ -166,7 +167,7 @@ class Allocator:
         return free
 
     def _gpus_in_use(self) -> int:
-        held = sum(w.slot.gpu and w.can_work for h in self.holdings.held for w in h.workers)
+        held = sum(w.slot.gpu and w.may_be_tried for h in self.holdings.held for w in h.workers)
         return held + sum(r.gpus.count for r in self.holdings.requests if not r.is_open)
 
     def _count(self, device: str, node: str | None = None) -> int:

@@ -1,4 +1,4 @@
-"""The dispatcher's loop: it assigns work, reads workers' reports and handles their deaths.
+"""The dispatcher's loop: it assigns work, checks the workers' calls, and advances the jobs.
 
 The dispatcher holds nothing that the database lacks. If Ray or the database fails, it raises,
 and the next dispatcher adopts its jobs.
@@ -7,22 +7,19 @@ and the next dispatcher adopts its jobs.
 import time
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
-from typing import Any
 
 from sqlalchemy import Engine
 
-from warpwatch.model.errors import BadInput, NoVerdict
+from warpwatch.model.errors import NoVerdict
 from warpwatch_orchestrator import logs
-from warpwatch_orchestrator.model.claims import Delivery
 from warpwatch_orchestrator.notify.destinations import Destination
 from warpwatch_orchestrator.store.jobs import verdicts
 from warpwatch_orchestrator.store.jobs.queue import owned_job_ids
 from warpwatch_orchestrator.store.sql.database import DATABASE_DOWN
-from warpwatch_workers.cluster.calls import Call, Lost, Preempted, call_actor, wait_for_an_answer
+from warpwatch_workers.cluster.calls import Lost, call_actor, wait_for_an_answer
 from warpwatch_workers.cluster.fleet import Fleet, WorkerSlot
 from warpwatch_workers.cluster.shared_cluster import SharedCluster
 from warpwatch_workers.worker.device_worker import Worker
-from warpwatch_workers.worker.report import Report
 
 from .active_job import ActiveJob
 from .allocator import Allocator, SharingLimits
@@ -31,8 +28,8 @@ from .device_faults import DeviceFaults
 from .gangs import Gangs
 from .job_completion import advance, completion_steps
 from .pacer import Pacer
-from .queue_places import device_is_held
 from .rerun_scheduler import RerunScheduler, Steps
+from .worker_answers import WorkerAnswers
 from .worker_state import WorkerState
 
 # A step begins when a worker has answered, or else after this long.
@@ -40,15 +37,10 @@ _WAIT_SECONDS, _WAIT_WITHOUT_JOBS_SECONDS = 0.1, 0.25
 # A step visits every worker. So in a large fleet, it lets answers collect for this long per worker.
 _STEP_SECONDS_PER_WORKER = 0.00005
 # A report costs a Ray call, so the workers of a large fleet each send fewer and larger ones.
-_MAX_REPORTS_PER_SECOND = 200
+_MAX_REPORTS_PER_SECOND = 100
 _MIN_REPORT_SECONDS = 0.2
 _SECONDS_BETWEEN_JOB_CHECKS = 0.5
-# A busy worker reports several times a minute, unless it is checking or calibrating its device.
-_REPORT_TIMEOUT_SECONDS = 300
-_START_TIMEOUT_SECONDS = 180
 _CLOSE_TIMEOUT_SECONDS = 20
-# A worker pauses after it has discovered a job's benchmarks, so that it is free for that job.
-_PAUSE_AFTER_DISCOVERY_SECONDS = 1.0
 
 
 class Dispatcher:
@@ -70,13 +62,15 @@ class Dispatcher:
         self.held_devices: set[str] = set()
         """The ids of the devices that are drained or set aside. Change it only in place."""
         self.assigner, workers = Assigner(self.jobs), self.workers.values()
+        self._answers = WorkerAnswers(self.workers, DeviceFaults(self._set_aside))
         self.allocator: Allocator | None = None
         """None with the embedded Ray, whose workers always run."""
         if isinstance(fleet, SharedCluster):
-            self.allocator = Allocator(fleet, workers, self.jobs, limits, self._handle_death)
+            self.allocator = Allocator(
+                fleet, workers, self.jobs, limits, self._answers.handle_death
+            )
         self._gangs = Gangs(workers, self.jobs, self.assigner.entry_of)
         self._gangs.max_size = limits.max_gpus
-        self._faults = DeviceFaults(self._set_aside)
         self._completions: dict[int, Steps] = {}
         self._allocator_pacer = Pacer(0.1, cpu_share=0.01)
         self._jobs_checked_at = self._waited_at = 0.0
@@ -108,9 +102,9 @@ class Dispatcher:
         for slot in gone:
             worker = self.workers.pop(slot)
             if worker.call and worker.call.is_done:  # The answer says if the node was pre-empted.
-                self._check_call(worker, worker.call)
+                self._answers.check_call(worker, worker.call)
             if worker.actor:
-                self._handle_death(worker, Lost("its node left"))
+                self._answers.handle_death(worker, Lost("its node left"))
             worker.release_device()
         for slot in slots:
             if slot not in self.workers:
@@ -147,7 +141,7 @@ class Dispatcher:
             self._wait(len(workers))
         for worker in workers:
             if worker.call:
-                self._check_call(worker, worker.call)
+                self._answers.check_call(worker, worker.call)
         for job in list(self.jobs.values()):
             self._store_results(job)
             self._avoid_failed_nodes(job)
@@ -173,7 +167,7 @@ class Dispatcher:
                 with suppress(Lost, NoVerdict):
                     report = call.result(max(deadline - time.monotonic(), 0.01))
                     if worker.work:
-                        self._record_results(worker, report)
+                        self._answers.record_results(worker, report)
         for job in self.jobs.values():
             job.recorder.store()
             job.cancel_builds()
@@ -193,104 +187,10 @@ class Dispatcher:
 
     def _drain(self, worker: WorkerState) -> None:
         worker.drop_discoveries()
-        if worker.work or worker.leader:
+        if worker.work:
             worker.interrupt()
-        if not worker.work:
+        else:
             worker.release_all()
-
-    def _check_call(self, worker: WorkerState, call: Call[Any]) -> None:
-        waited = time.monotonic() - call.began
-        if call.is_done:
-            worker.call = None
-            if worker.is_ready:
-                self._handle_answer(worker, call)
-            else:
-                self._handle_start(worker, call)
-        elif worker.work and waited > _REPORT_TIMEOUT_SECONDS:
-            self._handle_death(worker, Lost(f"it was silent for {_REPORT_TIMEOUT_SECONDS} s"))
-        elif not worker.is_ready and waited > _START_TIMEOUT_SECONDS:
-            worker.stop(f"it did not start in {_START_TIMEOUT_SECONDS} s. Is its GPU in use?")
-
-    def _handle_start(self, worker: WorkerState, call: Call[Any]) -> None:
-        try:
-            device, environment = call.result()
-            for other in self.workers.values():
-                if other.is_ready and other.name == device.id:
-                    raise Lost(f"{other.slot.node_name} already has a worker for {device.id}")
-        except (Lost, NoVerdict) as error:
-            reason = f"it could not start: {error}"
-            worker.stop(reason)
-            logs.warning("worker did not start", worker=worker.name, reason=str(error))
-            if worker.device and isinstance(error, NoVerdict):
-                self._faults.count(worker.name, reason)
-        else:
-            worker.mark_started(device, environment)
-            self._faults.count_pending(worker)
-            node = worker.slot.node_name
-            logs.info("worker ready", worker=worker.name, device=device.model, node=node)
-
-    def _handle_answer(self, worker: WorkerState, call: Call[Any]) -> None:
-        try:
-            answer = call.result()
-        except (Lost, BadInput, NoVerdict) as error:
-            if worker.work or isinstance(error, Lost):
-                self._handle_death(worker, error)
-                return
-            answer = None  # The planner reads a discovery's answer or error from the same call.
-        if isinstance(answer, Report):
-            self._handle_report(worker, answer, time.monotonic() - call.began)
-        else:
-            worker.discoveries = [r for r in worker.discoveries if r.call is not call]
-            worker.worked_at = time.monotonic()
-            worker.paused_until = worker.worked_at + _PAUSE_AFTER_DISCOVERY_SECONDS
-
-    def _handle_report(self, worker: WorkerState, report: Report[Any], seconds: float) -> None:
-        assert worker.work is not None
-        work, job = worker.work, worker.work.job
-        if not report.done:
-            worker.ask_for_report()
-        work.update(report, seconds)
-        if report.waiting_for_device:
-            job.progress.say(device_is_held(worker.model).waiting or "")
-        elif report.current in work.batch.claims:
-            job.progress.working_on(work.batch.claims[report.current].cell)
-        if not job.recorder.is_rerunning:
-            job.progress.halfway(report.halfway)
-        self._record_results(worker, report)
-        if report.fault:
-            reason = f"it failed its check: {report.fault}"
-            worker.stop(reason)
-            self._faults.count(worker.name, reason)
-        elif report.done:
-            if report.is_stale:
-                job.provisioner_for(work.batch.arm).invalidate(worker.slot)
-            worker.finish_batch()
-
-    def _record_results(self, worker: WorkerState, report: Report[Any]) -> None:
-        assert worker.work is not None and worker.device is not None
-        job, batch = worker.work.job, worker.work.batch
-        retries = job.recorder.take_retries(report.runner_died_on)
-        results = {
-            p: r for p, r in report.results.items() if p in batch.claims and p not in retries
-        }
-        delivery = Delivery(results, worker.device, worker.environment)
-        for position, result in job.recorder.add_reported(batch, delivery).items():
-            worker.started_groups[job].add(batch.claims.pop(position).group)
-            # If this cell killed another worker but works here, the fault was that worker's.
-            crashed_slot = job.died_on.pop(position, worker.slot)
-            crashed_worker = self.workers.get(crashed_slot, worker)
-            if result.status == "ok" and crashed_worker is not worker:
-                crashed_worker.has_pending_fault = True
-                self._faults.count_pending(crashed_worker)
-
-    def _handle_death(self, worker: WorkerState, cause: Exception) -> None:
-        reason, may_be_a_crash = str(cause), not isinstance(cause, Preempted)
-        logs.warning("worker lost", worker=worker.name, reason=reason)
-        if (work := worker.work) and work.sent_at is not None and may_be_a_crash:
-            if positions := list(work.batch.claims):
-                work.job.requeue_lost(worker.slot, worker.model, positions, work.position)
-            worker.work = None
-        worker.stop(reason)
 
     def _set_aside(self, device_id: str, reason: str) -> None:
         self.held_devices.add(device_id)

@@ -19,10 +19,12 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TypeVar
 
 from warpwatch_orchestrator.analysis.fair_share import QueueEntry
+from warpwatch_orchestrator.app.record_results import ClaimedBatch
 
 from .active_job import ActiveJob, ParkedCells
 from .assignment import claim_size
 from .current_work import TURN_SECONDS, Turn
+from .round_blocks import BlockBatch
 from .worker_state import WorkerState
 
 T = TypeVar("T")
@@ -43,6 +45,13 @@ def by_node(workers: Collection[WorkerState]) -> dict[tuple[str, str], list[Work
     for worker in sorted(workers, key=lambda worker: worker.slot.index):
         groups[worker.slot.node, worker.model].append(worker)
     return groups
+
+
+def needs_gang(worker: WorkerState) -> bool:
+    """True if the worker holds any batch that needs several devices."""
+    batches = [batch for queue in worker.queues.values() for batch in queue]
+    batches += [worker.work.batch] if worker.work else []
+    return any(batch.config.gpus > 1 for batch in batches)
 
 
 class Gangs:
@@ -68,8 +77,10 @@ class Gangs:
 
     def step(self, running: Sequence[WorkerState], usable: Sequence[WorkerState]) -> None:
         """`running` are the workers that are not released. `usable` are those that take work."""
-        leaders = []
+        leaders, may_follow = [], set(usable)
         for worker in running:
+            if not may_follow.issuperset(worker.followers):
+                _break_up(worker)
             if (work := worker.work) and work.sent_at is None and work.is_stopping:
                 worker.finish_batch()
             if worker.followers and not (worker.work or worker.open_block):
@@ -117,8 +128,9 @@ class Gangs:
         sizes = [size for size in leader.sizes_ahead if not self._is_too_large(leader, job, size)]
         size = max(sizes, default=1)
         if leader.slot.gpu and size > len(on_node):
-            batches = leader.give_up_batches(size)
-            failures = job.provisioner.failures
+            leader.end_batch()
+            _break_up(leader)
+            batches, failures = _take_batches(leader, job, size), job.provisioner.failures
             job.parked.append(ParkedCells(model, size, batches, failures, time.monotonic()))
             return
         members = members_with(leader, on_node, size)
@@ -158,7 +170,7 @@ class Gangs:
         is_overdue = self._entry_of(job.id).is_overdue
         if member.is_idle:
             if is_overdue or all(held.priority <= job.priority for held in member.held_jobs):
-                member.follow(leader)
+                _follow(member, leader)
         elif work := other.work:
             may_take_turn = is_overdue or work.job.priority == job.priority
             has_had_turn = work.job is job or (
@@ -186,7 +198,12 @@ class Gangs:
         if fitting:
             workers = min(fitting, key=lambda on_node: sum(w.claim_count(job) for w in on_node))
             job.parked.remove(cells)
-            min(workers, key=lambda worker: worker.claim_count(job)).take_over(job, cells.batches)
+            leader = min(workers, key=lambda worker: worker.claim_count(job))
+            leader.queues[job] += cells.batches
+            # They are not shared with other workers, because a small node would take them again.
+            leader.started_groups[job] |= {
+                c.group for b in cells.batches for c in b.claims.values()
+            }
         elif self._has_node_for(cells) and not job.recorder.is_rerunning:
             cells.since = time.monotonic()  # Other Ray jobs hold its GPUs, which is like a queue.
         elif time.monotonic() - cells.since > job.config.spec.worker_timeout:
@@ -199,3 +216,32 @@ class Gangs:
             len(on_node) >= cells.gpus and node not in cells.not_on
             for (node, _), on_node in by_node(workers).items()
         )
+
+
+def _follow(member: WorkerState, leader: WorkerState) -> None:
+    """Also gives the leader the member's batches of the same job and size, for the same turn."""
+    assert leader.work is not None
+    member.leader = leader
+    leader.followers.append(member)
+    job, gpus = leader.work.job, leader.work.batch.config.gpus
+    if not job.recorder.is_rerunning:
+        leader.queues[job] += _take_batches(member, job, gpus)
+        leader.started_groups[job] |= member.started_groups[job]
+
+
+def _break_up(leader: WorkerState) -> None:
+    """Stops a gang. A block that it has begun starts again, as its arms need the same devices."""
+    if leader.work:
+        leader.interrupt()
+    else:
+        leader.leave_block()
+        leader.dismiss_followers()
+
+
+def _take_batches(worker: WorkerState, job: ActiveJob, gpus: int) -> list[ClaimedBatch]:
+    """Takes the job's batches of one size from a worker. A round's batches all stay together."""
+    taken: list[ClaimedBatch] = []
+    for batch in worker.queues.pop(job, ()):
+        is_taken = isinstance(batch, BlockBatch) or batch.config.gpus == gpus
+        (taken if is_taken else worker.queues[job]).append(batch)
+    return taken

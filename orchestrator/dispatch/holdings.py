@@ -56,7 +56,7 @@ class Holding:
     @property
     def working(self) -> list[WorkerState]:
         """Ray chooses the GPUs. So a holding can have one that is drained or failing."""
-        return [worker for worker in self.workers if worker.can_work and not worker.is_leaving]
+        return [worker for worker in self.workers if worker.may_be_tried and not worker.is_leaving]
 
     @property
     def is_leaving(self) -> bool:

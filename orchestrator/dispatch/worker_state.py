@@ -1,6 +1,7 @@
 """The dispatcher's state for one worker: its actor, what it is running, and its claimed cells."""
 
 import math
+import random
 import time
 from collections import defaultdict, deque
 from collections.abc import Collection, Sequence
@@ -58,7 +59,7 @@ class WorkerState:
         """It is neither started nor given work before this time."""
         self.worked_at = time.monotonic()
         self.report_seconds = 0.0
-        """The least time between two of its reports."""
+        """The least time between two of its reports, on average."""
         self.work: CurrentWork | None = None
         self.leader: WorkerState | None = None
         """The worker whose batch uses this worker's device too. See `gangs.py`."""
@@ -79,6 +80,12 @@ class WorkerState:
     def can_work(self) -> bool:
         """True if nothing is known to be wrong with its device, whether or not it is released."""
         return bool(self.device) and not (self.failed_starts or self.has_hold)
+
+    @property
+    def may_be_tried(self) -> bool:
+        """`can_work`, or it has failed to start, and its pause after that is over."""
+        is_paused = self.failed_starts and time.monotonic() < self.paused_until
+        return bool(self.device) and not (is_paused or self.has_hold)
 
     @property
     def is_idle(self) -> bool:
@@ -166,7 +173,7 @@ class WorkerState:
 
     def run_discovery(self, job_id: int) -> None:
         assert self.actor is not None
-        self._leave_block()
+        self.leave_block()
         self.dismiss_followers()
         request = next(request for request in self.discoveries if request.job_id == job_id)
         self.call = request.call = request.send(self.actor)
@@ -237,7 +244,7 @@ class WorkerState:
     def run_job(self, job: ActiveJob) -> None:
         """Starts the job's next batch whose build did not fail. A large one first needs a gang."""
         assert self.device is not None
-        self._leave_block(unless_of=job)
+        self.leave_block(unless_of=job)
         if not (self.turn and self.turn.job is job):
             self.dismiss_followers()
         queue = self.queues[job]
@@ -266,7 +273,7 @@ class WorkerState:
         slots = [peer.slot.index for peer in peers]
         self.ask_for_report(BatchOrder(batch, work.workspace, work.number, slots))
 
-    def _leave_block(self, unless_of: ActiveJob | None = None) -> None:
+    def leave_block(self, unless_of: ActiveJob | None = None) -> None:
         """Discards an unfinished block's results, and queues all of the block again."""
         if not self.open_block or self.open_block[0] is unless_of:
             return
@@ -280,7 +287,8 @@ class WorkerState:
     def ask_for_report(self, new: BatchOrder | None = None) -> None:
         """Makes the call that the actor answers when the running batch has news."""
         assert self.actor is not None
-        self.call = call_actor(self.actor, Worker.next_packed_report, self.report_seconds, new)
+        seconds = self.report_seconds * random.uniform(0.5, 1.5)  # So that reports spread out.
+        self.call = call_actor(self.actor, Worker.next_packed_report, seconds, new)
 
     def end_batch(self) -> None:
         """Puts the running batch's unfinished cells at the front of their job's queue."""
@@ -345,49 +353,11 @@ class WorkerState:
         queued = (b for b in self.queues[self.work.job] if isinstance(b, BlockBatch))
         return [b.config.gpus for b in (batch, *queued) if b.block is batch.block]
 
-    @property
-    def needs_gang(self) -> bool:
-        """True if it holds any batch that needs several devices."""
-        batches = [batch for queue in self.queues.values() for batch in queue]
-        batches += [self.work.batch] if self.work else []
-        return any(batch.config.gpus > 1 for batch in batches)
-
-    def follow(self, leader: "WorkerState") -> None:
-        """Also gives the leader its batches of the same job and size, to run in the same turn."""
-        assert leader.work is not None
-        self.leader = leader
-        leader.followers.append(self)
-        job, gpus = leader.work.job, leader.work.batch.config.gpus
-        if not job.recorder.is_rerunning:
-            leader.queues[job] += self._take_batches(job, gpus)
-            leader.started_groups[job] |= self.started_groups[job]
-
     def dismiss_followers(self) -> None:
         self.turn = None
         while self.followers:
             follower = self.followers.pop()
             follower.leader, follower.worked_at = None, time.monotonic()
-
-    def give_up_batches(self, gpus: int) -> list[ClaimedBatch]:
-        """Takes out the current job's batches of that size. A round's batches stay together."""
-        assert self.work is not None
-        job = self.work.job
-        self.end_batch()
-        self._leave_block()
-        self.dismiss_followers()
-        return self._take_batches(job, gpus)
-
-    def _take_batches(self, job: ActiveJob, gpus: int) -> list[ClaimedBatch]:
-        batches: list[ClaimedBatch] = []
-        for batch in self.queues.pop(job, ()):
-            is_given_up = isinstance(batch, BlockBatch) or batch.config.gpus == gpus
-            (batches if is_given_up else self.queues[job]).append(batch)
-        return batches
-
-    def take_over(self, job: ActiveJob, batches: Sequence[ClaimedBatch]) -> None:
-        """Queues another worker's batches. They are not shared: a small node would take them."""
-        self.queues[job] += batches
-        self.started_groups[job] |= {c.group for batch in batches for c in batch.claims.values()}
 
 
 def _begin_block_of(batch: ClaimedBatch) -> None:

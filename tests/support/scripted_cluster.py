@@ -105,6 +105,8 @@ class ScriptedCluster(SharedCluster):
         self.max_gpus, self.reservations, self.actors, self.ran = max_gpus, [], [], []
         self.taken = set()
         """The GPUs that other Ray jobs hold."""
+        self.lost = set()
+        """The GPUs whose reservation has just ended, and whose batch may still be stopping."""
         monkeypatch.setattr(time, "monotonic", lambda: self.now)
         monkeypatch.setattr(time, "thread_time", lambda: 0)  # The dispatcher paces itself by it.
         self.dispatcher = Dispatcher(database, self, SharingLimits(5, max_gpus))
@@ -165,7 +167,7 @@ class ScriptedCluster(SharedCluster):
             self.dispatcher.step(may_wait=False)
         in_use = [gpu for actor in self.actors for gpu in actor.devices]
         assert len(in_use) == len(set(in_use)) <= self.max_gpus
-        assert {*in_use, *(actor.device.id for actor in self.actors)} <= self.reserved
+        assert {*in_use, *(actor.device.id for actor in self.actors)} <= self.reserved | self.lost
         assert all(len({gpu[0] for gpu in actor.devices}) <= 1 for actor in self.actors)
 
     # The interface of `SharedCluster`.

@@ -75,6 +75,16 @@ def test_a_drained_gpu_that_ray_grants_is_passed_over_and_then_released(cluster_
     assert used_by(cluster, "job") == cluster.reserved == {"a1"}
 
 
+def test_a_released_gpu_whose_worker_once_failed_to_start_is_tried_again(cluster_of):
+    cluster = cluster_of({"a": ("H100", 2)})
+    cluster.run(1)
+    first, _ = cluster.dispatcher.workers.values()
+    first.stop("it could not start")
+    cluster.submit("job", 100)
+    cluster.run()
+    assert used_by(cluster, "job") == {"a0", "a1"}
+
+
 def test_a_gpu_whose_reservation_is_lost_is_not_used_again(cluster_of):
     cluster = cluster_of({"a": ("H100", 1)})
     cluster.submit("job", 9)

@@ -77,6 +77,21 @@ def test_a_higher_priority_interrupts_at_once(cluster_of, first, second):
     assert cluster.now < 15 + 12
 
 
+def test_a_gang_stops_when_a_followers_reservation_is_lost(cluster_of):
+    cluster = cluster_of({"a": ("H100", 2)})
+    cluster.submit("job", 40, gpus=[2])
+    cluster.run(15)
+    (follower,) = (worker for worker in cluster.dispatcher.workers.values() if worker.leader)
+    (lost,) = (r for r in cluster.reservations if r.granted.gpu_ids == [follower.name])
+    lost.is_lost = True
+    cluster.taken = cluster.lost = {follower.name}
+    cluster.run(2)
+    cluster.lost = set()
+    before = len(cluster.ran)
+    cluster.run(10)
+    assert 0 < before == len(cluster.ran)
+
+
 def test_an_overdue_large_cell_is_not_starved_by_small_urgent_ones(cluster_of):
     cluster = cluster_of({"a": ("H100", 4)})
     cluster.submit("urgent", 600, priority=2)

@@ -25,7 +25,7 @@ def test_real_results_come_back_whole(database_url, nightly, store_nightly):
         facts = nightly["environments"][given["environment"]]
         assert document["environments"][found["environment"]] == facts
         of_the_store = dict.fromkeys(["measured_at", "purpose", "id", "job", "calibration"])
-        newer = {"extra_info": {}, "no_machine_code": None}
+        newer = {"extra_info": {}, "no_machine_code": None, "ranks": []}
         kernels = {"kernels": [vars(Kernel(**kernel)) for kernel in given["kernels"]]}
         assert found | of_the_store == newer | given | kernels | of_the_store
     assert not any(map(has_failed, report.results))

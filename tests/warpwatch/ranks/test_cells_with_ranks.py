@@ -229,8 +229,10 @@ def test_winding_down_ends_ranks_that_are_waiting_for_each_other(cpu, write, tmp
             return lambda: summed(torch.ones(1))
     """
     cpu.worker.start(cpu.batch(write("bench.py", HELPERS + source)))
-    wait_for(lambda: not cpu.worker.poll().done and len(list(tmp_path.glob("pid-*"))) == 2)
-    while not (report := cpu.worker.poll(wind_down=True)).done:
+    assert not cpu.worker.next_report().done
+    wait_for(lambda: len(list(tmp_path.glob("pid-*"))) == 2)
+    cpu.worker.wind_down(0)
+    while not (report := cpu.worker.next_report()).done:
         assert not report.results
     assert not report.results
     assert not any(psutil.pid_exists(int(file.name[4:])) for file in tmp_path.glob("pid-*"))
