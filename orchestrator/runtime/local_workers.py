@@ -19,7 +19,7 @@ from warpwatch_orchestrator.app.jobs.stored_plan import queue_local_job
 from warpwatch_orchestrator.dispatch.pacer import Pacer
 from warpwatch_orchestrator.dispatch.queue_places import device_is_held, waiting_for_large_node
 from warpwatch_orchestrator.model.progress import Progress
-from warpwatch_orchestrator.model.queue_place import QueuePlace
+from warpwatch_orchestrator.model.queue_place import NO_WORKER, QueuePlace
 from warpwatch_orchestrator.notify.destinations import destinations_of
 from warpwatch_orchestrator.settings import Settings
 from warpwatch_orchestrator.spec.run_config import RunConfig
@@ -108,7 +108,8 @@ class LocalWorkers:
                     f"{spec.worker_timeout:g} s (worker_timeout)."
                 )
             allocator.unplanned = [missing]
-            progress.say(allocator.place_of(missing).waiting or "")
+            if (place := allocator.place_of(missing)) != NO_WORKER:  # Until it has asked Ray.
+                progress.say(place.waiting or "")
         self._choose_models(spec, gpus)
         allocator.unplanned = []
 
