@@ -20,11 +20,20 @@ EarlyStatus = Literal["failed", "cancelled"]
 
 
 def finish(
-    database: Engine, job_id: int, status: EarlyStatus, reason: str, *, bad_input: bool = False
+    database: Engine,
+    job_id: int,
+    status: EarlyStatus,
+    reason: str,
+    *,
+    bad_input: bool = False,
+    owner: str | None = None,
 ) -> None:
-    """Ends a job now with `status`, or with `done` if its work is already complete."""
+    """Ends a job now with `status`, or with `done` if its work is already complete.
+
+    With `owner`, it does nothing if another process has adopted the job.
+    """
     with write_transaction(database) as connection:
-        if lock_active(connection, job_id):
+        if lock_active(connection, job_id, owner):
             _end(connection, job_id, status, reason, bad_input)
 
 

@@ -210,7 +210,7 @@ class JobQueue:
 
     def finish(self, status: endings.EarlyStatus, reason: str) -> None:
         """See `endings.finish`."""
-        endings.finish(self.database, self.id, status, reason)
+        endings.finish(self.database, self.id, status, reason, owner=self._owner)
 
     @contextmanager
     def _owned_transaction(self) -> Iterator[tuple[Connection, LockedJob | None]]:

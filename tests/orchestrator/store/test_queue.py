@@ -10,7 +10,7 @@ from warpwatch.model.result import Metric, Result
 from warpwatch.specs.provenance import Provenance
 from warpwatch_orchestrator.model.claims import Delivery
 from warpwatch_orchestrator.store.jobs import endings
-from warpwatch_orchestrator.store.jobs.plans import create_job
+from warpwatch_orchestrator.store.jobs.plans import create_job, update_owned_job
 from warpwatch_orchestrator.store.results.result_queries import read_job_report
 from warpwatch_orchestrator.store.sql.database import write_transaction
 from warpwatch_orchestrator.store.sql.tables import job_cells, points, results, series
@@ -135,3 +135,12 @@ def test_a_series_that_another_process_has_just_created_is_used(database, new_jo
     with database.connect() as connection:
         by_value = dict(connection.execute(select(points.c.value, points.c.series_id)).all())
     assert (by_value[1], len(set(by_value.values()))) == (99, 3)
+
+
+def test_a_dispatcher_that_was_replaced_cannot_end_its_job(database, new_job):
+    own, adopted = new_job(), new_job()
+    update_owned_job(database, adopted.id, owner="another")
+    for job in (own, adopted):
+        job.finish("failed", "its results could not be stored")
+    statuses = [read_job_report(database, job.id).job.status for job in (own, adopted)]
+    assert statuses[0] == "failed" and statuses[1] in ("queued", "running")
