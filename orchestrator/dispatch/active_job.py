@@ -108,9 +108,9 @@ class ActiveJob:
         return batches
 
     def in_batches(self, claims: Mapping[int, CellClaim]) -> list[ClaimedBatch]:
-        """Makes a batch for each source and variant. A cell with a crash score runs alone."""
+        """Makes a batch for each `batch_key`. A cell with a crash score runs alone."""
         alone = [{position: claim} for position, claim in claims.items() if claim.crash_score]
-        together: dict[tuple[str, str, str], dict[int, CellClaim]] = defaultdict(dict)
+        together: dict[tuple[str, str, str, int], dict[int, CellClaim]] = defaultdict(dict)
         for position, claim in claims.items():
             if not claim.crash_score:
                 together[self.config.cell_config(claim.cell).batch_key][position] = claim

@@ -253,7 +253,7 @@ class Allocator:
         self, device: str, count: int, not_on: Collection[str] = ()
     ) -> GpuRequest | None:
         # A GPU whose worker did not start is tried again, in case it has been repaired.
-        nodes = {w.slot.node for w in self._workers if w.slot.gpu and (w.device or w.stop_reason)}
+        nodes = {w.slot.node for w in self._workers if w.slot.gpu and not w.is_unknown}
         fit = {w.slot.node for w in self._workers if w.model == device and not w.has_hold}
         return self.cluster.request_anywhere(device, count, nodes - fit.difference(not_on))
 

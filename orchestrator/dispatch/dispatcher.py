@@ -87,7 +87,7 @@ class Dispatcher:
     @property
     def has_unknown_devices(self) -> bool:
         """True while the first try to find out some slot's device has not ended."""
-        return any(not (w.device or w.failed_starts) for w in self.workers.values())
+        return any(worker.is_unknown for worker in self.workers.values())
 
     @property
     def can_grow(self) -> bool:

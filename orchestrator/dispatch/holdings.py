@@ -153,7 +153,7 @@ class Holdings:
         if grant.node not in nodes:
             if now - request.granted_at > _UNKNOWN_NODE_SECONDS:
                 raise Lost("its node left")
-        elif all(worker.device or worker.stop_reason for worker in nodes[grant.node]):
+        elif not any(worker.is_unknown for worker in nodes[grant.node]):
             inspected = (worker for worker in nodes[grant.node] if worker.device)
             workers = [w for w in inspected if self._cluster.gpu_id(w.slot) in grant.gpu_ids]
             self.requests.remove(request)

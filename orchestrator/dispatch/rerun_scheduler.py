@@ -75,7 +75,7 @@ class RerunScheduler:
             present = {worker.name for worker in self.usable() if not worker.failed_starts}
             missing = position_by_worker.keys() - present
             # A worker that is on its first start may turn out to be the missing one.
-            are_starting = any(not (w.device or w.failed_starts) for w in self._all_workers)
+            are_starting = any(worker.is_unknown for worker in self._all_workers)
             return any(
                 are_starting or not self.workers_for(position_by_worker[name]) for name in missing
             )

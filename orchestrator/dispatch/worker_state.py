@@ -77,6 +77,11 @@ class WorkerState:
         return self.name in self._held_devices
 
     @property
+    def is_unknown(self) -> bool:
+        """True until the first try to find out its device has ended."""
+        return not (self.device or self.failed_starts)
+
+    @property
     def can_work(self) -> bool:
         """True if nothing is known to be wrong with its device, whether or not it is released."""
         return bool(self.device) and not (self.failed_starts or self.has_hold)

@@ -37,9 +37,9 @@ class CellConfig:
         return int(self.cell.params[GPUS]) if self.options and self.options.has_ranks else 1
 
     @property
-    def batch_key(self) -> tuple[str, str, str]:
+    def batch_key(self) -> tuple[str, str, str, int]:
         """Cells with equal keys can run in one batch. They need the same number of GPUs."""
-        return self.source, repr((self.options, self.gpus)), self.cell.variant
+        return self.source, repr(self.options), self.cell.variant, self.gpus
 
 
 @dataclass(frozen=True)
