@@ -90,6 +90,7 @@ class Bench:
     def __init__(self, gpu):
         self.worker = Worker(0, 1, gpu, None, os.environ.get("PYTEST_XDIST_WORKER", "tests"))
         self.device, _ = self.worker.describe()
+        self._batch_numbers = itertools.count(1)
 
     def listings(self, source, directory=None, env=None, options=None):
         folder = str(directory or folder_of(source))
@@ -121,10 +122,16 @@ class Bench:
         batch = Batch(str(source), folder_of(source), Variant(**variant), cells, *limits)
         return replace(batch, options=listings[0].options)
 
+    def start(self, batch):
+        """Returns the batch's number. As with a dispatcher, no two batches have the same one."""
+        number = next(self._batch_numbers)
+        self.worker.start(batch, number=number)
+        return number
+
     def run_batch(self, batch):
         results = {}
         while left := {p: cell for p, cell in batch.cells.items() if p not in results}:
-            self.worker.start(Batch(**{**vars(batch), "cells": left}))
+            self.start(replace(batch, cells=left))
             while True:
                 report = self.worker.next_report()
                 assert not results.keys() & report.results.keys()

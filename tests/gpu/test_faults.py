@@ -51,7 +51,7 @@ def test_stopping_during_a_hang_still_finishes_the_cells_before_it(gpu, write):
             time.sleep(60 * (n == 2))
             return torch.ones(8, device=device).neg
     """
-    gpu.worker.start(gpu.batch(write("stalls.py", source)))
+    gpu.start(gpu.batch(write("stalls.py", source)))
     while (report := gpu.worker.next_report()).current != 2:
         assert not report.results
     results = gpu.worker.close().results

@@ -52,7 +52,7 @@ def test_a_command_has_the_card_and_its_programs_architectures_are_recorded(gpu,
     subprocess.run(["nvcc", *flags, source, "-o", source.with_suffix("")], check=True)
     cells = {0: Cell("command:c", {}, None, None, "default")}
     batch = Batch("command:c", str(source.parent), Variant(), cells, 60, 60)
-    gpu.worker.start(replace(batch, command="./program"))
+    gpu.start(replace(batch, command="./program"))
     results = {}
     while not (report := gpu.worker.next_report()).done:
         results |= report.results

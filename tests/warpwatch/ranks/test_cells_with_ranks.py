@@ -228,10 +228,10 @@ def test_winding_down_ends_ranks_that_are_waiting_for_each_other(cpu, write, tmp
             time.sleep(600 * rank)
             return lambda: summed(torch.ones(1))
     """
-    cpu.worker.start(cpu.batch(write("bench.py", HELPERS + source)))
+    number = cpu.start(cpu.batch(write("bench.py", HELPERS + source)))
     assert not cpu.worker.next_report().done
     wait_for(lambda: len(list(tmp_path.glob("pid-*"))) == 2)
-    cpu.worker.wind_down(0)
+    cpu.worker.wind_down(number)
     while not (report := cpu.worker.next_report()).done:
         assert not report.results
     assert not report.results

@@ -21,7 +21,7 @@ def test_a_worker_waits_while_another_process_has_its_device(cpu, write):
     )
     with subprocess.Popen([sys.executable, "-c", script], stdin=-1, stdout=-1) as holder:
         holder.stdout.readline()
-        cpu.worker.start(batch)
+        cpu.start(batch)
         waiting = cpu.worker.next_report()
         holder.kill()
     while not (report := cpu.worker.next_report()).done:
@@ -36,7 +36,7 @@ def test_a_runner_that_died_while_idle_costs_no_cell(cpu, write):
     runner.kill()
     while runner.status() != psutil.STATUS_ZOMBIE:
         pass
-    cpu.worker.start(batch)
+    cpu.start(batch)
     results = {}
     while not (report := cpu.worker.next_report()).done:
         results |= report.results
