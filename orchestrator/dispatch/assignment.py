@@ -16,6 +16,7 @@ A block is a part of an A/B round, in which every arm measures the same cells.
 A discovery is the import of a job's files, to find out which benchmarks they declare.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -26,6 +27,9 @@ from .snapshots import JobSnapshot, Snapshot, WorkerSnapshot
 
 # Each batch costs a fork and a CUDA start, about a second, so claims should be large.
 _MAX_CLAIM = 1000
+# If this many workers claim at once, their claims differ in size. Otherwise their batches would all
+# end together, and each worker would wait while the dispatcher served all the others.
+_MIN_WORKERS_TO_STAGGER = 50
 # Sharing interrupts the running cell, so a worker with fewer unstarted groups keeps them.
 MIN_GROUPS_TO_SHARE = 3
 # Interrupting a discovery restarts the worker, which takes about this long.
@@ -98,10 +102,13 @@ def assign(snapshot: Snapshot) -> list[WorkerAction]:
     return actions
 
 
-def claim_size(waiting: int, workers: int, min_claim: int = 1) -> int:
+def claim_size(waiting: int, workers: int, min_claim: int = 1, scale: float = 1) -> int:
     """Returns how many cells to claim. Claims shrink, so that the workers finish together."""
     share = waiting if workers == 1 else waiting // (2 * workers)
-    return max(1, min(_MAX_CLAIM, waiting, max(share, min_claim)))
+    # Each worker's last claim is smaller than `min_claim`, and the later it is made the smaller.
+    last_claim = math.isqrt(2 * min_claim * waiting // workers)
+    wanted = scale * max(share, min(min_claim, last_claim))
+    return max(1, min(_MAX_CLAIM, waiting, int(wanted)))
 
 
 class _Candidate(NamedTuple):
@@ -120,6 +127,9 @@ class _AssignmentPlan:
         self._workers, self._jobs, self._shares = workers, {job.id: job for job in jobs}, shares
         self._waiting = {job.id: job.waiting[workers[0].model] for job in jobs}
         self._stopping = {worker.name for worker in workers if worker.is_stopping}
+        idle = sum(worker.is_idle for worker in workers)
+        is_staggered = idle >= _MIN_WORKERS_TO_STAGGER
+        self._claim_scales = (1.5 - n / idle if is_staggered else 1 for n in range(idle))
         self._occupancy = Occupancy({worker.name: worker.running for worker in workers})
         """What each worker will be running once the actions have taken effect."""
         self._holders: dict[int, list[WorkerSnapshot]] = {job.id: [] for job in jobs}
@@ -212,7 +222,8 @@ class _AssignmentPlan:
             return False
         if not self._ensure_ready(worker, job, max(waiting, 1)):
             return False
-        claim = 0 if holds_cells else claim_size(waiting, len(self._workers), job.min_claim)
+        scale = next(self._claim_scales)
+        claim = 0 if holds_cells else claim_size(waiting, len(self._workers), job.min_claim, scale)
         self._waiting[job.id] -= claim
         self.actions.append(RunJob(worker.name, job.id, claim))
         return True

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 from queue_snapshots import HIGH, LOW, NORMAL, busy, discovering, entry, idle, job
@@ -53,6 +54,19 @@ def test_a_worker_that_is_starting_gets_nothing_but_cells_are_left_for_it():
 )
 def test_claims_are_capped_and_shrink_towards_the_end(waiting, workers, size):
     assert claim_size(waiting, workers) == size
+
+
+@pytest.mark.parametrize(("waiting", "size"), [(90_000, 60), (30_000, 60), (7_500, 30), (300, 6)])
+def test_claims_in_a_large_fleet_keep_their_least_size_until_the_last_ones(waiting, size):
+    assert claim_size(waiting, 1000, min_claim=60) == size
+
+
+def test_many_workers_that_claim_at_once_do_not_end_their_batches_at_once():
+    names = [f"worker-{number}" for number in range(100)]
+    large = replace(job(1, NORMAL, 20_000), ready_on=frozenset(names), min_claim=100)
+    claims = [action.claim for action in assign([idle(name) for name in names], [large])]
+    assert len(set(claims)) > 90
+    assert (claims[0], claims[50], claims[-1]) == (150, 100, 51)
 
 
 def test_each_claim_is_sized_from_what_the_earlier_ones_leave():
