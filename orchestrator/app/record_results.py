@@ -57,7 +57,7 @@ class ResultRecorder:
         self.is_rerunning = False
         """True once every cell has a result. All later results are re-runs."""
         self._source_of = {name: benchmark.source for name, benchmark in queue.benchmarks.items()}
-        self._retried: set[int] = set()
+        self._retried: dict[bool, set[int]] = {False: set(), True: set()}
         self._deliveries: list[Delivery] = []
         self._round_results: list[RoundResult] = []
         self._machine_code: dict[str, MachineCode] = {}
@@ -70,13 +70,14 @@ class ResultRecorder:
         with self._queue.database.connect() as connection:
             return read_rounds(connection, self._queue.id)
 
-    def take_retries(self, runner_died_on: Iterable[int]) -> set[int]:
+    def take_retries(self, runner_died_on: Iterable[int], *, had_begun: bool) -> set[int]:
         """Returns the positions whose result is to be dropped, so that they run again.
 
         A cell whose runner died gets one more try, because something else may have killed it.
+        A death before any cell `had_begun` is counted apart, so that it does not use up that try.
         """
-        retries = set(runner_died_on) - self._retried
-        self._retried |= retries
+        retries = set(runner_died_on) - self._retried[had_begun]
+        self._retried[had_begun] |= retries
         return retries
 
     def add_reported(self, batch: ClaimedBatch, delivery: Delivery) -> Mapping[int, AnyResult]:

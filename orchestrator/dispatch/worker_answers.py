@@ -98,7 +98,8 @@ class WorkerAnswers:
     def record_results(self, worker: WorkerState, report: Report[Any]) -> None:
         assert worker.work is not None and worker.device is not None
         job, batch = worker.work.job, worker.work.batch
-        retries = job.recorder.take_retries(report.runner_died_on)
+        had_begun = report.current is not None
+        retries = job.recorder.take_retries(report.runner_died_on, had_begun=had_begun)
         results = {
             p: r for p, r in report.results.items() if p in batch.claims and p not in retries
         }
