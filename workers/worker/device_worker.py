@@ -10,19 +10,17 @@ import socket
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from warpwatch.client.state_folder import state_folder
-from warpwatch.environment.redaction import redacted
 from warpwatch.model.batch import Batch, DeviceInfo
 from warpwatch.model.errors import BadInput, NoVerdict
-from warpwatch.model.json_encoding import decode
 from warpwatch.model.json_values import Json
 from warpwatch.model.packed_result import PackedResult
-from warpwatch.model.result import Result, has_failed
+from warpwatch.model.result import Result
 from warpwatch.specs.entries import Entry
 from warpwatch.specs.targets import resolve_all
 from warpwatch_workers.workspaces.build_products import BuildProducts
@@ -37,7 +35,8 @@ from .discovery import DiscoveredBenchmarks, discover_benchmarks
 from .file_lister import FileLister
 from .report import Report
 from .runner_pool import RunnerPool
-from .runner_process import RunnerDied, RunnerProcess
+from .runner_process import RunnerDied
+from .running_batch import FIRST_FAILURE_LIMIT, RunningBatch
 from .silence_timer import SilenceTimer
 from .usable_imports import UsableImports
 
@@ -48,8 +47,6 @@ _WIND_DOWN_SECONDS = 10
 _MAX_REPORT_SECONDS = 20
 # A dispatcher asks for the next report at once. If it has not after this, it has frozen or died.
 _ABANDONED_SECONDS = 30
-# After this many failures in a row the device is checked. Each check that passes doubles the limit.
-_FIRST_FAILURE_LIMIT = 8
 
 
 class BatchOrder(NamedTuple):
@@ -59,29 +56,6 @@ class BatchOrder(NamedTuple):
     workspace: Workspace
     number: int
     peer_slots: list[int]
-
-
-@dataclass
-class RunningBatch:
-    """The progress of the batch that a worker has been given."""
-
-    batch: Batch
-    unfinished: set[int]
-    products: BuildProducts
-    is_stale: bool
-    number: int
-    locks: DeviceLocks
-    runner: RunnerProcess | None = None
-    """None until the worker has the locks."""
-    has_reported_waiting: bool = False
-    halfway: set[int] = field(default_factory=set)
-    current: int | None = None
-    held_failures: dict[int, Result] = field(default_factory=dict)
-    """The failures since the last success. They are held back, as the device may be the cause."""
-    can_wind_down: bool = False
-    """True from when the runner accepts the batch until it is asked to end the batch early."""
-    is_abandoned: bool = False
-    """True if the dispatcher stopped asking for reports, so that the runners were closed."""
 
 
 class Worker:
@@ -121,7 +95,7 @@ class Worker:
         self._device_id = ""
         self._environment: dict[str, Json] = {}
         self._ceilings: CeilingCache | None = None
-        self._failure_limit = _FIRST_FAILURE_LIMIT
+        self._failure_limit = FIRST_FAILURE_LIMIT
         self._restart_token: str | None = None
         """The latest `Batch.restart_token`. A batch with a new one restarts the runners."""
         self._workspace_holds = ExitStack()
@@ -168,7 +142,9 @@ class Worker:
         if peer_slots:
             batch = replace(batch, cores=self._cores_of([self._slot, *peer_slots]))
         locks, products = DeviceLocks(batch.devices or [self._device_id]), BuildProducts(workspace)
-        self._running = RunningBatch(batch, set(batch.cells), products, is_stale, number, locks)
+        self._running = RunningBatch(
+            batch, set(batch.cells), products, is_stale, number, locks, self._failure_limit
+        )
         if batch.restart_token not in (None, self._restart_token):
             # All forks of one server have the same memory layout, which a restart is to change.
             self._restart_token, self._runners.fork_server = batch.restart_token, None
@@ -220,7 +196,7 @@ class Worker:
             running = self._running
             if running and running.runner:
                 if is_halfway := bool(running.halfway & running.unfinished):
-                    self._wind_down(running)
+                    running.wind_down()
                 seconds = _WIND_DOWN_SECONDS if is_halfway else 0
                 report = self._read_events(running, seconds, seconds)
                 report.results |= running.held_failures
@@ -255,6 +231,7 @@ class Worker:
     def _end_batch(self) -> None:
         if self._running:
             self._running.locks.release()
+            self._failure_limit = self._running.failure_limit
         self._running = None
         self._workspace_holds.close()
 
@@ -268,17 +245,6 @@ class Worker:
     def _is_told_to_stop(self, running: RunningBatch) -> bool:
         return running.number == self._batch_to_wind_down
 
-    def _wind_down(self, running: RunningBatch) -> bool:
-        """Asks the runner to end the batch early, and returns True if it did so now.
-
-        It asks only once: a second request would also stop the second passes that are still due.
-        """
-        if not (running.runner and running.can_wind_down):
-            return False
-        running.runner.send({"request": "wind_down"})
-        running.can_wind_down = False
-        return True
-
     def _check_device(self, running: RunningBatch, report: Report[Result]) -> None:
         """If the batch ended in failures, reports them only if the device still works."""
         if not running.held_failures:
@@ -289,7 +255,7 @@ class Worker:
             report.fault = str(error)
         else:
             report.results |= running.held_failures
-            self._failure_limit = max(self._failure_limit, 2 * len(running.held_failures))
+            running.failure_limit = max(running.failure_limit, 2 * len(running.held_failures))
 
     def _ceilings_for(self, batch: Batch) -> dict[str, float]:
         """Returns the GPU's peak rates, which all variants share. Only a `Case` can have rates."""
@@ -307,12 +273,14 @@ class Worker:
         began, last_current = time.monotonic(), running.current
         try:
             while not report.done:
-                keeps_failing = len(running.held_failures) >= self._failure_limit
-                must_stop = self._is_told_to_stop(running) or (keeps_failing and running.unfinished)
-                if must_stop and self._wind_down(running):
+                must_stop = self._is_told_to_stop(running) or running.keeps_failing
+                if must_stop and running.wind_down():
                     max_seconds = min_seconds  # A dispatcher that is closing waits for this report.
                 for event in running.runner.receive(min(_CHECK_SECONDS, max_seconds)):
-                    self._handle_event(event, running, report)
+                    if event["event"] == "cannot_preload":
+                        self._usable_imports.limit(running.batch, event["usable"])
+                        self._runners.discard(running.runner)
+                    running.handle_event(event, report)
                 has_news = report.results or report.halfway or running.current != last_current
                 if time.monotonic() - began >= (min_seconds if has_news else max_seconds):
                     break
@@ -321,45 +289,10 @@ class Worker:
             if running.current is None and self._usable_imports.of(running.batch):
                 self._usable_imports.limit(running.batch, 0)  # The cells run again, without them.
                 return replace(report, done=True)
-            blamed = running.unfinished if running.current is None else [running.current]
-            report.runner_died_on = sorted(running.unfinished.intersection(blamed))
             crashed = Result("crashed", str(error), environment=self._environment)
-            running.held_failures |= dict.fromkeys(report.runner_died_on, crashed)
-            report.done = True
+            running.handle_runner_death(crashed, report)
         report.current = running.current
         return report
-
-    def _handle_event(self, event: Json, running: RunningBatch, report: Report[Result]) -> None:
-        match event["event"]:
-            case "accepted":
-                running.can_wind_down = True
-            case "cannot_preload":
-                assert running.runner is not None
-                self._usable_imports.limit(running.batch, event["usable"])
-                self._runners.discard(running.runner)
-                report.done = True
-            case "begin":
-                running.current = event["position"]
-            case "halfway":
-                report.halfway.append(event["position"])
-                running.halfway.add(event["position"])
-                # This counts as a success, because no GPU cell is `ok` before its second pass.
-                self._release_failures(running, report)
-            case "result":
-                result = redacted(decode(Result, event["result"]), running.batch.variant.env)
-                result = running.products.explained(result, running.batch.directory)
-                running.unfinished.discard(event["position"])
-                destination = running.held_failures if has_failed(result) else report.results
-                destination[event["position"]] = result
-                if result.status == "ok":
-                    self._release_failures(running, report)
-            case "done":
-                report.done = True
-
-    def _release_failures(self, running: RunningBatch, report: Report[Result]) -> None:
-        """Reports the held failures. The device has just worked, so it did not cause them."""
-        report.results |= running.held_failures
-        running.held_failures, self._failure_limit = {}, _FIRST_FAILURE_LIMIT
 
 
 def cores_for(slot: int, slots: int, available: list[int]) -> list[int]:
