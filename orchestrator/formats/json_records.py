@@ -16,7 +16,7 @@ from pydantic import (
     ValidationError,
     model_validator,
 )
-from pydantic_core import ErrorDetails, from_json
+from pydantic_core import ErrorDetails
 
 from warpwatch.model.errors import BadInput
 from warpwatch.model.json_values import Json
@@ -70,10 +70,6 @@ def _required_fields(model: type[BaseModel]) -> set[str]:
 
 def parse_json(text: str, first_line: int = 1) -> Json:
     """Parses JSON text that begins on line `first_line` of its file."""
-    try:
-        return from_json(text)
-    except (TypeError, ValueError):
-        pass  # Python's parser is slower, but accepts control characters and lone surrogates.
     try:
         return _DECODER.decode(text)
     except json.JSONDecodeError as error:
