@@ -29,6 +29,7 @@ from warpwatch_dashboard import launch_settings
 _TARGET_SECONDS = {"4 series, a year": 1.0, "compare whole jobs": 0.5}
 _USUAL_TARGET_SECONDS = 1.5
 # Defines `window.drawn()`. A page's script writes the URL last, which shows that it has ended.
+# It checks on a timer: asking for every frame would keep the browser painting while it waits.
 _WATCH = """
 const replace = history.replaceState.bind(history);
 history.replaceState = (...given) => { window.hasEnded = true; replace(...given); };
@@ -39,7 +40,7 @@ window.drawn = () => new Promise((resolve, reject) => {
     && has('[data-test-script-state=notRunning]')
     && !has('[data-stale=true], [data-testid=stSkeleton]')
     && !has('.stVegaLiteChart:not(:has(.role-mark, canvas))')
-    ? requestAnimationFrame(() => resolve(performance.now())) : requestAnimationFrame(look);
+    ? requestAnimationFrame(() => resolve(performance.now())) : setTimeout(look, 10);
   look();
 });
 """
