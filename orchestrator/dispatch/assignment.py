@@ -32,6 +32,8 @@ _MAX_CLAIM = 1000
 _MIN_WORKERS_TO_STAGGER = 50
 # Sharing interrupts the running cell, so a worker with fewer unstarted groups keeps them.
 MIN_GROUPS_TO_SHARE = 3
+# A worker that has had its share asks again only for cells that would take this long.
+_MIN_SECONDS_TO_SHARE = 45
 # Interrupting a discovery restarts the worker, which takes about this long.
 _DISCOVERY_GRACE_SECONDS = 4
 # An interrupted block is measured again from its start, so a short one is left to finish.
@@ -232,7 +234,7 @@ class _AssignmentPlan:
         """Takes cells from another worker, for one that finds all cells claimed.
 
         Cells whose worker has turned to another job can always be taken. For the cells of a worker
-        that is running them, each worker asks only once.
+        that is running them, each worker asks only once, unless those would take a long time.
         """
         if worker.name in job.failed_on or job.is_rerunning:
             return
@@ -240,15 +242,29 @@ class _AssignmentPlan:
         holder = next((w for w in holders if running[w.name] not in (None, job.entry)), None)
         if holder is None:
             if worker.name in job.served:
-                return
-            holder = max(holders, key=lambda other: other.unstarted_groups[job.id], default=None)
-            if holder is None or holder.unstarted_groups[job.id] < MIN_GROUPS_TO_SHARE:
-                self.actions.append(ShareCells(worker.name, job.id, None))
-                return
+                holder = next((w for w in holders if self._is_far_behind(w, job)), None)
+                if holder is None:
+                    return
+            else:
+                holder = max(holders, key=lambda w: w.unstarted_groups[job.id], default=None)
+                if holder is None or holder.unstarted_groups[job.id] < MIN_GROUPS_TO_SHARE:
+                    self.actions.append(ShareCells(worker.name, job.id, None))
+                    return
         if self._ensure_ready(worker, job):
             self.actions.append(ShareCells(worker.name, job.id, holder.name))
             if holder.is_running(job.id):
                 self._stopping.add(holder.name)
+
+    def _is_far_behind(self, holder: WorkerSnapshot, job: JobSnapshot) -> bool:
+        """True if it has much of the job left, and now is a good moment to interrupt it.
+
+        A worker that began alone, before other nodes had started, has claimed far too many cells.
+        """
+        groups = holder.unstarted_groups[job.id]
+        if groups < MIN_GROUPS_TO_SHARE or groups * job.seconds_per_cell < _MIN_SECONDS_TO_SHARE:
+            return False
+        is_held = holder.is_in_gang_turn or holder.name in self._stopping
+        return holder.is_between_cells and not is_held
 
     def _ensure_ready(self, worker: WorkerSnapshot, job: JobSnapshot, max_nodes: int = 1) -> bool:
         """True if the worker's node has the job's code. If not, asks for it to be prepared."""

@@ -141,4 +141,5 @@ class Assigner:
             is_rerunning=job.recorder.is_rerunning,
             lost_attempts=job.lost_attempts,
             min_claim=int(batch_seconds * len(job.tried_cells) / (job.worker_seconds + 1)),
+            seconds_per_cell=job.worker_seconds / (len(job.tried_cells) + 1),
         )

@@ -60,6 +60,8 @@ class JobSnapshot:
     """How many times in a row it was interrupted before it finished a cell or a block."""
     min_claim: int = 1
     """Fewer cells than this would take too little time to be worth a batch."""
+    seconds_per_cell: float = 0
+    """Its pace so far."""
 
     @property
     def id(self) -> int:

@@ -141,3 +141,13 @@ def test_demand(workloads, expected):
 )
 def test_a_devices_name_gives_rays_accelerator_type(device, expected):
     assert accelerator_type_in(device) == expected
+
+
+def test_a_worker_that_began_alone_does_not_keep_its_large_claim(cluster_of):
+    cluster = cluster_of({"a": ("H100", 1)})
+    cluster.submit("nightly", cells=1100)
+    cluster.run(seconds=20)
+    cluster.nodes["b"] = ("H100", 3)
+    cluster.run()
+    assert len(cluster.ran) == 1100
+    assert cluster.now < 1100 / 4 + 60

@@ -161,6 +161,25 @@ def test_a_late_worker_takes_a_share_from_the_busiest_worker_of_its_model():
     assert assign(workers, [claimed]) == [ShareCells("d", 1, "b")]
 
 
+@pytest.mark.parametrize(
+    ("holder", "seconds_per_cell", "is_asked"),
+    [
+        ({"groups": 50}, 1, True),
+        ({"groups": 50}, 0.5, False),
+        ({"groups": 2}, 600, False),
+        ({"groups": 50, "is_between_cells": False}, 1, False),
+        ({"groups": 50, "is_stopping": True}, 1, False),
+        ({"groups": 50, "is_in_gang_turn": True}, 1, False),
+    ],
+)
+def test_workers_that_had_their_share_ask_again_for_one_that_is_far_behind(
+    holder, seconds_per_cell, is_asked
+):
+    claimed = job(1, waiting=0, served=frozenset("abc"), seconds_per_cell=seconds_per_cell)
+    workers = [busy("a", claimed, **{"is_between_cells": True} | holder), idle("b"), idle("c")]
+    assert assign(workers, [claimed]) == ([ShareCells("b", 1, "a")] if is_asked else [])
+
+
 def test_a_worker_with_few_groups_left_keeps_them():
     claimed = job(1, waiting=0)
     assert assign([busy("a", claimed, groups=2), idle("b")], [claimed]) == [
