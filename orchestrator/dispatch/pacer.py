@@ -5,6 +5,9 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+# One costly turn, such as reserving a thousand GPUs, must not put off the next for minutes.
+_MAX_PAUSE_SECONDS = 5
+
 
 class Pacer:
     """Allows the work every `seconds`, or less often if it would take more than `cpu_share`."""
@@ -22,4 +25,4 @@ class Pacer:
         began, cpu_began = time.monotonic(), time.thread_time()
         yield
         cost = time.thread_time() - cpu_began
-        self._due_at = began + max(self._seconds, cost / self._cpu_share)
+        self._due_at = began + max(self._seconds, min(cost / self._cpu_share, _MAX_PAUSE_SECONDS))
