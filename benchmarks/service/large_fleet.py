@@ -3,8 +3,8 @@
     python benchmarks/service/large_fleet.py [--devices N] [--jobs N] [--cells N]
 
 This process is the dispatcher. Each run submits all its jobs at once, for separate projects. The
-first run has new cells, and the later ones add to their series. Ray, PostgreSQL and the simulated
-devices share this machine's cores with the dispatcher.
+first run has new cells, and the later ones add to their series. The last has a slowdown to confirm.
+Ray, PostgreSQL and the simulated devices share this machine's cores with the dispatcher.
 """
 
 import argparse
@@ -50,14 +50,16 @@ class _Service:
         self._lease.try_acquire()
         self.dispatcher = Dispatcher(database, cluster, SharingLimits(idle_seconds=math.inf))
         self._loop = ServerLoop(database, self.dispatcher, cluster.slots)
+        self.longest_step = 0.0
 
     def run_until(self, is_done: Callable[[], bool]) -> None:
         """Checks `is_done` once a second, and renews the lease as often, like a real dispatcher."""
         while not is_done():
             self._lease.renew()
             until = time.monotonic() + 1
-            while time.monotonic() < until:
+            while (began := time.monotonic()) < until:
                 self._loop.step()
+                self.longest_step = max(self.longest_step, time.monotonic() - began)
 
     def release_devices(self) -> None:
         allocator = self.dispatcher.allocator
@@ -75,9 +77,12 @@ def _measure_idle(service: _Service, label: str) -> None:
     print(f"Idle, {label}: the dispatcher uses {share:.1%} of a core", flush=True)
 
 
-def _measure_jobs(service: _Service, count: int, cells: int, rate: float, label: str) -> None:
+def _measure_jobs(
+    service: _Service, count: int, cells: int, rate: float, label: str, slow_cells: int = 0
+) -> None:
     database = service.database
-    service.cluster.configure(cells, rate)
+    service.cluster.configure(cells, rate, slow_cells)
+    service.longest_step = 0
     spec = {"benchmarks": ["builtin:gemm"], "modes": ["eager"]}
     submissions = (Submission.model_validate(spec | {"project": f"p{n}"}) for n in range(count))
     ids = [submit(database, request, Sender("benchmark", count))[0] for request in submissions]
@@ -95,20 +100,24 @@ def _measure_jobs(service: _Service, count: int, cells: int, rate: float, label:
     own, server = time.process_time() - own, server_cpu_seconds(database) - server
     total = count * cells
     with database.connect() as connection:
-        found = connection.scalar(select(func.count()).where(results.c.job_id.in_(ids)))
-        endings = select(jobs.c.status, jobs.c.judged).where(jobs.c.id.in_(ids))
+        of_jobs = select(func.count()).where(results.c.job_id.in_(ids))
+        found = connection.scalar(of_jobs.where(results.c.purpose != "confirmation"))
+        reruns = connection.scalar(of_jobs.where(results.c.purpose == "confirmation"))
+        endings = select(jobs.c.status, jobs.c.judged, jobs.c.verdict.is_not_distinct_from("fail"))
+        endings = endings.where(jobs.c.id.in_(ids))
         outcomes = set(map(tuple, connection.execute(endings)))
-    assert (found, outcomes) == (total, {("done", True)}), (found, outcomes)
+    assert (found, outcomes) == (total, {("done", True, bool(slow_cells))}), (found, outcomes)
 
     start, end = (next(at for at in stored if at[1] >= share * total) for share in (0.1, 0.9))
-    steady, seconds = (end[1] - start[1]) / (end[0] - start[0]), stored[-1][0]
+    steady, seconds = (end[1] - start[1]) / (end[0] - start[0] or math.nan), stored[-1][0]
     linear = rate * len(service.dispatcher.workers)
     print(
         f"{label}:\n"
         f"  from 10% to 90% stored: {steady:,.0f} a second, {steady / linear:.0%} of linear\n"
         f"  from submitting to the last verdict: {seconds:.0f} s, {total / seconds:,.0f} a second\n"
         f"  CPU time for a cell: {own / total * 1e6:.0f} µs in the dispatcher, "
-        f"{server / total * 1e6:.0f} µs in PostgreSQL",
+        f"{server / total * 1e6:.0f} µs in PostgreSQL\n"
+        f"  {reruns:,} re-runs; the dispatcher's longest step took {service.longest_step:.1f} s",
         flush=True,
     )
 
@@ -128,6 +137,8 @@ def main(devices: int, count: int, cells: int) -> None:
                 (_FLAT_OUT_CELLS_PER_SECOND, "cells that have series"),
             ):
                 _measure_jobs(service, count, cells, rate, f"{rate} cells a second each, {label}")
+            label = f"{_CELLS_PER_SECOND} cells a second each, a tenth of them slower"
+            _measure_jobs(service, count, cells, _CELLS_PER_SECOND, label, slow_cells=cells // 10)
             _measure_idle(service, "holding the devices")
             service.release_devices()
             _measure_idle(service, "after releasing them")

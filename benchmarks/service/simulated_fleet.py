@@ -62,10 +62,11 @@ class DeviceSimulator:
     def __init__(self, results: Sequence[PackedResult], environment: dict[str, Json]) -> None:
         self._results, self._environment = results, environment
         self._devices: dict[str, _Device] = defaultdict(_Device)
-        self._cells, self._seconds_per_cell = 0, 0.0
+        self._cells, self._seconds_per_cell, self._slow_cells = 0, 0.0, 0
 
-    async def configure(self, cells: int, cells_per_second: float) -> None:
+    async def configure(self, cells: int, cells_per_second: float, slow_cells: int) -> None:
         self._cells, self._seconds_per_cell = cells, 1 / cells_per_second
+        self._slow_cells = slow_cells
 
     async def describe(self, name: str) -> tuple[DeviceInfo, dict[str, Json]]:
         return DeviceInfo(MODEL, name, is_gpu=True), self._environment | {"gpu_uuid": name}
@@ -111,6 +112,12 @@ class DeviceSimulator:
     def _result(self, name: str, position: int) -> PackedResult:
         result = self._results[position % len(self._results)]
         environment = sys.intern(result.environment.replace(_RECORDED_UUID, name))
+        if position < self._slow_cells:
+            metrics = [
+                (metric, 2 * value if metric == "gpu_time" else value, unit, margin, better)
+                for metric, value, unit, margin, better in result.metrics
+            ]
+            result = result._replace(metrics=metrics)
         return result._replace(environment=environment)
 
 
@@ -150,9 +157,13 @@ class SimulatedCluster(SharedCluster):
         recorded = ([pack(result) for result in real_results()], self._environment)
         self._simulators: list[Any] = [actor_class.remote(*recorded) for _ in range(_ACTORS)]
 
-    def configure(self, cells: int, cells_per_second: float) -> None:
-        """Sets how many cells a job is discovered to have, and how fast a device measures them."""
-        ray.get([actor.configure.remote(cells, cells_per_second) for actor in self._simulators])
+    def configure(self, cells: int, cells_per_second: float, slow_cells: int) -> None:
+        """Sets how many cells a job is discovered to have, and how fast a device measures them.
+
+        A job's first `slow_cells` get twice their recorded `gpu_time`.
+        """
+        settings = cells, cells_per_second, slow_cells
+        ray.get([actor.configure.remote(*settings) for actor in self._simulators])
 
     def slots(self) -> list[WorkerSlot]:
         ray.nodes()  # As for a real cluster, although this one has a single node.

@@ -26,37 +26,46 @@ _MAX_TRIES = MAX_RERUNS + 2
 def rerun_suspects(scheduler: RerunScheduler, confirmation: Confirmation) -> Steps:
     """Runs waves of re-runs until every suspect is decided, or the budget is used up."""
 
-    def has_another_device(suspect: Suspect) -> bool:
-        return any(w.name != suspect.run.worker for w in scheduler.workers_for(suspect.position))
+    def read_reruns() -> Steps:
+        workers = scheduler.workers()
+
+        def has_another_device(suspect: Suspect) -> bool:
+            return workers.has_any(suspect.position, besides=suspect.run.worker)
+
+        yield from scheduler.compute(lambda: confirmation.catch_up(has_another_device))
+
+    def runnable(reruns: Sequence[RerunRequest]) -> list[RerunRequest]:
+        workers = scheduler.workers()
+        return [rerun for rerun in reruns if workers.has_any(rerun.position)]
 
     position_by_worker = {rerun.worker: rerun.position for rerun in confirmation.wanted()}
     yield from scheduler.wait_for_workers(position_by_worker, "re-run suspect cells")
-    confirmation.catch_up(has_another_device)
+    yield from read_reruns()
     tries: Counter[int] = Counter()
     while scheduler.seconds_left > 0:
         wanted = [rerun for rerun in confirmation.wanted() if tries[rerun.position] < _MAX_TRIES]
-        if not any(scheduler.workers_for(rerun.position) for rerun in wanted):
+        if not runnable(wanted):
             position_by_worker = {rerun.worker: rerun.position for rerun in wanted}
             yield from scheduler.wait_for_workers(position_by_worker, "re-run suspect cells")
-        if not (possible := [rerun for rerun in wanted if scheduler.workers_for(rerun.position)]):
+        if not (possible := runnable(wanted)):
             return
         scheduler.set_note(f"re-running {show_count(len(possible), 'suspect cell')}")
         yield from _run_wave(scheduler, possible, tries)
-        confirmation.catch_up(has_another_device)
+        yield from read_reruns()
 
 
 def _run_wave(
     scheduler: RerunScheduler, wanted: Sequence[RerunRequest], tries: Counter[int]
 ) -> Steps:
     """Runs as many of the `wanted` re-runs as fit in one wave, and counts them in `tries`."""
-    job = scheduler.job
+    job, workers = scheduler.job, scheduler.workers()
     load: Counter[WorkerState] = Counter()
     wave: list[RerunRequest] = []
     wanted = wanted[: _CELLS_PER_WAVE * len(scheduler.usable())]
     cells = job.queue.cells_at(rerun.position for rerun in wanted)
     claims: dict[WorkerState, dict[int, CellClaim]] = defaultdict(dict)
     for rerun in wanted:
-        worker = scheduler.choose_worker(rerun.position, rerun.worker, elsewhere=rerun.elsewhere)
+        worker = workers.choose(rerun.position, rerun.worker, elsewhere=rerun.elsewhere)
         if worker and load[worker] < _CELLS_PER_WAVE:
             claims[worker][rerun.position] = CellClaim(cells[rerun.position])
             load[worker] += _COMPILED_WEIGHT if cells[rerun.position].mode in COMPILED_MODES else 1

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Generator, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import product
 
 from warpwatch_orchestrator.analysis.trials.paired import MIN_ROUNDS
@@ -29,10 +29,16 @@ class RoundRunner:
 
     def run(self, plans: RoundPlans[None]) -> Steps:
         """Runs each round that `plans` yields, and tells it whether more rounds are possible."""
-        with suppress(StopIteration):
-            plan = next(plans)
-            while True:
-                plan = plans.send((yield from self._run_round(plan)))
+
+        def next_plan(can_continue: bool) -> RoundPlan | None:
+            with suppress(StopIteration):
+                return plans.send(can_continue)
+            return None
+
+        plan = yield from self._scheduler.compute(lambda: next(plans, None))
+        while plan:
+            can_continue = yield from self._run_round(plan)
+            plan = yield from self._scheduler.compute(partial(next_plan, can_continue))
 
     @cached_property
     def _measured_by(self) -> dict[int, str | None]:
@@ -52,7 +58,7 @@ class RoundRunner:
         number, completed = rounds.last + 1, rounds.count(*names)
         # Reverse the order in every other round, so that a steady drift favours no arm.
         arms = plan.arms[::-1] if completed % 2 else plan.arms
-        usable = scheduler.usable()
+        usable = set(scheduler.usable())
         batches = {
             worker: batches_of_round(arms, positions, number)
             for worker, positions in positions_by_worker.items()
@@ -74,9 +80,9 @@ class RoundRunner:
         }
         position_by_worker = {self._measured_by[place]: place for place in places.values()}
         yield from self._scheduler.wait_for_workers(position_by_worker, "continue")
-        positions_by_worker = defaultdict(list)
+        positions_by_worker, workers = defaultdict(list), self._scheduler.workers()
         for position, place in places.items():
-            if worker := self._scheduler.choose_worker(place, self._measured_by[place]):
+            if worker := workers.choose(place, self._measured_by[place]):
                 positions_by_worker[worker].append(position)
         return positions_by_worker
 
@@ -96,7 +102,7 @@ class RoundRunner:
 
     def _are_built(self, arms: Sequence[Arm], workers: Collection[WorkerState]) -> bool:
         """Requests the arms' builds, one at a time on each node. True when none is left to do."""
-        usable = self._scheduler.usable()
+        usable = set(self._scheduler.usable())
 
         def is_built(worker: WorkerState) -> bool:
             return all(

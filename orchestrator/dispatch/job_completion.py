@@ -74,12 +74,14 @@ def completion_steps(scheduler: RerunScheduler, destinations: Sequence[Destinati
 
 def _confirm(scheduler: RerunScheduler, destinations: Sequence[Destination]) -> Steps:
     database = scheduler.database
-    confirmation = Confirmation(database, (yield from screen(database, scheduler.job.id)))
+    screening = yield from screen(database, scheduler.job.id)
+    scheduler.suspects = len(screening.suspects)
+    confirmation = yield from scheduler.compute(lambda: Confirmation(database, screening))
     yield from rerun_suspects(scheduler, confirmation)
     if scheduler.seconds_left > 0:
         rounds = control_rounds(_measured_job(scheduler), confirmation)
         yield from RoundRunner(scheduler).run(rounds)
-    finish_job(database, confirmation, destinations)
+    yield from scheduler.compute(lambda: finish_job(database, confirmation, destinations))
 
 
 def _compare(scheduler: RerunScheduler) -> Steps:
@@ -127,7 +129,7 @@ def _list_commits(
     assert isinstance(code, Checkout)
     for _ in range(_TRIES_TO_LIST_COMMITS):
         yield from scheduler.wait_for_workers({None: position}, "list the commits")
-        if worker := scheduler.choose_worker(position, None):
+        if worker := scheduler.workers().choose(position, None):
             ends = (code.url, code.sha, question["bad"])
             call = job.provisioner.fleet.on_node(worker.slot.node, refs.between, *ends)
             yield from scheduler.wait_until(lambda: call.is_done)  # noqa: B023

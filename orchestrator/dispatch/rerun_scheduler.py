@@ -7,12 +7,20 @@ stored, so a new dispatcher continues where the last one stopped.
 import time
 from collections import deque
 from collections.abc import Callable, Collection, Generator, Iterable, Mapping
+from concurrent.futures import Future
+from threading import Thread
+from typing import TypeVar
 
 from warpwatch_orchestrator.app.record_results import ClaimedBatch
 from warpwatch_orchestrator.store.jobs import plans
 
 from .active_job import ActiveJob, RerunOptions
+from .rerun_workers import RerunWorkers
 from .worker_state import WorkerState
+
+T = TypeVar("T")
+# Judging takes about 2 ms for each suspect.
+_MANY_SUSPECTS = 200
 
 Steps = Generator[bool | None, None, None]
 """Work that shares the dispatcher's thread.
@@ -35,6 +43,29 @@ class RerunScheduler:
         self._all_workers, self.usable = all_workers, usable
         self.seconds_left: float = job.config.spec.confirm_seconds
         self._note = ""
+        self.suspects = 0
+        """The number of the job's suspects, once it has been screened."""
+
+    def compute(self, function: Callable[[], T]) -> Generator[bool | None, None, T]:
+        """Calls a function whose time grows with the number of suspects, and returns its result.
+
+        With many suspects it runs on a thread, so that the dispatcher can serve the other jobs.
+        On SQLite that would not help, because the dispatcher would wait for the only write lock.
+        """
+        if self.suspects < _MANY_SUSPECTS or self.database.dialect.name != "postgresql":
+            return function()
+        future: Future[T] = Future()
+
+        def run() -> None:
+            try:
+                future.set_result(function())
+            except Exception as error:
+                future.set_exception(error)
+
+        Thread(target=run, daemon=True).start()  # A pool would keep the process from exiting.
+        while not future.done():
+            yield True
+        return future.result()
 
     def set_note(self, text: str) -> None:
         """Shows what the job is doing, in the progress bar and in the job's stored note."""
@@ -43,27 +74,8 @@ class RerunScheduler:
             self.job.progress.say(text)
             plans.set_note(self.database, self.job.id, text)
 
-    def workers_for(self, position: int) -> list[WorkerState]:
-        """Returns the workers that can run a cell. Those that have the job's code come first."""
-        job = self.job
-        workers = (
-            worker
-            for worker in self.usable()
-            if job.queue.is_for(worker.model, position)
-            and not (worker.failed_starts or worker.slot.node in job.provisioner.failures)
-        )
-        return sorted(workers, key=lambda worker: worker.name not in job.served)
-
-    def choose_worker(
-        self, position: int, measured_by: str | None, *, elsewhere: bool = False
-    ) -> WorkerState | None:
-        """Prefers the worker that measured the cell, or with `elsewhere` any other worker."""
-        workers = self.workers_for(position)
-        if elsewhere:
-            preferred = (worker for worker in workers if worker.name != measured_by)
-        else:
-            preferred = (worker for worker in workers if worker.name == measured_by)
-        return next(preferred, workers[0] if workers else None)
+    def workers(self) -> RerunWorkers:
+        return RerunWorkers(self.job, self.usable())
 
     def wait_for_workers(self, position_by_worker: Mapping[str | None, int], purpose: str) -> Steps:
         """Waits for each named worker, or for another that can run the cell at its position.
@@ -76,8 +88,9 @@ class RerunScheduler:
             missing = position_by_worker.keys() - present
             # A worker that is on its first start may turn out to be the missing one.
             are_starting = any(worker.is_unknown for worker in self._all_workers)
+            workers = self.workers()
             return any(
-                are_starting or not self.workers_for(position_by_worker[name]) for name in missing
+                are_starting or not workers.has_any(position_by_worker[name]) for name in missing
             )
 
         deadline = time.monotonic() + min(self.seconds_left, self.job.config.spec.worker_timeout)

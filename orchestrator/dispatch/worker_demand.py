@@ -37,6 +37,11 @@ class Demand:
     """How many to wait for, even if Ray must start nodes for them."""
 
 
+def keeping(workers: int) -> Workload:
+    """The workload that keeps so many running workers, and is no reason to start a node."""
+    return Workload(workers, workers * _SECONDS_PER_FREE_WORKER, seconds_done=0)
+
+
 def seconds_left(cells_left: int, cells_tried: int, seconds_done: float) -> float:
     """Estimates from the job's pace so far."""
     return cells_left * (seconds_done + _ASSUMED_CELLS) / (cells_tried + _ASSUMED_CELLS)

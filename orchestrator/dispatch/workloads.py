@@ -6,7 +6,7 @@ from collections.abc import Collection
 
 from .active_job import ActiveJob
 from .assignment import MIN_GROUPS_TO_SHARE
-from .worker_demand import Workload, seconds_left
+from .worker_demand import Workload, keeping, seconds_left
 from .worker_state import WorkerState
 
 
@@ -21,7 +21,11 @@ def workloads_of(
     workloads = defaultdict(list)
     for job in jobs:
         for model, waiting in job.waiting.items():
-            if waiting or holders[job, model] or job.is_completing:
+            if job.is_completing and not (job.recorder.is_rerunning or job.queue.trial):
+                # It is being screened. Its suspects must run again on the same devices.
+                served = (w for w in workers if w.model == model and w.name in job.served)
+                workloads[model].append(keeping(sum(not w.is_released for w in served)))
+            elif waiting or holders[job, model] or job.is_completing:
                 workloads[model].append(_workload(job, waiting, holders[job, model]))
     return workloads
 
