@@ -19,8 +19,8 @@ _BUSY_PAUSE_SECONDS = 0.1
 # With nothing to assign, only the shares need to be kept up to date.
 _PAUSE_WITHOUT_JOBS_SECONDS = 5
 # Between two batches a worker waits for the dispatcher, and for longer in a large fleet. So a batch
-# should last two report intervals, which also grow with the fleet.
-_MIN_REPORTS_PER_BATCH = 2
+# should last several report intervals, which also grow with the fleet.
+_MIN_REPORTS_PER_BATCH = 4
 
 
 class Assigner:
