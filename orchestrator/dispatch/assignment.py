@@ -240,17 +240,14 @@ class _AssignmentPlan:
             return
         holders, running = self._holders[job.id], self._occupancy.running
         holder = next((w for w in holders if running[w.name] not in (None, job.entry)), None)
-        if holder is None:
-            if worker.name in job.served:
-                holder = next((w for w in holders if self._is_far_behind(w, job)), None)
-                if holder is None:
-                    return
-            else:
-                holder = max(holders, key=lambda w: w.unstarted_groups[job.id], default=None)
-                if holder is None or holder.unstarted_groups[job.id] < MIN_GROUPS_TO_SHARE:
-                    self.actions.append(ShareCells(worker.name, job.id, None))
-                    return
-        if self._ensure_ready(worker, job):
+        if holder is None and worker.name in job.served:
+            holder = next((w for w in holders if self._is_far_behind(w, job)), None)
+        elif holder is None:
+            holder = max(holders, key=lambda w: w.unstarted_groups[job.id], default=None)
+            if holder is None or holder.unstarted_groups[job.id] < MIN_GROUPS_TO_SHARE:
+                self.actions.append(ShareCells(worker.name, job.id, None))
+                return
+        if holder and self._ensure_ready(worker, job):
             self.actions.append(ShareCells(worker.name, job.id, holder.name))
             if holder.is_running(job.id):
                 self._stopping.add(holder.name)
